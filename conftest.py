@@ -1,0 +1,34 @@
+"""Every test and doctest runs on four CPU devices, so sharding is always exercised."""
+
+import os
+from pathlib import Path
+
+import jax
+import pytest
+
+import jaxanneal as ja
+
+ja.configure_cpu(4)
+
+
+@pytest.fixture
+def data():
+    if "JAXANNEAL_DATA" not in os.environ:
+        pytest.skip("set JAXANNEAL_DATA to the folder of public instances")
+    return Path(os.environ["JAXANNEAL_DATA"])
+
+
+@pytest.fixture
+def compilations():
+    """A list that grows by one entry for each XLA compilation."""
+    seen = []
+
+    def listen(event, *_, **__):
+        if event.endswith("backend_compile_duration"):
+            seen.append(event)
+
+    jax.monitoring.register_event_duration_secs_listener(listen)
+    jax.jit(lambda x: x + 1)(0)
+    assert seen.pop(), "JAX no longer reports compilations under this name"
+    yield seen
+    jax.monitoring.unregister_event_duration_listener(listen)

@@ -1,0 +1,114 @@
+"""Arguments that may be concrete or traced: shapes are always checked, values when they are known."""
+
+import dataclasses
+import numbers
+from types import ModuleType
+from typing import Any, TypeVar, dataclass_transform
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+Array = jax.Array | np.ndarray
+PyTree = Any
+_Class = TypeVar("_Class", bound=type)
+_LARGEST = 1e30  # leaves room below float32's 3e38 for sums over many sites
+
+
+def static(**options: Any) -> Any:
+    """A field of a `pytree` that is part of its structure, so that a new value compiles again."""
+    return dataclasses.field(metadata={"static": True}, **options)
+
+
+@dataclass_transform(frozen_default=True, field_specifiers=(static,))
+def pytree(cls: _Class) -> _Class:
+    """Make a class a frozen dataclass that JAX can transform."""
+    dataclasses.dataclass(frozen=True, eq=False, repr=False)(cls)
+    return jax.tree_util.register_dataclass(cls)
+
+
+def is_traced(*trees: PyTree) -> bool:
+    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(trees))
+
+
+def namespace(*trees: PyTree) -> ModuleType:
+    """NumPy for concrete values, where it keeps float64 and compiles nothing; `jax.numpy` under a trace."""
+    return jnp if is_traced(trees) else np
+
+
+def as_array(name: str, value: Any) -> Array:
+    """`value` as an array of real numbers or booleans."""
+    try:
+        array = np.asarray(value)
+    except jax.errors.TracerArrayConversionError:
+        array = jnp.asarray(value)  # type: ignore[assignment]
+    except ValueError:
+        raise ValueError(f"{name} has rows of different lengths; give a rectangular array") from None
+    if not any(jnp.issubdtype(array.dtype, kind) for kind in (jnp.bool_, jnp.integer, jnp.floating)):
+        raise TypeError(f"{name} must hold real numbers, not {type(value).__name__} of {array.dtype}")
+    return array
+
+
+def as_finite(name: str, value: Any) -> Array:
+    """`value` as floats, refusing NaN and infinity."""
+    array = as_array(name, value).astype(float)
+    if not is_traced(array):
+        if not np.isfinite(array).all():
+            raise ValueError(f"{name} contains NaN or inf; replace them with finite numbers")
+        if np.abs(array).max(initial=0) > _LARGEST:
+            raise ValueError(f"{name} exceeds {_LARGEST:g}, which would overflow float32; scale the problem down")
+    return array
+
+
+def as_temperature(name: str, value: Any, *, positive: bool = False) -> Array:
+    """`value` as temperatures from 0 (unless `positive`) to infinity."""
+    array = as_array(name, value).astype(float)
+    if not is_traced(array):
+        bad = ~(array > 0 if positive else array >= 0)
+        if bad.any():
+            allowed = "positive" if positive else "zero or positive"
+            raise ValueError(f"{name} contains {array[bad][0]}; a temperature must be {allowed}, not negative or NaN")
+    return array
+
+
+def as_count(name: str, value: Any, least: int = 1) -> int:
+    """`value` as a Python integer that can size an array or a loop."""
+    if is_traced(value):
+        raise TypeError(f"{name} cannot be traced; close over it or list it in static_argnames")
+    whole = (
+        isinstance(value, numbers.Real | np.ndarray | jax.Array) and getattr(value, "ndim", 0) == 0 and value % 1 == 0
+    )
+    if not whole or not least <= int(value) < 2**31:
+        raise ValueError(f"{name} must be a whole number from {least} to 2^31 - 1, not {value!r}")
+    return int(value)
+
+
+def as_key(key: Any) -> jax.Array:
+    """A typed PRNG key from a typed key, a raw `PRNGKey` or a seed of any size."""
+    if isinstance(key, numbers.Integral):
+        if key < 0:
+            raise ValueError(f"a seed must be zero or positive, not {key}")
+        high, low = divmod(int(key), 2**32)
+        return jax.random.fold_in(as_key(high), np.uint32(low)) if high else jax.random.key(np.uint32(low))
+    if isinstance(key, Array):
+        if key.dtype == np.uint32 and key.shape == (2,):
+            return jax.random.wrap_key_data(jnp.asarray(key))
+        if jnp.issubdtype(key.dtype, jax.dtypes.prng_key) and key.shape == ():
+            return jnp.asarray(key)
+    raise TypeError("the first argument must be one key, such as jax.random.key(0); use jax.vmap for several")
+
+
+def check_choice(name: str, value: Any, choices: tuple[str, ...]) -> None:
+    if value not in choices:
+        raise ValueError(f"unknown {name} {value!r}; choose from {', '.join(map(repr, choices))}")
+
+
+def summary(result: Any, *fields: str) -> str:
+    """A short `repr`: scalars by value and arrays by shape."""
+
+    def show(value: Any) -> str:
+        if not isinstance(value, Array):
+            return f"{value:.8g}" if isinstance(value, float) else type(value).__name__
+        return f"{value.item():.8g}" if value.ndim == 0 and not is_traced(value) else str(list(value.shape))
+
+    return f"{type(result).__name__}({', '.join(f'{name}={show(getattr(result, name))}' for name in fields)})"

@@ -1,0 +1,33 @@
+"""The `jaxanneal` command."""
+
+import os
+import sys
+from collections.abc import Sequence
+
+import jax
+
+from jaxanneal.cli.arguments import parse
+from jaxanneal.cli.solve import solve
+
+INTERRUPTED = 130
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command and return its exit status."""
+    options = parse(argv)
+    try:
+        return INTERRUPTED if solve(options)["stopped"] == "interrupt" else 0
+    except KeyboardInterrupt:
+        print("jaxanneal: interrupted before there was a solution", file=sys.stderr)
+        return INTERRUPTED
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python complains again on exit
+        return 1
+    except OSError as error:
+        cause = f"{error.filename}: {error.strerror}" if error.filename else str(error)
+    except (MemoryError, jax.errors.JaxRuntimeError) as error:
+        cause = f"the run failed ({str(error).partition(chr(10))[0]}); try fewer --replicas or --sweeps"
+    except ValueError as error:
+        cause = str(error)
+    print(f"jaxanneal: {cause}", file=sys.stderr)
+    return 1

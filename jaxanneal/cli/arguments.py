@@ -1,0 +1,50 @@
+"""The flags."""
+
+import argparse
+import math
+from collections.abc import Callable, Sequence
+from importlib.metadata import version
+from pathlib import Path
+
+from jaxanneal.io import FORMATS
+
+MAX_SWEEPS = 10**8
+
+
+def _number(kind: Callable[[str], float], allowed: Callable[[float], bool], wanted: str) -> Callable[[str], float]:
+    def convert(text: str) -> float:
+        try:
+            if allowed(value := kind(text)):
+                return value
+        except ValueError:
+            pass
+        raise argparse.ArgumentTypeError(f"expected {wanted}, not {text!r}")
+
+    return convert
+
+
+def parse(argv: Sequence[str] | None) -> argparse.Namespace:
+    count = _number(int, lambda value: 1 <= value <= MAX_SWEEPS, f"a whole number from 1 to {MAX_SWEEPS:,}")
+    seed = _number(int, lambda value: value >= 0, "a whole number from 0")
+    seconds = _number(float, lambda value: 0 < value < math.inf, "a positive number of seconds")
+    finite = _number(float, math.isfinite, "a finite number")
+
+    parser = argparse.ArgumentParser(prog="jaxanneal", description="Stochastic machines in JAX.")
+    parser.add_argument("--version", action="version", version=version("jaxanneal"))
+    commands = parser.add_subparsers(dest="command", required=True)
+    # Abbreviations would stop working whenever a flag is added.
+    about = "find a good solution of a max-cut or QUBO file"
+    add = commands.add_parser("solve", help=about, description=about, allow_abbrev=False).add_argument
+    add("file", type=Path, help="a Gset, Biq Mac, OR-Library or qbsolv file, which may be gzipped")
+    add("--format", choices=FORMATS, help="by default the header and the file's name decide")
+    add("--problem", type=count, default=1, metavar="K", help="which problem of a bqp file, from 1")
+    add("--maximize", action="store_true", help="maximise a sparse or qubo file (gset and bqp always are)")
+    add("--method", choices=["anneal"], default="anneal", help="default: anneal")
+    add("--sweeps", type=count, metavar="N", help="sweeps in a run (default: 1000, or fitted to --time-limit)")
+    add("--replicas", type=count, metavar="N", help="replicas in a run (default: 256, fewer for huge problems)")
+    add("--seed", type=seed, default=0, metavar="N", help="default: 0")
+    add("--time-limit", type=seconds, metavar="S", help="keep making runs for S seconds")
+    add("--target", type=finite, metavar="V", help="stop once the objective is V or better")
+    add("--json", action="store_true", help="print the report as one JSON object")
+    add("--output", type=Path, metavar="F", help="also save the JSON report in F")
+    return parser.parse_args(argv)

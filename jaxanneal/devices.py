@@ -1,0 +1,33 @@
+"""Setting JAX up to use every core of a CPU."""
+
+import os
+import warnings
+
+import jax
+
+_FLAGS = {
+    # Before 0.12, jaxlib compiles a loop into one kernel only if it touches under a kilobyte.
+    "xla_backend_extra_options": "xla_cpu_small_while_loop_byte_threshold=1000000000000",
+    # XLA leaves AVX-512 unused by default. Other processors ignore this.
+    "xla_cpu_prefer_vector_width": "512",
+}
+
+
+def configure_cpu(devices: int | None = None) -> None:
+    """Give JAX one CPU device per usable core (or `devices` of them) and the XLA flags that the sweeps need.
+
+    Call it before any JAX computation; afterwards it can only warn. A device count or flag that you have
+    set yourself is kept. GPUs and TPUs are not affected.
+    """
+    flags = os.environ.get("XLA_FLAGS", "")
+    os.environ["XLA_FLAGS"] = " ".join([flags, *(f"--{k}={v}" for k, v in _FLAGS.items() if k not in flags)]).strip()
+    if devices is None:
+        if jax.config.jax_num_cpu_devices > 0 or "xla_force_host_platform_device_count" in flags:  # type: ignore[attr-defined]
+            return
+        devices = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    if devices < 1:
+        raise ValueError(f"devices must be at least 1, not {devices}")
+    try:
+        jax.config.update("jax_num_cpu_devices", devices)
+    except RuntimeError:
+        warnings.warn("JAX has already started; call configure_cpu() first to use every core", stacklevel=2)

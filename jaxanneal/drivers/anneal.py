@@ -1,0 +1,203 @@
+"""Simulated annealing."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from jaxanneal import schedules
+from jaxanneal._arrays import Array, PyTree, as_count, as_key, as_temperature, pytree, summary
+from jaxanneal.drivers.loop import chunk_length, run_chunks
+from jaxanneal.drivers.replicas import Replicas, plan_replicas
+from jaxanneal.kernels import Kernel, State, as_kernel, metropolis
+from jaxanneal.models.ising import Ising
+
+DEFAULT_SWEEPS = 1000
+_Carry = tuple[State, State]  # where the replicas are, and the best that each has seen
+
+
+@pytree
+class Trace:
+    """One value per sweep.
+
+    Attributes:
+        temperature: the schedule.
+        energy: the mean over replicas after the sweep.
+        best_energy: the lowest that any replica has had so far.
+        acceptance: the share of visits that made a move.
+    """
+
+    temperature: jax.Array
+    energy: jax.Array
+    best_energy: jax.Array
+    acceptance: jax.Array
+
+    def __repr__(self) -> str:
+        return summary(self, "temperature", "energy", "best_energy", "acceptance")
+
+
+@pytree
+class AnnealResult:
+    """What `anneal` found.
+
+    Attributes:
+        states: each replica's best state, [R, n].
+        energies: their energies, [R].
+        best_state: the best of them, [n].
+        best_energy: its energy.
+        final_states: where the replicas were after the last sweep, [R, n].
+        trace: the run, sweep by sweep.
+    """
+
+    states: PyTree
+    energies: jax.Array
+    best_state: PyTree
+    best_energy: jax.Array
+    final_states: PyTree
+    trace: Trace
+
+    def __repr__(self) -> str:
+        return summary(self, "best_energy", "states")
+
+
+def anneal(
+    key: Any,
+    problem: Ising | Kernel,
+    schedule: Any = None,
+    *,
+    sweeps: int | None = None,
+    replicas: int | None = None,
+    start: Any = None,
+    clamp: Any = None,
+    progress: bool = False,
+    descend: bool | None = None,
+    stop: Callable[[float], bool] | None = None,
+    devices: Sequence[Any] | None = None,
+) -> AnnealResult:
+    """Cool independent replicas along a schedule, and keep the best state that each has after any sweep.
+
+    Args:
+        key: a PRNG key or a seed.
+        problem: a kernel, or a model, which gets `metropolis`.
+        schedule: one temperature per sweep. The default is `schedules.automatic`.
+        sweeps: the length of the automatic schedule, 1,000 by default.
+        replicas: 64 by default, or as many as `start` or `clamp` has rows.
+        start: states [n] or [R, n], random by default. An earlier result continues from its final states
+            and keeps its best ones.
+        clamp: `(mask, values)`, [n] or [R, n]. Sites where the mask is True are held at those values.
+        progress: show a progress bar.
+        descend: finish the best states by descent to local minima. By default, on the automatic schedule only.
+        stop: called with the best energy several times a second; True ends the run. Not under `jit` or `vmap`.
+        devices: those to spread the replicas over, all local ones by default.
+
+    >>> import jax, jaxanneal as ja
+    >>> ja.anneal(jax.random.key(0), ja.maxcut(1, graph=ja.graphs.lattice((6, 6))))
+    AnnealResult(best_energy=-72, states=[64, 36])
+    """
+    key, kernel = as_key(key), as_kernel(problem, metropolis)
+    record = None
+    if isinstance(start, AnnealResult):
+        start, record = start.final_states, kernel.prepare(start.states, None)[0]
+    start, clamp, implied = kernel.prepare(start, clamp)
+    spread = plan_replicas(replicas, {"start or clamp": implied}, devices)
+    temperatures = _temperatures(kernel, schedule, sweeps)
+
+    kernel, key, start, record, clamp = spread.share((kernel.for_annealing(), key, start, record, clamp))
+    key, carry = _begin(spread, kernel, key, start, record, clamp)
+    carry, trace = run_chunks(
+        _advance,
+        spread,
+        (kernel, key),
+        carry,
+        temperatures,
+        sweeps=len(temperatures),
+        length=chunk_length(kernel.work, spread.count),
+        progress=progress,
+        stop=None if stop is None else lambda trace: stop(float(trace.best_energy[-1])),
+    )
+    return AnnealResult(**_finish(spread, schedule is None if descend is None else descend, kernel, carry), trace=trace)
+
+
+def _temperatures(kernel: Kernel, schedule: Any, sweeps: int | None) -> Array:
+    if schedule is None:
+        return schedules.automatic(kernel, steps=as_count("sweeps", DEFAULT_SWEEPS if sweeps is None else sweeps))
+    temperatures = as_temperature("schedule", schedule)
+    if temperatures.ndim != 1 or not temperatures.size:
+        raise ValueError(f"schedule must list one temperature per sweep, not have shape {list(temperatures.shape)}")
+    if sweeps is not None and as_count("sweeps", sweeps) != len(temperatures):
+        raise ValueError(
+            f"sweeps is {sweeps} but the schedule has {len(temperatures)} temperatures; "
+            "leave sweeps out, and use the schedule's hold= for several sweeps at each"
+        )
+    return temperatures
+
+
+def _keep_better(best: State, state: State) -> State:
+    # Ties go to the newer state, which may be ahead by less than float32 can show.
+    better = state.energy <= best.energy
+    position, energy = jax.tree.map(
+        lambda new, old: jnp.where(better, new, old), (state.position, state.energy), (best.position, best.energy)
+    )
+    return dataclasses.replace(best, position=position, energy=energy)
+
+
+def _refreshed(kernel: Kernel, state: State) -> State:
+    """Clear the drift of a running sum of energy changes."""
+    return dataclasses.replace(state, energy=kernel.energy(state))
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _begin(
+    spread: Replicas, kernel: Kernel, key: jax.Array, start: PyTree, record: PyTree, clamp: PyTree
+) -> tuple[jax.Array, _Carry]:
+    start_key, key = jax.random.split(key)
+    state = kernel.init(start_key, spread.count, start, clamp)
+    best = state if record is None else _keep_better(kernel.init(start_key, spread.count, record, clamp), state)
+    return key, (spread.spread(state), spread.spread(best))
+
+
+@functools.partial(jax.jit, static_argnums=0, donate_argnums=2)
+def _advance(
+    spread: Replicas, common: tuple[Kernel, jax.Array], carry: _Carry, begin: Array, end: Array, temperatures: jax.Array
+) -> tuple[_Carry, Trace]:
+    def run(common: PyTree, own: PyTree) -> PyTree:
+        (kernel, key), begin, end, temperatures = common
+
+        def sweep(index: jax.Array, own: PyTree) -> PyTree:
+            state, best, log = own
+            state, acceptance = kernel.step(jax.random.fold_in(key, index), state, temperatures[index - begin])
+            best = _keep_better(best, state)
+            row = jnp.stack([state.energy, best.energy, acceptance])
+            return state, best, lax.dynamic_update_index_in_dim(log, row, index - begin, 0)
+
+        state, best, log = lax.fori_loop(begin, end, sweep, own)
+        return _refreshed(kernel, state), best, log
+
+    log = jnp.zeros((len(temperatures), 3, len(carry[0].stream)))
+    state, best, log = spread.run(run, (common, begin, end, temperatures), (*carry, log))
+    energy, lowest, acceptance = spread.collect(log).swapaxes(0, 1)
+    offset = common[0].offset
+    return (state, best), Trace(temperatures, energy.mean(1) + offset, lowest.min(1) + offset, acceptance.mean(1))
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def _finish(spread: Replicas, descend: bool, kernel: Kernel, carry: _Carry) -> dict[str, PyTree]:
+    def polish(kernel: Kernel, carry: _Carry) -> _Carry:
+        state, best = carry
+        best = _refreshed(kernel, kernel.descend(best) if descend else best)
+        return state, best if descend else _keep_better(best, state)
+
+    state, best = spread.collect(spread.run(polish, kernel, carry))
+    # The winner is chosen before the offset can blur the differences.
+    states, winner, energies = kernel.positions(best), best.energy.argmin(), best.energy + kernel.offset
+    return {
+        "states": states,
+        "energies": energies,
+        "best_state": jax.tree.map(lambda leaf: leaf[winner], states),
+        "best_energy": energies[winner],
+        "final_states": kernel.positions(state),
+    }

@@ -1,0 +1,63 @@
+"""The meaningful lines of a text file, with their numbers for error messages."""
+
+import contextlib
+import gzip
+import io
+import os
+import re
+import zlib
+from collections.abc import Iterator
+from typing import TextIO
+
+_COMMENT = re.compile(r"#|%|//|^[cC]\b")
+_LONGEST_LINE = 2**20
+
+
+class FormatError(ValueError):
+    """A file that cannot be read. The message names the file, the line and the cause."""
+
+
+class Lines:
+    """An iterator over stripped lines, leaving out comments and blank lines. `number` is that of the latest."""
+
+    def __init__(self, name: str, stream: TextIO) -> None:
+        self.name, self.number, self._stream = name, 0, stream
+
+    def __iter__(self) -> "Lines":
+        return self
+
+    def __next__(self) -> str:
+        while line := self._stream.readline(_LONGEST_LINE):
+            self.number += 1
+            if "\0" in line or len(line) == _LONGEST_LINE:
+                raise self.error("this is not lines of UTF-8 text; save the file as plain text")
+            if text := _COMMENT.split(line.strip(), maxsplit=1)[0].rstrip():
+                return text
+        raise StopIteration
+
+    def expect(self, what: str) -> str:
+        """The next line, which must exist."""
+        for line in self:
+            return line
+        raise self.error(f"the file ends before {what}; it is {'truncated' if self.number else 'empty'}")
+
+    def error(self, cause: str, number: int | None = None) -> FormatError:
+        return FormatError(f"{self.name}, line {max(number or self.number, 1)}: {cause}")
+
+
+def quote(text: str) -> str:
+    """A file's own words, cut short and with control characters escaped."""
+    return repr(text if len(text) <= 40 else text[:37] + "...")
+
+
+@contextlib.contextmanager
+def open_lines(path: str | os.PathLike[str]) -> Iterator[Lines]:
+    """Open a file that may be gzipped."""
+    with open(path, "rb") as raw:
+        source = gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(b"\x1f\x8b") else raw
+        with io.TextIOWrapper(source, encoding="utf-8-sig", errors="replace") as stream:
+            lines = Lines(os.fspath(path), stream)
+            try:
+                yield lines
+            except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+                raise lines.error(f"the gzip data is truncated or damaged ({error})") from None

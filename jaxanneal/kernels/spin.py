@@ -1,0 +1,173 @@
+"""Single-spin Gibbs and Metropolis kernels.
+
+Both flip a spin when dE < T * noise, with dE = 2 s f. Logistic noise makes that Gibbs sampling and exponential
+noise Metropolis, and neither T = 0 nor T = inf needs a branch.
+"""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from jaxanneal._arrays import Array, PyTree, check_choice, namespace, pytree, static
+from jaxanneal.kernels.base import Kernel, State
+from jaxanneal.models.ising import Ising, as_clamp, as_states
+from jaxanneal.sweeps import noise
+from jaxanneal.sweeps.base import rows
+from jaxanneal.sweeps.layout import Layout, lay_out
+
+_POOL_FROM = 256  # sites; fewer would make replicas share much of their noise
+_DESCENT_SWEEPS = 10_000  # only rounding can keep a descent going so long
+_PROBED_SITES = 4096
+_Threshold = Callable[[jax.Array, jax.Array], Any]
+
+
+@pytree
+class SpinKernel(Kernel):
+    """The kernel that `gibbs` and `metropolis` return."""
+
+    layout: Layout
+    rule: str = static()
+    scan: str = static()
+    annealing: bool = static(default=False)
+
+    @property
+    def offset(self) -> Array:
+        return self.layout.offset
+
+    @property
+    def work(self) -> int:
+        return self.layout.sweep.work
+
+    def for_annealing(self) -> "SpinKernel":
+        return dataclasses.replace(self, annealing=True)
+
+    def prepare(self, start: Any, clamp: Any) -> tuple[PyTree, PyTree, int | None]:
+        size, binary = self.layout.num_sites, self.layout.binary
+        if start is not None:
+            start = as_states("start", start, size, binary) > 0
+        if clamp is not None:
+            mask, values = as_clamp(clamp, size, binary)
+            clamp = (mask, values > 0)
+        shapes = {leaf.shape[:-1] for leaf in jax.tree.leaves((start, clamp))} - {()}
+        if len(shapes) > 1 or any(len(shape) > 1 for shape in shapes):
+            raise ValueError(f"start and clamp must have shape [{size}] or [replicas, {size}], with the same replicas")
+        return start, clamp, shapes.pop()[0] if shapes else None
+
+    def init(self, key: jax.Array, replicas: int, start: PyTree = None, clamp: PyTree = None) -> State:
+        layout, held = self.layout, None
+        stream = lax.optimization_barrier(jnp.arange(replicas, dtype=jnp.uint32))  # XLA folds constants slowly
+        if start is None:
+            up = noise.independent(noise.coin, key, stream)(jnp.arange(layout.num_sites, dtype=jnp.uint32)) > 0
+        else:
+            up = layout.inward(start, replicas) > 0
+        if clamp is not None:
+            held = layout.inward(clamp[0], replicas) != 0
+            up = jnp.where(held, layout.inward(clamp[1], replicas) > 0, up)
+        state = State(jnp.where(up, jnp.int8(1), jnp.int8(-1)), jnp.zeros(replicas), stream, held)
+        return dataclasses.replace(state, energy=self.energy(state))
+
+    def step(self, key: jax.Array, state: State, temperature: Array | float) -> tuple[State, jax.Array]:
+        return self.layout.unbatched(SpinKernel._step, len(state.stream))(self, key, state, jnp.asarray(temperature))
+
+    def energy(self, state: State) -> jax.Array:
+        return self.layout.unbatched(Layout.energy, len(state.stream))(self.layout, state.position)
+
+    def positions(self, state: State) -> jax.Array:
+        return self.layout.outward(state.position)
+
+    def descend(self, state: State) -> State:
+        def descend(kernel: SpinKernel, state: State) -> State:
+            return kernel._descend(state, lambda *_: 0, _DESCENT_SWEEPS)
+
+        return self.layout.unbatched(descend, len(state.stream))(self, state)
+
+    def barriers(self) -> tuple[jax.Array, int]:
+        layout = self.layout
+        replicas = int(np.clip(_PROBED_SITES // max(layout.num_sites, 1), 1, 64))
+        # Costs at the level of rounding count as ties, so that scaling or re-encoding a model changes nothing.
+        ties = 1e-5 * layout.strengths()
+        state = self.init(jax.random.key(0), replicas)
+        state = dataclasses.replace(state, position=state.position.astype(float))  # compiles one loop, not two
+        spins = self._descend(state, lambda sites, _: -rows(ties, sites), 20).position
+        costs = 2 * spins * layout.fields(spins)
+        return jnp.where(costs > ties, costs, 0).ravel(), 2 * replicas
+
+    def _sweep(self, state: State, threshold: _Threshold, key: jax.Array | None = None) -> tuple[State, jax.Array]:
+        """Flip each spin whose dE is below `threshold(sites, visits)`. Returns the state and the number of flips."""
+
+        def update(sites: jax.Array, visits: jax.Array, old: jax.Array, field: jax.Array) -> jax.Array:
+            flip = 2 * old * field < threshold(sites, visits)
+            if state.held is not None:
+                flip &= ~rows(state.held, sites)
+            return jnp.where(flip, -old, old)
+
+        spins, (change, distance) = self.layout.run(update, state.position, key)
+        return dataclasses.replace(state, position=spins, energy=state.energy + change), distance / 2
+
+    def _step(self, key: jax.Array, state: State, temperature: jax.Array) -> tuple[State, jax.Array]:
+        size, order_key = self.layout.num_sites, None
+        if self.scan == "random":
+            key, order_key = jax.random.split(key)
+        # Metropolis always passes a move with dE = 0, so without laziness it can cycle and miss the Boltzmann law.
+        law = (
+            noise.logistic if self.rule == "gibbs" else noise.exponential if self.annealing else noise.lazy_exponential
+        )
+        if self.annealing and self.scan == "systematic" and size >= _POOL_FROM:
+            source = noise.pooled(law, key, state.stream, size)
+        else:
+            source = noise.independent(law, key, state.stream)
+        state, flips = self._sweep(state, lambda _, visits: temperature * source(visits), order_key)
+        free = size if state.held is None else jnp.sum(~state.held, 0)
+        return state, flips / namespace(free).maximum(free, 1)
+
+    def _descend(self, state: State, threshold: _Threshold, limit: int) -> State:
+        def sweep(carry: tuple[State, jax.Array, int]) -> tuple[State, jax.Array, int]:
+            state, flips = self._sweep(carry[0], threshold)
+            return state, flips.any(), carry[2] + 1
+
+        return lax.while_loop(lambda carry: carry[1] & (carry[2] < limit), sweep, (state, jnp.array(True), 0))[0]
+
+    def __repr__(self) -> str:
+        return f"{self.rule}({self.layout.num_sites} sites, scan={self.scan!r}, {type(self.layout.sweep).__name__})"
+
+
+def gibbs(model: Ising, *, scan: str = "systematic", sweep: str = "auto") -> SpinKernel:
+    """The Gibbs (Glauber) kernel: a visited spin becomes +1 with probability sigmoid(2 f / T).
+
+    Args:
+        scan: "systematic" visits each site once; "random" draws n sites.
+        sweep: "sparse" (the site loop), "coloured" (colour blocks), "dense" (matmul panels) or "auto".
+
+    >>> import jaxanneal as ja
+    >>> ja.gibbs(ja.ising(1.0, graph=ja.graphs.lattice((8, 8))), sweep="coloured")
+    gibbs(64 sites, scan='systematic', ColourBlocks)
+    """
+    return _bind(model, "gibbs", scan, sweep)
+
+
+def metropolis(model: Ising, *, scan: str = "systematic", sweep: str = "auto") -> SpinKernel:
+    """The Metropolis kernel: a proposed flip passes with probability min(1, exp(-dE / T)).
+
+    A visit proposes a flip three times in four, which makes the chain ergodic; `anneal` always proposes.
+    `scan` and `sweep` are as for `gibbs`.
+
+    >>> import jaxanneal as ja
+    >>> ja.metropolis(ja.ising(1.0, graph=ja.graphs.lattice(6)), scan="random", sweep="dense")
+    metropolis(6 sites, scan='random', Panels)
+    """
+    return _bind(model, "metropolis", scan, sweep)
+
+
+def _bind(model: Ising, rule: str, scan: str, sweep: str) -> SpinKernel:
+    check_choice("scan", scan, ("systematic", "random"))
+    return SpinKernel(lay_out(model, sweep), rule, scan)
+
+
+def as_kernel(problem: Ising | Kernel, default: Callable[[Ising], Kernel]) -> Kernel:
+    """`problem` if it is a kernel, or else the `default` kernel of that model."""
+    return problem if isinstance(problem, Kernel) else default(problem)

@@ -1,0 +1,1 @@
+"""Energies. Nothing here is random."""

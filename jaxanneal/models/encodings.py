@@ -1,0 +1,135 @@
+"""Models from the forms in which problems are written: Ising, QUBO and max-cut.
+
+Concrete values stay on the host in float64, so building a model starts no backend and loses no digits.
+"""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+
+from jaxanneal._arrays import Array, as_finite, is_traced, namespace
+from jaxanneal.models.graphs import Graph, simplify
+from jaxanneal.models.ising import Ising, sum_into
+
+# A concrete array with more rows and a smaller share of non-zeros than this is stored as a graph.
+_ALWAYS_DENSE, _SPARSE_SHARE = 128, 0.2
+_ASYMMETRY = 1e-5  # what rounding can leave in a computed matrix, relative to its largest entry
+
+
+def ising(couplings: Any, biases: Any = 0.0, *, graph: Any = None, offset: Any = 0.0) -> Ising:
+    """The model E(s) = offset - s'Ws/2 - b's on spins -1/+1. Positive couplings are ferromagnetic.
+
+    Args:
+        couplings: W, a symmetric array or SciPy sparse matrix. With `graph`, one value per edge or a scalar.
+        biases: b, one value per site or a scalar.
+        graph: a `Graph` or a list of edges. Repeated edges are summed.
+        offset: a constant. Loops and the diagonal of W, being constant too, are folded into it.
+
+    >>> import jaxanneal as ja
+    >>> ring = ja.ising(1.0, graph=ja.graphs.lattice(6))
+    >>> float(ja.energy(ring, [1, 1, 1, 1, 1, 1]))
+    -6.0
+    """
+    biases = as_finite("biases", biases)
+    if graph is not None and not isinstance(graph, Graph):
+        graph = Graph(graph, biases.size if biases.ndim == 1 else None)
+    pairs, loops, simple = _split("couplings", couplings, graph, symmetric=True)
+    if biases.shape not in ((), loops.shape):
+        raise ValueError(
+            f"biases has shape {list(biases.shape)}; give a scalar or one for each of the {len(loops)} sites"
+        )
+    return Ising(pairs, biases + np.zeros(loops.shape), _scalar(_as_offset(offset) - loops.sum()), simple)
+
+
+def qubo(Q: Any, *, offset: Any = 0.0, graph: Any = None) -> Ising:
+    """The model E(x) = x'Qx + offset on states 0/1, for any square Q as written.
+
+    With `graph`, Q has one value per edge (i, j), the coefficient of x_i x_j; a loop is a linear term.
+
+    >>> import jaxanneal as ja
+    >>> ja.energy(ja.qubo([[-1, 3], [0, -2]]), [[0, 1], [1, 1]]).tolist()
+    [-2.0, 0.0]
+    """
+    pairs, linear, simple = _split("Q", Q, graph, symmetric=False)
+    return Ising(-pairs, -linear, _as_offset(offset), simple, binary=True)
+
+
+def maxcut(weights: Any, *, graph: Any = None) -> Ising:
+    """The model E(s) = -cut(s), where the cut is the weight of the edges whose ends differ in sign.
+
+    `weights` is a symmetric adjacency matrix or, with `graph`, one value per edge or a scalar. A loop is never cut.
+
+    >>> import jaxanneal as ja
+    >>> float(ja.energy(ja.maxcut(1, graph=[(0, 1), (1, 2), (2, 0)]), [1, -1, 1]))
+    -2.0
+    """
+    pairs, loops, simple = _split("weights", weights, graph, symmetric=True)
+    total = pairs.sum() / (2 if simple is None else 1)
+    return Ising(-pairs / 2, np.zeros(loops.shape), _scalar(-total / 2), simple)
+
+
+def _scalar(value: Any) -> Array:
+    return namespace(value).asarray(value)
+
+
+def _as_offset(offset: Any) -> Array:
+    offset = as_finite("offset", offset)
+    if offset.ndim:
+        raise ValueError(f"offset must be a scalar, not of shape {list(offset.shape)}")
+    return offset
+
+
+def _split(name: str, values: Any, graph: Any, *, symmetric: bool) -> tuple[Array, Array, Graph | None]:
+    """The coefficients of the products s_i s_j (i < j) and s_i s_i, and the graph of the former.
+
+    A matrix M stands for s'Ms/2 if it has to be symmetric, and for s'Ms otherwise.
+    """
+    if graph is not None:
+        return _split_edges(name, as_finite(name, values), graph if isinstance(graph, Graph) else Graph(graph))
+    sparse = scipy.sparse.issparse(values)
+    matrix = values if sparse else as_finite(name, values)
+    if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1]:
+        raise ValueError(
+            f"{name} must be a square matrix, not of shape {list(matrix.shape)}; for values on edges, pass graph="
+        )
+    size = matrix.shape[0]
+    if sparse or (
+        not is_traced(matrix) and size > _ALWAYS_DENSE and np.count_nonzero(matrix) < _SPARSE_SHARE * size**2
+    ):
+        entries = scipy.sparse.coo_array(matrix)
+        matrix = scipy.sparse.csr_array((as_finite(name, entries.data), entries.coords), entries.shape)
+    if symmetric:
+        _check_symmetric(name, matrix)
+        matrix = matrix / 2
+    if scipy.sparse.issparse(matrix):
+        # Stored zeros stay edges, so that matrices with one pattern give models of one structure.
+        entries = scipy.sparse.coo_array(matrix)
+        return _split_edges(name, entries.data, Graph(np.column_stack(entries.coords), size))
+    return (matrix + matrix.T) * (1 - np.eye(size)), matrix.diagonal(), None
+
+
+def _split_edges(name: str, values: Array, graph: Graph) -> tuple[Array, Array, Graph]:
+    if values.shape not in ((), (graph.num_edges,)):
+        raise ValueError(
+            f"{name} has shape {list(values.shape)}; give a scalar or one for each of the {graph.num_edges} edges"
+        )
+    values = values + np.zeros(graph.num_edges)
+    simple, target = simplify(graph)
+    if target is None:
+        return values, np.zeros(graph.num_sites), simple
+    loops = np.flatnonzero(target == simple.num_edges)
+    pairs = sum_into(target, values, simple.num_edges + 1)[:-1]
+    return pairs, sum_into(graph.edges[loops, 0], values[loops], graph.num_sites), simple
+
+
+def _check_symmetric(name: str, matrix: Any) -> None:
+    if is_traced(matrix) or not matrix.shape[0]:
+        return
+    gap = abs(matrix - matrix.T)
+    if gap.max() > _ASYMMETRY * abs(matrix).max():
+        i, j = divmod(int(gap.argmax()), matrix.shape[0])
+        raise ValueError(
+            f"{name} must be symmetric, but [{i}, {j}] is {matrix[i, j]:g} and [{j}, {i}] is {matrix[j, i]:g}; "
+            "pass M + M.T if each pair is stored once, or (M + M.T) / 2 to average"
+        )

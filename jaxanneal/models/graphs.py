@@ -1,0 +1,95 @@
+"""Graphs: the static structure of a model."""
+
+import functools
+import hashlib
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from jaxanneal._arrays import as_array, as_count, is_traced
+
+
+class Graph:
+    """Sites numbered from 0 and the undirected `edges[num_edges, 2]` between them.
+
+    Graphs are immutable and compared by content. `num_sites` defaults to the largest index plus one.
+
+    >>> Graph([(0, 1), (1, 2)], num_sites=4)
+    Graph(num_sites=4, num_edges=2)
+    """
+
+    def __init__(self, edges: Any, num_sites: int | None = None) -> None:
+        pairs = as_array("edges", edges)
+        if is_traced(pairs):
+            raise TypeError("edges cannot be traced; build the graph outside jit and vmap, and trace its couplings")
+        if pairs.size == 0:
+            pairs = np.zeros((0, 2), int)
+        if pairs.ndim != 2 or pairs.shape[1] != 2:
+            raise ValueError(f"edges must be pairs of sites, of shape [num_edges, 2], not {list(pairs.shape)}")
+        if not np.isfinite(pairs).all() or (pairs % 1).any() or pairs.min(initial=0) < 0:
+            raise ValueError("edges must number their sites with whole numbers from 0")
+        needed = int(pairs.max()) + 1 if pairs.size else 0
+        self.num_sites = as_count("num_sites", needed if num_sites is None else num_sites, 0)
+        if needed > self.num_sites:
+            raise ValueError(f"an edge names site {needed - 1}, but sites run from 0 to {self.num_sites - 1}")
+        self.edges = np.array(pairs, np.int32, order="C")
+        self.edges.setflags(write=False)
+        self._content = (self.num_sites, hashlib.sha256(self.edges.data).digest())
+
+    @property
+    def num_edges(self) -> int:
+        return len(self.edges)
+
+    def __hash__(self) -> int:
+        return hash(self._content)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Graph) and self._content == other._content
+
+    def __repr__(self) -> str:
+        return f"Graph(num_sites={self.num_sites}, num_edges={self.num_edges})"
+
+
+def lattice(shape: int | Sequence[int], periodic: bool | Sequence[bool] = True) -> Graph:
+    """A square lattice in any dimension, numbered so that `state.reshape(shape)` is its picture.
+
+    `periodic` is one flag, or one per axis. An axis shorter than 3 has no extra edge to wrap.
+
+    >>> lattice((4, 4)), lattice((4, 4), periodic=False)
+    (Graph(num_sites=16, num_edges=32), Graph(num_sites=16, num_edges=24))
+    """
+    lengths = [as_count("each length in shape", length) for length in np.atleast_1d(shape).tolist()]
+    if np.shape(periodic) not in ((), (len(lengths),)):
+        raise ValueError(f"periodic must be one flag or one for each of the {len(lengths)} axes")
+    count = as_count("the number of sites", np.prod(lengths, dtype=float))
+    sites = np.arange(count, dtype=np.int32).reshape(lengths)
+    edges = [np.zeros((0, 2), np.int32)]
+    for axis, (length, wraps) in enumerate(zip(lengths, np.broadcast_to(periodic, len(lengths)), strict=True)):
+        first = np.arange(length if wraps and length > 2 else length - 1)
+        edges.append(np.stack([sites.take(first, axis), sites.take((first + 1) % length, axis)], -1).reshape(-1, 2))
+    return Graph(np.concatenate(edges), count)
+
+
+def complete(num_sites: int) -> Graph:
+    """Every pair i < j, row by row.
+
+    >>> complete(3).edges.tolist()
+    [[0, 1], [0, 2], [1, 2]]
+    """
+    return Graph(np.column_stack(np.triu_indices(as_count("num_sites", num_sites, 0), 1)), num_sites)
+
+
+@functools.lru_cache(maxsize=8)
+def simplify(graph: Graph) -> tuple[Graph, np.ndarray | None]:
+    """`graph` without loops or repeated edges, and the index there of each old edge (one past the end for a loop).
+
+    A graph that is already simple comes back as it is, with `None`.
+    """
+    low, high = np.sort(graph.edges, axis=1).astype(np.int64).T
+    loop = graph.num_sites**2
+    codes, target = np.unique(np.where(low == high, loop, low * graph.num_sites + high), return_inverse=True)
+    codes = codes[codes < loop]
+    if len(codes) == graph.num_edges:
+        return graph, None
+    return Graph(np.column_stack(np.divmod(codes, graph.num_sites)), graph.num_sites), target

@@ -1,0 +1,167 @@
+"""The pairwise binary model, its energy and its local fields."""
+
+import math
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from jaxanneal._arrays import Array, as_array, is_traced, namespace, pytree, static
+from jaxanneal.models.graphs import Graph
+
+_GATHERED_AT_ONCE = 2**22  # bounds the [states, edges] scratch of `energy` and `local_fields`
+
+
+@pytree
+class Ising:
+    """E(s) = offset - s'Ws/2 - b's, as built by `ising`, `qubo` or `maxcut`.
+
+    Attributes:
+        couplings: one value per edge of `graph`, or W itself, [n, n], where `graph` is None.
+        biases: b, [n].
+        offset: a scalar.
+        graph: a graph with no loops or repeated edges, or None for a dense model.
+        binary: whether states are 0/1 and not -1/+1. The formula is the same for both.
+    """
+
+    couplings: Array
+    biases: Array
+    offset: Array
+    graph: Graph | None = static()
+    binary: bool = static(default=False)
+
+    @property
+    def num_sites(self) -> int:
+        return self.biases.shape[-1]
+
+    @property
+    def levels(self) -> tuple[int, int]:
+        """The two values of a site: off, then on."""
+        return (0, 1) if self.binary else (-1, 1)
+
+    def matrix(self) -> Array:
+        """W as a dense symmetric [n, n] array with a zero diagonal."""
+        if self.graph is None:
+            # The matrix is symmetric already; this keeps its gradient symmetric with a zero diagonal too.
+            half = self.couplings * (1 - np.eye(self.num_sites, dtype=np.int8)) / 2
+        else:
+            i, j = self.graph.edges.T
+            half = sum_into(i.astype(np.int64) * self.num_sites + j, self.couplings, self.num_sites**2)
+            half = half.reshape(self.num_sites, self.num_sites)
+        return half + half.T
+
+    def __repr__(self) -> str:
+        edges = "dense" if self.graph is None else f"{self.graph.num_edges} edges"
+        return f"Ising({self.num_sites} sites, {edges}, states {'0/1' if self.binary else '-1/+1'})"
+
+
+def sum_into(slots: np.ndarray, values: Array, size: int) -> Array:
+    """The total of `values` in each of `size` slots."""
+    if is_traced(values):
+        return jax.ops.segment_sum(values, slots, size)
+    return np.bincount(slots, values, size).astype(float)
+
+
+def check_model(model: Any) -> None:
+    if not isinstance(model, Ising):
+        raise TypeError(f"expected a model from ising, qubo or maxcut, not {type(model).__name__}")
+    if model.biases.ndim != 1:
+        raise ValueError("this is a batch of models; map over it with jax.vmap")
+
+
+def as_sitewise(name: str, values: Any, num_sites: int) -> Array:
+    """`values` as an array whose last axis runs over the sites."""
+    array = as_array(name, values)
+    if array.shape[-1:] != (num_sites,):
+        raise ValueError(
+            f"{name} has shape {list(array.shape)}, but its last axis must have length {num_sites}, one per site"
+        )
+    return array
+
+
+def as_states(name: str, values: Any, num_sites: int, binary: bool) -> Array:
+    """`values` as states [..., n] that hold only the model's two levels."""
+    states = as_sitewise(name, values, num_sites)
+    if not is_traced(states):
+        stray = (states != 1) & (states != (0 if binary else -1))
+        if stray.any():
+            levels, cure = ("0 or 1", "spins with (s + 1) // 2") if binary else ("-1 or +1", "0/1 with 2 * x - 1")
+            raise ValueError(
+                f"{name} contains {states[stray][0]}, but this model's states are {levels}; convert {cure}"
+            )
+    return states
+
+
+def as_clamp(clamp: Any, num_sites: int, binary: bool) -> tuple[Array, Array]:
+    """`(mask, values)` as two arrays of one shape. Values outside the mask are ignored."""
+    if not isinstance(clamp, tuple | list) or len(clamp) != 2:
+        raise TypeError("clamp must be a pair (mask, values), where mask is True at the sites to hold")
+    mask = as_sitewise("the clamp's mask", clamp[0], num_sites)
+    if not is_traced(mask) and not np.isin(mask, (0, 1)).all():
+        raise ValueError("the clamp's mask must be True or False at each site, not a list of indices")
+    values = as_array("the clamp's values", clamp[1])
+    if values.ndim:
+        values = as_sitewise("the clamp's values", values, num_sites)
+    if mask.ndim == values.ndim and mask.shape != values.shape:
+        raise ValueError(f"the clamp's mask has shape {list(mask.shape)} but its values have {list(values.shape)}")
+    xp = namespace(mask, values)
+    values = as_states("the clamp's values", xp.where(mask, values, 1), num_sites, binary)
+    return xp.broadcast_to(mask != 0, values.shape), values
+
+
+def local_fields(model: Ising, states: Any) -> jax.Array:
+    """f = Ws + b for states [..., n]. Raising site i by d changes the energy by -d f_i.
+
+    >>> import jaxanneal as ja
+    >>> ja.local_fields(ja.ising([[0, 2], [2, 0]], [0.5, 0]), [1, -1]).tolist()
+    [-1.5, 2.0]
+    """
+    check_model(model)
+    return _local_fields(model, as_sitewise("states", states, model.num_sites))
+
+
+def energy(model: Ising, states: Any) -> jax.Array:
+    """E = offset - s'Ws/2 - b's for states [..., n] in the model's own encoding.
+
+    Fractional values, such as means, are allowed. Integers and booleans must be the model's two levels.
+
+    >>> import jaxanneal as ja
+    >>> ja.energy(ja.ising([[0, 2], [2, 0]], [0.5, 0]), [[1, 1], [1, -1]]).tolist()
+    [-2.5, 1.5]
+    """
+    check_model(model)
+    states = as_sitewise("states", states, model.num_sites)
+    if not jnp.issubdtype(states.dtype, jnp.floating):
+        as_states("states", states, model.num_sites, model.binary)
+    return _energy(model, states)
+
+
+def _each_state(function: Any, graph: Graph, states: jax.Array) -> jax.Array:
+    rows = states.reshape(math.prod(states.shape[:-1]), graph.num_sites)
+    batch = max(1, _GATHERED_AT_ONCE // max(graph.num_edges, 1))
+    values = jax.vmap(function)(rows) if len(rows) <= batch else lax.map(function, rows, batch_size=batch)
+    return values.reshape(states.shape[:-1] + values.shape[1:])
+
+
+@jax.jit
+def _local_fields(model: Ising, states: jax.Array) -> jax.Array:
+    if model.graph is None:
+        return jnp.matmul(states, model.matrix(), precision="highest") + model.biases
+    i, j = model.graph.edges.T
+    biases = jnp.asarray(model.biases)
+    return _each_state(
+        lambda s: biases.at[i].add(model.couplings * s[j]).at[j].add(model.couplings * s[i]), model.graph, states
+    )
+
+
+@jax.jit
+def _energy(model: Ising, states: jax.Array) -> jax.Array:
+    if model.graph is None:
+        return jnp.asarray(model.offset) - jnp.sum(states * (_local_fields(model, states) + model.biases), -1) / 2
+    i, j = model.graph.edges.T
+    gain = _each_state(
+        lambda s: jnp.sum(model.couplings * s[i] * s[j]) + jnp.sum(model.biases * s), model.graph, states
+    )
+    return -gain + model.offset

@@ -1,0 +1,99 @@
+"""Schedules: arrays with one temperature per sweep. Any such array of your own works too.
+
+Each function gives `steps` temperatures and holds each for `hold` sweeps. End points and rates may be traced.
+"""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxanneal._arrays import Array, as_count, as_finite, as_temperature, is_traced, namespace
+from jaxanneal.kernels import Kernel, as_kernel, metropolis
+from jaxanneal.models.ising import Ising
+
+# docs/methods.md explains these ratios of temperature to barrier.
+_HOT, _COLD, _LEAST_SPAN = 0.35, 0.18, 5.5
+_OUTLIERS, _LOW_SHARE = 0.05, 0.2
+
+
+def geometric(start: Any, stop: Any = None, *, steps: int, rate: Any = None, hold: int = 1) -> Array:
+    """T_k = start * rate^k, by `rate` or by the last temperature `stop`.
+
+    >>> geometric(8, 1, steps=4).round(6).tolist()
+    [8.0, 4.0, 2.0, 1.0]
+    >>> geometric(8, rate=0.5, steps=2, hold=2).tolist()
+    [8.0, 8.0, 4.0, 4.0]
+    """
+    if (stop is None) == (rate is None):
+        raise ValueError("give exactly one of stop and rate, as in geometric(3, 0.1, steps=1000)")
+    start, steps = _end("start", start, positive=True), as_count("steps", steps)
+    if rate is None:
+        return _held(start * (_end("stop", stop, positive=True) / start) ** np.linspace(0, 1, steps), hold)
+    rate = as_finite("rate", rate)
+    if rate.ndim or not (is_traced(rate) or 0 < rate <= 1):
+        raise ValueError(f"rate must be one number above 0 and at most 1, such as 0.95, not {rate}")
+    return _held(start * rate ** np.arange(steps, dtype=float), hold)
+
+
+def logarithmic(start: Any, *, steps: int, hold: int = 1) -> Array:
+    """T_k = start / (1 + ln k) for k = 1, 2, ...: Geman and Geman's schedule, sure in the limit but slow.
+
+    >>> logarithmic(1, steps=3).round(3).tolist()
+    [1.0, 0.591, 0.477]
+    """
+    return _held(_end("start", start) / (1 + np.log(np.arange(1, as_count("steps", steps) + 1))), hold)
+
+
+def linear(start: Any, stop: Any = 0.0, *, steps: int, hold: int = 1) -> Array:
+    """Evenly spaced temperatures from `start` to `stop`.
+
+    >>> linear(2, steps=3).tolist()
+    [2.0, 1.0, 0.0]
+    """
+    progress = np.linspace(0, 1, as_count("steps", steps))
+    return _held(_end("start", start) * (1 - progress) + _end("stop", stop) * progress, hold)
+
+
+def automatic(problem: Ising | Kernel, *, steps: int, hold: int = 1) -> Array:
+    """The schedule that `anneal` uses by default: geometric over `temperature_range(problem)`."""
+    hot, cold = temperature_range(problem)
+    return geometric(hot, cold, steps=steps, hold=hold)
+
+
+def temperature_range(problem: Ising | Kernel) -> tuple[jax.Array, jax.Array]:
+    """A hot temperature, at which local minima melt, and a cold one, at which they freeze.
+
+    Both come from the costs of moves out of a few local minima. So they scale with the model, do not depend on
+    its encoding, ignore a few huge or tiny terms, and work under a trace. The same model always gives the same pair.
+
+    >>> import jaxanneal as ja
+    >>> hot, cold = temperature_range(ja.ising(1.0, graph=ja.graphs.lattice((8, 8))))
+    >>> bool(cold < 1 < hot)
+    True
+    """
+    return _range(as_kernel(problem, metropolis))
+
+
+@jax.jit
+def _range(kernel: Kernel) -> tuple[jax.Array, jax.Array]:
+    costs, inflated = jax.lax.stop_gradient(kernel).barriers()
+    # A unit cost stands in where every move is free.
+    costs = jnp.sort(jnp.append(costs, jnp.where(jnp.any(costs > 0), 0, 1)))[::-1]
+    count, rank = jnp.sum(costs > 0), jnp.arange(len(costs))
+    outliers = jnp.minimum(jnp.maximum(inflated, (_OUTLIERS * count).astype(int)), count // 2)
+    hot = _HOT * jnp.mean(jnp.minimum(costs, costs[outliers]), where=rank < count)
+    cold = _COLD * jnp.mean(costs, where=(rank < count) & (rank + 1 >= (1 - _LOW_SHARE) * count))
+    return hot, jnp.minimum(cold, hot / _LEAST_SPAN)
+
+
+def _end(name: str, value: Any, *, positive: bool = False) -> Array:
+    value = as_temperature(name, value, positive=positive)
+    if value.ndim or not (is_traced(value) or np.isfinite(value)):
+        raise ValueError(f"{name} must be one finite temperature; use jax.vmap for several")
+    return value
+
+
+def _held(temperatures: Array, hold: int) -> Array:
+    return namespace(temperatures).repeat(temperatures, as_count("hold", hold))

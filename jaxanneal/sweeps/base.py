@@ -1,0 +1,106 @@
+"""What the sweeps share: their protocol, and the loop that visits one site at a time."""
+
+import abc
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from jaxanneal._arrays import Array
+
+UNROLL = 4
+
+Update = Callable[[jax.Array, jax.Array, jax.Array, jax.Array], jax.Array]
+"""`update(sites, visits, old, field) -> new`, for one site (values [R]) or several unconnected ones ([k, R]).
+
+`visits` numbers the draws of a sweep, and so selects their noise.
+"""
+
+
+class Sweep(abc.ABC):
+    """The couplings W, laid out for one kind of loop."""
+
+    @property
+    @abc.abstractmethod
+    def work(self) -> int:
+        """The rough cost of one sweep of one replica, in updates of an isolated site."""
+
+    @abc.abstractmethod
+    def load(self, couplings: jax.Array) -> "Sweep":
+        """Fill a sweep that has only its index tables."""
+
+    @abc.abstractmethod
+    def fields(self, spins: jax.Array) -> jax.Array:
+        """W @ spins, [n, R]."""
+
+    def alignment(self, spins: jax.Array, biases: Array) -> jax.Array:
+        """s'(Ws + b), [R]."""
+        return jnp.sum(spins * (self.fields(spins) + biases[:, None]), 0)
+
+    @abc.abstractmethod
+    def run(
+        self, update: Update, spins: jax.Array, biases: Array, key: jax.Array | None
+    ) -> tuple[jax.Array, jax.Array]:
+        """Update the sites in order or, given a key, at random. Returns the spins and their `tally`."""
+
+
+def rows(array: Array, index: jax.Array) -> jax.Array:
+    """`array[index]`. One unsigned index becomes a bare dynamic slice, which keeps a loop a single kernel."""
+    return jnp.asarray(array)[index] if jnp.ndim(index) else lax.dynamic_index_in_dim(array, index, keepdims=False)
+
+
+def tally(old: jax.Array, new: jax.Array, field: jax.Array) -> jax.Array:
+    """The change in energy and the distance moved (2 for a flip), stacked as [2, ...].
+
+    One select makes both. Two kernels that read a large array side by side stop XLA from fusing the loop.
+    """
+    change = (old - new).astype(field.dtype)
+    return jnp.where(lax.broadcasted_iota(jnp.int32, (2, *change.shape), 0) == 0, change * field, jnp.abs(change))
+
+
+def empty_tally(spins: jax.Array) -> jax.Array:
+    return jnp.zeros((2, spins.shape[1]))
+
+
+def random_sites(key: jax.Array, count: int) -> jax.Array:
+    """`count` draws from `range(count)`. All replicas share them; an order per replica would need a scatter."""
+    return jax.random.randint(key, (count,), 0, count).astype(jnp.uint32)
+
+
+def weighted_sum(spins: jax.Array, neighbours: Array, weights: Array, begin: jax.Array, end: jax.Array) -> jax.Array:
+    """The sum of weight * spins[neighbour] over slots `UNROLL * begin` to `UNROLL * end`, in the weights' type."""
+
+    def add(chunk: jax.Array, total: jax.Array) -> jax.Array:
+        for k in range(UNROLL):
+            slot = chunk * UNROLL + k
+            total += rows(weights, slot) * rows(spins, rows(neighbours, slot)).astype(weights.dtype)
+        return total
+
+    return lax.fori_loop(begin, end, add, jnp.zeros(spins.shape[1], weights.dtype))
+
+
+def walk(
+    update: Update,
+    field_at: Callable[[jax.Array, jax.Array, jax.Array], jax.Array],
+    spins: jax.Array,
+    order: jax.Array | None,
+    begin: jax.Array,
+    end: jax.Array,
+) -> tuple[jax.Array, jax.Array]:
+    """Make visits `begin` to `end` in turn, to the sites `order[visit]`, with `field_at(spins, site, visit)`."""
+
+    def site_of(visit: jax.Array) -> jax.Array:
+        return visit if order is None else rows(order, visit)
+
+    def step(visit: jax.Array, carry: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
+        spins, old, total = carry
+        site = site_of(visit)
+        field = field_at(spins, site, visit)
+        spins = lax.dynamic_update_index_in_dim(spins, update(site, visit, old, field), site, 0)
+        # `old` is carried, and `new` read back, so that nothing needs the array as it was before the write.
+        # Otherwise XLA copies all of it at every visit.
+        return spins, rows(spins, site_of(visit + 1)), total + tally(old, rows(spins, site), field)
+
+    spins, _, total = lax.fori_loop(begin, end, step, (spins, rows(spins, site_of(begin)), empty_tally(spins)))
+    return spins, total

@@ -1,0 +1,132 @@
+"""A model bound to a sweep: index tables as leaves and no graph, so problems of equal shape share a compilation."""
+
+import dataclasses
+import functools
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from jaxanneal._arrays import Array, check_choice, namespace, pytree, static
+from jaxanneal.models import graphs
+from jaxanneal.models.ising import Ising, check_model
+from jaxanneal.sweeps.base import Sweep, Update, empty_tally
+from jaxanneal.sweeps.coloured import colour_blocks
+from jaxanneal.sweeps.dense import Panels
+from jaxanneal.sweeps.ordering import bucket, ordering
+from jaxanneal.sweeps.sparse import WIDE, SiteLoop, site_loop
+
+SWEEPS = ("auto", "sparse", "coloured", "dense")
+_Result = TypeVar("_Result")
+
+
+@pytree
+class Layout:
+    """A model in spins -1/+1 and in visiting order, whatever its own encoding and numbering.
+
+    Attributes:
+        sweep: the couplings between spins.
+        biases: the biases on spins, [n].
+        own_biases: the biases in the model's encoding, from which energies are computed without cancellation.
+        sites: the model's number of each site.
+        ranks: the inverse of `sites`.
+    """
+
+    sweep: Sweep
+    biases: Array
+    own_biases: Array
+    offset: Array
+    sites: Array
+    ranks: Array
+    binary: bool = static()
+
+    @property
+    def num_sites(self) -> int:
+        return self.sites.shape[-1]
+
+    def coupled(self, spins: jax.Array) -> jax.Array:
+        """Ws, [n, R]."""
+        return self.sweep.fields(spins) if self.num_sites else jnp.zeros(spins.shape)
+
+    def fields(self, spins: jax.Array) -> jax.Array:
+        """Ws + b, [n, R]."""
+        return self.coupled(spins) + self.biases[:, None]
+
+    def strengths(self) -> jax.Array:
+        """The largest field that each site can feel, [n, 1]."""
+        return jax.tree.map(jnp.abs, self).fields(jnp.ones((self.num_sites, 1)))
+
+    def energy(self, spins: jax.Array) -> jax.Array:
+        """The model's energy less its offset, [R]."""
+        values, half = (self.encode(spins), 2.0) if self.binary else (spins, 0.5)  # W for 0/1 is 4 W for spins
+        return -half * self.sweep.alignment(values, self.own_biases / half)
+
+    def run(self, update: Update, spins: jax.Array, key: jax.Array | None = None) -> tuple[jax.Array, jax.Array]:
+        """One sweep; see `Sweep.run`."""
+        return self.sweep.run(update, spins, self.biases, key) if self.num_sites else (spins, empty_tally(spins))
+
+    def encode(self, spins: jax.Array) -> jax.Array:
+        """Spins, or their means, in the model's encoding."""
+        return ((spins + 1) / 2).astype(spins.dtype) if self.binary else spins
+
+    def inward(self, values: Array, replicas: int) -> jax.Array:
+        """[n] or [R, n] in the model's numbering to [n, R] in visiting order."""
+        return jnp.broadcast_to(values, (replicas, self.num_sites)).T[self.sites]
+
+    def outward(self, spins: jax.Array) -> jax.Array:
+        """[n, R] in visiting order to [R, n] in the model's numbering and encoding."""
+        return self.encode(spins)[self.ranks].T
+
+    def unbatched(self, function: Callable[..., _Result], replicas: int) -> Callable[..., _Result]:
+        """`function`, looping under `vmap` if a batch axis would spoil a site loop that is already a vector wide."""
+        if isinstance(self.sweep, SiteLoop) and replicas >= WIDE:
+            looped = jax.custom_batching.sequential_vmap(function)
+            return lambda *args: looped(*lax.stop_gradient(args))
+        return function
+
+
+def choose_sweep(model: Ising, platform: str) -> str:
+    """The sweep expected to be fastest. docs/performance.md has the measurements."""
+    size = model.num_sites
+    degree = size - 1 if model.graph is None else 2 * model.graph.num_edges / max(size, 1)
+    if platform == "cpu":
+        return "dense" if degree > 50 + 0.6 * size else "sparse"
+    return "dense" if degree > size / 4 else "coloured"
+
+
+def lay_out(model: Ising, sweep: str = "auto") -> Layout:
+    """Bind `model` to the named sweep. All three visit the sites in the same order."""
+    check_model(model)
+    check_choice("sweep", sweep, SWEEPS)
+    if sweep == "auto":
+        sweep = choose_sweep(model, jax.default_backend())
+    sites = np.arange(model.num_sites, dtype=np.int32) if model.graph is None else ordering(model.graph).sites
+    tables: Any
+    if sweep == "dense" or not model.num_sites:
+        tables, couplings = Panels(sites), model.matrix()
+    else:
+        graph = model.graph or _complete(model.num_sites)
+        tables = site_loop(graph) if sweep == "sparse" else colour_blocks(graph)
+        couplings = model.couplings if model.graph else model.matrix()[tuple(graph.edges.T)]
+        padding = (1, bucket(graph.num_edges + 1) - graph.num_edges - 1)  # edge 0 is the zero that pads rows
+        couplings = namespace(couplings).pad(couplings, padding)
+    ranks = np.argsort(sites).astype(np.int32)
+    return _load(Layout(tables, model.biases, model.biases, model.offset, sites, ranks, model.binary), couplings)
+
+
+_complete = functools.lru_cache(maxsize=8)(graphs.complete)
+
+
+@jax.jit
+def _load(empty: Layout, couplings: jax.Array) -> Layout:
+    # Where the caller's jit closes over the model, XLA would otherwise fold all this as constants, very slowly.
+    empty, couplings = lax.optimization_barrier((empty, couplings))
+    biases = empty.own_biases[empty.sites]
+    sweep = empty.sweep.load(couplings / 4 if empty.binary else couplings)
+    layout = dataclasses.replace(empty, sweep=sweep, biases=biases, own_biases=biases)
+    if layout.binary:  # x = (s + 1)/2
+        return dataclasses.replace(layout, biases=biases / 2 + layout.coupled(jnp.ones((layout.num_sites, 1)))[:, 0])
+    return layout

@@ -1,0 +1,103 @@
+"""Counter-based noise: a hash of (key, visit, replica), so it is the same for every sweep and device count.
+
+A uniform has 30 bits and sits in the centre of its bin. No draw exceeds 31 ln 2 = 21.5, the largest dE/T
+that can pass. The two bits left over make the lazy Metropolis coin.
+"""
+
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+Law = Callable[[jax.Array], jax.Array]
+"""Turns 32 random bits into a float."""
+
+Source = Callable[[jax.Array], jax.Array]
+"""Gives the noise of visits [...] for every replica, [..., R]."""
+
+# The golden ratio, and the multipliers of Chris Wellons's lowbias32 hash.
+_GOLDEN, _FIRST, _SECOND = map(np.uint32, (0x9E3779B9, 0x7FEB352D, 0x846CA68B))
+_SHUFFLED = 2048  # windows are shuffled in groups of this many, which stay in the cache
+_SQRT_HALF_BITS = 0x3F3504F3
+_LOG1P_OVER_X = (0.99999994, -0.50000363, 0.33335115, -0.24970067, 0.19898545, -0.17247051, 0.16234381, -0.10134179)
+
+
+def _mix(counter: jax.Array, salt: jax.Array) -> jax.Array:
+    x = (counter ^ (counter >> 16)) * _FIRST ^ salt
+    x = (x ^ (x >> 15)) * _SECOND
+    return x ^ (x >> 16)
+
+
+def _words(key: jax.Array) -> jax.Array:
+    """Four words that each depend on the whole key. `jax.random.bits` would take far longer to compile."""
+    words = jnp.arange(1, 5, dtype=jnp.uint32) * _GOLDEN
+    for part in jax.random.key_data(key):
+        words = _mix(words + part, words)
+    return words
+
+
+def _log(x: jax.Array) -> jax.Array:
+    """ln x for positive normal float32, to a relative 1e-6, at a fraction of the cost of `jnp.log`."""
+    bits = lax.bitcast_convert_type(x, jnp.int32)
+    exponent = (bits - _SQRT_HALF_BITS) >> 23
+    excess = lax.bitcast_convert_type(bits - (exponent << 23), jnp.float32) - 1
+    series = jnp.float32(_LOG1P_OVER_X[-1])
+    for coefficient in _LOG1P_OVER_X[-2::-1]:
+        series = series * excess + coefficient
+    return exponent.astype(jnp.float32) * 0.6931471805599453 + excess * series
+
+
+def _centred(bits: jax.Array) -> jax.Array:
+    return (bits >> 2).astype(jnp.int32).astype(jnp.float32) + 0.5
+
+
+def exponential(bits: jax.Array) -> jax.Array:
+    """P(noise > x) = exp(-x). It stays above 0 where rounding takes the uniform to 1."""
+    return 1e-9 - _log(_centred(bits) * 2.0**-30)
+
+
+def lazy_exponential(bits: jax.Array) -> jax.Array:
+    """`exponential` three times in four, and otherwise -inf, which refuses any move."""
+    return jnp.where(bits & 3, exponential(bits), -jnp.inf)
+
+
+def logistic(bits: jax.Array) -> jax.Array:
+    """P(noise > x) = sigmoid(-x)."""
+    return _log(_centred(~bits) / _centred(bits))
+
+
+def coin(bits: jax.Array) -> jax.Array:
+    """-1 or +1."""
+    return jnp.where(bits >> 31, jnp.int8(1), jnp.int8(-1))
+
+
+def independent(law: Law, key: jax.Array, streams: jax.Array) -> Source:
+    """A separate draw for each visit and stream. Each stream has its own 64-bit key."""
+    words = _words(key)
+    origins, salts = _mix(streams + words[0], words[1]), _mix(streams + words[2], words[3])
+    return lambda visits: law(_mix(origins + visits[..., None] * _GOLDEN, salts))
+
+
+def pooled(law: Law, key: jax.Array, streams: jax.Array, count: int) -> Source:
+    """Noise for visits below `count` from a pool of about `count + R` draws, in place of `count * R`.
+
+    Consecutive streams read a window of the pool, which starts somewhere else for every visit. No replica meets
+    a draw twice, so each is an exact Markov chain; but others meet it at other sites, so this is for annealing only.
+    """
+    words = _words(key)
+    mask = np.uint32(min(1 << (count - 1).bit_length(), _SHUFFLED) - 1)
+
+    def draw(places: jax.Array) -> jax.Array:
+        return law(_mix((places + streams[0]) * _GOLDEN + words[0], words[1]))
+
+    pool = draw(jnp.arange(((count - 1) | int(mask)) + len(streams), dtype=jnp.uint32))
+
+    def window(visits: jax.Array) -> jax.Array:
+        first = visits & ~mask | visits * (words[2] | 1) & mask
+        if visits.ndim:
+            return draw(first[..., None] + jnp.arange(len(streams), dtype=jnp.uint32))
+        return lax.dynamic_slice_in_dim(pool, first, len(streams))
+
+    return window

@@ -1,0 +1,99 @@
+import re
+
+import jax
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import jaxanneal as ja
+from jaxanneal.sweeps.layout import choose_sweep, lay_out
+from jaxanneal.sweeps.ordering import ordering
+from tests import truth
+
+SWEEPS = ["sparse", "coloured", "dense"]
+
+
+@jax.jit
+def run(kernel, temperature, start=None, clamp=None):
+    def step(state, key):
+        state, acceptance = kernel.step(key, state, temperature)
+        return state, (state.energy, acceptance)
+
+    state, log = jax.lax.scan(
+        step, kernel.init(jax.random.key(0), 16, start, clamp), jax.random.split(jax.random.key(1), 8)
+    )
+    return kernel.positions(state), *log
+
+
+@pytest.mark.parametrize(
+    ("bind", "size", "sweeps"),
+    [
+        (ja.gibbs, 70, SWEEPS),
+        (lambda model, sweep: ja.metropolis(model, sweep=sweep).for_annealing(), 300, SWEEPS),
+        (lambda model, sweep: ja.metropolis(model, sweep=sweep, scan="random"), 70, ["sparse", "dense"]),
+    ],
+)
+def test_sweeps_agree_bit_for_bit_on_integer_couplings(bind, size, sweeps):
+    model, random = truth.glass(size, density=4 / size, integer=True), np.random.default_rng(0)
+    clamp = (random.random((16, size)) < 0.1, random.choice([-1, 1], (16, size)))
+    first, *others = (run(bind(model, sweep=sweep), np.linspace(1, 4, 16), None, clamp) for sweep in sweeps)
+    assert_array_equal(first[1][-1], truth.energies(model, first[0]))
+    assert first[2].min() > 0
+    for other in others:
+        jax.tree.map(assert_array_equal, first, other)
+
+
+@pytest.mark.parametrize("sweep", SWEEPS)
+def test_a_cold_sweep_is_the_textbook_loop(sweep):
+    model, start = truth.glass(70, density=4 / 70), np.random.default_rng(0).choice([-1, 1], (16, 70))
+    kernel = ja.gibbs(model, sweep=sweep)
+    state = jax.jit(lambda: kernel.step(jax.random.key(0), kernel.init(jax.random.key(0), 16, start), 0.0)[0])()
+    for site in ordering(model.graph).sites:
+        start[:, site] = np.sign(start @ model.matrix()[site] + model.biases[site])
+    assert_array_equal(kernel.positions(state), start)
+    assert_allclose(state.energy, truth.energies(model, start), rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("leaves", "others", "narrow"),
+    [(127, [], True), (128, [], False), (1, [126], True), (1, [127], False), (1, [128], False), (1, [40_000], False)],
+)
+def test_int8_is_used_only_where_it_is_exact(leaves, others, narrow):
+    weights = np.r_[np.ones(leaves), others, np.zeros(128 - leaves - len(others))]
+    model = ja.ising(weights, graph=[(0, k) for k in range(1, 129)])
+    kernel = ja.gibbs(model, sweep="sparse")
+    assert (kernel.layout.sweep.unit > 0) == narrow
+    assert_array_equal(run(kernel, 0.0, np.ones(129))[0], 1)  # an overflow would flip the hub
+
+
+@pytest.mark.parametrize("sweep", ["sparse", "coloured"])
+def test_a_hub_neither_overflows_nor_pads_the_other_rows(sweep):
+    kernel = ja.gibbs(ja.ising(1, graph=[(0, k) for k in range(1, 5001)]), sweep=sweep)
+    assert_array_equal(run(kernel, 0.0)[1][-1], -5000)
+    assert sum(leaf.size for leaf in jax.tree.leaves(kernel)) < 30 * 5000
+
+
+def test_colours_are_proper_and_few():
+    graph = truth.glass(300, density=0.05).graph
+    sites, colours, _ = ordering(graph)
+    assert np.diff(colours[np.argsort(sites)][graph.edges]).all()
+    assert ordering(ja.graphs.lattice((6, 8, 4))).colours.max() == 1
+
+
+def test_the_automatic_choice():
+    sparse, dense = ja.ising(1, graph=ja.graphs.lattice((20, 20))), ja.ising(np.ones((400, 400)))
+    assert [choose_sweep(model, "cpu") for model in (sparse, dense)] == ["sparse", "dense"]
+    assert [choose_sweep(model, "gpu") for model in (sparse, dense)] == ["coloured", "dense"]
+    with pytest.raises(ValueError, match="'coloured'"):
+        lay_out(sparse, "colored")
+
+
+@pytest.mark.skipif(jax.default_backend() != "cpu", reason="reads the CPU compiler's output")
+@pytest.mark.parametrize("sweep", ["sparse", "dense"])
+def test_no_visit_copies_all_the_spins(sweep):
+    """Small changes to the loop can make XLA do so, which is right but a hundred times slower."""
+    kernel = ja.metropolis(truth.glass(300, density=0.02), sweep=sweep).for_annealing()
+    program = run.lower(kernel, 1.0).compile().as_text()
+    visits = [body for body in program.split("\n}\n") if re.search(r"update-slice_fusion\S* = \w+\[300,16\]", body)]
+    assert visits
+    assert not any(re.search(r"\[300,16\]\S* copy\(", body) for body in visits)
