@@ -145,19 +145,14 @@ def _keep_better(best: State, state: State) -> State:
     return dataclasses.replace(best, position=position, energy=energy)
 
 
-def _refreshed(kernel: Kernel, state: State) -> State:
-    """Clear the drift of a running sum of energy changes."""
-    return dataclasses.replace(state, energy=kernel.energy(state))
-
-
 @functools.partial(jax.jit, static_argnums=0)
 def _begin(
     spread: Replicas, kernel: Kernel, key: jax.Array, start: PyTree, record: PyTree, clamp: PyTree
 ) -> tuple[jax.Array, _Carry]:
     start_key, key = jax.random.split(key)
-    state = kernel.init(start_key, spread.count, start, clamp)
-    best = state if record is None else _keep_better(kernel.init(start_key, spread.count, record, clamp), state)
-    return key, (spread.spread(state), spread.spread(best))
+    state = spread.init(kernel, start_key, start, clamp)
+    best = state if record is None else _keep_better(spread.init(kernel, start_key, record, clamp), state)
+    return key, (state, best)
 
 
 @functools.partial(jax.jit, static_argnums=0, donate_argnums=2)
@@ -175,7 +170,7 @@ def _advance(
             return state, best, lax.dynamic_update_index_in_dim(log, row, index - begin, 0)
 
         state, best, log = lax.fori_loop(begin, end, sweep, own)
-        return _refreshed(kernel, state), best, log
+        return kernel.refresh(state), best, log
 
     log = jnp.zeros((len(temperatures), 3, len(carry[0].stream)))
     state, best, log = spread.run(run, (common, begin, end, temperatures), (*carry, log))
@@ -188,7 +183,7 @@ def _advance(
 def _finish(spread: Replicas, descend: bool, kernel: Kernel, carry: _Carry) -> dict[str, PyTree]:
     def polish(kernel: Kernel, carry: _Carry) -> _Carry:
         state, best = carry
-        best = _refreshed(kernel, kernel.descend(best) if descend else best)
+        best = kernel.refresh(kernel.descend(best) if descend else best)
         return state, best if descend else _keep_better(best, state)
 
     state, best = spread.collect(spread.run(polish, kernel, carry))

@@ -11,7 +11,7 @@ from jax import lax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from jaxanneal._arrays import PyTree, as_count, is_traced
-from jaxanneal.kernels import State
+from jaxanneal.kernels import Kernel, State
 
 DEFAULT_REPLICAS = 64
 _AXIS = "replicas"
@@ -36,11 +36,14 @@ class Replicas:
 
         return jax.tree.map(pad, tree)
 
-    def spread(self, state: State) -> State:
-        """`pad` for a state, whose streams stay consecutive."""
-        state = self.pad(state)
+    def init(self, kernel: Kernel, key: jax.Array, start: PyTree, clamp: PyTree) -> State:
+        """`kernel.init`, spread over the devices."""
+        state = kernel.init(key, self.count, start, clamp)
+        # Each device computes its own energies. Left to divide that loop itself, XLA may communicate at every site.
+        state = self.pad(dataclasses.replace(state, energy=jnp.zeros_like(state.energy)))
         stream = jnp.arange(len(state.stream), dtype=jnp.uint32)
-        return dataclasses.replace(state, stream=Replicas(len(stream), self.mesh).pad(stream))
+        state = dataclasses.replace(state, stream=Replicas(len(stream), self.mesh).pad(stream))
+        return self.run(Kernel.refresh, kernel, state)
 
     def collect(self, tree: PyTree) -> PyTree:
         """The inverse of `pad`: every device gets all the real replicas."""

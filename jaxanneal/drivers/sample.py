@@ -116,11 +116,11 @@ def _begin(
 ) -> tuple[jax.Array, _Chains]:
     spread, observe = settings
     start_key, key = jax.random.split(key)
-    state = kernel.init(start_key, spread.count, start, clamp)
+    state = spread.init(kernel, start_key, start, clamp)
     shapes = jax.eval_shape(lambda: _measure(kernel, state, observe))
-    records = jax.tree.map(lambda leaf: jnp.zeros((samples, *leaf.shape), leaf.dtype), shapes)
+    records = jax.tree.map(lambda leaf: jnp.zeros((samples, *leaf.shape[:-1], spread.count), leaf.dtype), shapes)
     zeros = jnp.zeros(spread.count)
-    return key, _Chains(spread.spread(state), *spread.pad((zeros + temperature, zeros, records)))
+    return key, _Chains(state, *spread.pad((zeros + temperature, zeros, records)))
 
 
 @functools.partial(jax.jit, static_argnums=0, donate_argnums=2)

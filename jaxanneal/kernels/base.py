@@ -1,6 +1,7 @@
 """The protocol between kernels and drivers."""
 
 import abc
+import dataclasses
 from typing import Any
 
 import jax
@@ -65,6 +66,10 @@ class Kernel(abc.ABC):
     def offset(self) -> Array | float:
         """The constant that drivers add to the energies they report."""
         return 0.0
+
+    def refresh(self, state: State) -> State:
+        """Clear the drift of the running energies."""
+        return dataclasses.replace(state, energy=self.energy(state))
 
     def for_annealing(self) -> "Kernel":
         """This kernel with any shortcuts that find minima sooner but would spoil samples."""

@@ -68,11 +68,11 @@ class SpinKernel(Kernel):
         if clamp is not None:
             held = layout.inward(clamp[0], replicas) != 0
             up = jnp.where(held, layout.inward(clamp[1], replicas) > 0, up)
-        state = State(jnp.where(up, jnp.int8(1), jnp.int8(-1)), jnp.zeros(replicas), stream, held)
-        return dataclasses.replace(state, energy=self.energy(state))
+        return self.refresh(State(jnp.where(up, jnp.int8(1), jnp.int8(-1)), jnp.zeros(replicas), stream, held))
 
     def step(self, key: jax.Array, state: State, temperature: Array | float) -> tuple[State, jax.Array]:
-        return self.layout.unbatched(SpinKernel._step, len(state.stream))(self, key, state, jnp.asarray(temperature))
+        step = self.layout.unbatched(type(self)._step, len(state.stream), self.scan == "random")
+        return step(self, key, state, jnp.asarray(temperature))
 
     def energy(self, state: State) -> jax.Array:
         return self.layout.unbatched(Layout.energy, len(state.stream))(self.layout, state.position)

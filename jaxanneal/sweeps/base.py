@@ -2,14 +2,17 @@
 
 import abc
 from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import lax
+from jax.experimental.xla_metadata import set_xla_metadata
 
 from jaxanneal._arrays import Array
 
 UNROLL = 4
+WIDE = 8  # replicas that fill a vector register
 
 Update = Callable[[jax.Array, jax.Array, jax.Array, jax.Array], jax.Array]
 """`update(sites, visits, old, field) -> new`, for one site (values [R]) or several unconnected ones ([k, R]).
@@ -48,6 +51,16 @@ class Sweep(abc.ABC):
 def rows(array: Array, index: jax.Array) -> jax.Array:
     """`array[index]`. One unsigned index becomes a bare dynamic slice, which keeps a loop a single kernel."""
     return jnp.asarray(array)[index] if jnp.ndim(index) else lax.dynamic_index_in_dim(array, index, keepdims=False)
+
+
+def one_kernel(loop: Callable[[jax.Array], Any], spins: jax.Array) -> Any:
+    """`loop(spins)`, marked for JAX before 0.12 to compile into one CPU kernel even without `configure_cpu`.
+
+    A marked loop cannot be batched; `Layout.unbatched` sees to that for `WIDE` replicas or more.
+    """
+    if jax.__version_info__ >= (0, 12) or spins.shape[1] < WIDE or jax.default_backend() != "cpu":
+        return loop(spins)
+    return set_xla_metadata(jax.jit(loop)(spins), xla_cpu_small_call="true", inlineable="false")
 
 
 def tally(old: jax.Array, new: jax.Array, field: jax.Array) -> jax.Array:
@@ -102,5 +115,8 @@ def walk(
         # Otherwise XLA copies all of it at every visit.
         return spins, rows(spins, site_of(visit + 1)), total + tally(old, rows(spins, site), field)
 
-    spins, _, total = lax.fori_loop(begin, end, step, (spins, rows(spins, site_of(begin)), empty_tally(spins)))
+    def loop(spins: jax.Array) -> tuple[jax.Array, ...]:
+        return lax.fori_loop(begin, end, step, (spins, rows(spins, site_of(begin)), empty_tally(spins)))
+
+    spins, _, total = one_kernel(loop, spins)
     return spins, total

@@ -13,11 +13,11 @@ from jax import lax
 from jaxanneal._arrays import Array, check_choice, namespace, pytree, static
 from jaxanneal.models import graphs
 from jaxanneal.models.ising import Ising, check_model
-from jaxanneal.sweeps.base import Sweep, Update, empty_tally
+from jaxanneal.sweeps.base import WIDE, Sweep, Update, empty_tally
 from jaxanneal.sweeps.coloured import colour_blocks
 from jaxanneal.sweeps.dense import Panels
 from jaxanneal.sweeps.ordering import bucket, ordering
-from jaxanneal.sweeps.sparse import WIDE, SiteLoop, site_loop
+from jaxanneal.sweeps.sparse import site_loop
 
 SWEEPS = ("auto", "sparse", "coloured", "dense")
 _Result = TypeVar("_Result")
@@ -80,9 +80,14 @@ class Layout:
         """[n, R] in visiting order to [R, n] in the model's numbering and encoding."""
         return self.encode(spins)[self.ranks].T
 
-    def unbatched(self, function: Callable[..., _Result], replicas: int) -> Callable[..., _Result]:
-        """`function`, looping under `vmap` if a batch axis would spoil a site loop that is already a vector wide."""
-        if isinstance(self.sweep, SiteLoop) and replicas >= WIDE:
+    def unbatched(
+        self, function: Callable[..., _Result], replicas: int, random: bool = False
+    ) -> Callable[..., _Result]:
+        """`function`, as a loop under `vmap` where a batch axis would slow it down.
+
+        That is so on a CPU once the replicas fill a vector, and for a `random` order, which would need scatters.
+        """
+        if random or (replicas >= WIDE and jax.default_backend() == "cpu"):
             looped = jax.custom_batching.sequential_vmap(function)
             return lambda *args: looped(*lax.stop_gradient(args))
         return function

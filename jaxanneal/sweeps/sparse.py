@@ -15,10 +15,8 @@ from jax import lax
 
 from jaxanneal._arrays import Array, pytree
 from jaxanneal.models.graphs import Graph
-from jaxanneal.sweeps.base import UNROLL, Sweep, Update, random_sites, rows, walk, weighted_sum
+from jaxanneal.sweeps.base import UNROLL, WIDE, Sweep, Update, one_kernel, random_sites, rows, walk, weighted_sum
 from jaxanneal.sweeps.ordering import bucket, ordering, padded_rows
-
-WIDE = 8  # replicas that fill a vector register
 
 
 @pytree
@@ -70,7 +68,7 @@ class SiteLoop(Sweep):
         def add_block(block: jax.Array, total: jax.Array) -> jax.Array:
             return total + lax.fori_loop(block * length, jnp.minimum((block + 1) * length, size), add_site, zero)
 
-        return lax.fori_loop(jnp.uint32(0), jnp.uint32(-(-size // length)), add_block, zero)
+        return one_kernel(lambda _: lax.fori_loop(np.uint32(0), np.uint32(-(-size // length)), add_block, zero), spins)
 
     def run(
         self, update: Update, spins: jax.Array, biases: Array, key: jax.Array | None
