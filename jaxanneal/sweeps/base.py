@@ -56,9 +56,10 @@ def rows(array: Array, index: jax.Array) -> jax.Array:
 def one_kernel(loop: Callable[[jax.Array], Any], spins: jax.Array) -> Any:
     """`loop(spins)`, marked for JAX before 0.12 to compile into one CPU kernel even without `configure_cpu`.
 
-    A marked loop cannot be batched; `Layout.unbatched` sees to that for `WIDE` replicas or more.
+    A marked loop cannot be batched; `Layout.unbatched` sees to that for `WIDE` replicas or more. Few sites are not
+    marked either: XLA crashes on a marked loop that it has simplified away.
     """
-    if jax.__version_info__ >= (0, 12) or spins.shape[1] < WIDE or jax.default_backend() != "cpu":
+    if jax.__version_info__ >= (0, 12) or min(spins.shape) < WIDE or jax.default_backend() != "cpu":
         return loop(spins)
     return set_xla_metadata(jax.jit(loop)(spins), xla_cpu_small_call="true", inlineable="false")
 
