@@ -109,6 +109,8 @@ def summary(result: Any, *fields: str) -> str:
     def show(value: Any) -> str:
         if not isinstance(value, Array):
             return f"{value:.8g}" if isinstance(value, float) else type(value).__name__
-        return f"{value.item():.8g}" if value.ndim == 0 and not is_traced(value) else str(list(value.shape))
+        if value.ndim or is_traced(value):
+            return str(list(value.shape))
+        return str(value.item()) if value.dtype == bool else f"{value.item():.8g}"
 
     return f"{type(result).__name__}({', '.join(f'{name}={show(getattr(result, name))}' for name in fields)})"

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from importlib.metadata import version
 from pathlib import Path
 
+from jaxanneal.cli.methods import METHODS
 from jaxanneal.io import FORMATS
 
 MAX_SWEEPS = 10**8
@@ -39,7 +40,7 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     add("--format", choices=FORMATS, help="by default the header and the file's name decide")
     add("--problem", type=count, default=1, metavar="K", help="which problem of a bqp file, from 1")
     add("--maximize", action="store_true", help="maximise a sparse or qubo file (gset and bqp always are)")
-    add("--method", choices=["anneal"], default="anneal", help="default: anneal")
+    add("--method", choices=METHODS, default="anneal", help="default: anneal")
     add("--sweeps", type=count, metavar="N", help="sweeps in a run (default: 1000, or fitted to --time-limit)")
     add("--replicas", type=count, metavar="N", help="replicas in a run (default: 256, fewer for huge problems)")
     add("--seed", type=seed, default=0, metavar="N", help="default: 0")

@@ -1,4 +1,4 @@
-"""Spending a budget on annealing runs."""
+"""Spending a budget on runs."""
 
 import contextlib
 import dataclasses
@@ -13,11 +13,10 @@ import jax
 import numpy as np
 from tqdm import tqdm
 
-from jaxanneal import schedules
 from jaxanneal._arrays import as_key
-from jaxanneal.drivers.anneal import DEFAULT_SWEEPS, anneal
+from jaxanneal.cli.methods import METHODS
+from jaxanneal.drivers.anneal import DEFAULT_SWEEPS
 from jaxanneal.io import Problem
-from jaxanneal.kernels import metropolis
 
 _FIRST_SWEEPS, _GROWTH, _LONGEST_RUN = 64, 4, 2**22
 
@@ -59,10 +58,9 @@ class Search:
             if self.state is None or self.sign * objective < self.sign * self.objective:
                 self.state, self.objective = state, objective
 
-    def run(self, seed: int, sweeps: int | None, replicas: int) -> None:
+    def run(self, method: str, seed: int, sweeps: int | None, replicas: int) -> None:
         """One run or, with a deadline, as many as fit."""
-        kernel, key = metropolis(self.problem.model), as_key(seed)
-        hot, cold = schedules.temperature_range(kernel)
+        run, key = METHODS[method](self.problem.model), as_key(seed)
         length = sweeps or (DEFAULT_SWEEPS if self.deadline is None else _FIRST_SWEEPS)
         misled = math.inf  # the lowest float32 energy that seemed to reach the target and did not
 
@@ -76,12 +74,10 @@ class Search:
         with self._catching_interrupts(), _clock(self.deadline) as clock:
             for index in itertools.count():
                 run_began = time.perf_counter()
-                result = anneal(
+                result = run(
                     jax.random.fold_in(key, index) if index else key,
-                    kernel,
-                    schedules.geometric(hot, cold, steps=length),
+                    sweeps=length,
                     replicas=replicas,
-                    descend=True,
                     stop=stop,
                     progress=self.deadline is None and sys.stderr.isatty(),
                 )

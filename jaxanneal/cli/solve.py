@@ -33,7 +33,7 @@ def solve(options: argparse.Namespace) -> dict[str, Any]:
 
     configure_cpu()
     search = Search(problem, options.time_limit and began + options.time_limit, options.target)
-    search.run(options.seed, options.sweeps, replicas)
+    search.run(options.method, options.seed, options.sweeps, replicas)
     report = {
         "objective": int(search.objective) if search.objective.is_integer() else search.objective,
         "sense": problem.sense,

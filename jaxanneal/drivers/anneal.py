@@ -17,7 +17,7 @@ from jaxanneal.kernels import Kernel, State, as_kernel, metropolis
 from jaxanneal.models.ising import Ising
 
 DEFAULT_SWEEPS = 1000
-_Carry = tuple[State, State]  # where the replicas are, and the best that each has seen
+_Carry = tuple[State, State | None]  # where the replicas are, and the best that each has seen
 
 
 @pytree
@@ -136,7 +136,9 @@ def _temperatures(kernel: Kernel, schedule: Any, sweeps: int | None) -> Array:
     return temperatures
 
 
-def _keep_better(best: State, state: State) -> State:
+def _keep_better(best: State | None, state: State) -> State:
+    if best is None:
+        return state
     # Ties go to the newer state, which may be ahead by less than float32 can show.
     better = state.energy <= best.energy
     position, energy = jax.tree.map(
@@ -151,8 +153,8 @@ def _begin(
 ) -> tuple[jax.Array, _Carry]:
     start_key, key = jax.random.split(key)
     state = spread.init(kernel, start_key, start, clamp)
-    best = state if record is None else _keep_better(spread.init(kernel, start_key, record, clamp), state)
-    return key, (state, best)
+    best = None if record is None else spread.init(kernel, start_key, record, clamp)
+    return key, (state, best if kernel.settles else _keep_better(best, state))
 
 
 @functools.partial(jax.jit, static_argnums=0, donate_argnums=2)
@@ -165,8 +167,8 @@ def _advance(
         def sweep(index: jax.Array, own: PyTree) -> PyTree:
             state, best, log = own
             state, acceptance = kernel.step(jax.random.fold_in(key, index), state, temperatures[index - begin])
-            best = _keep_better(best, state)
-            row = jnp.stack([state.energy, best.energy, acceptance])
+            best = best if kernel.settles else _keep_better(best, state)
+            row = jnp.stack([state.energy, (state if kernel.settles else best).energy, acceptance])
             return state, best, lax.dynamic_update_index_in_dim(log, row, index - begin, 0)
 
         state, best, log = lax.fori_loop(begin, end, sweep, own)
@@ -181,12 +183,17 @@ def _advance(
 
 @functools.partial(jax.jit, static_argnums=(0, 1))
 def _finish(spread: Replicas, descend: bool, kernel: Kernel, carry: _Carry) -> dict[str, PyTree]:
-    def polish(kernel: Kernel, carry: _Carry) -> _Carry:
+    def polish(kernel: Kernel, carry: tuple[State, State]) -> _Carry:
         state, best = carry
-        best = kernel.refresh(kernel.descend(best) if descend else best)
-        return state, best if descend else _keep_better(best, state)
+        return state, kernel.refresh(kernel.descend(best) if descend else best)
 
-    state, best = spread.collect(spread.run(polish, kernel, carry))
+    state, record = carry
+    state, best = spread.run(polish, kernel, (state, state if kernel.settles else record))
+    if kernel.settles:
+        best = _keep_better(record, best)
+    elif not descend:
+        best = _keep_better(best, state)
+    state, best = spread.collect((state, best))
     # The winner is chosen before the offset can blur the differences.
     states, winner, energies = kernel.positions(best), best.energy.argmin(), best.energy + kernel.offset
     return {

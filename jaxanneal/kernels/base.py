@@ -2,7 +2,7 @@
 
 import abc
 import dataclasses
-from typing import Any
+from typing import Any, ClassVar
 
 import jax
 
@@ -28,6 +28,9 @@ class State:
 
 class Kernel(abc.ABC):
     """A Markov transition bound to its model. Subclasses are frozen pytrees."""
+
+    settles: ClassVar[bool] = False
+    """Whether a run's answer is its last state, and not the best on the way."""
 
     @abc.abstractmethod
     def prepare(self, start: Any, clamp: Any) -> tuple[PyTree, PyTree, int | None]:

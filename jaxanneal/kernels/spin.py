@@ -17,9 +17,10 @@ from jaxanneal._arrays import Array, PyTree, check_choice, namespace, pytree, st
 from jaxanneal.kernels.base import Kernel, State
 from jaxanneal.models.ising import Ising, as_clamp, as_states
 from jaxanneal.sweeps import noise
-from jaxanneal.sweeps.base import rows
+from jaxanneal.sweeps.base import Update, rows
 from jaxanneal.sweeps.layout import Layout, lay_out
 
+SCANS = ("systematic", "random")
 _POOL_FROM = 256  # sites; fewer would make replicas share much of their noise
 _DESCENT_SWEEPS = 10_000  # only rounding can keep a descent going so long
 _PROBED_SITES = 4096
@@ -49,7 +50,7 @@ class SpinKernel(Kernel):
     def prepare(self, start: Any, clamp: Any) -> tuple[PyTree, PyTree, int | None]:
         size, binary = self.layout.num_sites, self.layout.binary
         if start is not None:
-            start = as_states("start", start, size, binary) > 0
+            start = self._as_start(start)
         if clamp is not None:
             mask, values = as_clamp(clamp, size, binary)
             clamp = (mask, values > 0)
@@ -61,14 +62,11 @@ class SpinKernel(Kernel):
     def init(self, key: jax.Array, replicas: int, start: PyTree = None, clamp: PyTree = None) -> State:
         layout, held = self.layout, None
         stream = lax.optimization_barrier(jnp.arange(replicas, dtype=jnp.uint32))  # XLA folds constants slowly
-        if start is None:
-            up = noise.independent(noise.coin, key, stream)(jnp.arange(layout.num_sites, dtype=jnp.uint32)) > 0
-        else:
-            up = layout.inward(start, replicas) > 0
+        spins = self._place(key, stream, start)
         if clamp is not None:
             held = layout.inward(clamp[0], replicas) != 0
-            up = jnp.where(held, layout.inward(clamp[1], replicas) > 0, up)
-        return self.refresh(State(jnp.where(up, jnp.int8(1), jnp.int8(-1)), jnp.zeros(replicas), stream, held))
+            spins = jnp.where(held, signs(layout.inward(clamp[1], replicas) > 0), spins)
+        return self.refresh(State(spins, jnp.zeros(replicas), stream, held))
 
     def step(self, key: jax.Array, state: State, temperature: Array | float) -> tuple[State, jax.Array]:
         step = self.layout.unbatched(type(self)._step, len(state.stream), self.scan == "random")
@@ -97,6 +95,32 @@ class SpinKernel(Kernel):
         costs = 2 * spins * layout.fields(spins)
         return jnp.where(costs > ties, costs, 0).ravel(), 2 * replicas
 
+    def _as_start(self, start: Any) -> Array:
+        return as_states("start", start, self.layout.num_sites, self.layout.binary) > 0
+
+    def _place(self, key: jax.Array, stream: jax.Array, start: PyTree) -> jax.Array:
+        if start is None:
+            return noise.independent(noise.coin, key, stream)(jnp.arange(self.layout.num_sites, dtype=jnp.uint32))
+        return signs(self.layout.inward(start, len(stream)) > 0)
+
+    def _draw(self, law: noise.Law, key: jax.Array, stream: jax.Array) -> tuple[noise.Source, jax.Array | None]:
+        """The noise of one sweep, and the key of its order if that is random."""
+        if self.scan == "random":
+            key, order_key = jax.random.split(key)
+            return noise.independent(law, key, stream), order_key
+        if self.annealing and self.layout.num_sites >= _POOL_FROM:
+            return noise.pooled(law, key, stream, self.layout.num_sites), None
+        return noise.independent(law, key, stream), None
+
+    def _run(self, update: Update, state: State, key: jax.Array | None) -> tuple[State, jax.Array]:
+        """One sweep. Returns the state and the number of flips."""
+        spins, (change, distance) = self.layout.run(update, state.position, key)
+        return dataclasses.replace(state, position=spins, energy=state.energy + change), distance / 2
+
+    def _share(self, flips: jax.Array, state: State) -> jax.Array:
+        free = self.layout.num_sites if state.held is None else jnp.sum(~state.held, 0)
+        return flips / namespace(free).maximum(free, 1)
+
     def _sweep(self, state: State, threshold: _Threshold, key: jax.Array | None = None) -> tuple[State, jax.Array]:
         """Flip each spin whose dE is below `threshold(sites, visits)`. Returns the state and the number of flips."""
 
@@ -106,24 +130,16 @@ class SpinKernel(Kernel):
                 flip &= ~rows(state.held, sites)
             return jnp.where(flip, -old, old)
 
-        spins, (change, distance) = self.layout.run(update, state.position, key)
-        return dataclasses.replace(state, position=spins, energy=state.energy + change), distance / 2
+        return self._run(update, state, key)
 
     def _step(self, key: jax.Array, state: State, temperature: jax.Array) -> tuple[State, jax.Array]:
-        size, order_key = self.layout.num_sites, None
-        if self.scan == "random":
-            key, order_key = jax.random.split(key)
         # Metropolis always passes a move with dE = 0, so without laziness it can cycle and miss the Boltzmann law.
         law = (
             noise.logistic if self.rule == "gibbs" else noise.exponential if self.annealing else noise.lazy_exponential
         )
-        if self.annealing and self.scan == "systematic" and size >= _POOL_FROM:
-            source = noise.pooled(law, key, state.stream, size)
-        else:
-            source = noise.independent(law, key, state.stream)
+        source, order_key = self._draw(law, key, state.stream)
         state, flips = self._sweep(state, lambda _, visits: temperature * source(visits), order_key)
-        free = size if state.held is None else jnp.sum(~state.held, 0)
-        return state, flips / namespace(free).maximum(free, 1)
+        return state, self._share(flips, state)
 
     def _descend(self, state: State, threshold: _Threshold, limit: int) -> State:
         def sweep(carry: tuple[State, jax.Array, int]) -> tuple[State, jax.Array, int]:
@@ -134,6 +150,10 @@ class SpinKernel(Kernel):
 
     def __repr__(self) -> str:
         return f"{self.rule}({self.layout.num_sites} sites, scan={self.scan!r}, {type(self.layout.sweep).__name__})"
+
+
+def signs(up: jax.Array) -> jax.Array:
+    return jnp.where(up, jnp.int8(1), jnp.int8(-1))
 
 
 def gibbs(model: Ising, *, scan: str = "systematic", sweep: str = "auto") -> SpinKernel:
@@ -164,7 +184,7 @@ def metropolis(model: Ising, *, scan: str = "systematic", sweep: str = "auto") -
 
 
 def _bind(model: Ising, rule: str, scan: str, sweep: str) -> SpinKernel:
-    check_choice("scan", scan, ("systematic", "random"))
+    check_choice("scan", scan, SCANS)
     return SpinKernel(lay_out(model, sweep), rule, scan)
 
 

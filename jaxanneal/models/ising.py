@@ -111,6 +111,19 @@ def as_clamp(clamp: Any, num_sites: int, binary: bool) -> tuple[Array, Array]:
     return xp.broadcast_to(mask != 0, values.shape), values
 
 
+def in_spins(model: Ising) -> Ising:
+    """The same energies on states -1/+1, with x = (s + 1)/2."""
+    if not model.binary:
+        return model
+    if model.graph is None:
+        totals = model.matrix().sum(1)
+    else:
+        i, j = model.graph.edges.T
+        totals = sum_into(i, model.couplings, model.num_sites) + sum_into(j, model.couplings, model.num_sites)
+    offset = model.offset - model.biases.sum() / 2 - totals.sum() / 8
+    return Ising(model.couplings / 4, model.biases / 2 + totals / 4, offset, model.graph)
+
+
 def local_fields(model: Ising, states: Any) -> jax.Array:
     """f = Ws + b for states [..., n]. Raising site i by d changes the energy by -d f_i.
 

@@ -68,6 +68,11 @@ def logistic(bits: jax.Array) -> jax.Array:
     return _log(_centred(~bits) / _centred(bits))
 
 
+def uniform(bits: jax.Array) -> jax.Array:
+    """Between -1 and 1."""
+    return _centred(bits) * 2.0**-29 - 1
+
+
 def coin(bits: jax.Array) -> jax.Array:
     """-1 or +1."""
     return jnp.where(bits >> 31, jnp.int8(1), jnp.int8(-1))

@@ -118,3 +118,10 @@ def test_a_terminal_gets_a_bar_and_ctrl_c_reports_the_best_so_far():
             os.close(screen)
     assert (process.returncode, report["stopped"]) == (130, "interrupt")
     assert report["objective"] == cut(report["solution"])
+
+
+def test_mean_field(solve):
+    report = solve(EXAMPLE, "--method", "mean-field")
+    assert report["objective"] == cut(report["solution"]) > 0.97 * OPTIMUM
+    assert report["method"] == "mean-field"
+    assert report["solution"] != solve(EXAMPLE, "--method", "mean-field", "--sweeps", 1)["solution"]

@@ -1,0 +1,73 @@
+"""Hopfield recall: the sign rule, which is mean field at T = 0."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from jaxanneal._arrays import Array, PyTree, as_key, namespace
+from jaxanneal.models.ising import Ising, as_clamp, as_sitewise, as_states, check_model
+from jaxanneal.sweeps.base import rows
+from jaxanneal.sweeps.layout import Layout, lay_out
+
+_ROUNDING = 1e-6  # a field below this share of the largest possible is a zero that rounding has missed
+_MOST_ROUNDS = 10_000
+
+
+def recall(key: Any, model: Ising, cues: Any, *, known: Any = None) -> jax.Array:
+    """Move each cue downhill, one unit at a time, until no unit disagrees with its field. A zero field keeps a unit.
+
+    Args:
+        key: decides the order of the units, which is the same for every cue.
+        cues: states [count, n] or [n]. The result has the same shape.
+        known: a mask, [n] or [count, n], of units that keep the cue's value. The others may be 0 in the cue,
+            and then have no say until the known ones have set them.
+
+    >>> import jax, jaxanneal as ja
+    >>> memory = ja.hopfield([[1, 1, 1, -1, -1, -1]])
+    >>> ja.recall(jax.random.key(0), memory, [[1, -1, 1, -1, -1, -1]]).tolist()
+    [[1, 1, 1, -1, -1, -1]]
+    >>> ja.recall(jax.random.key(0), memory, [-1, 0, 0, 0, 0, 0], known=[1, 0, 0, 0, 0, 0]).tolist()
+    [-1, -1, -1, 1, 1, 1]
+    """
+    check_model(model)
+    cues = as_sitewise("cues", cues, model.num_sites)
+    if cues.ndim > 2:
+        raise ValueError(f"cues must have shape [count, n] or [n], not {list(cues.shape)}")
+    checked = cues
+    if known is not None:
+        known = as_clamp((as_sitewise("known", known, model.num_sites), cues), model.num_sites, model.binary)[0]
+        if known.shape != cues.shape:
+            raise ValueError(f"known has shape {list(known.shape)}, but the cues have {list(cues.shape)}")
+        checked = namespace(cues, known).where((cues == 0) & ~known, 1, cues)
+    as_states("cues", checked, model.num_sites, model.binary)
+    return _recall(lay_out(model), as_key(key), cues.astype(jnp.int8), known)
+
+
+@jax.jit
+def _recall(layout: Layout, key: jax.Array, cues: Array, known: Array | None) -> jax.Array:
+    count = len(cues) if cues.ndim == 2 else 1
+    if not cues.size:
+        return jnp.asarray(cues)
+    spins = layout.inward(2 * cues - 1 if layout.binary else cues, count)
+    held = None if known is None else layout.inward(known, count)
+    return layout.outward(layout.unbatched(_settle, count, random=True)(layout, key, spins, held)).reshape(cues.shape)
+
+
+def _settle(layout: Layout, key: jax.Array, spins: jax.Array, held: jax.Array | None) -> jax.Array:
+    ties = _ROUNDING * layout.strengths()
+
+    def update(sites: jax.Array, _: jax.Array, old: jax.Array, field: jax.Array) -> jax.Array:
+        stays = abs(field) <= rows(ties, sites)
+        return jnp.where(stays if held is None else stays | rows(held, sites), old, jnp.sign(field).astype(old.dtype))
+
+    def round_(carry: PyTree) -> PyTree:
+        # Random draws miss some units, so a pass in order follows and decides whether all are at rest.
+        spins, _, done = carry
+        spins = layout.run(update, spins, jax.random.fold_in(key, done))[0]
+        spins, (_, moved) = layout.run(update, spins)
+        undecided = (spins == 0) & (moved == 0)  # nothing reaches these, so they turn on
+        return jnp.where(undecided, jnp.int8(1), spins), moved.any() | undecided.any(), done + 1
+
+    return lax.while_loop(lambda carry: carry[1] & (carry[2] < _MOST_ROUNDS), round_, (spins, jnp.array(True), 0))[0]

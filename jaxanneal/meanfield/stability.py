@@ -1,0 +1,54 @@
+"""The temperature below which m = 0 is unstable, and the schedule that starts there."""
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from jaxanneal import schedules
+from jaxanneal._arrays import PyTree
+from jaxanneal.kernels import SpinKernel
+from jaxanneal.models.ising import Ising
+from jaxanneal.sweeps import noise
+from jaxanneal.sweeps.layout import Layout, lay_out
+
+_LANCZOS_STEPS = 32
+_HOTTEST, _COOLEST = 4.0, 0.5  # the start, relative to that of stochastic annealing
+
+
+def critical_temperature(model: Ising) -> jax.Array:
+    """The temperature at which m = 0 loses stability, biases aside: the largest eigenvalue of W, in spins.
+
+    It is estimated from below by 32 Lanczos steps, typically to within 1%.
+
+    >>> import jaxanneal as ja
+    >>> round(float(ja.critical_temperature(ja.ising(1.0, graph=ja.graphs.lattice((8, 8))))), 3)
+    4.0
+    """
+    return _largest_eigenvalue(lay_out(model))
+
+
+@jax.jit
+def cooling_range(layout: Layout) -> tuple[jax.Array, jax.Array]:
+    """From the critical temperature, unless outliers or biases make it meaningless, to where the spins freeze."""
+    hot, cold = schedules.temperature_range(SpinKernel(layout, "metropolis", "systematic"))
+    return jnp.clip(_largest_eigenvalue(layout), _COOLEST * hot, _HOTTEST * hot), cold
+
+
+@jax.jit
+def _largest_eigenvalue(layout: Layout) -> jax.Array:
+    layout = lax.stop_gradient(layout)
+    tiny = jnp.finfo(layout.biases.dtype).tiny
+    scale = jnp.max(layout.strengths(), initial=tiny)  # keeps the squares in the norms within range
+
+    def step(carry: PyTree, _: None) -> PyTree:
+        previous, vector = carry
+        norm = jnp.linalg.norm(vector)
+        vector /= jnp.maximum(norm, tiny)
+        image = layout.coupled(vector) / scale - norm * previous
+        diagonal = jnp.sum(vector * image)
+        return (vector, image - diagonal * vector), (diagonal, norm)
+
+    draw = noise.independent(noise.logistic, jax.random.key(0), jnp.zeros(1, jnp.uint32))
+    start = draw(jnp.arange(layout.num_sites, dtype=jnp.uint32)).astype(layout.biases.dtype)
+    _, (diagonal, norms) = lax.scan(step, (jnp.zeros_like(start), start), length=_LANCZOS_STEPS)
+    return scale * jnp.linalg.eigvalsh(jnp.diag(diagonal) + jnp.diag(norms[1:], 1) + jnp.diag(norms[1:], -1))[-1]

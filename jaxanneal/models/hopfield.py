@@ -1,0 +1,59 @@
+"""Hopfield networks: couplings that make given patterns minima of the energy."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxanneal._arrays import Array, as_array, as_finite, check_choice, namespace
+from jaxanneal.models.encodings import ising
+from jaxanneal.models.ising import Ising, as_sitewise, as_states
+
+
+def hopfield(patterns: Any, *, rule: str = "hebb", thresholds: Any = 0.0) -> Ising:
+    """An ordinary Ising model that stores `patterns` X, [count, n] or [n], of -1 and +1.
+
+    Args:
+        rule: "hebb" is W = X'X/n, which holds about 0.138 n random patterns. "projection" is W = X^+ X, under
+            which any fewer than n patterns are stable, however correlated. Both lose their diagonal.
+        thresholds: the field that a unit must exceed to turn on, a scalar or [n]. The biases are minus these.
+
+    >>> hopfield([[1, 1, -1, -1], [1, -1, 1, -1]]).matrix()[0].tolist()
+    [0.0, 0.0, 0.0, -0.5]
+    """
+    check_choice("rule", rule, ("hebb", "projection"))
+    patterns = _as_patterns(patterns).astype(float)
+    patterns = patterns[None] if patterns.ndim == 1 else patterns
+    xp, size = namespace(patterns), patterns.shape[1]
+    with jax.default_matmul_precision("highest"):
+        if rule == "hebb":
+            couplings = patterns.T @ patterns / max(size, 1)
+        else:
+            couplings = xp.linalg.pinv(patterns, rtol=size * float(np.finfo(patterns.dtype).eps)) @ patterns
+    thresholds = as_finite("thresholds", thresholds)
+    if thresholds.ndim:
+        as_sitewise("thresholds", thresholds, size)
+    return ising((couplings + couplings.T) / 2 * (1 - np.eye(size)), 0 - thresholds)
+
+
+def overlaps(states: Any, patterns: Any) -> jax.Array:
+    """s'x/n for states or means [..., n] and patterns [count, n], as [..., count]. One pattern [n] gives [...].
+
+    It is 1 for a pattern itself, -1 for its negative and near 0 for an unrelated state.
+
+    >>> overlaps([1, 1, 1, -1], [[1, 1, 1, 1], [1, 1, 1, -1]]).tolist()
+    [0.5, 1.0]
+    """
+    patterns = _as_patterns(patterns)
+    states = as_sitewise("states", states, patterns.shape[-1])
+    return jnp.matmul(states.astype(float), patterns.T.astype(float), precision="highest") / patterns.shape[-1]
+
+
+def _as_patterns(patterns: Any) -> Array:
+    patterns = as_array("patterns", patterns)
+    if patterns.ndim not in (1, 2):
+        raise ValueError(
+            f"patterns must have shape [count, n], not {list(patterns.shape)}; flatten images with reshape(count, -1)"
+        )
+    return as_states("patterns", patterns, patterns.shape[-1], binary=False)
