@@ -1,10 +1,17 @@
 """Stochastic machines in JAX."""
 
-from jaxanneal import exact, io, kernels, schedules
+from jaxanneal import exact, io, kernels, learning, schedules
 from jaxanneal.devices import configure_cpu
 from jaxanneal.drivers.anneal import AnnealResult, Trace, anneal
 from jaxanneal.drivers.sample import Samples, sample
+from jaxanneal.io.machines import load, save
 from jaxanneal.kernels import gibbs, metropolis
+from jaxanneal.learning.general import BoltzmannMachine, boltzmann_machine
+from jaxanneal.learning.inference import complete, generate, hidden_features, marginals, predict
+from jaxanneal.learning.likelihood import gradient, log_likelihood
+from jaxanneal.learning.restricted import RBM, rbm
+from jaxanneal.learning.statistics import Exact, MeanField, Sampled
+from jaxanneal.learning.training import FitResult, fit
 from jaxanneal.meanfield.annealing import MeanFieldAnnealResult, mean_field_anneal
 from jaxanneal.meanfield.fixed_point import MeanFieldResult, mean_field
 from jaxanneal.meanfield.recall import recall
@@ -18,32 +25,51 @@ from jaxanneal.models.ising import Ising, energy, local_fields
 __version__ = "0.1.0"
 
 __all__ = [
+    "RBM",
     "AnnealResult",
+    "BoltzmannMachine",
+    "Exact",
+    "FitResult",
     "Graph",
     "Ising",
+    "MeanField",
     "MeanFieldAnnealResult",
     "MeanFieldResult",
+    "Sampled",
     "Samples",
     "Trace",
     "anneal",
+    "boltzmann_machine",
+    "complete",
     "configure_cpu",
     "critical_temperature",
     "energy",
     "exact",
+    "fit",
+    "generate",
     "gibbs",
+    "gradient",
     "graphs",
+    "hidden_features",
     "hopfield",
     "io",
     "ising",
     "kernels",
+    "learning",
+    "load",
     "local_fields",
+    "log_likelihood",
+    "marginals",
     "maxcut",
     "mean_field",
     "mean_field_anneal",
     "metropolis",
     "overlaps",
+    "predict",
     "qubo",
+    "rbm",
     "recall",
     "sample",
+    "save",
     "schedules",
 ]

@@ -73,23 +73,24 @@ def _scan(
     def body(carry: PyTree, chunk: PyTree) -> tuple[PyTree, PyTree]:
         if progress:
             # The chunk's bounds are never batched, so there is one call and one bar under vmap.
-            jax.debug.callback(_report, chunk[0], chunk[1], sweeps)
+            jax.debug.callback(report_progress, chunk[0], chunk[1], sweeps)
         return advance(settings, common, carry, *chunk)
 
     carry, outputs = lax.scan(body, carry, chunks)
     return carry, jax.tree.map(lambda leaf: leaf.reshape(-1, *leaf.shape[2:])[:sweeps], outputs)
 
 
-def _open_bar(sweeps: int) -> Any:
+def _open_bar(total: int, unit: str = "sweep") -> Any:
     from tqdm.auto import tqdm  # slow to import in a notebook, and seldom needed
 
-    return tqdm(total=sweeps, unit="sweep")
+    return tqdm(total=total, unit=unit)
 
 
-def _report(begin: Array, end: Array, sweeps: Array) -> None:
+def report_progress(begin: Array, end: Array, sweeps: Array, unit: str = "sweep") -> None:
+    """Move the bar of a compiled loop. For `jax.debug.callback`."""
     total = int(sweeps)
     if begin == 0:
-        _traced_bars[total] = _open_bar(total)
+        _traced_bars[total] = _open_bar(total, unit)
     if total in _traced_bars:
         _traced_bars[total].update(int(end) - int(begin))
         if end == total:

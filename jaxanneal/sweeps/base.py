@@ -39,7 +39,7 @@ class Sweep(abc.ABC):
 
     def alignment(self, spins: jax.Array, biases: Array) -> jax.Array:
         """s'(Ws + b), [R]."""
-        return jnp.sum(spins * (self.fields(spins) + biases[:, None]), 0)
+        return jnp.sum(spins * (self.fields(spins) + columns(biases)), 0)
 
     @abc.abstractmethod
     def run(
@@ -51,6 +51,11 @@ class Sweep(abc.ABC):
 def rows(array: Array, index: jax.Array) -> jax.Array:
     """`array[index]`. One unsigned index becomes a bare dynamic slice, which keeps a loop a single kernel."""
     return jnp.asarray(array)[index] if jnp.ndim(index) else lax.dynamic_index_in_dim(array, index, keepdims=False)
+
+
+def columns(biases: Array) -> Array:
+    """Biases [n], or [n, R] where each replica has its own, in a shape that adds to [n, R]."""
+    return biases[:, None] if biases.ndim == 1 else biases
 
 
 def one_kernel(loop: Callable[[jax.Array], Any], spins: jax.Array) -> Any:

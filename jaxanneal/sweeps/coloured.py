@@ -10,7 +10,7 @@ from jax import lax
 
 from jaxanneal._arrays import Array, pytree, static
 from jaxanneal.models.graphs import Graph
-from jaxanneal.sweeps.base import Sweep, Update, empty_tally, random_sites, rows, tally
+from jaxanneal.sweeps.base import Sweep, Update, columns, empty_tally, random_sites, rows, tally
 from jaxanneal.sweeps.ordering import ordering, padded_rows
 
 _Carry = tuple[jax.Array, jax.Array]
@@ -33,7 +33,7 @@ class Stack:
         first = self.first + block * size
         sites = first + jnp.arange(size, dtype=jnp.uint32)
         old = lax.dynamic_slice_in_dim(spins, first, size)
-        field = self.fields(spins, block) + lax.dynamic_slice_in_dim(biases, first, size)[:, None]
+        field = self.fields(spins, block) + columns(lax.dynamic_slice_in_dim(biases, first, size))
         new = update(sites, sites + shift, old, field)
         return lax.dynamic_update_slice_in_dim(spins, new, first, 0), total + tally(old, new, field).sum(1)
 

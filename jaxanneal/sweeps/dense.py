@@ -10,7 +10,7 @@ import numpy as np
 from jax import lax
 
 from jaxanneal._arrays import Array, pytree
-from jaxanneal.sweeps.base import UNROLL, Sweep, Update, empty_tally, random_sites, rows, walk, weighted_sum
+from jaxanneal.sweeps.base import UNROLL, Sweep, Update, columns, empty_tally, random_sites, rows, walk, weighted_sum
 
 _PANEL = 64
 
@@ -47,7 +47,7 @@ class Panels(Sweep):
             sites = sites if order is None else order[sites]
             couplings = rows(self.matrix, sites)
             elsewhere = jnp.ones(size, bool).at[sites].set(False)
-            outer = jnp.matmul(couplings * elsewhere, spins, precision="highest") + rows(biases, sites)[:, None]
+            outer = jnp.matmul(couplings * elsewhere, spins, precision="highest") + columns(rows(biases, sites))
             repeated = jnp.tril(sites[:, None] == sites, -1).any(1)
             inner = (couplings[:, sites] * ~repeated).reshape(-1)
             neighbours = jnp.tile(sites, width)

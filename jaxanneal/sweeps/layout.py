@@ -13,7 +13,7 @@ from jax import lax
 from jaxanneal._arrays import Array, check_choice, namespace, pytree, static
 from jaxanneal.models import graphs
 from jaxanneal.models.ising import Ising, check_model
-from jaxanneal.sweeps.base import WIDE, Sweep, Update, empty_tally
+from jaxanneal.sweeps.base import WIDE, Sweep, Update, columns, empty_tally
 from jaxanneal.sweeps.coloured import colour_blocks
 from jaxanneal.sweeps.dense import Panels
 from jaxanneal.sweeps.ordering import bucket, ordering
@@ -29,7 +29,7 @@ class Layout:
 
     Attributes:
         sweep: the couplings between spins.
-        biases: the biases on spins, [n].
+        biases: the biases on spins, [n]. For `run` and `fields` they may be [n, R].
         own_biases: the biases in the model's encoding, from which energies are computed without cancellation.
         sites: the model's number of each site.
         ranks: the inverse of `sites`.
@@ -53,7 +53,7 @@ class Layout:
 
     def fields(self, spins: jax.Array) -> jax.Array:
         """Ws + b, [n, R]."""
-        return self.coupled(spins) + self.biases[:, None]
+        return self.coupled(spins) + columns(self.biases)
 
     def strengths(self) -> jax.Array:
         """The largest field that each site can feel, [n, 1]."""

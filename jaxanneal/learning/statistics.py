@@ -1,0 +1,125 @@
+"""Three answers to one question: what are the moments under this clamp?"""
+
+import dataclasses
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxanneal._arrays import as_count, check_choice
+from jaxanneal.learning import enumeration
+from jaxanneal.learning.base import Estimate, Phase, round_at_random
+from jaxanneal.sweeps import noise
+
+STARTS = ("auto", "annealed", "persistent", "data")
+
+
+@jax.tree_util.register_static
+@dataclasses.dataclass(frozen=True)
+class Exact:
+    """Moments by enumeration, of up to 25 units. A last layer with no connections inside it is summed out for free."""
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class _Chains:
+    start: str = "auto"
+    sweeps: int | None = None
+    chains: int | None = None
+    hottest: float = 4.0
+
+    def __post_init__(self) -> None:
+        check_choice("start", self.start, STARTS)
+        for name in ("sweeps", "chains", "samples"):
+            if getattr(self, name, None) is not None:
+                object.__setattr__(self, name, as_count(name, getattr(self, name)))
+        if not 1 <= self.hottest < np.inf:
+            raise ValueError(
+                f"hottest must be a finite temperature of at least the machine's own, 1, not {self.hottest}"
+            )
+
+
+@jax.tree_util.register_static
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Sampled(_Chains):
+    """Moments from Gibbs sampling: the stochastic machine.
+
+    Attributes:
+        start: where the chains of the free phase begin. "annealed" cools them from `hottest` to 1 for each pattern,
+            "persistent" carries them from step to step, and "data" starts them at the data, which is CD-k for
+            k = `sweeps`. "auto" is persistent when training an RBM and otherwise annealed. A clamped phase and
+            inference always anneal.
+        sweeps: up to and including the first sample: 20 if annealed and otherwise 1; 100 for inference.
+        samples: from each chain, a sweep apart: 10 if annealed and otherwise 1; 20 for inference.
+        chains: for each pattern. By default enough to make 64 in all if annealed, and otherwise 16; more for inference.
+    """
+
+    samples: int | None = None
+
+
+@jax.tree_util.register_static
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class MeanField(_Chains):
+    """Moments from the mean-field equations, with m_i m_j for a pair: the deterministic machine.
+
+    Attributes:
+        start: as for `Sampled`. "auto" anneals if the machine has inputs. Without them, annealing would find
+            only one mode, so training starts from the data.
+        sweeps: 12 if annealed, of which the last third are at T = 1, and otherwise 3.
+        chains: starts for each pattern, 1 by default.
+        tap: use the TAP equations, and add W_ij (1 - m_i^2)(1 - m_j^2) to a pair's moment.
+        damping: the share of its old mean that a unit keeps. By default 0, or 0.5 for TAP, which doubles `sweeps`.
+    """
+
+    tap: bool = False
+    damping: float | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.damping is not None and not 0 <= self.damping < 1:
+            raise ValueError(f"damping must be from 0 to below 1, not {self.damping}")
+
+
+Statistics = Exact | Sampled | MeanField
+
+
+def as_statistics(statistics: Any, phase: Phase, affordable: int) -> Statistics:
+    """`statistics` or, for None, exact ones if they take no more than `affordable` terms."""
+    if statistics is None:
+        return Exact() if enumeration.cost(phase) <= affordable else Sampled()
+    if not isinstance(statistics, Statistics):
+        raise TypeError(f"statistics must be ja.Exact(), ja.Sampled() or ja.MeanField(), not {statistics!r}")
+    return statistics
+
+
+def count_chains(statistics: Sampled | MeanField, patterns: int, annealed: bool) -> int:
+    return statistics.chains or (1 if isinstance(statistics, MeanField) else -(-(64 if annealed else 16) // patterns))
+
+
+def estimate(key: jax.Array, statistics: Statistics, phase: Phase, start: jax.Array | None = None) -> Estimate:
+    """The moments of `phase`, by annealing or from the states or means `start`, [any, P, k]."""
+    if not phase.listed:  # unconnected units need no approximation
+        means = phase.hold(jnp.tanh(phase.fields))[None]
+        return Estimate(means, None, means)
+    if isinstance(statistics, Exact):
+        return enumeration.moments(phase)
+
+    annealed, (patterns, size) = start is None, phase.fields.shape
+    chains = count_chains(statistics, patterns, annealed)
+    # The highest streams start the chains, and the lowest move them.
+    source = noise.independent(noise.uniform, key, ~jnp.arange(size, dtype=jnp.uint32))
+    uniform = source(jnp.arange(chains * patterns, dtype=jnp.uint32).reshape(chains, patterns)).astype(float)
+    start = jnp.zeros_like(uniform) if start is None else start[np.arange(chains) % len(start)]
+    hottest = statistics.hottest if annealed else 1
+    if isinstance(statistics, Sampled):
+        sweeps, samples = statistics.sweeps or (20 if annealed else 1), statistics.samples or (10 if annealed else 1)
+        return phase.gibbs(key, round_at_random(start, uniform), _cooling(hottest, sweeps, samples - 1), samples)
+    sweeps = statistics.sweeps or (12 if annealed else 3) * (1 + statistics.tap)
+    damping = statistics.tap / 2 if statistics.damping is None else statistics.damping
+    return phase.relax(uniform / 10 if annealed else start, _cooling(hottest, sweeps), statistics.tap, damping)
+
+
+def _cooling(hottest: float, sweeps: int, extra: int = 0) -> jax.Array:
+    """Geometric down to the machine's own temperature, which holds for the last third of `sweeps` and `extra` more."""
+    falling = np.geomspace(hottest, 1, 2 * sweeps // 3, endpoint=False)
+    return jnp.asarray(np.r_[falling, np.ones(sweeps - len(falling) + extra)])
