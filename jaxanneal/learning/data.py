@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 
 from jaxanneal._arrays import Array, as_array, is_traced, namespace
@@ -64,3 +66,8 @@ def as_visible(machine: Machine, data: Any) -> Array:
     """`y` or `(x, y)` as spins [rows, inputs + outputs]."""
     inputs, outputs = split(machine, data)
     return beside(inputs, as_spins("data" if inputs is None else "y", outputs, machine.outputs))
+
+
+def base_rates(spins: Array) -> jax.Array:
+    """The mean of each column, as if it had one more of each sign, so that none is certain."""
+    return jnp.asarray(spins.sum(0, dtype=np.int32) / (len(spins) + 2), float)

@@ -11,9 +11,10 @@ import numpy as np
 from jaxanneal._arrays import Array, as_count, as_finite, as_key, pytree, static
 from jaxanneal.learning import wiring
 from jaxanneal.learning.base import Estimate, Machine
+from jaxanneal.learning.data import as_visible, base_rates
 from jaxanneal.learning.pairwise import Pairwise
 from jaxanneal.models.graphs import Graph, simplify
-from jaxanneal.models.ising import Ising
+from jaxanneal.models.ising import Ising, local_fields
 
 _FULL_SCALE_DEGREE = 16
 
@@ -40,7 +41,7 @@ class BoltzmannMachine(Machine):
 
     @property
     def learning_rate(self) -> float:
-        return 0.05 * _scale(self.graph) ** 2
+        return 0.07 * _scale(self.graph) ** 2
 
     def phase(self, clamped: jax.Array, known: jax.Array | None = None) -> Pairwise:
         first, edges = clamped.shape[1], self.graph.edges
@@ -74,7 +75,14 @@ class BoltzmannMachine(Machine):
 
 
 def boltzmann_machine(
-    key: Any, *, inputs: int = 0, outputs: int, hidden: int | Sequence[int], graph: Any = None, scale: Any = None
+    key: Any,
+    *,
+    inputs: int = 0,
+    outputs: int,
+    hidden: int | Sequence[int],
+    graph: Any = None,
+    data: Any = None,
+    scale: Any = None,
 ) -> BoltzmannMachine:
     """A machine that learns Q(outputs | inputs), or with no inputs the law of the outputs.
 
@@ -82,6 +90,8 @@ def boltzmann_machine(
         hidden: a number of units, all connected to everything. Or a list of layer sizes: inputs, layers and outputs
             then form a chain, which starts at the outputs if there are no inputs.
         graph: a `Graph` or a list of edges, in place of those. Units are numbered inputs, outputs, hidden.
+        data: the training data. The visible biases then start at its base rates. Give it, with a small `scale`, when
+            units are mostly off, as one-hot codes and images are; otherwise hidden units are spent as biases.
         scale: parameters start uniform between -scale and scale. By default 1, or 4/sqrt(d) if a unit has
             d > 16 neighbours. Much smaller values can leave a deterministic machine stuck.
 
@@ -102,7 +112,13 @@ def boltzmann_machine(
         graph = Graph(np.sort(simplify(graph)[0].edges, 1), size)
     scale = _scale(graph) if scale is None else as_finite("scale", scale)
     values = scale * jax.random.uniform(as_key(key), (size + graph.num_edges,), minval=-1)
-    return BoltzmannMachine(values[size:], values[:size], graph, inputs, outputs, count)
+    machine = BoltzmannMachine(values[size:], values[:size], graph, inputs, outputs, count)
+    if data is None:
+        return machine
+    means = jnp.pad(base_rates(as_visible(machine, data)), (0, count))
+    # Each bias also cancels the mean pull of the unit's neighbours.
+    pull = local_fields(dataclasses.replace(machine.model, biases=jnp.zeros(size)), means)
+    return dataclasses.replace(machine, biases=machine.biases + jnp.arctanh(means) - pull)
 
 
 def _scale(graph: Graph) -> float:

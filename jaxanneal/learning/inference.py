@@ -62,7 +62,7 @@ def complete(key: Any, machine: Machine, data: Any, known: Any, *, statistics: S
 
 
 def hidden_features(key: Any, machine: Machine, data: Any, *, statistics: Statistics | None = None) -> jax.Array:
-    """P(hidden unit is on | data), [rows, hidden]. For a machine with inputs, `data` is a tuple `(x, y)` or just `x`."""
+    """P(hidden unit is on | data), [rows, hidden]. With inputs, `data` is a tuple `(x, y)` or just `x`."""
     check_machine(machine)
     alone = machine.inputs and not isinstance(data, tuple)
     clamped = as_spins("x", data, machine.inputs) if alone else as_visible(machine, data)

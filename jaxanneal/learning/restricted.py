@@ -11,7 +11,7 @@ from jax import lax
 from jaxanneal._arrays import Array, PyTree, as_count, as_finite, as_key, pytree, static
 from jaxanneal.learning import wiring
 from jaxanneal.learning.base import Estimate, Machine, Phase, matmul, round_at_random
-from jaxanneal.learning.data import as_spins
+from jaxanneal.learning.data import as_spins, base_rates
 from jaxanneal.learning.pairwise import Pairwise
 from jaxanneal.models.graphs import Graph
 from jaxanneal.models.ising import Ising
@@ -47,7 +47,7 @@ class RBM(Machine):
 
     @property
     def learning_rate(self) -> float:
-        return min(0.02, 0.2 / (self.outputs * self.hidden) ** 0.5)
+        return 0.1 / self.outputs**0.5
 
     def hidden_fields(self, visible: jax.Array) -> jax.Array:
         return matmul(visible - lax.stop_gradient(self.centres), self.couplings) + self.biases[self.outputs :]
@@ -159,8 +159,3 @@ def rbm(key: Any, visible: int, hidden: int, *, data: Any = None, scale: Any = 0
     centres = jnp.zeros(visible) if data is None else base_rates(as_spins("data", data, visible))
     couplings = as_finite("scale", scale) * jax.random.normal(as_key(key), (visible, hidden))
     return RBM(couplings, jnp.concatenate([jnp.arctanh(centres), jnp.zeros(hidden)]), centres, visible, hidden)
-
-
-def base_rates(spins: Array) -> jax.Array:
-    """The mean of each column, as if it had one more of each sign, so that none is certain."""
-    return jnp.asarray(spins.sum(0, dtype=np.int32) / (len(spins) + 2), float)

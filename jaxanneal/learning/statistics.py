@@ -49,9 +49,10 @@ class Sampled(_Chains):
             "persistent" carries them from step to step, and "data" starts them at the data, which is CD-k for
             k = `sweeps`. "auto" is persistent when training an RBM and otherwise annealed. A clamped phase and
             inference always anneal.
-        sweeps: up to and including the first sample: 20 if annealed and otherwise 1; 100 for inference.
-        samples: from each chain, a sweep apart: 10 if annealed and otherwise 1; 20 for inference.
-        chains: for each pattern. By default enough to make 64 in all if annealed, and otherwise 16; more for inference.
+        sweeps: up to and including the first sample: 40 if annealed and otherwise 1; 100 for inference.
+        samples: from each chain, a sweep apart: 20 if annealed and otherwise 1.
+        chains: for each pattern. By default enough to make 256 in all if annealed, and
+            otherwise 16; more for inference.
     """
 
     samples: int | None = None
@@ -65,8 +66,8 @@ class MeanField(_Chains):
     Attributes:
         start: as for `Sampled`. "auto" anneals if the machine has inputs. Without them, annealing would find
             only one mode, so training starts from the data.
-        sweeps: 12 if annealed, of which the last third are at T = 1, and otherwise 3.
-        chains: starts for each pattern, 1 by default.
+        sweeps: 24 if annealed, of which the last third are at T = 1, and otherwise 3.
+        chains: starts for each pattern. By default enough to make 64 in all if annealed, and otherwise 1.
         tap: use the TAP equations, and add W_ij (1 - m_i^2)(1 - m_j^2) to a pair's moment.
         damping: the share of its old mean that a unit keeps. By default 0, or 0.5 for TAP, which doubles `sweeps`.
     """
@@ -93,7 +94,8 @@ def as_statistics(statistics: Any, phase: Phase, affordable: int) -> Statistics:
 
 
 def count_chains(statistics: Sampled | MeanField, patterns: int, annealed: bool) -> int:
-    return statistics.chains or (1 if isinstance(statistics, MeanField) else -(-(64 if annealed else 16) // patterns))
+    cooled, warm = (64, 1) if isinstance(statistics, MeanField) else (256, 16)
+    return statistics.chains or -(-(cooled if annealed else warm) // patterns)
 
 
 def estimate(key: jax.Array, statistics: Statistics, phase: Phase, start: jax.Array | None = None) -> Estimate:
@@ -112,9 +114,9 @@ def estimate(key: jax.Array, statistics: Statistics, phase: Phase, start: jax.Ar
     start = jnp.zeros_like(uniform) if start is None else start[np.arange(chains) % len(start)]
     hottest = statistics.hottest if annealed else 1
     if isinstance(statistics, Sampled):
-        sweeps, samples = statistics.sweeps or (20 if annealed else 1), statistics.samples or (10 if annealed else 1)
+        sweeps, samples = statistics.sweeps or (40 if annealed else 1), statistics.samples or (20 if annealed else 1)
         return phase.gibbs(key, round_at_random(start, uniform), _cooling(hottest, sweeps, samples - 1), samples)
-    sweeps = statistics.sweeps or (12 if annealed else 3) * (1 + statistics.tap)
+    sweeps = statistics.sweeps or (24 if annealed else 3) * (1 + statistics.tap)
     damping = statistics.tap / 2 if statistics.damping is None else statistics.damping
     return phase.relax(uniform / 10 if annealed else start, _cooling(hottest, sweeps), statistics.tap, damping)
 

@@ -97,7 +97,8 @@ def fit(
     Args:
         machine: or an earlier result. With the same key and other arguments, that resumes exactly where it stopped.
         data: `y`, or `(x, y)` for a machine with inputs: one row per pattern, of 0/1, bool or -1/+1.
-        optimizer: any from optax; by default Adam at `machine.learning_rate`. It is compiled in, so reuse the object.
+        optimizer: any from optax; it is compiled in, so reuse the object. By default Adam, whose rate falls from
+            `machine.learning_rate` as 1/sqrt(1 + step/100).
         statistics: `Exact()`, `Sampled()` or `MeanField()`. By default exact where that is cheap, and else sampled.
         clamped: other statistics for the clamped phase.
         steps: the number of updates.
@@ -146,7 +147,7 @@ def _shapes(tree: PyTree) -> PyTree:
 def _adam(rate: float) -> "GradientTransformation":
     import optax
 
-    return optax.adam(rate)
+    return optax.adam(lambda step: rate / (1 + step / 100) ** 0.5)
 
 
 @functools.partial(jax.jit, static_argnums=0)

@@ -79,8 +79,8 @@ def test_the_default_start_follows_a_weak_bias():
 def test_failure_to_converge_is_reported():
     cut_short = ja.mean_field(GLASS, 1.0, max_sweeps=1)
     assert not cut_short.converged and cut_short.residual > 1e-3 and "converged=False" in repr(cut_short)
-    # Undamped, the reaction of a strong ferromagnet throws the means from one sign to the other.
-    cycling = ja.mean_field(ja.ising(1.0, graph=GLASS.graph), 0.1, tap=True, damping=0)
+    # TAP has no stable solution deep in a glass.
+    cycling = ja.mean_field(truth.glass(60, seed=2), 1.0, tap=True, damping=0)
     assert not cycling.converged and cycling.sweeps == 2000
 
 

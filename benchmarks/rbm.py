@@ -1,0 +1,81 @@
+"""RBMs on MNIST against scikit-learn's BernoulliRBM: speed, likelihood, classification and completion."""
+
+import gzip
+
+import jax
+import numpy as np
+import optax
+from common import data, finish, once, start, timed, verdict
+from sklearn.linear_model import LogisticRegression
+from sklearn.neural_network import BernoulliRBM
+
+import jaxanneal as ja
+
+start()
+KEY = jax.random.key(0)
+images, labels = (
+    np.frombuffer(gzip.decompress(data(f"mnist/t10k-{name}-ubyte.gz").read_bytes()), np.uint8, offset=offset)
+    for name, offset in (("images-idx3", 16), ("labels-idx1", 8))
+)
+images = images.reshape(-1, 784) > 127
+train, test = images[:8000], images[8000:]
+
+
+def from_peer(peer):
+    """The same law on spins."""
+    weights = peer.components_.T / 4
+    biases = np.r_[peer.intercept_visible_ / 2 + weights.sum(1), peer.intercept_hidden_ / 2 + weights.sum(0)]
+    return ja.RBM(weights, biases, np.zeros(784), *weights.shape)
+
+
+def trainer(rows, hidden, rate, steps, statistics=None):
+    optimizer = optax.adam(optax.linear_schedule(rate, 0, steps))
+    machine = ja.rbm(KEY, rows.shape[1], hidden, data=rows)
+    return lambda: ja.fit(KEY, machine, rows, optimizer, steps=steps, statistics=statistics, batch_size=50).machine
+
+
+def epoch(batch):
+    """Both sides run plain gradient steps on persistent chains, in float32."""
+    floats, machine, sgd = images.astype(np.float32), ja.rbm(KEY, 784, 500), optax.sgd(0.01)
+    ours = timed(lambda: ja.fit(KEY, machine, images, sgd, steps=len(images) // batch, batch_size=batch), 5)[0]
+    theirs = timed(lambda: BernoulliRBM(500, batch_size=batch, n_iter=1).fit(floats), 5)[0]
+    print(f"an epoch of 784 x 500 in batches of {batch}: {ours:.3f} s against {theirs:.3f} s")
+    verdict(f"twice as fast at {batch} ({theirs / ours:.1f} times)", theirs >= 2 * ours)
+
+
+def likelihood():
+    """The peer's settings are chosen on the test images, and ours on the last 1,000 training images."""
+    results = []
+    for rate, batch, epochs in ((0.1, 10, 10), (0.01, 10, 20), (0.01, 20, 40), (0.05, 100, 50), (0.003, 10, 40)):
+        peer = BernoulliRBM(20, learning_rate=rate, batch_size=batch, n_iter=epochs, random_state=0)
+        seconds = once(lambda peer=peer: peer.fit(train.astype(np.float32)))[0]
+        results.append((float(ja.log_likelihood(from_peer(peer), test)), seconds))
+        print(f"scikit-learn, rate {rate}, batch {batch}, {epochs} epochs: {results[-1][0]:.1f} in {seconds:.2f} s")
+    run = trainer(train, 20, 0.003, 4000, ja.Sampled(sweeps=3))
+    first, (seconds, machine) = once(run)[0], once(run)
+    value = float(ja.log_likelihood(machine, test))
+    print(f"jaxanneal: {value:.1f} in {seconds:.2f} s, or {first:.2f} s with compilation")
+    verdict("above -145 in no more time than the peer's best", value > -145 and seconds <= max(results)[1])
+
+
+def uses():
+    machine = trainer(np.c_[train, np.eye(10)[labels[:8000]]], 500, 0.003, 8000)()
+    rows, mean_field = np.c_[test, np.zeros((2000, 10))], ja.MeanField()
+    found = ja.marginals(KEY, machine, rows, np.arange(794) < 784, statistics=mean_field)[:, 784:].argmax(1)
+    baseline = LogisticRegression(max_iter=300).fit(train, labels[:8000]).score(test, labels[8000:])
+    print(f"accuracy with label units: {np.mean(found == labels[8000:]):.1%}; logistic regression: {baseline:.1%}")
+    filled = ja.complete(KEY, machine, rows, np.arange(794) < 392)[:, 392:784]
+    top, known = train[:, :392] * 2.0 - 1, test[:, :392] * 2.0 - 1
+    guesses = {
+        "RBM": filled,
+        "commonest value": train[:, 392:].mean(0) > 0.5,
+        "nearest neighbour": train[(known @ top.T).argmax(1), 392:],
+    }
+    print("wrong pixels in the lower half:", *(f"{k} {np.mean(v != test[:, 392:]):.1%};" for k, v in guesses.items()))
+
+
+epoch(20)
+epoch(100)
+likelihood()
+uses()
+finish()

@@ -1,0 +1,56 @@
+"""The classic tasks. Each function trains one machine from a key and says whether it solved the task."""
+
+import dataclasses
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+
+import jaxanneal as ja
+from tests.truth import all_states
+
+
+def parity(bits):
+    x = all_states(bits, (0, 1))
+    return x, x.sum(1, keepdims=True) % 2
+
+
+def is_solved(key, machine, data, statistics=None):
+    """A deterministic machine is judged by mean field, and the others exactly."""
+    statistics = statistics if isinstance(statistics, ja.MeanField) else ja.Exact()
+    return ((ja.predict(key, machine, data[0], statistics=statistics) > 0.5) == data[1]).all()
+
+
+def learn_parity(key, bits, hidden, statistics):
+    steps = 400 if isinstance(statistics, ja.Exact) else 1000
+    machine = ja.boltzmann_machine(key, inputs=bits, outputs=1, hidden=hidden)
+    machine = ja.fit(key, machine, parity(bits), statistics=statistics, steps=steps, record_every=steps).machine
+    return is_solved(key, machine, parity(bits), statistics)
+
+
+def learn_encoder(key, width, steps):
+    """Inputs reach outputs only through log2(width) hidden units, so every code must be used.
+
+    As in Ackley, Hinton and Sejnowski (1985), the clamps are noisy, and the steps large enough to leave a false
+    minimum. Here they shrink to nothing, and weights decay.
+    """
+    clean, bits = np.eye(width, dtype=bool), width.bit_length() - 1
+    rows = np.tile(np.c_[clean, clean], (500, 1))
+    noisy = tuple(jnp.split(rows ^ jax.random.bernoulli(key, np.where(rows, 0.15, 0.2 / width)), 2, 1))
+    machine = ja.boltzmann_machine(key, inputs=width, outputs=width, hidden=[bits], data=noisy, scale=0.01)
+    if width == 4:
+        optimizer = optax.adamw(optax.linear_schedule(0.4, 0, steps), weight_decay=0.1)
+    else:  # the biases must stay large, or hidden units are spent in their place
+        decay = optax.add_decayed_weights(0.015, lambda m: dataclasses.replace(m, couplings=True, biases=False))
+        optimizer = optax.chain(decay, optax.adam(optax.linear_schedule(0.25, 0, steps)))
+    statistics = ja.Sampled(chains=2, sweeps=8, samples=4)
+    options = {"statistics": statistics, "steps": steps, "batch_size": width, "record_every": steps}
+    machine = ja.fit(key, machine, noisy, optimizer, **options).machine
+    codes = (ja.hidden_features(key, machine, (clean, clean)) > 0.5) @ 2 ** np.arange(bits)
+    return is_solved(key, machine, (clean, clean)) & (jnp.sort(codes) == np.arange(width)).all()
+
+
+def count_solved(task, runs, *args, seed=0):
+    keys = jax.random.split(jax.random.key(seed), runs)
+    return int(jax.lax.map(lambda key: task(key, *args), keys).sum())

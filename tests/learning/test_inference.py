@@ -1,0 +1,73 @@
+import jax
+import numpy as np
+import pytest
+
+import jaxanneal as ja
+from tests import truth
+
+KEY = jax.random.key(0)
+GENERAL = ja.boltzmann_machine(1, inputs=2, outputs=3, hidden=2, scale=0.7)
+RESTRICTED = ja.rbm(2, 5, 2, data=np.tri(5), scale=0.7)
+ROW = np.array([1, -1, -1, 1, 1])
+
+
+def law(machine, held):
+    """The probability of each state, with the visible units in `held` at their values in ROW."""
+    return truth.boltzmann(machine.model, 1.0, (np.isin(np.arange(7), held), np.r_[ROW, 1, 1]))
+
+
+def on(machine, held):
+    return law(machine, held) @ (truth.all_states(7) > 0)
+
+
+def test_exact_inference_matches_enumeration():
+    x, y = ROW[None, :2], ROW[None, 2:]
+    pairs = [
+        (ja.predict(KEY, GENERAL, x), on(GENERAL, [0, 1])[2:5]),
+        (ja.marginals(KEY, GENERAL, (x, y), [0, 1, 0]), on(GENERAL, [0, 1, 3])[2:5]),
+        (ja.hidden_features(KEY, GENERAL, (x, y)), on(GENERAL, range(5))[5:]),
+        (ja.hidden_features(KEY, GENERAL, x), on(GENERAL, [0, 1])[5:]),
+        (ja.marginals(KEY, RESTRICTED, ROW, [1, 0, 1, 0, 0]), on(RESTRICTED, [0, 2])[:5]),
+        (ja.hidden_features(KEY, RESTRICTED, ROW), on(RESTRICTED, range(5))[5:]),
+    ]
+    for found, expected in pairs:
+        np.testing.assert_allclose(found[0], expected, atol=1e-5)
+
+
+def test_sampled_inference_matches_enumeration():
+    rows, sampled = np.tile(ROW, (50, 1)), ja.Sampled()
+    truth.assert_mean(ja.predict(KEY, GENERAL, rows[:, :2], statistics=sampled), on(GENERAL, [0, 1])[2:5])
+    found = ja.marginals(KEY, RESTRICTED, rows, [1, 0, 1, 0, 0], statistics=sampled)
+    truth.assert_mean(found, on(RESTRICTED, [0, 2])[:5])
+
+
+def test_generated_rows_have_the_machines_law():
+    def passes(rows, law):
+        return truth.p_value(rows, law) > truth.FALSE_ALARM
+
+    options = {"count": 20_000, "sweeps": 100}
+    rows = ja.generate(KEY, RESTRICTED, **options)
+    assert passes(rows, law(RESTRICTED, []).reshape(32, 4).sum(1))
+    assert not passes(rows, truth.boltzmann(RESTRICTED.model, 1.2).reshape(32, 4).sum(1))
+    rows = ja.generate(KEY, GENERAL, given=(ROW[:2], ROW[2:]), known=[0, 1, 0], **options)
+    assert passes(rows, law(GENERAL, [0, 1, 3]).reshape(4, 8, 4).sum((0, 2)))
+
+
+def test_completion_keeps_what_is_known_and_the_encoding():
+    known = np.array([[1, 0, 1, 0, 0], [0, 0, 0, 1, 1]], bool)
+    expected = np.array([on(RESTRICTED, np.flatnonzero(mask))[:5] > 0.5 for mask in known])
+    rows = np.tile(ROW, (2, 1))
+    np.testing.assert_array_equal(ja.complete(KEY, RESTRICTED, rows, known), 2 * expected - 1)
+    np.testing.assert_array_equal(ja.complete(KEY, RESTRICTED, np.where(known, rows > 0, np.nan), known), expected)
+    assert ja.complete(KEY, RESTRICTED, rows > 0, known).dtype == bool
+
+
+def test_misuse_is_named():
+    with pytest.raises(ValueError, match="no inputs"):
+        ja.predict(KEY, RESTRICTED, ROW)
+    with pytest.raises(ValueError, match="pass given="):
+        ja.generate(KEY, GENERAL, 3)
+    with pytest.raises(ValueError, match="known has shape"):
+        ja.complete(KEY, RESTRICTED, ROW, [1, 0])
+    with pytest.raises(TypeError, match=r"ja\.Exact\(\)"):
+        ja.predict(KEY, GENERAL, [0, 1], statistics=ja.Exact)

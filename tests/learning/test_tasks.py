@@ -1,0 +1,37 @@
+import jax
+import numpy as np
+import pytest
+
+import jaxanneal as ja
+from tests.learning.tasks import count_solved, learn_encoder, learn_parity
+
+KINDS = [ja.Exact(), ja.Sampled(), ja.MeanField()]
+
+
+@pytest.mark.parametrize("statistics", KINDS, ids=lambda kind: type(kind).__name__)
+@pytest.mark.parametrize(("bits", "hidden", "needed"), [(2, 4, 19), (4, 12, 15)])
+def test_parity_is_learned_on_default_settings(bits, hidden, needed, statistics):
+    assert count_solved(learn_parity, 20, bits, hidden, statistics) >= needed
+
+
+def test_parity_needs_hidden_units():
+    assert count_solved(learn_parity, 20, 2, 0, ja.Exact()) == 0
+
+
+@pytest.mark.parametrize(("width", "steps", "runs", "needed"), [(4, 4000, 250, 250), (8, 30_000, 20, 16)])
+def test_the_encoders_of_1985_find_all_their_codes(width, steps, runs, needed):
+    assert count_solved(learn_encoder, runs, width, steps) >= needed
+
+
+@pytest.mark.parametrize(("statistics", "hidden"), [(ja.Exact(), 2), (ja.Sampled(), 2), (ja.MeanField(), 0)])
+def test_one_input_with_two_outputs_is_learned_in_their_shares(statistics, hidden):
+    x, y = np.repeat([0, 1], 10), np.r_[np.arange(10) < 7, np.arange(10) < 2]
+
+    def learn(key):
+        machine = ja.boltzmann_machine(key, inputs=1, outputs=1, hidden=hidden)
+        machine = ja.fit(key, machine, (x, y), statistics=statistics, steps=1000).machine
+        return ja.predict(key, machine, [0, 1])[:, 0]
+
+    np.testing.assert_allclose(
+        jax.lax.map(learn, jax.random.split(jax.random.key(0), 10)) - np.r_[0.7, 0.2], 0, atol=0.03
+    )
