@@ -62,7 +62,8 @@ def uses():
     machine = trainer(np.c_[train, np.eye(10)[labels[:8000]]], 500, 0.003, 8000)()
     rows, mean_field = np.c_[test, np.zeros((2000, 10))], ja.MeanField()
     found = ja.marginals(KEY, machine, rows, np.arange(794) < 784, statistics=mean_field)[:, 784:].argmax(1)
-    baseline = LogisticRegression(max_iter=300).fit(train, labels[:8000]).score(test, labels[8000:])
+    weight = 0.1**0.5  # ten times the default penalty, which suits these images better
+    baseline = LogisticRegression(max_iter=300).fit(weight * train, labels[:8000]).score(weight * test, labels[8000:])
     print(f"accuracy with label units: {np.mean(found == labels[8000:]):.1%}; logistic regression: {baseline:.1%}")
     filled = ja.complete(KEY, machine, rows, np.arange(794) < 392)[:, 392:784]
     top, known = train[:, :392] * 2.0 - 1, test[:, :392] * 2.0 - 1
