@@ -32,3 +32,10 @@ def compilations():
     assert seen.pop(), "JAX no longer reports compilations under this name"
     yield seen
     jax.monitoring.unregister_event_duration_listener(listen)
+
+
+@pytest.fixture(autouse=True, scope="module")
+def release_compiled_code():
+    """Each compilation keeps some hundred memory maps, and Linux allows a process only 65,530."""
+    yield
+    jax.clear_caches()

@@ -4,8 +4,14 @@ from jaxanneal import exact, io, kernels, learning, schedules
 from jaxanneal.devices import configure_cpu
 from jaxanneal.drivers.anneal import AnnealResult, Trace, anneal
 from jaxanneal.drivers.sample import Samples, sample
+from jaxanneal.estimates import Estimate, estimate
 from jaxanneal.io.machines import load, save
 from jaxanneal.kernels import gibbs, metropolis
+from jaxanneal.kernels.chain import lift
+from jaxanneal.kernels.conditional import general_gibbs
+from jaxanneal.kernels.hastings import hastings
+from jaxanneal.kernels.proposals import flip, random_walk, swap
+from jaxanneal.kernels.tour import tour_moves
 from jaxanneal.learning.general import BoltzmannMachine, boltzmann_machine
 from jaxanneal.learning.inference import complete, generate, hidden_features, marginals, predict
 from jaxanneal.learning.likelihood import gradient, log_likelihood
@@ -16,18 +22,21 @@ from jaxanneal.meanfield.annealing import MeanFieldAnnealResult, mean_field_anne
 from jaxanneal.meanfield.fixed_point import MeanFieldResult, mean_field
 from jaxanneal.meanfield.recall import recall
 from jaxanneal.meanfield.stability import critical_temperature
-from jaxanneal.models import graphs
+from jaxanneal.models import energy, graphs
 from jaxanneal.models.encodings import ising, maxcut, qubo
 from jaxanneal.models.graphs import Graph
 from jaxanneal.models.hopfield import hopfield, overlaps
-from jaxanneal.models.ising import Ising, energy, local_fields
+from jaxanneal.models.ising import Ising, local_fields
+from jaxanneal.models.tsp import TSP, tsp
 
 __version__ = "0.1.0"
 
 __all__ = [
     "RBM",
+    "TSP",
     "AnnealResult",
     "BoltzmannMachine",
+    "Estimate",
     "Exact",
     "FitResult",
     "Graph",
@@ -44,18 +53,23 @@ __all__ = [
     "configure_cpu",
     "critical_temperature",
     "energy",
+    "estimate",
     "exact",
     "fit",
+    "flip",
+    "general_gibbs",
     "generate",
     "gibbs",
     "gradient",
     "graphs",
+    "hastings",
     "hidden_features",
     "hopfield",
     "io",
     "ising",
     "kernels",
     "learning",
+    "lift",
     "load",
     "local_fields",
     "log_likelihood",
@@ -67,9 +81,13 @@ __all__ = [
     "overlaps",
     "predict",
     "qubo",
+    "random_walk",
     "rbm",
     "recall",
     "sample",
     "save",
     "schedules",
+    "swap",
+    "tour_moves",
+    "tsp",
 ]

@@ -107,6 +107,7 @@ def summary(result: Any, *fields: str) -> str:
     """A short `repr`: scalars by value and arrays by shape."""
 
     def show(value: Any) -> str:
+        value = np.asarray(value) if isinstance(value, np.generic) else value
         if not isinstance(value, Array):
             return f"{value:.8g}" if isinstance(value, float) else type(value).__name__
         if value.ndim or is_traced(value):

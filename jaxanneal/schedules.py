@@ -6,16 +6,11 @@ Each function gives `steps` temperatures and holds each for `hold` sweeps. End p
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from jaxanneal._arrays import Array, as_count, as_finite, as_temperature, is_traced, namespace
 from jaxanneal.kernels import Kernel, as_kernel, metropolis
-from jaxanneal.models.ising import Ising
-
-# docs/methods.md explains these ratios of temperature to barrier.
-_HOT, _COLD, _LEAST_SPAN = 0.35, 0.18, 5.5
-_OUTLIERS, _LOW_SHARE = 0.05, 0.2
+from jaxanneal.models import Model
 
 
 def geometric(start: Any, stop: Any = None, *, steps: int, rate: Any = None, hold: int = 1) -> Array:
@@ -56,13 +51,13 @@ def linear(start: Any, stop: Any = 0.0, *, steps: int, hold: int = 1) -> Array:
     return _held(_end("start", start) * (1 - progress) + _end("stop", stop) * progress, hold)
 
 
-def automatic(problem: Ising | Kernel, *, steps: int, hold: int = 1) -> Array:
+def automatic(problem: Model | Kernel, *, steps: int, hold: int = 1) -> Array:
     """The schedule that `anneal` uses by default: geometric over `temperature_range(problem)`."""
     hot, cold = temperature_range(problem)
     return geometric(hot, cold, steps=steps, hold=hold)
 
 
-def temperature_range(problem: Ising | Kernel) -> tuple[jax.Array, jax.Array]:
+def temperature_range(problem: Model | Kernel) -> tuple[jax.Array, jax.Array]:
     """A hot temperature, at which local minima melt, and a cold one, at which they freeze.
 
     Both come from the costs of moves out of a few local minima. So they scale with the model, do not depend on
@@ -78,14 +73,7 @@ def temperature_range(problem: Ising | Kernel) -> tuple[jax.Array, jax.Array]:
 
 @jax.jit
 def _range(kernel: Kernel) -> tuple[jax.Array, jax.Array]:
-    costs, inflated = jax.lax.stop_gradient(kernel).barriers()
-    # A unit cost stands in where every move is free.
-    costs = jnp.sort(jnp.append(costs, jnp.where(jnp.any(costs > 0), 0, 1)))[::-1]
-    count, rank = jnp.sum(costs > 0), jnp.arange(len(costs))
-    outliers = jnp.minimum(jnp.maximum(inflated, (_OUTLIERS * count).astype(int)), count // 2)
-    hot = _HOT * jnp.mean(jnp.minimum(costs, costs[outliers]), where=rank < count)
-    cold = _COLD * jnp.mean(costs, where=(rank < count) & (rank + 1 >= (1 - _LOW_SHARE) * count))
-    return hot, jnp.minimum(cold, hot / _LEAST_SPAN)
+    return jax.lax.stop_gradient(kernel).temperature_range()
 
 
 def _end(name: str, value: Any, *, positive: bool = False) -> Array:

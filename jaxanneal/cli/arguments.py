@@ -34,18 +34,29 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     parser.add_argument("--version", action="version", version=version("jaxanneal"))
     commands = parser.add_subparsers(dest="command", required=True)
     # Abbreviations would stop working whenever a flag is added.
-    about = "find a good solution of a max-cut or QUBO file"
+    about = "find a good solution of a max-cut, QUBO or travelling salesman file"
     add = commands.add_parser("solve", help=about, description=about, allow_abbrev=False).add_argument
-    add("file", type=Path, help="a Gset, Biq Mac, OR-Library or qbsolv file, which may be gzipped")
+    add("file", type=Path, help="a Gset, Biq Mac, OR-Library, qbsolv, TSPLIB or CSV file, which may be gzipped")
     add("--format", choices=FORMATS, help="by default the header and the file's name decide")
     add("--problem", type=count, default=1, metavar="K", help="which problem of a bqp file, from 1")
     add("--maximize", action="store_true", help="maximise a sparse or qubo file (gset and bqp always are)")
     add("--method", choices=METHODS, default="anneal", help="default: anneal")
-    add("--sweeps", type=count, metavar="N", help="sweeps in a run (default: 1000, or fitted to --time-limit)")
-    add("--replicas", type=count, metavar="N", help="replicas in a run (default: 256, fewer for huge problems)")
+    add(
+        "--sweeps",
+        type=count,
+        metavar="N",
+        help="sweeps in a run (default: 1000, more for tours, or fitted to --time-limit)",
+    )
+    add(
+        "--replicas",
+        type=count,
+        metavar="N",
+        help="replicas in a run (default: 256, fewer for tours and huge problems)",
+    )
     add("--seed", type=seed, default=0, metavar="N", help="default: 0")
     add("--time-limit", type=seconds, metavar="S", help="keep making runs for S seconds")
     add("--target", type=finite, metavar="V", help="stop once the objective is V or better")
+    add("--start", type=Path, metavar="F", help="a .tour file to start from; the answer is never worse")
     add("--json", action="store_true", help="print the report as one JSON object")
-    add("--output", type=Path, metavar="F", help="also save the JSON report in F")
+    add("--output", type=Path, metavar="F", help="also save the JSON report in F, or the tour if F ends in .tour")
     return parser.parse_args(argv)

@@ -14,8 +14,7 @@ import numpy as np
 from tqdm import tqdm
 
 from jaxanneal._arrays import as_key
-from jaxanneal.cli.methods import METHODS
-from jaxanneal.drivers.anneal import DEFAULT_SWEEPS
+from jaxanneal.cli.methods import Method
 from jaxanneal.io import Problem
 
 _FIRST_SWEEPS, _GROWTH, _LONGEST_RUN = 64, 4, 2**22
@@ -58,10 +57,12 @@ class Search:
             if self.state is None or self.sign * objective < self.sign * self.objective:
                 self.state, self.objective = state, objective
 
-    def run(self, method: str, seed: int, sweeps: int | None, replicas: int) -> None:
+    def run(self, method: Method, seed: int, sweeps: int | None, replicas: int, start: np.ndarray | None) -> None:
         """One run or, with a deadline, as many as fit."""
-        run, key = METHODS[method](self.problem.model), as_key(seed)
-        length = sweeps or (DEFAULT_SWEEPS if self.deadline is None else _FIRST_SWEEPS)
+        key = as_key(seed)
+        if start is not None:
+            self.offer(start[None], np.zeros(1))
+        length = sweeps or (method.sweeps if self.deadline is None else _FIRST_SWEEPS)
         misled = math.inf  # the lowest float32 energy that seemed to reach the target and did not
 
         def stop(energy: float) -> bool:
@@ -74,10 +75,11 @@ class Search:
         with self._catching_interrupts(), _clock(self.deadline) as clock:
             for index in itertools.count():
                 run_began = time.perf_counter()
-                result = run(
+                result = method.run(
                     jax.random.fold_in(key, index) if index else key,
                     sweeps=length,
                     replicas=replicas,
+                    start=start,
                     stop=stop,
                     progress=self.deadline is None and sys.stderr.isatty(),
                 )

@@ -10,13 +10,14 @@ from typing import Any
 
 import numpy as np
 
+from jaxanneal.cli.methods import METHODS, size
 from jaxanneal.cli.search import Search
 from jaxanneal.devices import configure_cpu
-from jaxanneal.io import read_problem
+from jaxanneal.io import Problem, read_problem, read_tour, write_tour
 from jaxanneal.io.atomic import write_atomically
+from jaxanneal.models import TSP
 
 MAX_SPINS = 2**30  # variables times replicas
-_REPLICAS, _DEFAULT_SPINS = 256, 2**26
 _SHOWN = 100
 
 
@@ -26,18 +27,20 @@ def solve(options: argparse.Namespace) -> dict[str, Any]:
     if options.output is not None:
         _check_output(options.output, options.file)
     problem = read_problem(options.file, options.format, problem=options.problem, maximize=options.maximize)
-    size = problem.model.num_sites
-    replicas = options.replicas or int(np.clip(_DEFAULT_SPINS // max(size, 1) // 16 * 16, 16, _REPLICAS))
-    if max(size, 4096) * replicas > MAX_SPINS:
-        raise ValueError(f"--replicas {replicas} is over the limit of {MAX_SPINS // max(size, 4096):,} for this file")
+    start = _check_tours(problem, options)
+    most = MAX_SPINS // max(size(problem.model), 4096) // (16 if isinstance(problem.model, TSP) else 1)
+    if (options.replicas or 0) > most:
+        raise ValueError(f"--replicas {options.replicas} is over the limit of {most:,} for this file")
 
     configure_cpu()
+    method = METHODS[options.method](problem.model)
+    replicas = options.replicas or method.replicas
     search = Search(problem, options.time_limit and began + options.time_limit, options.target)
-    search.run(options.method, options.seed, options.sweeps, replicas)
+    search.run(method, options.seed, options.sweeps, replicas, start)
     report = {
         "objective": int(search.objective) if search.objective.is_integer() else search.objective,
         "sense": problem.sense,
-        "solution": np.asarray(search.state).tolist(),
+        **problem.describe(search.state),
         "seconds": round(time.perf_counter() - began, 3),
         "stopped": search.reason() or "schedule",
         "format": problem.format,
@@ -50,11 +53,28 @@ def solve(options: argparse.Namespace) -> dict[str, Any]:
     try:
         print(json.dumps(report) if options.json else _describe(report), flush=True)
     finally:  # if one destination fails, the other still gets the result
-        if options.output is not None:
+        if _is_tour(options.output):
+            tour = np.array(report["solution"]) - min(report["solution"])
+            write_tour(options.output, tour, comment=f"Length {report['objective']}")
+        elif options.output is not None:
             write_atomically(options.output, (json.dumps(report) + "\n").encode())
     if options.target is not None and report["stopped"] != "target":
         print(f"jaxanneal: the target {options.target:.15g} was not reached", file=sys.stderr)
     return report
+
+
+def _is_tour(output: Path | None) -> bool:
+    return output is not None and output.suffix.lower() == ".tour"
+
+
+def _check_tours(problem: Problem, options: argparse.Namespace) -> np.ndarray | None:
+    """Refuse the flags for tours on other problems. Returns the tour to start from, if any."""
+    if not isinstance(problem.model, TSP) and (options.start or _is_tour(options.output)):
+        raise ValueError("--start and an --output that ends in .tour are for tours, which this file does not ask for")
+    start = options.start and read_tour(options.start)
+    if start is not None and len(start) != size(problem.model):
+        raise ValueError(f"--start {options.start} has {len(start)} cities, but the problem has {size(problem.model)}")
+    return start
 
 
 def _check_output(output: Path, source: Path) -> None:
@@ -70,11 +90,15 @@ def _check_output(output: Path, source: Path) -> None:
 
 def _describe(report: dict[str, Any]) -> str:
     solution = " ".join(map(str, report["solution"][:_SHOWN]))
+    if "names" in report:  # quoted, so that no name can pass for two or drive the terminal
+        solution = ", ".join(map(repr, report["names"][:_SHOWN]))
+    what = {"gset": "cut", "tsplib": "length", "csv": "length"}.get(report["format"], "value")
+    unit = " km" if report.get("metric") == "great-circle" else ""
     if len(report["solution"]) > _SHOWN:
         solution += f" ... (all {len(report['solution'])} with --json or --output)"
     ending = {"schedule": "", "interrupt": ", interrupted"}.get(report["stopped"], f", reached the {report['stopped']}")
     return (
-        f"{'cut' if report['format'] == 'gset' else 'value'}: {report['objective']} ({report['sense']}imised)\n"
+        f"{what}: {report['objective']}{unit} ({report['sense']}imised)\n"
         f"{report['replicas']} replicas x {report['sweeps']} sweeps in {report['seconds']:.2f} s{ending}\n"
         f"solution: {solution}"
     )

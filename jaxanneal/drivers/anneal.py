@@ -14,9 +14,8 @@ from jaxanneal._arrays import Array, PyTree, as_count, as_key, as_temperature, p
 from jaxanneal.drivers.loop import chunk_length, run_chunks
 from jaxanneal.drivers.replicas import Replicas, plan_replicas
 from jaxanneal.kernels import Kernel, State, as_kernel, metropolis
-from jaxanneal.models.ising import Ising
+from jaxanneal.models import Model
 
-DEFAULT_SWEEPS = 1000
 _Carry = tuple[State, State | None]  # where the replicas are, and the best that each has seen
 
 
@@ -66,7 +65,7 @@ class AnnealResult:
 
 def anneal(
     key: Any,
-    problem: Ising | Kernel,
+    problem: Model | Kernel,
     schedule: Any = None,
     *,
     sweeps: int | None = None,
@@ -82,10 +81,10 @@ def anneal(
 
     Args:
         key: a PRNG key or a seed.
-        problem: a kernel, or a model, which gets `metropolis`.
+        problem: a kernel, or a model, which gets `metropolis` or `tour_moves`.
         schedule: one temperature per sweep. The default is `schedules.automatic`.
-        sweeps: the length of the automatic schedule, 1,000 by default.
-        replicas: 64 by default, or as many as `start` or `clamp` has rows.
+        sweeps: the length of the automatic schedule, 1,000 by default; for tours it depends on their size.
+        replicas: 64 by default (fewer for tours), or as many as `start` or `clamp` has rows.
         start: states [n] or [R, n], random by default. An earlier result continues from its final states
             and keeps its best ones.
         clamp: `(mask, values)`, [n] or [R, n]. Sites where the mask is True are held at those values.
@@ -103,7 +102,7 @@ def anneal(
     if isinstance(start, AnnealResult):
         start, record = start.final_states, kernel.prepare(start.states, None)[0]
     start, clamp, implied = kernel.prepare(start, clamp)
-    spread = plan_replicas(replicas, {"start or clamp": implied}, devices)
+    spread = plan_replicas(kernel, replicas, {"start or clamp": implied}, devices)
     temperatures = _temperatures(kernel, schedule, sweeps)
 
     kernel, key, start, record, clamp = spread.share((kernel.for_annealing(), key, start, record, clamp))
@@ -124,7 +123,9 @@ def anneal(
 
 def _temperatures(kernel: Kernel, schedule: Any, sweeps: int | None) -> Array:
     if schedule is None:
-        return schedules.automatic(kernel, steps=as_count("sweeps", DEFAULT_SWEEPS if sweeps is None else sweeps))
+        return schedules.automatic(
+            kernel, steps=as_count("sweeps", kernel.default_sweeps if sweeps is None else sweeps)
+        )
     temperatures = as_temperature("schedule", schedule)
     if temperatures.ndim != 1 or not temperatures.size:
         raise ValueError(f"schedule must list one temperature per sweep, not have shape {list(temperatures.shape)}")

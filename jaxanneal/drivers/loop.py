@@ -25,7 +25,9 @@ _traced_bars: dict[int, Any] = {}
 
 
 def chunk_length(work: int, replicas: int) -> int:
-    return int(np.clip(_CHUNK_WORK // max(work * replicas, 1), 8, 1024))
+    """Sweeps in a chunk: at least 8, to spread its overhead, unless those would keep Ctrl-C waiting."""
+    fitting = _CHUNK_WORK / max(work * replicas, 1)
+    return int(np.clip(fitting, np.clip(16 * fitting, 1, 8), 1024))
 
 
 def run_chunks(

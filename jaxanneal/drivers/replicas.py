@@ -13,7 +13,6 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxanneal._arrays import PyTree, as_count, is_traced
 from jaxanneal.kernels import Kernel, State
 
-DEFAULT_REPLICAS = 64
 _AXIS = "replicas"
 
 
@@ -72,7 +71,9 @@ def _last_axis(leaf: jax.Array) -> PartitionSpec:
     return PartitionSpec(*[None] * (leaf.ndim - 1), _AXIS)
 
 
-def plan_replicas(requested: Any, implied: dict[str, int | None], devices: Sequence[Any] | None) -> Replicas:
+def plan_replicas(
+    kernel: Kernel, requested: Any, implied: dict[str, int | None], devices: Sequence[Any] | None
+) -> Replicas:
     """Settle the number of replicas from the argument and from the inputs that have a replica axis."""
     counts = {name: count for name, count in {"replicas": requested, **implied}.items() if count is not None}
     counts = {name: as_count(name, count) for name, count in counts.items()}
@@ -85,4 +86,4 @@ def plan_replicas(requested: Any, implied: dict[str, int | None], devices: Seque
     elif len(devices) == 0:
         raise ValueError("devices is empty; give some of jax.devices(), or None for all")
     mesh = Mesh(np.array(devices), (_AXIS,)) if len(devices) > 1 else None
-    return Replicas(next(iter(counts.values()), DEFAULT_REPLICAS), mesh)
+    return Replicas(next(iter(counts.values()), kernel.default_replicas), mesh)

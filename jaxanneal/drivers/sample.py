@@ -12,7 +12,7 @@ from jaxanneal._arrays import Array, PyTree, as_count, as_key, as_temperature, p
 from jaxanneal.drivers.loop import chunk_length, run_chunks
 from jaxanneal.drivers.replicas import Replicas, plan_replicas
 from jaxanneal.kernels import Kernel, State, as_kernel, gibbs
-from jaxanneal.models.ising import Ising
+from jaxanneal.models import Model
 
 
 @pytree
@@ -51,7 +51,7 @@ class _Chains(NamedTuple):
 
 def sample(
     key: Any,
-    problem: Ising | Kernel,
+    problem: Model | Kernel,
     temperature: Any,
     *,
     samples: int,
@@ -68,7 +68,7 @@ def sample(
 
     Args:
         key: a PRNG key or a seed.
-        problem: a kernel, or a model, which gets `gibbs`.
+        problem: a kernel, or a model, which gets `gibbs` or `tour_moves`.
         temperature: a scalar, or one per replica.
         samples: how many to record from each replica.
         burn_in: sweeps to discard first.
@@ -92,7 +92,7 @@ def sample(
         raise ValueError(f"temperature must be a scalar or one per replica, not of shape {list(temperature.shape)}")
     start, clamp, implied = kernel.prepare(getattr(start, "final_states", start), clamp)
     counts = {"temperature": len(temperature) if temperature.ndim else None, "start or clamp": implied}
-    settings = _Settings(plan_replicas(replicas, counts, devices), observe)
+    settings = _Settings(plan_replicas(kernel, replicas, counts, devices), observe)
 
     kernel, key, temperature, start, clamp = settings.spread.share((kernel, key, temperature, start, clamp))
     key, chains = _begin(settings, samples, kernel, key, temperature, start, clamp)
@@ -107,7 +107,7 @@ def _measure(kernel: Kernel, state: State, observe: Callable[[PyTree], PyTree] |
     if observe is not None:
         # Sums of products overflow in int8.
         values = jax.vmap(observe)(jax.tree.map(lambda x: x.astype(jnp.int32) if x.dtype == jnp.int8 else x, values))
-    return jax.tree.map(lambda leaf: jnp.moveaxis(leaf, 0, -1), values), kernel.energy(state) + kernel.offset
+    return jax.tree.map(lambda leaf: jnp.moveaxis(leaf, 0, -1), values), kernel.measure(state) + kernel.offset
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1))

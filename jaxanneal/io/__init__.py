@@ -1,6 +1,8 @@
-"""Reading problem files. docs/formats.md describes the formats and their limits."""
+"""Reading problems, and reading and writing tours. docs/formats.md describes the formats and their limits."""
 
+from jaxanneal.io.base import Problem
 from jaxanneal.io.lines import FormatError
-from jaxanneal.io.problems import FORMATS, Problem, read, read_problem
+from jaxanneal.io.problems import FORMATS, read, read_problem
+from jaxanneal.io.tsplib import read_tour, write_tour
 
-__all__ = ["FORMATS", "FormatError", "Problem", "read", "read_problem"]
+__all__ = ["FORMATS", "FormatError", "Problem", "read", "read_problem", "read_tour", "write_tour"]

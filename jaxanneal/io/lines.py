@@ -7,10 +7,11 @@ import os
 import re
 import zlib
 from collections.abc import Iterator
+from pathlib import Path
 from typing import TextIO
 
 _COMMENT = re.compile(r"#|%|//|^[cC]\b")
-_LONGEST_LINE = 2**20
+_LONGEST_LINE = 2**26
 
 
 class FormatError(ValueError):
@@ -22,18 +23,29 @@ class Lines:
 
     def __init__(self, name: str, stream: TextIO) -> None:
         self.name, self.number, self._stream = name, 0, stream
+        self._verbatim = self.verbatim()
 
     def __iter__(self) -> "Lines":
         return self
 
     def __next__(self) -> str:
+        for line in self._verbatim:
+            if text := _COMMENT.split(line.strip(), maxsplit=1)[0].rstrip():
+                return text
+        raise StopIteration
+
+    @property
+    def suffix(self) -> str:
+        """The ending of the file's name that may tell its format."""
+        return Path(self.name.lower().removesuffix(".gz").removesuffix(".txt")).suffix
+
+    def verbatim(self) -> Iterator[str]:
+        """The remaining lines as they are."""
         while line := self._stream.readline(_LONGEST_LINE):
             self.number += 1
             if "\0" in line or len(line) == _LONGEST_LINE:
                 raise self.error("this is not lines of UTF-8 text; save the file as plain text")
-            if text := _COMMENT.split(line.strip(), maxsplit=1)[0].rstrip():
-                return text
-        raise StopIteration
+            yield line
 
     def expect(self, what: str) -> str:
         """The next line, which must exist."""

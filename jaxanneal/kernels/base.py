@@ -57,8 +57,8 @@ class Kernel(abc.ABC):
         """Move each replica downhill to a local minimum."""
 
     @abc.abstractmethod
-    def barriers(self) -> tuple[jax.Array, int]:
-        """Costs of moves out of some local minima, and how many of those costs one outlying term can inflate."""
+    def temperature_range(self) -> tuple[jax.Array, jax.Array]:
+        """A temperature at which local minima melt, and one at which they freeze."""
 
     @property
     @abc.abstractmethod
@@ -69,6 +69,19 @@ class Kernel(abc.ABC):
     def offset(self) -> Array | float:
         """The constant that drivers add to the energies they report."""
         return 0.0
+
+    @property
+    def default_replicas(self) -> int:
+        return 64
+
+    @property
+    def default_sweeps(self) -> int:
+        """The length of the automatic schedule."""
+        return 1000
+
+    def measure(self, state: State) -> jax.Array:
+        """The energies to record with a sample: `energy`, or the running ones where those cannot drift."""
+        return self.energy(state)
 
     def refresh(self, state: State) -> State:
         """Clear the drift of the running energies."""

@@ -14,6 +14,7 @@ import numpy as np
 from jax import lax
 
 from jaxanneal._arrays import Array, PyTree, check_choice, namespace, pytree, static
+from jaxanneal.kernels.barriers import typical_and_low
 from jaxanneal.kernels.base import Kernel, State
 from jaxanneal.models.ising import Ising, as_clamp, as_states
 from jaxanneal.sweeps import noise
@@ -24,6 +25,7 @@ SCANS = ("systematic", "random")
 _POOL_FROM = 256  # sites; fewer would make replicas share much of their noise
 _DESCENT_SWEEPS = 10_000  # only rounding can keep a descent going so long
 _PROBED_SITES = 4096
+_HOT, _COLD, _LEAST_SPAN = 0.35, 0.18, 5.5  # docs/methods.md explains these ratios
 _Threshold = Callable[[jax.Array, jax.Array], Any]
 
 
@@ -84,7 +86,7 @@ class SpinKernel(Kernel):
 
         return self.layout.unbatched(descend, len(state.stream))(self, state)
 
-    def barriers(self) -> tuple[jax.Array, int]:
+    def temperature_range(self) -> tuple[jax.Array, jax.Array]:
         layout = self.layout
         replicas = int(np.clip(_PROBED_SITES // max(layout.num_sites, 1), 1, 64))
         # Costs at the level of rounding count as ties, so that scaling or re-encoding a model changes nothing.
@@ -93,7 +95,8 @@ class SpinKernel(Kernel):
         state = dataclasses.replace(state, position=state.position.astype(float))  # compiles one loop, not two
         spins = self._descend(state, lambda sites, _: -rows(ties, sites), 20).position
         costs = 2 * spins * layout.fields(spins)
-        return jnp.where(costs > ties, costs, 0).ravel(), 2 * replicas
+        typical, low = typical_and_low(jnp.where(costs > ties, costs, 0).ravel(), inflated=2 * replicas)
+        return _HOT * typical, jnp.minimum(_COLD * low, _HOT * typical / _LEAST_SPAN)
 
     def _as_start(self, start: Any) -> Array:
         return as_states("start", start, self.layout.num_sites, self.layout.binary) > 0
@@ -186,8 +189,3 @@ def metropolis(model: Ising, *, scan: str = "systematic", sweep: str = "auto") -
 def _bind(model: Ising, rule: str, scan: str, sweep: str) -> SpinKernel:
     check_choice("scan", scan, SCANS)
     return SpinKernel(lay_out(model, sweep), rule, scan)
-
-
-def as_kernel(problem: Ising | Kernel, default: Callable[[Ising], Kernel]) -> Kernel:
-    """`problem` if it is a kernel, or else the `default` kernel of that model."""
-    return problem if isinstance(problem, Kernel) else default(problem)

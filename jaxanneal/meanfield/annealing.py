@@ -9,7 +9,7 @@ import jax.numpy as jnp
 
 from jaxanneal import schedules
 from jaxanneal._arrays import Array, PyTree, as_count, as_finite, check_choice, pytree
-from jaxanneal.drivers.anneal import DEFAULT_SWEEPS, AnnealResult, anneal
+from jaxanneal.drivers.anneal import AnnealResult, anneal
 from jaxanneal.kernels import SpinKernel, State
 from jaxanneal.kernels.spin import SCANS, signs
 from jaxanneal.meanfield.equations import as_means
@@ -105,7 +105,7 @@ def mean_field_anneal(
         raise ValueError("noise must be one number; use jax.vmap for several")
     kernel = MeanFieldKernel(lay_out(model, sweep), "mean field", scan, noise=noise)
     if schedule is None:
-        steps = as_count("sweeps", DEFAULT_SWEEPS if sweeps is None else sweeps)
+        steps = as_count("sweeps", kernel.default_sweeps if sweeps is None else sweeps)
         schedule = schedules.geometric(*cooling_range(kernel.layout), steps=steps)
     if isinstance(start, AnnealResult):
         start = dataclasses.replace(start, final_states=getattr(start, "means", start.final_states))

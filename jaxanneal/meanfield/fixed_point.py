@@ -159,7 +159,10 @@ def _implicit_jvp(tap: bool, primals: PyTree, tangents: PyTree) -> tuple[jax.Arr
     means, scale = jnp.where(held, means, jnp.tanh(u)), ~held / jnp.cosh(u)
     push = jax.jvp(functools.partial(argument, means=means, tap=tap), (spins, temperature), tuple(tangents[:2]))[1]
     feedback = jax.linearize(lambda means: argument(spins, temperature, means, tap), means)[1]
-    y, _ = jax.scipy.sparse.linalg.cg(
-        lambda y: y - scale * feedback(scale * y), scale * push, tol=10 * float(jnp.finfo(u.dtype).eps)
-    )
+
+    def solve(matrix: Any, vector: jax.Array) -> jax.Array:
+        return jax.scipy.sparse.linalg.cg(matrix, vector, tol=10 * float(jnp.finfo(u.dtype).eps))[0]
+
+    # JAX 0.10 cannot transpose a bare `cg`.
+    y = lax.custom_linear_solve(lambda y: y - scale * feedback(scale * y), scale * push, solve, symmetric=True)
     return u, feedback(scale * y) + push

@@ -136,14 +136,6 @@ def local_fields(model: Ising, states: Any) -> jax.Array:
 
 
 def energy(model: Ising, states: Any) -> jax.Array:
-    """E = offset - s'Ws/2 - b's for states [..., n] in the model's own encoding.
-
-    Fractional values, such as means, are allowed. Integers and booleans must be the model's two levels.
-
-    >>> import jaxanneal as ja
-    >>> ja.energy(ja.ising([[0, 2], [2, 0]], [0.5, 0]), [[1, 1], [1, -1]]).tolist()
-    [-2.5, 1.5]
-    """
     check_model(model)
     states = as_sitewise("states", states, model.num_sites)
     if not jnp.issubdtype(states.dtype, jnp.floating):

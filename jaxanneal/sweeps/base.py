@@ -6,6 +6,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jax.experimental.xla_metadata import set_xla_metadata
 
@@ -126,3 +127,22 @@ def walk(
 
     spins, _, total = one_kernel(loop, spins)
     return spins, total
+
+
+class Reader:
+    """Reads scalars inside one loop body, each seeming to XLA to wait for the one before.
+
+    XLA will not make one kernel of a body that could read large arrays in parallel. The false dependency is a zero
+    that XLA cannot see through and LLVM can, so it costs nothing.
+    """
+
+    def __init__(self) -> None:
+        self.zero: Any = np.uint32(0)
+
+    def __call__(self, array: Array, index: Any) -> jax.Array:
+        return self.after(lax.optimization_barrier(rows(array, index + self.zero)))
+
+    def after(self, value: jax.Array) -> jax.Array:
+        """Make later reads wait for `value`."""
+        self.zero = ~(value.astype(jnp.uint32) | 1) & 1
+        return value

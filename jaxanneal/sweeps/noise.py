@@ -12,7 +12,7 @@ import numpy as np
 from jax import lax
 
 Law = Callable[[jax.Array], jax.Array]
-"""Turns 32 random bits into a float."""
+"""Turns 32 random bits into a draw."""
 
 Source = Callable[[jax.Array], jax.Array]
 """Gives the noise of visits [...] for every replica, [..., R]."""
@@ -53,6 +53,10 @@ def _centred(bits: jax.Array) -> jax.Array:
     return (bits >> 2).astype(jnp.int32).astype(jnp.float32) + 0.5
 
 
+def raw(bits: jax.Array) -> jax.Array:
+    return bits
+
+
 def exponential(bits: jax.Array) -> jax.Array:
     """P(noise > x) = exp(-x). It stays above 0 where rounding takes the uniform to 1."""
     return 1e-9 - _log(_centred(bits) * 2.0**-30)
@@ -71,6 +75,12 @@ def logistic(bits: jax.Array) -> jax.Array:
 def uniform(bits: jax.Array) -> jax.Array:
     """Between -1 and 1."""
     return _centred(bits) * 2.0**-29 - 1
+
+
+def normal(bits: jax.Array) -> jax.Array:
+    """Exactly symmetric about 0, and within 5.3 of it."""
+    size = lax.erf_inv(((bits >> 9).astype(jnp.int32).astype(jnp.float32) + 0.5) * 2.0**-23) * 2**0.5
+    return jnp.where(bits & 1, size, -size)
 
 
 def coin(bits: jax.Array) -> jax.Array:

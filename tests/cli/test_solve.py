@@ -125,3 +125,24 @@ def test_mean_field(solve):
     assert report["objective"] == cut(report["solution"]) > 0.97 * OPTIMUM
     assert report["method"] == "mean-field"
     assert report["solution"] != solve(EXAMPLE, "--method", "mean-field", "--sweeps", 1)["solution"]
+
+
+def test_a_tour_is_solved_saved_and_resumed(solve, tmp_path, capsys):
+    cities, tour = tmp_path / "cities.csv", tmp_path / "best.tour"
+    cities.write_text("name,x,y\nA,0,0\nC,3,4\nB,3,0\nD,0,4\n")
+    report = solve(cities, "--output", tour)
+    assert (report["objective"], report["sense"]) == (14, "min")
+    assert (report["solution"], "".join(report["names"])) in (([1, 3, 2, 4], "ABCD"), ([1, 4, 2, 3], "ADCB"))
+    assert solve(cities, "--start", tour, "--sweeps", 1)["solution"] == report["solution"]
+    for arguments, cause in [
+        ([cities, "--maximize"], "always minimised"),
+        ([cities, "--method", "mean-field"], "for cuts"),
+        ([EXAMPLE, "--output", tour], "are for tours"),
+        ([tour], "no distances"),
+    ]:
+        assert main(["solve", *map(str, arguments)]) == 1 and cause in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("name", "optimum"), [("br17.atsp", 39), ("ulysses16.tsp", 6859)])
+def test_tsplib_optima(solve, data, name, optimum):
+    assert solve(data / "tsplib" / name)["objective"] == optimum

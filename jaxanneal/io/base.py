@@ -1,0 +1,54 @@
+"""What a file holds."""
+
+import abc
+import dataclasses
+from typing import Any
+
+import numpy as np
+
+from jaxanneal.models import TSP, Model
+from jaxanneal.models.tsp import as_tours, tour_length
+
+MAX_CITIES = 1_000_000
+
+
+@dataclasses.dataclass(frozen=True)
+class Problem(abc.ABC):
+    """A file's problem.
+
+    Attributes:
+        model: its energy is the file's objective where `sense` is "min", and minus that where it is "max".
+        sense: "min" or "max".
+        format: the format that the file was read as.
+    """
+
+    model: Model
+    sense: str
+    format: str
+
+    @abc.abstractmethod
+    def objective(self, state: Any) -> float:
+        """The cut, QUBO value or tour length of one state, summed in float64 from the file's own entries."""
+
+    def describe(self, state: Any) -> dict[str, Any]:
+        """`solution`, which is the state as the file would write it, and whatever else explains it."""
+        return {"solution": np.asarray(state).tolist()}
+
+
+@dataclasses.dataclass(frozen=True)
+class TourProblem(Problem):
+    """Cities that the file numbers from `first`, and their `names` if it has any."""
+
+    model: TSP
+    first: int = 1
+    names: tuple[str, ...] | None = dataclasses.field(default=None, repr=False)
+
+    def objective(self, state: Any) -> float:
+        return float(tour_length(self.model, state))
+
+    def describe(self, state: Any) -> dict[str, Any]:
+        tour = as_tours("state", state, self.model.num_cities)
+        tour = np.roll(tour, -tour.argmin())
+        names = {} if self.names is None else {"names": [self.names[city] for city in tour]}
+        metric = self.model.metric if self.model.distances is None else "EXPLICIT"
+        return {"solution": (tour + self.first).tolist(), **names, "metric": metric}

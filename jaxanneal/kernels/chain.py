@@ -1,0 +1,191 @@
+"""Kernels that are written for one chain, on any pytree of arrays, and mapped over the replicas here."""
+
+import abc
+import dataclasses
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from jaxanneal._arrays import Array, PyTree, pytree
+from jaxanneal.kernels.barriers import typical_and_low
+from jaxanneal.kernels.base import Kernel, State
+from jaxanneal.kernels.functions import as_state, bind, cast_like, check_energy, widen
+from jaxanneal.sweeps import noise
+
+SCORCHING = 1e18  # as good as infinite, but leaves the user's arithmetic finite
+_PROBES, _TRIALS = 16, 256
+
+
+@pytree
+class ChainKernel(Kernel):
+    """What the kernels on users' own energies share.
+
+    Attributes:
+        function: the energy of one state.
+        start: a state, which also gives the shapes and types of all others.
+        draw: `draw(key)` gives a random start, or None to start at `start`.
+    """
+
+    function: Callable[[PyTree], jax.Array]
+    start: PyTree
+    draw: Callable[[jax.Array], PyTree] | None
+
+    span: ClassVar[float] = 100.0
+    """The least ratio of the hot temperature to the cold one."""
+
+    @abc.abstractmethod
+    def trial(self, key: jax.Array, x: PyTree) -> PyTree:
+        """A move of one chain that pays no heed to the energy."""
+
+    @property
+    def size(self) -> int:
+        return sum(leaf.size for leaf in jax.tree.leaves(self.start))
+
+    @property
+    def work(self) -> int:
+        return 100 * self.size + 1000
+
+    def prepare(self, start: Any, clamp: Any) -> tuple[PyTree, PyTree, int | None]:
+        if clamp is not None:
+            raise ValueError("only spin kernels take a clamp; write a move that leaves those entries alone")
+        if start is None:
+            return None, None, None
+        start = as_state(start)
+        if jax.tree.map(lambda _: 0, start) == jax.tree.map(lambda _: 0, self.start):
+            pairs = list(zip(jax.tree.leaves(start), jax.tree.leaves(self.start), strict=True))
+            if any(
+                jnp.issubdtype(new.dtype, jnp.floating) > jnp.issubdtype(own.dtype, jnp.floating) for new, own in pairs
+            ):
+                raise TypeError("start holds floats where the kernel's states hold whole numbers; convert it")
+            if all(new.shape == own.shape for new, own in pairs):
+                return start, None, None
+            rows = pairs[0][0].shape[:1]
+            if rows and all(new.shape == rows + own.shape for new, own in pairs):
+                return start, None, rows[0]
+        wanted, given = (jax.tree.map(lambda leaf: list(leaf.shape), state) for state in (self.start, start))
+        raise ValueError(f"start has shape {given}, but must have {wanted}, with or without a first axis of replicas")
+
+    def init(self, key: jax.Array, replicas: int, start: PyTree = None, clamp: PyTree = None) -> State:
+        stream = jnp.arange(replicas, dtype=jnp.uint32)
+        if start is None:
+            start = self.start if self.draw is None else jax.vmap(self.draw)(keys(key, stream))
+
+        def spread(leaf: Array, own: Array) -> jax.Array:
+            return jnp.moveaxis(jnp.broadcast_to(leaf, (replicas, *own.shape)).astype(own.dtype), 0, -1)
+
+        return self.refresh(State(jax.tree.map(spread, start, self.start), jnp.zeros(replicas), stream))
+
+    def energy(self, state: State) -> jax.Array:
+        return jax.vmap(self.energy_of, -1)(state.position)
+
+    def energy_of(self, x: PyTree) -> jax.Array:
+        """The energy of one state, with +inf for all that is not finite."""
+        energy = jnp.asarray(self.function(x), float).reshape(())
+        return jnp.where(jnp.isfinite(energy), energy, jnp.inf)
+
+    def measure(self, state: State) -> jax.Array:
+        return state.energy
+
+    def positions(self, state: State) -> PyTree:
+        return jax.tree.map(lambda leaf: jnp.moveaxis(leaf, -1, 0), state.position)
+
+    def descend(self, state: State) -> State:
+        return self._try_moves(state)[0]
+
+    def temperature_range(self) -> tuple[jax.Array, jax.Array]:
+        changes = abs(self._try_moves(self.init(jax.random.key(0), _PROBES))[1])
+        # A change that grows with the temperature of the trial says nothing about the energy's own scale.
+        changes = jnp.where(changes < SCORCHING / 1e3, changes, 0)
+        hot, low = typical_and_low(changes.ravel())[0], typical_and_low(changes[len(changes) // 2 :].ravel())[1]
+        return hot, jnp.minimum(low / 10, hot / self.span)
+
+    def _try_moves(self, state: State) -> tuple[State, jax.Array]:
+        """Make trial moves and keep those that go downhill. Also returns their changes in energy, [trials, R]."""
+
+        def attempt(key: jax.Array, x: PyTree, energy: jax.Array) -> PyTree:
+            new = self.trial(key, x)
+            new_energy = self.energy_of(new)
+            return *choose(new_energy < energy, (new, new_energy), (x, energy)), new_energy - energy
+
+        def advance(state: State, turn: jax.Array) -> tuple[State, jax.Array]:
+            return each_chain(attempt, keys(jax.random.key(1), state.stream, turn), state)
+
+        return lax.scan(
+            advance, self.refresh(state), jnp.arange(max(_TRIALS, min(8 * self.size, 4096)), dtype=jnp.uint32)
+        )
+
+
+@pytree
+class Lifted(ChainKernel):
+    """The kernel that `lift` returns."""
+
+    transition: Callable[[jax.Array, PyTree, jax.Array], tuple[PyTree, jax.Array]]
+    span: ClassVar[float] = 1000.0  # a trial is a whole step, which costs more than the moves within it
+
+    def step(self, key: jax.Array, state: State, temperature: Array | float) -> tuple[State, jax.Array]:
+        def advance(key: jax.Array, x: PyTree, _: jax.Array, temperature: jax.Array) -> PyTree:
+            new, accepted = self.transition(key, x, temperature)
+            new = cast_like(new, x)
+            return new, self.energy_of(new), jnp.mean(jnp.asarray(accepted, float))
+
+        return each_chain(advance, keys(key, state.stream), state, temperature)
+
+    def trial(self, key: jax.Array, x: PyTree) -> PyTree:
+        return cast_like(self.transition(key, x, jnp.asarray(SCORCHING))[0], x)
+
+    def __repr__(self) -> str:
+        return f"lift({self.size} entries)"
+
+
+def keys(key: jax.Array, stream: jax.Array, turn: Any = 0) -> jax.Array:
+    """A key for each replica, from its draws 3 turn and 3 turn + 1. Draw 3 turn + 2 is left for the caller."""
+    words = noise.independent(noise.raw, key, stream)(3 * turn + jnp.arange(2, dtype=jnp.uint32))
+    return jax.random.wrap_key_data(words.T, impl="threefry2x32")
+
+
+def choose(condition: jax.Array, new: PyTree, old: PyTree) -> PyTree:
+    return jax.tree.map(lambda a, b: jnp.where(condition, a, b), new, old)
+
+
+def each_chain(advance: Callable[..., PyTree], keys: jax.Array, state: State, *own: Any) -> tuple[State, jax.Array]:
+    """Map `advance(key, x, energy, *own) -> (x, energy, value)` over the replicas; `own` are scalars or [R]."""
+    own = tuple(jnp.broadcast_to(jnp.asarray(value, float), keys.shape) for value in own)
+    position, energy, value = jax.vmap(advance, -1, -1)(keys, state.position, state.energy, *own)
+    return dataclasses.replace(state, position=position, energy=energy), value
+
+
+def settle(energy: Any, start: Any, move: Callable[[jax.Array, PyTree], PyTree], name: str) -> tuple[Any, ...]:
+    """The fields of a `ChainKernel`, checked by tracing. `move(key, x)` is the new state from the function `name`."""
+    key = jax.random.key(0)
+    state = widen(as_state(start(key) if callable(start) else start), move, name)
+    check_energy(energy, state)
+    return bind(energy, state), state, bind(start, key) if callable(start) else None
+
+
+def lift(energy: Callable[[PyTree], Any], step: Callable[..., tuple[PyTree, Any]], start: Any) -> Lifted:
+    """Turn a kernel for one chain into one that every driver takes.
+
+    Args:
+        energy, start: as for `hastings`.
+        step: `step(key, x, temperature) -> (new x, accepted)`, which must leave exp(-E/T) unchanged. `accepted` is
+            a flag or a share, and is only reported.
+
+    >>> import jax, jaxanneal as ja
+    >>> def redraw(key, x, temperature):
+    ...     return temperature**0.5 * jax.random.normal(key), True
+    >>> ja.sample(0, ja.lift(lambda x: x**2 / 2, redraw, 0.0), 1.0, samples=10)
+    Samples(values=[10, 64], energies=[10, 64])
+    """
+
+    def move(key: jax.Array, x: PyTree) -> PyTree:
+        returned = step(key, x, jnp.ones(()))
+        if not isinstance(returned, tuple) or len(returned) != 2:
+            raise TypeError("step must return a pair (new x, accepted)")
+        return returned[0]
+
+    function, state, draw = settle(energy, start, move, "step")
+    return Lifted(function, state, draw, bind(step, jax.random.key(0), state, jnp.asarray(np.ones(()))))

@@ -1,0 +1,16 @@
+"""The kernel that a driver picks for a model."""
+
+from collections.abc import Callable
+
+from jaxanneal.kernels.base import Kernel
+from jaxanneal.kernels.tour import tour_moves
+from jaxanneal.models import TSP, Ising, Model
+
+
+def as_kernel(problem: Model | Kernel, spin_rule: Callable[[Ising], Kernel]) -> Kernel:
+    """`problem` if it is a kernel, or else the kernel of that model."""
+    if isinstance(problem, Kernel):
+        return problem
+    if callable(problem):
+        raise TypeError("an energy function needs a move and a start; pass ja.hastings(energy, propose, start)")
+    return tour_moves(problem) if isinstance(problem, TSP) else spin_rule(problem)

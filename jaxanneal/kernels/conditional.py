@@ -1,0 +1,111 @@
+"""Gibbs sampling from the user's own conditionals."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from jaxanneal._arrays import Array, PyTree, check_choice, pytree, static
+from jaxanneal.kernels.base import State
+from jaxanneal.kernels.chain import SCORCHING, ChainKernel, each_chain, keys, settle
+from jaxanneal.kernels.functions import bind, cast_like
+from jaxanneal.kernels.spin import SCANS
+
+
+@pytree
+class GeneralGibbs(ChainKernel):
+    """The kernel that `general_gibbs` returns. `conditionals` is one function of an index, or a tuple of functions."""
+
+    conditionals: Any
+    scan: str = static()
+
+    @property
+    def count(self) -> int:
+        return len(self.conditionals if isinstance(self.conditionals, tuple) else self.start)
+
+    @property
+    def work(self) -> int:
+        return super().work + 200 * self.count
+
+    def step(self, key: jax.Array, state: State, temperature: Array | float) -> tuple[State, jax.Array]:
+        order = jnp.arange(self.count)
+        if self.scan == "random":  # shared by the replicas, which then need no scatter
+            key, order_key = jax.random.split(key)
+            order = jax.random.randint(order_key, order.shape, 0, self.count)
+
+        def redraw(turn: jax.Array, moved: State) -> State:
+            def advance(key: jax.Array, x: PyTree, energy: jax.Array, temperature: jax.Array) -> PyTree:
+                return _redraw(self.conditionals, key, x, order[turn], temperature), energy, energy
+
+            return each_chain(advance, keys(key, state.stream, turn), moved, temperature)[0]
+
+        new = lax.fori_loop(np.uint32(0), np.uint32(self.count), redraw, state)
+        changed = jax.tree.map(lambda a, b: (a != b).reshape(-1, a.shape[-1]).sum(0), new.position, state.position)
+        return self.refresh(new), jnp.stack(jax.tree.leaves(changed)).sum(0) / self.size
+
+    def trial(self, key: jax.Array, x: PyTree) -> PyTree:
+        key, index_key = jax.random.split(key)
+        index = jax.random.randint(index_key, (), 0, self.count)
+        return _redraw(self.conditionals, key, x, index, jnp.asarray(SCORCHING))
+
+    def __repr__(self) -> str:
+        return f"general_gibbs({self.count} components, scan={self.scan!r})"
+
+
+def _redraw(conditionals: Any, key: jax.Array, x: PyTree, index: jax.Array, temperature: jax.Array) -> PyTree:
+    if not isinstance(conditionals, tuple):
+        return lax.dynamic_update_index_in_dim(
+            x, jnp.asarray(conditionals(key, x, index, temperature), x.dtype), index, 0
+        )
+    return lax.switch(index, [lambda draw=draw: cast_like(draw(key, x, temperature), x) for draw in conditionals])
+
+
+def general_gibbs(
+    energy: Callable[[PyTree], Any],
+    conditionals: Callable[..., Any] | Sequence[Callable[..., PyTree]],
+    start: Any,
+    *,
+    scan: str = "systematic",
+) -> GeneralGibbs:
+    """Redraw each component in turn from its conditional under exp(-E/T), given the newest values of the others.
+
+    The acceptance that drivers report is the share of entries that a sweep changed.
+
+    Args:
+        energy, start: as for `hastings`.
+        conditionals: for a state that is one array, `draw(key, x, i, temperature)`, which returns a new x[i].
+            For any state, a list of `draw(key, x, temperature)`, each returning x with one block redrawn.
+        scan: "systematic", or "random" to draw as many components as there are.
+
+    >>> import jax, jax.numpy as jnp, jaxanneal as ja
+    >>> def draw(key, x, i, temperature):
+    ...     return x[1 - i] / 2 + temperature**0.5 * jax.random.normal(key)
+    >>> ja.general_gibbs(lambda x: (x @ x - x[0] * x[1]) / 2, draw, [0, 0])
+    general_gibbs(2 components, scan='systematic')
+    """
+    check_choice("scan", scan, SCANS)
+    if not callable(conditionals) and not (conditionals and all(map(callable, conditionals))):
+        raise TypeError("conditionals must be a function, or a list of one or more")
+    index, temperature = jnp.asarray(np.zeros((), int)), jnp.asarray(np.ones(()))
+
+    def move(key: jax.Array, x: PyTree) -> PyTree:
+        if not callable(conditionals):
+            for draw in conditionals:
+                new = draw(key, x, temperature)
+                if jax.tree.map(jnp.shape, new) != jax.tree.map(jnp.shape, x):
+                    raise ValueError("each function in a list of conditionals must return the whole state")
+                x = new
+            return x
+        if not isinstance(x, jax.Array) or not x.ndim or not len(x):
+            raise TypeError("one conditional needs a state that is one array; for another state give a list of them")
+        value = jnp.asarray(conditionals(key, x, index, temperature))
+        return jnp.broadcast_to(value, (len(x), *value.shape))
+
+    function, state, first = settle(energy, start, move, "the conditional")
+    key = jax.random.key(0)
+    if callable(conditionals):
+        return GeneralGibbs(function, state, first, bind(conditionals, key, state, index, temperature), scan)
+    return GeneralGibbs(function, state, first, tuple(bind(f, key, state, temperature) for f in conditionals), scan)

@@ -1,0 +1,77 @@
+"""Users' functions and states as pytrees, checked once when a kernel is built."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.extend
+import jax.numpy as jnp
+import numpy as np
+from jax.tree_util import Partial
+
+from jaxanneal._arrays import PyTree, as_array, is_traced
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class _Replay:
+    """A traced function that takes what it had closed over as its first argument."""
+
+    jaxpr: Any
+    returned: Any
+
+    def __call__(self, constants: list[Any], *args: PyTree) -> PyTree:
+        closed = jax.extend.core.ClosedJaxpr(self.jaxpr, constants)
+        return jax.tree.unflatten(self.returned, jax.extend.core.jaxpr_as_fun(closed)(*jax.tree.leaves(args)))
+
+
+def bind(function: Callable[..., Any], *examples: PyTree) -> Callable[..., Any]:
+    """`function` as a pytree. Traced values that it closes over become leaves, so that drivers can see them."""
+    closed, shapes = jax.make_jaxpr(lambda *args: function(*args), return_shape=True)(*examples)
+    if is_traced(closed.consts):
+        return Partial(_Replay(closed.jaxpr, jax.tree.structure(shapes)), list(closed.consts))
+    leaves = jax.tree.leaves(function)
+    is_pytree = all(isinstance(leaf, jax.Array | np.ndarray) for leaf in leaves)
+    return function if is_pytree else Partial(function.__call__ if isinstance(function, Partial) else function)
+
+
+def as_state(state: Any) -> PyTree:
+    """A pytree of JAX arrays, in which a list of numbers is one array."""
+
+    def is_array(node: Any) -> bool:
+        return isinstance(node, list) and all(np.isscalar(item) or is_array(item) for item in node)
+
+    def convert(leaf: Any) -> jax.Array:
+        array = jnp.asarray(as_array("start", leaf))
+        return array.astype(array.dtype)  # a weak type would differ from that of the states to come
+
+    state = jax.tree.map(convert, state, is_leaf=is_array)
+    if not jax.tree.leaves(state):
+        raise ValueError("start must hold at least one array")
+    return state
+
+
+def cast_like(new: PyTree, old: PyTree) -> PyTree:
+    return jax.tree.map(lambda own, leaf: jnp.asarray(leaf, own.dtype), old, new)
+
+
+def widen(state: PyTree, move: Callable[[jax.Array, PyTree], PyTree], name: str) -> PyTree:
+    """`state` with floats wherever `move` makes them, so that a start of [0, 0] does not round a random walk."""
+    new = jax.eval_shape(move, jax.random.key(0), state)
+    wanted, given = (jax.tree.map(lambda leaf: list(leaf.shape), tree) for tree in (state, new))
+    if wanted != given:
+        raise ValueError(f"{name} returns a state of shape {given}, but start has {wanted}; they must agree")
+
+    def widened(own: jax.Array, leaf: Any) -> jax.Array:
+        floats = [jnp.issubdtype(array.dtype, jnp.floating) for array in (own, leaf)]
+        return own.astype(leaf.dtype) if floats == [False, True] or own.dtype == bool else own
+
+    return jax.tree.map(widened, state, new)
+
+
+def check_energy(energy: Any, state: PyTree) -> None:
+    if not callable(energy):
+        raise TypeError(f"energy must be a function of one state, not {type(energy).__name__}")
+    returned = jax.eval_shape(lambda x: jnp.asarray(energy(x)), state)
+    if returned.size != 1:
+        raise ValueError(f"energy must return one number for one state, not shape {list(returned.shape)}; sum it")

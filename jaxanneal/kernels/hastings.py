@@ -1,0 +1,119 @@
+"""Metropolis-Hastings on any energy."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from jaxanneal._arrays import Array, PyTree, as_count, pytree, static
+from jaxanneal.kernels.base import State
+from jaxanneal.kernels.chain import ChainKernel, choose, each_chain, keys, settle
+from jaxanneal.kernels.functions import bind, cast_like
+from jaxanneal.sweeps import noise
+
+
+@pytree
+class Hastings(ChainKernel):
+    """The kernel that `hastings` returns. `incremental` says that `propose` also gives the change in energy."""
+
+    propose: Callable[[jax.Array, PyTree], tuple[Any, ...]]
+    log_prior: Callable[[PyTree], jax.Array] | None
+    incremental: bool = static()
+    moves: int | None = static()
+
+    @property
+    def work(self) -> int:
+        return super().work * (self.moves or 1)
+
+    def for_annealing(self) -> "Hastings":
+        return dataclasses.replace(self, moves=self.moves or int(np.clip(self.size, 10, 100)))
+
+    def measure(self, state: State) -> jax.Array:
+        return self.energy(state) if self.incremental else state.energy
+
+    def step(self, key: jax.Array, state: State, temperature: Array | float) -> tuple[State, jax.Array]:
+        source = noise.independent(noise.exponential, key, state.stream)
+
+        def move(turn: jax.Array, carry: tuple[State, Any]) -> tuple[State, jax.Array]:
+            own = temperature, source(3 * turn + 2)
+            state, accepted = each_chain(self._move, keys(key, carry[0].stream, turn), carry[0], *own)
+            return state, carry[1] + accepted
+
+        moves, carry = self.moves or 1, (state, jnp.zeros_like(state.energy))
+        if moves == 1:
+            return move(jnp.uint32(0), carry)
+        state, accepted = lax.fori_loop(np.uint32(0), np.uint32(moves), move, carry)
+        return state, accepted / moves
+
+    def trial(self, key: jax.Array, x: PyTree) -> PyTree:
+        new, log_odds, _ = self._propose(key, x)
+        return choose(log_odds > -jnp.inf, new, x)
+
+    def _propose(self, key: jax.Array, x: PyTree) -> tuple[PyTree, jax.Array, Any]:
+        """The new state, the part of its log odds that no temperature divides, and its dE if `incremental`."""
+        new, log_odds, *change = self.propose(key, x)
+        new = cast_like(new, x)
+        if self.log_prior is not None:
+            log_odds += self.log_prior(new) - self.log_prior(x)
+        return new, jnp.reshape(log_odds, ()), jnp.asarray(change[0], float).reshape(()) if change else None
+
+    def _move(self, key: jax.Array, x: PyTree, energy: jax.Array, temperature: jax.Array, draw: jax.Array) -> PyTree:
+        new, log_odds, change = self._propose(key, x)
+        if change is None:
+            new_energy = self.energy_of(new)
+            change, allowed = new_energy - energy, jnp.isfinite(new_energy)
+        else:
+            new_energy, allowed = energy + change, jnp.isfinite(change)
+        accepted = allowed & (change < temperature * (draw + log_odds))
+        return *choose(accepted, (new, new_energy), (x, energy)), accepted
+
+    def __repr__(self) -> str:
+        return f"hastings({self.size} entries)"
+
+
+def hastings(
+    energy: Callable[[PyTree], Any],
+    propose: Callable[[jax.Array, PyTree], tuple[Any, ...]],
+    start: Any,
+    *,
+    moves: int | None = None,
+    log_prior: Callable[[PyTree], Any] | None = None,
+) -> Hastings:
+    """The Metropolis-Hastings kernel: a move passes with probability min(1, exp(-dE/T) q(x|new)/q(new|x)).
+
+    The functions are compiled in, so define them once. They may close over traced values.
+
+    Args:
+        energy: `energy(x)` of one state, which is any pytree of arrays. A move to inf or NaN is rejected.
+        propose: `propose(key, x) -> (new x, log q(x|new) - log q(new|x))`, such as `random_walk`, `flip` or `swap`.
+            It may return dE as a third value, which then spares the call of `energy`.
+        start: a state, or a function `start(key)` that draws one.
+        moves: proposals in a sweep. By default 1, or when annealing one per entry of the state, from 10 to 100.
+        log_prior: a term that the temperature leaves alone, so that the law is exp(log_prior(x) - E(x)/T).
+
+    >>> import jax.numpy as jnp, jaxanneal as ja
+    >>> kernel = ja.hastings(lambda x: jnp.sum((x - 3) ** 2) / 2, ja.random_walk(1.5), [0, 0])
+    >>> ja.sample(0, kernel, 1.0, samples=1000).values.mean((0, 1)).round().tolist()
+    [3.0, 3.0]
+    """
+
+    def move(key: jax.Array, x: PyTree) -> PyTree:
+        returned = propose(key, x)
+        if not isinstance(returned, tuple) or len(returned) not in (2, 3):
+            raise TypeError(
+                "propose must return (new x, log q(x|new) - log q(new|x)); for a symmetric move, (new x, 0)"
+            )
+        if any(jnp.size(value) != 1 for value in returned[1:]):
+            raise ValueError("propose must return one number for the log ratio, and one for dE; sum over the entries")
+        return returned[0]
+
+    function, state, draw = settle(energy, start, move, "propose")
+    key = jax.random.key(0)
+    incremental = len(jax.eval_shape(lambda: propose(key, state))) == 3
+    prior = None if log_prior is None else bind(log_prior, state)
+    moves = None if moves is None else as_count("moves", moves)
+    return Hastings(function, state, draw, bind(propose, key, state), prior, incremental, moves)

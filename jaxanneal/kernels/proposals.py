@@ -1,0 +1,103 @@
+"""Ready proposals for `hastings`. All are symmetric, and their parameters may be traced."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from jaxanneal._arrays import PyTree, as_array, as_finite, is_traced, pytree, static
+from jaxanneal.kernels.functions import as_state
+from jaxanneal.sweeps import noise
+
+Difference = Callable[[jax.Array, jax.Array, jax.Array], Any]
+
+
+@pytree
+class RandomWalk:
+    scale: PyTree
+
+    def __call__(self, key: jax.Array, x: PyTree) -> tuple[PyTree, float]:
+        leaves, structure = jax.tree.flatten(x)
+        scales = jax.tree.leaves(jax.tree.broadcast(self.scale, x))
+        source = noise.independent(noise.normal, key, jnp.arange(len(leaves), dtype=jnp.uint32))
+        steps = (
+            source(jnp.arange(leaf.size, dtype=jnp.uint32).reshape(leaf.shape))[..., index]
+            for index, leaf in enumerate(leaves)
+        )
+        return jax.tree.unflatten(structure, [a + b * c for a, b, c in zip(leaves, scales, steps, strict=True)]), 0.0
+
+
+@pytree
+class Flip:
+    levels: jax.Array
+    difference: Difference | None = static()
+
+    def __call__(self, key: jax.Array, x: jax.Array) -> tuple[Any, ...]:
+        flat, count = _flat("flip", x), len(self.levels)
+        site, shift = jax.random.randint(key, (2,), jnp.array([-1, 1]), jnp.array([x.size, count]))
+        # Site -1 changes nothing. Otherwise a chain that accepts every move would alternate in parity.
+        site, shift = jnp.maximum(site, 0), shift * (site >= 0)
+        value = self.levels[(jnp.argmax(self.levels == flat[site]) + shift) % count].astype(x.dtype)
+        new = _put(flat, site, value).reshape(x.shape)
+        if self.difference is None:
+            return new, 0.0
+        return new, 0.0, jnp.where(shift > 0, self.difference(x, site, value), 0)
+
+
+@pytree
+class Swap:
+    difference: Difference | None = static()
+
+    def __call__(self, key: jax.Array, x: jax.Array) -> tuple[Any, ...]:
+        flat = _flat("swap", x)
+        i, j = jax.random.randint(key, (2,), 0, x.size)
+        new = _put(_put(flat, i, flat[j]), j, flat[i]).reshape(x.shape)
+        return (new, 0.0) if self.difference is None else (new, 0.0, jnp.where(i == j, 0, self.difference(x, i, j)))
+
+
+def _flat(name: str, x: Any) -> jax.Array:
+    if not isinstance(x, jax.Array) or not x.size:
+        raise TypeError(f"{name} needs a state that is one array; for a pytree, call it on a leaf in your own propose")
+    return x.ravel()
+
+
+def _put(flat: jax.Array, index: jax.Array, value: jax.Array) -> jax.Array:
+    """A select, because a scatter is slow once mapped over replicas."""
+    return jnp.where(lax.iota(index.dtype, len(flat)) == index, value, flat)
+
+
+def random_walk(scale: Any = 1.0) -> RandomWalk:
+    """Add Gaussian noise to every entry. `scale` is its standard deviation: a number, an array or a pytree of them.
+
+    About 2.4/sqrt(entries) times the width of the target is best, which passes a quarter to a half of the moves.
+    """
+    scale = jax.tree.map(lambda leaf: as_finite("scale", leaf), as_state(scale))
+    if not is_traced(scale) and any((leaf < 0).any() for leaf in jax.tree.leaves(scale)):
+        raise ValueError("scale is a standard deviation, so it cannot be negative")
+    return RandomWalk(scale)
+
+
+def flip(levels: Any = (-1, 1), *, difference: Difference | None = None) -> Flip:
+    """Set one random entry of an array to another of `levels`: a list of values, or q for 0 to q - 1.
+
+    `difference(x, site, value)`, if given, is dE when entry `site` of the flattened x becomes `value`.
+
+    >>> import jaxanneal as ja
+    >>> ja.anneal(0, ja.hastings(lambda x: -x.sum(), ja.flip(3), [0, 0, 0]), sweeps=20).best_state.tolist()
+    [2, 2, 2]
+    """
+    levels = as_array("levels", levels)
+    levels = jnp.asarray(levels) if levels.ndim else jnp.arange(int(levels))
+    if levels.ndim != 1 or len(levels) < 2 or not (is_traced(levels) or len(set(levels.tolist())) == len(levels)):
+        raise ValueError("levels must list two or more different values, or be their number")
+    return Flip(levels, difference)
+
+
+def swap(*, difference: Difference | None = None) -> Swap:
+    """Exchange two random entries of an array, which keeps a permutation one, and a partition's sizes.
+
+    `difference(x, i, j)`, if given, is dE when those entries of the flattened x are exchanged.
+    """
+    return Swap(difference)

@@ -1,0 +1,144 @@
+"""Metropolis moves on tours."""
+
+import dataclasses
+import functools
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from jaxanneal._arrays import Array, PyTree, as_count, pytree, static
+from jaxanneal.kernels.barriers import typical_and_low
+from jaxanneal.kernels.base import Kernel, State
+from jaxanneal.models.tsp import TSP, as_tours
+from jaxanneal.sweeps import noise
+from jaxanneal.sweeps.cities import Cities, lay_out_cities
+from jaxanneal.sweeps.moves import among_neighbours, anywhere
+from jaxanneal.sweeps.tours import sweep_tour
+
+_HOT, _COLD = 0.7, 0.11  # times the spacing of the cities; see docs/tours.md
+_SHUFFLED = 3000  # cities up to which annealing can untangle a random tour quickly
+_DESCENT_SWEEPS = 1000  # only rounding can keep a descent going so long
+
+
+@pytree
+class TourKernel(Kernel):
+    """The kernel that `tour_moves` returns. A position lists the cities by their numbers in `cities`, [n, R]."""
+
+    cities: Cities
+    annealing: bool = static(default=False)
+
+    @property
+    def work(self) -> int:
+        return 1000 * self.cities.count
+
+    @property
+    def default_replicas(self) -> int:
+        return int(np.clip(2 ** (4096 // self.cities.count).bit_length() // 2, 4, 32))
+
+    @property
+    def default_sweeps(self) -> int:
+        return int(np.clip(25_000_000 // self.cities.count, 250, 2500))
+
+    def for_annealing(self) -> "TourKernel":
+        return dataclasses.replace(self, annealing=True)
+
+    def prepare(self, start: Any, clamp: Any) -> tuple[PyTree, PyTree, int | None]:
+        if clamp is not None:
+            raise ValueError("a tour cannot be clamped; to force an edge, shorten it in a matrix of distances")
+        if start is None:
+            return None, None, None
+        tours = as_tours("start", start, self.cities.count)
+        if tours.ndim > 2:
+            raise ValueError(f"start must have shape [n] or [replicas, n], not {list(tours.shape)}")
+        return tours, None, len(tours) if tours.ndim == 2 else None
+
+    def init(self, key: jax.Array, replicas: int, start: PyTree = None, clamp: PyTree = None) -> State:
+        size, stream = self.cities.count, jnp.arange(replicas, dtype=jnp.uint32)
+        order = jnp.arange(size, dtype=jnp.uint32)  # for coordinates, a walk through their k-d tree
+        if start is not None:
+            order = jnp.argsort(self.cities.labels)[start].astype(jnp.uint32)
+        elif not self.annealing or size <= _SHUFFLED or not self.cities.axes:
+            order = jnp.argsort(noise.independent(noise.raw, key, stream)(order).T).astype(jnp.uint32)
+        return self.refresh(State(jnp.broadcast_to(order, (replicas, size)).T, jnp.zeros(replicas), stream))
+
+    def step(self, key: jax.Array, state: State, temperature: Array | float) -> tuple[State, jax.Array]:
+        source = noise.independent(noise.raw, key, state.stream)
+        visits = 4 * jnp.arange(self.cities.count, dtype=jnp.uint32)
+        limits = noise.exponential(source(visits)) * temperature
+        draws = tuple(source(visits + turn) for turn in range(1, 2 if self.annealing else 4))
+        state, made = self._sweep(state, draws, limits)
+        if not self.annealing:  # every way of writing a tour is a state of its own
+            turned = (visits[:, None] // 4 + source(visits[-1] + 4) % len(visits)) % len(visits)
+            if self.cities.symmetric:
+                turned = jnp.where(source(visits[-1] + 5) >> 31, turned, turned[::-1])
+            state = dataclasses.replace(state, position=jnp.take_along_axis(state.position, turned, 0))
+        return state, made / self.cities.count
+
+    def energy(self, state: State) -> jax.Array:
+        return self.cities.edges(state.position).sum(0)
+
+    def positions(self, state: State) -> jax.Array:
+        return jnp.asarray(self.cities.labels)[state.position.T]
+
+    def descend(self, state: State) -> State:
+        kernel, shape = self.for_annealing(), state.position.shape
+        source = noise.independent(noise.raw, jax.random.key(0), state.stream)
+        limits = jnp.full(shape, -1e-5 * self._spacing())  # a smaller gain may be rounding
+
+        def twice(carry: tuple[State, jax.Array, int]) -> tuple[State, jax.Array, int]:
+            def sweep(state: State, draws: jax.Array) -> tuple[State, jax.Array]:
+                return kernel._sweep(state, (draws,), limits)
+
+            draws = source(jnp.arange(shape[0], dtype=jnp.uint32))
+            state, made = lax.scan(sweep, carry[0], jnp.stack([draws, ~draws]))  # both edges of every city
+            return state, made.any(), carry[2] + 2
+
+        return lax.while_loop(lambda c: c[1] & (c[2] < _DESCENT_SWEEPS), twice, (state, jnp.array(True), 0))[0]
+
+    def temperature_range(self) -> tuple[jax.Array, jax.Array]:
+        spacing = self._spacing()
+        return _HOT * spacing, _COLD * spacing
+
+    def _spacing(self) -> jax.Array:
+        return typical_and_low(jnp.asarray(self.cities.spacing))[0]
+
+    def _sweep(self, state: State, draws: tuple[jax.Array, ...], limits: jax.Array) -> tuple[State, jax.Array]:
+        if self.cities.count < 3:
+            return state, jnp.zeros_like(state.stream, jnp.int32)
+        looped = jax.custom_batching.sequential_vmap(functools.partial(_sweep_each, self.annealing))
+        columns = state.position, draws, limits.astype(state.energy.dtype)
+        order, change, made = looped(*lax.stop_gradient((self.cities, columns)))
+        return dataclasses.replace(state, position=order.T, energy=state.energy + change), made
+
+    def __repr__(self) -> str:
+        return f"tour_moves({self.cities.count} cities)"
+
+
+def _sweep_each(annealing: bool, cities: Cities, columns: PyTree) -> PyTree:
+    """Replicas take turns: side by side, every visit would cost as much as the longest reversal."""
+    choose = among_neighbours if annealing else anywhere
+    return lax.map(lambda own: sweep_tour(choose, cities, *own), jax.tree.map(jnp.transpose, columns))
+
+
+def tour_moves(model: TSP, *, neighbours: int | None = None) -> TourKernel:
+    """The kernel that drivers pick for a `tsp`. A sweep tries one move for each city.
+
+    `anneal` searches for 2-opt and segment moves that join near cities, which is fast but breaks detailed balance.
+    Drivers that return samples propose the same kinds of move uniformly, which is exact. On an asymmetric matrix,
+    segments keep their direction.
+
+    Args:
+        neighbours: how many near cities each may be joined to: 8 for coordinates and 16 for a matrix by default.
+
+    >>> import jaxanneal as ja
+    >>> ja.anneal(0, ja.tour_moves(ja.tsp([[0, 0], [1, 1], [0, 1], [1, 0]]), neighbours=3), sweeps=10)
+    AnnealResult(best_energy=4, states=[32, 4])
+    """
+    if not isinstance(model, TSP):
+        raise TypeError(f"expected a model from tsp, not {type(model).__name__}")
+    if neighbours is None:
+        neighbours = 8 if model.distances is None else 16
+    return TourKernel(lay_out_cities(model, as_count("neighbours", neighbours)))
