@@ -13,7 +13,7 @@ SIGMAS = scipy.stats.norm.isf(FALSE_ALARM / 2)
 
 
 def all_states(size, levels=(-1, 1)):
-    return np.array(list(itertools.product(levels, repeat=size)), float).reshape(2**size, size)
+    return np.array(list(itertools.product(levels, repeat=size)), float).reshape(len(levels) ** size, size)
 
 
 def energies(model, states):

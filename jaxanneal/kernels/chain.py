@@ -98,8 +98,9 @@ class ChainKernel(Kernel):
 
     def temperature_range(self) -> tuple[jax.Array, jax.Array]:
         changes = abs(self._try_moves(self.init(jax.random.key(0), _PROBES))[1])
-        # A change that grows with the temperature of the trial says nothing about the energy's own scale.
-        changes = jnp.where(changes < SCORCHING / 1e3, changes, 0)
+        # Changes that grow with the temperature of the trial say nothing about the energy's own scale.
+        changes = jnp.where(jnp.isfinite(changes), changes, 0)
+        changes = jnp.where((changes.max() > SCORCHING / 1e3) & (changes > SCORCHING / 1e14), 0, changes)
         hot, low = typical_and_low(changes.ravel())[0], typical_and_low(changes[len(changes) // 2 :].ravel())[1]
         return hot, jnp.minimum(low / 10, hot / self.span)
 

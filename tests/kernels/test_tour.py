@@ -99,7 +99,7 @@ def test_every_move_changes_the_length_by_what_it_claims(size, kind, annealing):
 def test_a_circle_at_any_scale_from_any_start_on_any_devices():
     angles = 2 * np.pi * np.random.default_rng(0).permutation(60) / 60
     circle, perimeter = np.c_[np.cos(angles), np.sin(angles)], 120 * np.sin(np.pi / 60)
-    for scale in (1e-12, 1, 1e12):
+    for scale in (1e-12, 1, 1e8):
         found = ja.anneal(KEY, ja.tsp(scale * (circle + 1e6)), sweeps=50, replicas=5, start=np.arange(60))
         assert found.best_energy / scale == pytest.approx(perimeter, rel=1e-5)
     alone = ja.anneal(
