@@ -1,6 +1,6 @@
 """Stochastic machines in JAX."""
 
-from jaxanneal import exact, io, kernels, learning, schedules
+from jaxanneal import exact, io, kernels, learning, observables, schedules
 from jaxanneal.devices import configure_cpu
 from jaxanneal.drivers.anneal import AnnealResult, Trace, anneal
 from jaxanneal.drivers.sample import Samples, sample
@@ -30,10 +30,15 @@ from jaxanneal.models.ising import Ising, local_fields
 from jaxanneal.models.tsp import TSP, tsp
 
 __version__ = "0.1.0"
+from jaxanneal.drivers.ais import AISResult, ais
+from jaxanneal.drivers.population import PopulationResult, PopulationTrace, population_anneal
+from jaxanneal.drivers.tempering import TemperingResult, parallel_tempering
+from jaxanneal.learning.evidence import LikelihoodEstimate, estimate_log_likelihood
 
 __all__ = [
     "RBM",
     "TSP",
+    "AISResult",
     "AnnealResult",
     "BoltzmannMachine",
     "Estimate",
@@ -41,12 +46,17 @@ __all__ = [
     "FitResult",
     "Graph",
     "Ising",
+    "LikelihoodEstimate",
     "MeanField",
     "MeanFieldAnnealResult",
     "MeanFieldResult",
+    "PopulationResult",
+    "PopulationTrace",
     "Sampled",
     "Samples",
+    "TemperingResult",
     "Trace",
+    "ais",
     "anneal",
     "boltzmann_machine",
     "complete",
@@ -54,6 +64,7 @@ __all__ = [
     "critical_temperature",
     "energy",
     "estimate",
+    "estimate_log_likelihood",
     "exact",
     "fit",
     "flip",
@@ -78,7 +89,10 @@ __all__ = [
     "mean_field",
     "mean_field_anneal",
     "metropolis",
+    "observables",
     "overlaps",
+    "parallel_tempering",
+    "population_anneal",
     "predict",
     "qubo",
     "random_walk",

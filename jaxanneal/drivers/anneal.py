@@ -1,6 +1,5 @@
 """Simulated annealing."""
 
-import dataclasses
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -12,6 +11,7 @@ from jax import lax
 from jaxanneal import schedules
 from jaxanneal._arrays import Array, PyTree, as_count, as_key, as_temperature, pytree, summary
 from jaxanneal.drivers.loop import chunk_length, run_chunks
+from jaxanneal.drivers.records import keep_better, winners
 from jaxanneal.drivers.replicas import Replicas, plan_replicas
 from jaxanneal.kernels import Kernel, State, as_kernel, metropolis
 from jaxanneal.models import Model
@@ -103,7 +103,7 @@ def anneal(
         start, record = start.final_states, kernel.prepare(start.states, None)[0]
     start, clamp, implied = kernel.prepare(start, clamp)
     spread = plan_replicas(kernel, replicas, {"start or clamp": implied}, devices)
-    temperatures = _temperatures(kernel, schedule, sweeps)
+    temperatures = as_schedule(kernel, schedule, sweeps)
 
     kernel, key, start, record, clamp = spread.share((kernel.for_annealing(), key, start, record, clamp))
     key, carry = _begin(spread, kernel, key, start, record, clamp)
@@ -118,10 +118,10 @@ def anneal(
         progress=progress,
         stop=None if stop is None else lambda trace: stop(float(trace.best_energy[-1])),
     )
-    return AnnealResult(**_finish(spread, schedule is None if descend is None else descend, kernel, carry), trace=trace)
+    return AnnealResult(**finish(spread, schedule is None if descend is None else descend, kernel, carry), trace=trace)
 
 
-def _temperatures(kernel: Kernel, schedule: Any, sweeps: int | None) -> Array:
+def as_schedule(kernel: Kernel, schedule: Any, sweeps: int | None) -> Array:
     if schedule is None:
         return schedules.automatic(
             kernel, steps=as_count("sweeps", kernel.default_sweeps if sweeps is None else sweeps)
@@ -137,17 +137,6 @@ def _temperatures(kernel: Kernel, schedule: Any, sweeps: int | None) -> Array:
     return temperatures
 
 
-def _keep_better(best: State | None, state: State) -> State:
-    if best is None:
-        return state
-    # Ties go to the newer state, which may be ahead by less than float32 can show.
-    better = state.energy <= best.energy
-    position, energy = jax.tree.map(
-        lambda new, old: jnp.where(better, new, old), (state.position, state.energy), (best.position, best.energy)
-    )
-    return dataclasses.replace(best, position=position, energy=energy)
-
-
 @functools.partial(jax.jit, static_argnums=0)
 def _begin(
     spread: Replicas, kernel: Kernel, key: jax.Array, start: PyTree, record: PyTree, clamp: PyTree
@@ -155,7 +144,7 @@ def _begin(
     start_key, key = jax.random.split(key)
     state = spread.init(kernel, start_key, start, clamp)
     best = None if record is None else spread.init(kernel, start_key, record, clamp)
-    return key, (state, best if kernel.settles else _keep_better(best, state))
+    return key, (state, best if kernel.settles else keep_better(best, state))
 
 
 @functools.partial(jax.jit, static_argnums=0, donate_argnums=2)
@@ -168,7 +157,7 @@ def _advance(
         def sweep(index: jax.Array, own: PyTree) -> PyTree:
             state, best, log = own
             state, acceptance = kernel.step(jax.random.fold_in(key, index), state, temperatures[index - begin])
-            best = best if kernel.settles else _keep_better(best, state)
+            best = best if kernel.settles else keep_better(best, state)
             row = jnp.stack([state.energy, (state if kernel.settles else best).energy, acceptance])
             return state, best, lax.dynamic_update_index_in_dim(log, row, index - begin, 0)
 
@@ -183,7 +172,9 @@ def _advance(
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1))
-def _finish(spread: Replicas, descend: bool, kernel: Kernel, carry: _Carry) -> dict[str, PyTree]:
+def finish(spread: Replicas, descend: bool, kernel: Kernel, carry: _Carry) -> dict[str, PyTree]:
+    """The fields of an `AnnealResult` but for the trace."""
+
     def polish(kernel: Kernel, carry: tuple[State, State]) -> _Carry:
         state, best = carry
         return state, kernel.refresh(kernel.descend(best) if descend else best)
@@ -191,16 +182,8 @@ def _finish(spread: Replicas, descend: bool, kernel: Kernel, carry: _Carry) -> d
     state, record = carry
     state, best = spread.run(polish, kernel, (state, state if kernel.settles else record))
     if kernel.settles:
-        best = _keep_better(record, best)
+        best = keep_better(record, best)
     elif not descend:
-        best = _keep_better(best, state)
+        best = keep_better(best, state)
     state, best = spread.collect((state, best))
-    # The winner is chosen before the offset can blur the differences.
-    states, winner, energies = kernel.positions(best), best.energy.argmin(), best.energy + kernel.offset
-    return {
-        "states": states,
-        "energies": energies,
-        "best_state": jax.tree.map(lambda leaf: leaf[winner], states),
-        "best_energy": energies[winner],
-        "final_states": kernel.positions(state),
-    }
+    return {**winners(kernel, best), "final_states": kernel.positions(state)}

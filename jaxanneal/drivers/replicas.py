@@ -1,4 +1,4 @@
-"""Spreading replicas over devices. Replicas never interact here, so the results do not depend on the spread."""
+"""Spreading replicas over devices. Each has its own noise, so the results do not depend on the spread."""
 
 import dataclasses
 from collections.abc import Callable, Sequence
@@ -18,16 +18,17 @@ _AXIS = "replicas"
 
 @dataclasses.dataclass(frozen=True)
 class Replicas:
-    """`count` replicas, padded to fill the devices of `mesh` evenly. No mesh means one device."""
+    """`count` replicas, padded to fill the devices of `mesh` evenly, in whole groups. No mesh means one device."""
 
     count: int
     mesh: Mesh | None
+    group: int = 1
 
     def pad(self, tree: PyTree) -> PyTree:
         """Extend the last axis of each leaf with copies of the last replica, and shard it."""
         if self.mesh is None:
             return tree
-        extra = -self.count % self.mesh.size
+        extra = -self.count % (self.mesh.size * self.group)
 
         def pad(leaf: jax.Array) -> jax.Array:
             leaf = jnp.pad(leaf, [(0, 0)] * (leaf.ndim - 1) + [(0, extra)], mode="edge")
@@ -40,9 +41,17 @@ class Replicas:
         state = kernel.init(key, self.count, start, clamp)
         # Each device computes its own energies. Left to divide that loop itself, XLA may communicate at every site.
         state = self.pad(dataclasses.replace(state, energy=jnp.zeros_like(state.energy)))
-        stream = jnp.arange(len(state.stream), dtype=jnp.uint32)
-        state = dataclasses.replace(state, stream=Replicas(len(stream), self.mesh).pad(stream))
-        return self.run(Kernel.refresh, kernel, state)
+        return self.run(Kernel.refresh, kernel, dataclasses.replace(state, stream=self.streams()))
+
+    def streams(self) -> jax.Array:
+        """The numbers of all the replicas, padding included."""
+        count = self.count + (0 if self.mesh is None else -self.count % (self.mesh.size * self.group))
+        return Replicas(count, self.mesh).pad(jnp.arange(count, dtype=jnp.uint32))
+
+    def melt(self, kernel: Kernel, key: jax.Array, clamp: PyTree) -> State:
+        """Replicas from the law at T = inf."""
+        state = self.init(kernel, key, None, clamp)
+        return self.run(lambda common, state: common[0].melt(common[1], state), (kernel, key), state)
 
     def collect(self, tree: PyTree) -> PyTree:
         """The inverse of `pad`: every device gets all the real replicas."""
@@ -80,10 +89,27 @@ def plan_replicas(
     if len(set(counts.values())) > 1:
         given = ", ".join(f"{count} from {name}" for name, count in counts.items())
         raise ValueError(f"the number of replicas is inconsistent: {given}; make them agree or leave replicas out")
+    return spread_over(next(iter(counts.values()), kernel.default_replicas), devices)
+
+
+def spread_over(count: int, devices: Sequence[Any] | None) -> Replicas:
     if devices is None:
         # Inside the user's own mesh, the devices are already theirs to divide.
         devices = jax.local_devices() if jax.sharding.get_abstract_mesh().empty else []
     elif len(devices) == 0:
         raise ValueError("devices is empty; give some of jax.devices(), or None for all")
-    mesh = Mesh(np.array(devices), (_AXIS,)) if len(devices) > 1 else None
-    return Replicas(next(iter(counts.values()), kernel.default_replicas), mesh)
+    return Replicas(count, Mesh(np.array(devices), (_AXIS,)) if len(devices) > 1 else None)
+
+
+def prepare_alike(kernel: Kernel, start: Any, clamp: Any, mixing: str) -> tuple[PyTree, PyTree, int | None]:
+    """`kernel.prepare` for a driver whose replicas must share one law. `mixing` says what it does with them."""
+    start, _, implied = kernel.prepare(start, None)
+    _, clamp, rows = kernel.prepare(None, clamp)
+    if rows is not None:
+        if is_traced(clamp) or any((leaf != leaf[0]).any() for leaf in jax.tree.leaves(clamp)):
+            raise ValueError(
+                f"replicas with different clamps follow different laws, so {mixing} them would be wrong; "
+                "give one clamp, and use jax.vmap for several"
+            )
+        clamp = jax.tree.map(lambda leaf: leaf[0], clamp)
+    return start, clamp, implied

@@ -6,12 +6,13 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import lax
 
 from jaxanneal._arrays import Array, PyTree, as_count, as_key, as_temperature, pytree, summary
 from jaxanneal.drivers.loop import chunk_length, run_chunks
+from jaxanneal.drivers.records import blank, measure, sweep_and_record
 from jaxanneal.drivers.replicas import Replicas, plan_replicas
-from jaxanneal.kernels import Kernel, State, as_kernel, gibbs
+from jaxanneal.kernels import Kernel, State
+from jaxanneal.kernels.choice import as_exact_kernel
 from jaxanneal.models import Model
 
 
@@ -84,7 +85,7 @@ def sample(
     >>> ja.sample(jax.random.key(0), ferromagnet, [2.0, 2.3, 3.0], samples=100, observe=lambda s: s.mean())
     Samples(values=[100, 3], energies=[100, 3])
     """
-    key, kernel = as_key(key), as_kernel(problem, gibbs)
+    key, kernel = as_key(key), as_exact_kernel(problem)
     samples, burn_in, thin = as_count("samples", samples), as_count("burn_in", burn_in, 0), as_count("thin", thin)
     sweeps = as_count("burn_in + samples * thin", burn_in + samples * thin)
     temperature = as_temperature("temperature", temperature)
@@ -102,14 +103,6 @@ def sample(
     return _finish(settings.spread, kernel, chains, sweeps - burn_in)
 
 
-def _measure(kernel: Kernel, state: State, observe: Callable[[PyTree], PyTree] | None) -> PyTree:
-    values = kernel.positions(state)
-    if observe is not None:
-        # Sums of products overflow in int8.
-        values = jax.vmap(observe)(jax.tree.map(lambda x: x.astype(jnp.int32) if x.dtype == jnp.int8 else x, values))
-    return jax.tree.map(lambda leaf: jnp.moveaxis(leaf, 0, -1), values), kernel.measure(state) + kernel.offset
-
-
 @functools.partial(jax.jit, static_argnums=(0, 1))
 def _begin(
     settings: _Settings, samples: int, kernel: Kernel, key: jax.Array, temperature: Array, start: PyTree, clamp: PyTree
@@ -117,8 +110,7 @@ def _begin(
     spread, observe = settings
     start_key, key = jax.random.split(key)
     state = spread.init(kernel, start_key, start, clamp)
-    shapes = jax.eval_shape(lambda: _measure(kernel, state, observe))
-    records = jax.tree.map(lambda leaf: jnp.zeros((samples, *leaf.shape[:-1], spread.count), leaf.dtype), shapes)
+    records = blank(lambda: measure(kernel, state, observe), samples, spread.count)
     zeros = jnp.zeros(spread.count)
     return key, _Chains(state, *spread.pad((zeros + temperature, zeros, records)))
 
@@ -132,17 +124,12 @@ def _advance(settings: _Settings, common: PyTree, chains: _Chains, begin: Array,
             state, acceptance = kernel.step(jax.random.fold_in(key, index), carry[0], chains.temperature)
             return state, carry[1] + jnp.where(index >= burn_in, acceptance, 0)
 
-        def record(carry: tuple[jax.Array, _Chains]) -> tuple[jax.Array, _Chains]:
-            # A sample cut short by the end of the chunk is written all the same, and overwritten by the next chunk.
-            done, (state, temperature, accepted, records) = carry
-            slot = jnp.maximum(done - burn_in, 0) // thin
-            until = jnp.minimum(burn_in + (slot + 1) * thin, end)
-            state, accepted = lax.fori_loop(done, until, sweep, (state, accepted))
-            values = _measure(kernel, state, settings.observe)
-            records = jax.tree.map(lambda old, new: lax.dynamic_update_index_in_dim(old, new, slot, 0), records, values)
-            return until, _Chains(state, temperature, accepted, records)
+        def take(carry: tuple[State, jax.Array]) -> PyTree:
+            return measure(kernel, carry[0], settings.observe)
 
-        return lax.while_loop(lambda carry: carry[0] < end, record, (begin, chains))[1]
+        carry = chains.state, chains.accepted
+        (state, accepted), records = sweep_and_record(sweep, take, carry, chains.records, (begin, end), burn_in, thin)
+        return _Chains(state, chains.temperature, accepted, records)
 
     return settings.spread.run(run, (common, begin, end), chains), None
 

@@ -71,6 +71,16 @@ class Kernel(abc.ABC):
         return 0.0
 
     @property
+    def size(self) -> int:
+        """The number of variables, by which drivers choose how many temperatures to use."""
+        return 100
+
+    @property
+    def exact(self) -> bool:
+        """Whether `step` keeps the Boltzmann law, with separate noise for each replica."""
+        return not self.settles
+
+    @property
     def default_replicas(self) -> int:
         return 64
 
@@ -86,6 +96,14 @@ class Kernel(abc.ABC):
     def refresh(self, state: State) -> State:
         """Clear the drift of the running energies."""
         return dataclasses.replace(state, energy=self.energy(state))
+
+    def log_volume(self, clamp: PyTree) -> Array | float | None:
+        """ln Z at T = inf under a prepared clamp, or None if the kernel cannot `melt`."""
+        return None
+
+    def melt(self, key: jax.Array, state: State) -> State:
+        """Redraw the replicas from the law at T = inf."""
+        raise NotImplementedError
 
     def for_annealing(self) -> "Kernel":
         """This kernel with any shortcuts that find minima sooner but would spoil samples."""

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxanneal._arrays import Array, PyTree, pytree
+from jaxanneal._arrays import Array, PyTree, as_finite, pytree
 from jaxanneal.kernels.barriers import typical_and_low
 from jaxanneal.kernels.base import Kernel, State
 from jaxanneal.kernels.functions import as_state, bind, cast_like, check_energy, widen
@@ -28,11 +28,13 @@ class ChainKernel(Kernel):
         function: the energy of one state.
         start: a state, which also gives the shapes and types of all others.
         draw: `draw(key)` gives a random start, or None to start at `start`.
+        volume: ln Z at T = inf, if `draw` follows the law there.
     """
 
     function: Callable[[PyTree], jax.Array]
     start: PyTree
     draw: Callable[[jax.Array], PyTree] | None
+    volume: Array | None
 
     span: ClassVar[float] = 100.0
     """The least ratio of the hot temperature to the cold one."""
@@ -78,6 +80,20 @@ class ChainKernel(Kernel):
             return jnp.moveaxis(jnp.broadcast_to(leaf, (replicas, *own.shape)).astype(own.dtype), 0, -1)
 
         return self.refresh(State(jax.tree.map(spread, start, self.start), jnp.zeros(replicas), stream))
+
+    def log_volume(self, clamp: PyTree) -> Array | None:
+        return self.volume
+
+    def melt(self, key: jax.Array, state: State) -> State:
+        def redraw(key: jax.Array, x: PyTree, energy: jax.Array) -> PyTree:
+            return cast_like(self.melted(key), x), energy, energy
+
+        return self.refresh(each_chain(redraw, keys(key, state.stream), state)[0])
+
+    def melted(self, key: jax.Array) -> PyTree:
+        """One state from the law at T = inf."""
+        assert self.draw is not None
+        return self.draw(key)
 
     def energy(self, state: State) -> jax.Array:
         return jax.vmap(self.energy_of, -1)(state.position)
@@ -159,19 +175,27 @@ def each_chain(advance: Callable[..., PyTree], keys: jax.Array, state: State, *o
     return dataclasses.replace(state, position=position, energy=energy), value
 
 
-def settle(energy: Any, start: Any, move: Callable[[jax.Array, PyTree], PyTree], name: str) -> tuple[Any, ...]:
+def settle(
+    energy: Any, start: Any, log_volume: Any, move: Callable[[jax.Array, PyTree], PyTree], name: str
+) -> tuple[Any, ...]:
     """The fields of a `ChainKernel`, checked by tracing. `move(key, x)` is the new state from the function `name`."""
     key = jax.random.key(0)
     state = widen(as_state(start(key) if callable(start) else start), move, name)
     check_energy(energy, state)
-    return bind(energy, state), state, bind(start, key) if callable(start) else None
+    if log_volume is not None:
+        log_volume = as_finite("log_volume", log_volume)
+        if log_volume.ndim or not callable(start):
+            raise ValueError("log_volume must be one number, and needs a start(key) that draws from the law at T = inf")
+    return bind(energy, state), state, bind(start, key) if callable(start) else None, log_volume
 
 
-def lift(energy: Callable[[PyTree], Any], step: Callable[..., tuple[PyTree, Any]], start: Any) -> Lifted:
+def lift(
+    energy: Callable[[PyTree], Any], step: Callable[..., tuple[PyTree, Any]], start: Any, *, log_volume: Any = None
+) -> Lifted:
     """Turn a kernel for one chain into one that every driver takes.
 
     Args:
-        energy, start: as for `hastings`.
+        energy, start, log_volume: as for `hastings`.
         step: `step(key, x, temperature) -> (new x, accepted)`, which must leave exp(-E/T) unchanged. `accepted` is
             a flag or a share, and is only reported.
 
@@ -188,5 +212,5 @@ def lift(energy: Callable[[PyTree], Any], step: Callable[..., tuple[PyTree, Any]
             raise TypeError("step must return a pair (new x, accepted)")
         return returned[0]
 
-    function, state, draw = settle(energy, start, move, "step")
-    return Lifted(function, state, draw, bind(step, jax.random.key(0), state, jnp.asarray(np.ones(()))))
+    function, state, draw, volume = settle(energy, start, log_volume, move, "step")
+    return Lifted(function, state, draw, volume, bind(step, jax.random.key(0), state, jnp.asarray(np.ones(()))))

@@ -69,13 +69,14 @@ def general_gibbs(
     start: Any,
     *,
     scan: str = "systematic",
+    log_volume: Any = None,
 ) -> GeneralGibbs:
     """Redraw each component in turn from its conditional under exp(-E/T), given the newest values of the others.
 
     The acceptance that drivers report is the share of entries that a sweep changed.
 
     Args:
-        energy, start: as for `hastings`.
+        energy, start, log_volume: as for `hastings`.
         conditionals: for a state that is one array, `draw(key, x, i, temperature)`, which returns a new x[i].
             For any state, a list of `draw(key, x, temperature)`, each returning x with one block redrawn.
         scan: "systematic", or "random" to draw as many components as there are.
@@ -104,8 +105,9 @@ def general_gibbs(
         value = jnp.asarray(conditionals(key, x, index, temperature))
         return jnp.broadcast_to(value, (len(x), *value.shape))
 
-    function, state, first = settle(energy, start, move, "the conditional")
+    function, state, first, volume = settle(energy, start, log_volume, move, "the conditional")
     key = jax.random.key(0)
     if callable(conditionals):
-        return GeneralGibbs(function, state, first, bind(conditionals, key, state, index, temperature), scan)
-    return GeneralGibbs(function, state, first, tuple(bind(f, key, state, temperature) for f in conditionals), scan)
+        return GeneralGibbs(function, state, first, volume, bind(conditionals, key, state, index, temperature), scan)
+    blocks = tuple(bind(draw, key, state, temperature) for draw in conditionals)
+    return GeneralGibbs(function, state, first, volume, blocks, scan)

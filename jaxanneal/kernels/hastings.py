@@ -13,6 +13,7 @@ from jaxanneal._arrays import Array, PyTree, as_count, pytree, static
 from jaxanneal.kernels.base import State
 from jaxanneal.kernels.chain import ChainKernel, choose, each_chain, keys, settle
 from jaxanneal.kernels.functions import bind, cast_like
+from jaxanneal.kernels.proposals import Flip, Swap
 from jaxanneal.sweeps import noise
 
 
@@ -31,6 +32,16 @@ class Hastings(ChainKernel):
 
     def for_annealing(self) -> "Hastings":
         return dataclasses.replace(self, moves=self.moves or int(np.clip(self.size, 10, 100)))
+
+    def log_volume(self, clamp: PyTree) -> Array | None:
+        if self.volume is None and self.log_prior is None and isinstance(self.propose, Flip | Swap):
+            return self.propose.log_count(self.start)
+        return self.volume
+
+    def melted(self, key: jax.Array) -> PyTree:
+        if self.volume is None and isinstance(self.propose, Flip | Swap):
+            return self.propose.uniform(key, self.start)
+        return super().melted(key)
 
     def measure(self, state: State) -> jax.Array:
         return self.energy(state) if self.incremental else state.energy
@@ -82,6 +93,7 @@ def hastings(
     *,
     moves: int | None = None,
     log_prior: Callable[[PyTree], Any] | None = None,
+    log_volume: Any = None,
 ) -> Hastings:
     """The Metropolis-Hastings kernel: a move passes with probability min(1, exp(-dE/T) q(x|new)/q(new|x)).
 
@@ -94,6 +106,8 @@ def hastings(
         start: a state, or a function `start(key)` that draws one.
         moves: proposals in a sweep. By default 1, or when annealing one per entry of the state, from 10 to 100.
         log_prior: a term that the temperature leaves alone, so that the law is exp(log_prior(x) - E(x)/T).
+        log_volume: for estimates of ln Z. Giving it says that `start(key)` draws from the law at T = inf, and that
+            this is ln Z there: ln of the number of states, or 0 for a normalised prior. `flip` and `swap` need none.
 
     >>> import jax.numpy as jnp, jaxanneal as ja
     >>> kernel = ja.hastings(lambda x: jnp.sum((x - 3) ** 2) / 2, ja.random_walk(1.5), [0, 0])
@@ -111,9 +125,9 @@ def hastings(
             raise ValueError("propose must return one number for the log ratio, and one for dE; sum over the entries")
         return returned[0]
 
-    function, state, draw = settle(energy, start, move, "propose")
+    function, state, draw, volume = settle(energy, start, log_volume, move, "propose")
     key = jax.random.key(0)
     incremental = len(jax.eval_shape(lambda: propose(key, state))) == 3
     prior = None if log_prior is None else bind(log_prior, state)
     moves = None if moves is None else as_count("moves", moves)
-    return Hastings(function, state, draw, bind(propose, key, state), prior, incremental, moves)
+    return Hastings(function, state, draw, volume, bind(propose, key, state), prior, incremental, moves)

@@ -45,6 +45,14 @@ class Flip:
             return new, 0.0
         return new, 0.0, jnp.where(shift > 0, self.difference(x, site, value), 0)
 
+    def uniform(self, key: jax.Array, x: jax.Array) -> jax.Array:
+        """Any of the states that these moves can reach from x, each as likely."""
+        return jax.random.choice(key, self.levels, x.shape)
+
+    def log_count(self, x: jax.Array) -> jax.Array:
+        """ln of the number of those states."""
+        return x.size * jnp.log(len(self.levels))
+
 
 @pytree
 class Swap:
@@ -55,6 +63,13 @@ class Swap:
         i, j = jax.random.randint(key, (2,), 0, x.size)
         new = _put(_put(flat, i, flat[j]), j, flat[i]).reshape(x.shape)
         return (new, 0.0) if self.difference is None else (new, 0.0, jnp.where(i == j, 0, self.difference(x, i, j)))
+
+    def uniform(self, key: jax.Array, x: jax.Array) -> jax.Array:
+        return jax.random.permutation(key, x.ravel()).reshape(x.shape)
+
+    def log_count(self, x: jax.Array) -> jax.Array:
+        ordered, place = jnp.sort(x.ravel()), jnp.arange(1, x.size + 1)
+        return jnp.log(place / (place - jnp.searchsorted(ordered, ordered))).sum()  # the multinomial coefficient
 
 
 def _flat(name: str, x: Any) -> jax.Array:

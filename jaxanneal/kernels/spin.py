@@ -46,8 +46,24 @@ class SpinKernel(Kernel):
     def work(self) -> int:
         return self.layout.sweep.work
 
+    @property
+    def size(self) -> int:
+        return self.layout.num_sites
+
+    @property
+    def exact(self) -> bool:
+        return super().exact and not self.annealing
+
     def for_annealing(self) -> "SpinKernel":
         return dataclasses.replace(self, annealing=True)
+
+    def log_volume(self, clamp: PyTree) -> Array | float:
+        return np.log(2) * (self.size - (0 if clamp is None else clamp[0].sum()))
+
+    def melt(self, key: jax.Array, state: State) -> State:
+        spins = self._place(key, state.stream, None)
+        spins = spins if state.held is None else jnp.where(state.held, state.position, spins)
+        return self.refresh(dataclasses.replace(state, position=spins))
 
     def prepare(self, start: Any, clamp: Any) -> tuple[PyTree, PyTree, int | None]:
         size, binary = self.layout.num_sites, self.layout.binary

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import math
 from typing import Any
 
 import jax
@@ -35,6 +36,14 @@ class TourKernel(Kernel):
         return 1000 * self.cities.count
 
     @property
+    def size(self) -> int:
+        return self.cities.count
+
+    @property
+    def exact(self) -> bool:
+        return not self.annealing
+
+    @property
     def default_replicas(self) -> int:
         return int(np.clip(2 ** (4096 // self.cities.count).bit_length() // 2, 4, 32))
 
@@ -44,6 +53,12 @@ class TourKernel(Kernel):
 
     def for_annealing(self) -> "TourKernel":
         return dataclasses.replace(self, annealing=True)
+
+    def log_volume(self, clamp: PyTree) -> float:
+        return math.lgamma(self.size + 1)
+
+    def melt(self, key: jax.Array, state: State) -> State:
+        return self.refresh(dataclasses.replace(state, position=self._shuffle(key, state.stream).T))
 
     def prepare(self, start: Any, clamp: Any) -> tuple[PyTree, PyTree, int | None]:
         if clamp is not None:
@@ -61,7 +76,7 @@ class TourKernel(Kernel):
         if start is not None:
             order = jnp.argsort(self.cities.labels)[start].astype(jnp.uint32)
         elif not self.annealing or size <= _SHUFFLED or not self.cities.axes:
-            order = jnp.argsort(noise.independent(noise.raw, key, stream)(order).T).astype(jnp.uint32)
+            order = self._shuffle(key, stream)
         return self.refresh(State(jnp.broadcast_to(order, (replicas, size)).T, jnp.zeros(replicas), stream))
 
     def step(self, key: jax.Array, state: State, temperature: Array | float) -> tuple[State, jax.Array]:
@@ -101,6 +116,10 @@ class TourKernel(Kernel):
     def temperature_range(self) -> tuple[jax.Array, jax.Array]:
         spacing = self._spacing()
         return _HOT * spacing, _COLD * spacing
+
+    def _shuffle(self, key: jax.Array, stream: jax.Array) -> jax.Array:
+        draws = noise.independent(noise.raw, key, stream)(jnp.arange(self.size, dtype=jnp.uint32))
+        return jnp.argsort(draws.T).astype(jnp.uint32)
 
     def _spacing(self) -> jax.Array:
         return typical_and_low(jnp.asarray(self.cities.spacing))[0]

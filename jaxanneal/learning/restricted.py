@@ -12,6 +12,7 @@ from jaxanneal._arrays import Array, PyTree, as_count, as_finite, as_key, pytree
 from jaxanneal.learning import wiring
 from jaxanneal.learning.base import Estimate, Machine, Phase, matmul, round_at_random
 from jaxanneal.learning.data import as_spins, base_rates
+from jaxanneal.learning.marginal import MarginalPath
 from jaxanneal.learning.pairwise import Pairwise
 from jaxanneal.models.graphs import Graph
 from jaxanneal.models.ising import Ising
@@ -48,6 +49,12 @@ class RBM(Machine):
     @property
     def learning_rate(self) -> float:
         return 0.1 / self.outputs**0.5
+
+    def marginal_path(self, temperature: Array, data: Any) -> MarginalPath:
+        """What `ais` follows."""
+        rates = self.centres if data is None else base_rates(as_spins("data", data, self.outputs))
+        biases, hidden_biases = jnp.split(self.plain_biases / temperature, [self.outputs])
+        return MarginalPath(self.couplings / temperature, biases, hidden_biases, jnp.arctanh(rates))
 
     def hidden_fields(self, visible: jax.Array) -> jax.Array:
         return matmul(visible - lax.stop_gradient(self.centres), self.couplings) + self.biases[self.outputs :]

@@ -1,0 +1,77 @@
+"""Ladders of temperatures: exchanges between their rungs, and spacing the rungs evenly.
+
+Ladders lie side by side on the replica axis, so that slot `ladder * rungs + rung` is one rung of one ladder.
+Replicas keep their places on that axis and trade slots, so no state is ever moved.
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from jaxanneal._arrays import Array
+
+
+class Ladders(NamedTuple):
+    """All of shape [R].
+
+    Attributes:
+        rung: each replica's.
+        heading: 0 until a replica has been on the first rung, then 1, and 2 from the last rung until it is back.
+        trips: the round trips that each replica has finished.
+        occupant: for each slot, the place of its replica within the ladder.
+        chances: for each slot, the sum over sweeps of the chance of an exchange with the next rung.
+    """
+
+    rung: jax.Array
+    heading: jax.Array
+    trips: jax.Array
+    occupant: jax.Array
+    chances: jax.Array
+
+    @staticmethod
+    def start(replicas: int, rungs: int) -> "Ladders":
+        rung = jnp.arange(replicas, dtype=jnp.int32) % rungs
+        return Ladders(rung, (rung == 0).astype(jnp.int32), jnp.zeros_like(rung), rung, jnp.zeros(replicas))
+
+    def by_slot(self, values: jax.Array, rungs: int) -> jax.Array:
+        """Replicas' values [..., R] in the order of the slots."""
+        return _pick(values, self.occupant, rungs)
+
+    def exchange(self, energy: jax.Array, temperatures: jax.Array, noise: jax.Array, turn: Array) -> "Ladders":
+        """Swap the even or the odd pairs with probability min(1, exp((1/T - 1/T')(E - E'))), by exponential `noise`."""
+        rungs = len(temperatures)
+        own = lax.iota(jnp.int32, len(energy)) % rungs
+        coldness, energy = 1 / temperatures[own], self.by_slot(energy, rungs)
+        log_odds = (coldness - jnp.roll(coldness, -1)) * (energy - jnp.roll(energy, -1))
+        log_odds = jnp.where(jnp.isnan(log_odds), 0, log_odds)  # of infinite energies
+        up = ((own + turn) % 2 == 0) & (own < rungs - 1) & (noise > -log_odds)
+        shift = up.astype(jnp.int32) - jnp.roll(up, 1)
+        rung = self.rung + _pick(shift, self.rung, rungs)
+        heading = jnp.where(rung == 0, 1, jnp.where((rung == rungs - 1) & (self.heading > 0), 2, self.heading))
+        trips = self.trips + ((rung == 0) & (self.heading == 2))
+        chances = self.chances + jnp.exp(jnp.minimum(log_odds, 0))
+        return Ladders(rung, heading, trips, _pick(self.occupant, own + shift, rungs), chances)
+
+
+def _pick(values: jax.Array, places: jax.Array, rungs: int) -> jax.Array:
+    """For each slot or replica, the value at that place in its own ladder."""
+    first = lax.iota(jnp.int32, len(places)) // rungs * rungs
+    return values.at[..., first + places].get(mode="promise_in_bounds")
+
+
+def respace(temperatures: jax.Array, swap_rates: jax.Array) -> jax.Array:
+    """Rungs between the same ends that would have equal swap rates.
+
+    For Gaussian energies a swap rate is erfc of the distance between two rungs, and such distances add up.
+    """
+    distances = lax.erf_inv(jnp.clip(1 - swap_rates, 1e-3, 1 - 1e-4))
+    marks = jnp.append(0, jnp.cumsum(distances))
+    even = jnp.linspace(0, marks[-1], len(temperatures))
+    inner = jnp.where(
+        jnp.isinf(temperatures).any(),
+        1 / jnp.interp(even, marks, 1 / temperatures),
+        jnp.exp(jnp.interp(even, marks, jnp.log(temperatures))),
+    )
+    return temperatures.at[1:-1].set(inner[1:-1])

@@ -1,0 +1,261 @@
+"""Population annealing."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from jaxanneal._arrays import Array, PyTree, as_count, as_key, as_temperature, namespace, pytree, summary
+from jaxanneal.drivers.anneal import AnnealResult, Trace, as_schedule, finish
+from jaxanneal.drivers.loop import run_chunks
+from jaxanneal.drivers.records import Observe, blank, keep_better, observed, write
+from jaxanneal.drivers.replicas import Replicas, plan_replicas, prepare_alike
+from jaxanneal.drivers.weights import Sum, effective_size, from_infinity, log_gain, normalise
+from jaxanneal.kernels import Kernel, State
+from jaxanneal.kernels.choice import as_exact_kernel, as_search_kernel
+from jaxanneal.models import Model
+
+_INTERVAL = 8  # sweeps between the moments at which the devices meet
+_RESAMPLE_BELOW = 0.7  # the effective share of the population
+
+
+@pytree
+class PopulationTrace(Trace):
+    """A `Trace` whose means are weighted, so that they estimate the equilibrium at each temperature.
+
+    Attributes:
+        energy_variance: the specific heat is this over n T^2.
+        log_z: ln Z.
+        families: how many of the first replicas still have descendants.
+        values: the mean of `observe`, or None.
+    """
+
+    energy_variance: jax.Array
+    log_z: jax.Array
+    families: jax.Array
+    values: PyTree
+
+
+@pytree
+class PopulationResult(AnnealResult):
+    """An `AnnealResult` whose `final_states` are samples at the last temperature.
+
+    Attributes:
+        log_z: ln Z there. It is NaN with `search` or a `start`, and for a kernel that has no `log_volume`.
+        stderr: its standard error, from the sizes of the families. It needs some dozens of them.
+        families: how many of the first replicas have descendants.
+    """
+
+    trace: PopulationTrace
+    log_z: jax.Array
+    stderr: jax.Array
+    families: jax.Array
+
+    def __repr__(self) -> str:
+        return summary(self, "best_energy", "log_z", "families")
+
+
+class _Settings(NamedTuple):
+    spread: Replicas
+    observe: Observe
+    melts: bool
+
+
+class _Population(NamedTuple):
+    state: State
+    best: State
+    log_weights: jax.Array  # since the last resampling, less their mean
+    family: jax.Array
+    log_z: Sum  # without the offset
+    coldness: jax.Array
+    rounding: jax.Array  # the part of the families' scatter that resampling made, which is no error in ln Z
+
+
+def population_anneal(
+    key: Any,
+    problem: Model | Kernel,
+    schedule: Any = None,
+    *,
+    sweeps: int | None = None,
+    replicas: int | None = None,
+    lead_in: int | None = None,
+    observe: Observe = None,
+    search: bool = False,
+    start: Any = None,
+    clamp: Any = None,
+    progress: bool = False,
+    descend: bool | None = None,
+    stop: Callable[[float], bool] | None = None,
+    devices: Sequence[Any] | None = None,
+) -> PopulationResult:
+    """Anneal weighted replicas from T = inf, and resample them whenever the weights have grown uneven.
+
+    Args:
+        schedule: one positive temperature per sweep. The default runs from T = inf to where the problem freezes.
+        replicas: 1,024 by default, and fewer for tours.
+        lead_in: unrecorded sweeps that cool from T = inf to the first of your `schedule`, by default as many again.
+            Where ln Z is not estimated they are made at that temperature.
+        observe: a JAX function of one state, whose mean is recorded at every temperature.
+        search: look only for minima, with the shortcuts and the schedule of `anneal`, and no lead-in.
+        clamp: one for all replicas.
+        key, problem, sweeps, start, progress, descend, stop, devices: as for `anneal`.
+
+    >>> import jaxanneal as ja
+    >>> ring = ja.ising(1.0, graph=ja.graphs.lattice(10))
+    >>> round(float(ja.population_anneal(0, ring, ja.schedules.geometric(5, 2, steps=100)).log_z), 1)
+    8.1
+    """
+    key, kernel = as_key(key), as_search_kernel(problem) if search else as_exact_kernel(problem)
+    record = None
+    if isinstance(start, AnnealResult):
+        start, record = start.final_states, kernel.prepare(start.states, None)[0]
+    start, clamp, implied = prepare_alike(kernel, start, clamp, "resampling")
+    replicas = 16 * kernel.default_replicas if replicas is None and implied is None else replicas
+    spread = plan_replicas(kernel, replicas, {"start": implied}, devices)
+    melts = not search and start is None and kernel.log_volume(clamp) is not None
+    if schedule is None and melts:
+        temperatures = from_infinity(
+            kernel, None, as_count("sweeps", kernel.default_sweeps if sweeps is None else sweeps)
+        )
+    else:
+        temperatures = as_temperature("schedule", as_schedule(kernel, schedule, sweeps), positive=True)
+    if lead_in is None:
+        lead_in = 0 if search or (schedule is None and melts) else len(temperatures)
+    lead_in = as_count("lead_in", lead_in, 0)
+    slowing = (lead_in + 1) / np.arange(1, lead_in + 1) if melts else np.ones(lead_in)
+    temperatures = namespace(temperatures).concatenate([temperatures[0] * slowing, temperatures])
+
+    settings, made = _Settings(spread, observe, melts), 0
+
+    def watch(trace: PopulationTrace) -> bool:
+        nonlocal made
+        made += len(trace.energy)
+        return stop is not None and stop(float(trace.best_energy[-1])) and made > lead_in
+
+    kernel, key, start, record, clamp = spread.share((kernel, key, start, record, clamp))
+    key, population = _begin(settings, kernel, key, temperatures[0], start, record, clamp)
+    options: dict[str, Any] = {"length": _INTERVAL, "progress": progress, "stop": stop and watch}
+    common = kernel, key, len(temperatures)
+    population, trace = run_chunks(
+        _advance, settings, common, population, temperatures, sweeps=len(temperatures), **options
+    )
+    trace = jax.tree.map(lambda leaf: _rows(leaf, slice(lead_in, None)), trace)
+    found = finish(spread, schedule is None if descend is None else descend, kernel, population[:2])
+    log_z, (stderr, families) = _rows(trace.log_z, -1), _scatter(settings, population)
+    return PopulationResult(**found, trace=trace, log_z=log_z, stderr=stderr, families=families)
+
+
+def _rows(array: jax.Array, index: Any) -> jax.Array:
+    """`array[index]`, without a compilation for each length."""
+    return jax.device_put(namespace(array).asarray(array)[index])
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _begin(
+    settings: _Settings, kernel: Kernel, key: jax.Array, first: Array, start: PyTree, record: PyTree, clamp: PyTree
+) -> tuple[jax.Array, _Population]:
+    spread, zero = settings.spread, jnp.zeros(())
+    start_key, key = jax.random.split(key)
+    if settings.melts:
+        state, log_z, coldness = (
+            spread.melt(kernel, start_key, clamp),
+            zero + jnp.asarray(kernel.log_volume(clamp)),
+            zero,
+        )
+    else:
+        state, log_z, coldness = spread.init(kernel, start_key, start, clamp), zero + jnp.nan, zero + 1 / first
+    best = keep_better(None if record is None else spread.init(kernel, start_key, record, clamp), state)
+    weights, family = jnp.zeros(spread.count), jnp.arange(spread.count)
+    return key, _Population(state, best, weights, family, Sum(log_z, zero), coldness, zero)
+
+
+@functools.partial(jax.jit, static_argnums=0, donate_argnums=2)
+def _advance(
+    settings: _Settings, common: PyTree, population: _Population, begin: Array, end: Array, temperatures: jax.Array
+) -> tuple[_Population, PopulationTrace]:
+    spread, observe, _ = settings
+    kernel, key, sweeps = common
+
+    def row(kernel: Kernel, state: State, best: State, *rest: jax.Array) -> PyTree:
+        return jnp.stack([state.energy, best.energy, *rest]), observe and observed(kernel, state, observe)
+
+    def run(common: PyTree, own: PyTree) -> PyTree:
+        kernel, key, begin, end, coldness = common
+
+        def sweep(index: jax.Array, own: PyTree) -> PyTree:
+            state, best, gained, log = own
+            turn = index - begin
+            gained += log_gain(state.energy, coldness[turn], coldness[turn + 1])
+            state, acceptance = kernel.step(jax.random.fold_in(key, index), state, 1 / coldness[turn + 1])
+            best = keep_better(best, state)
+            return state, best, gained, write(log, row(kernel, state, best, gained, acceptance), turn)
+
+        state, *rest = lax.fori_loop(begin, end, sweep, own)
+        due = (end // _INTERVAL) % 16 == 0  # fresh energies cost about a sweep
+        return lax.cond(due, kernel.refresh, lambda state: state, state), *rest
+
+    state, best = population[:2]
+    coldness, zeros = jnp.append(population.coldness, 1 / temperatures), jnp.zeros_like(state.energy)
+    log = blank(lambda: row(kernel, state, best, zeros, zeros), _INTERVAL, len(zeros))
+    state, best, _, log = spread.run(run, (kernel, key, begin, end, coldness), (state, best, zeros, log))
+    numbers, values = spread.collect(log)
+    energy, lowest, gained, acceptance = numbers.swapaxes(0, 1)
+    log_weights = population.log_weights + gained
+    growth, shares = normalise(log_weights)
+
+    def mean(leaf: jax.Array) -> jax.Array:
+        weights = jnp.expand_dims(shares, range(1, leaf.ndim - 1))
+        return jnp.sum(weights * leaf, -1, where=weights > 0)
+
+    trace = PopulationTrace(
+        temperatures,
+        mean(energy) + kernel.offset,
+        lowest.min(1) + kernel.offset,
+        acceptance.mean(1),
+        mean((energy - mean(energy)[:, None]) ** 2),
+        population.log_z.total + growth - kernel.offset / temperatures,
+        jnp.full(_INTERVAL, jnp.count_nonzero(_by_family(population.family, 1))),
+        jax.tree.map(mean, values),
+    )
+    last = end - begin - 1
+    # While every replica is at an infinite energy, none is preferred.
+    log_weights = jnp.where(growth[last] > -jnp.inf, log_weights[last] - growth[last], 0)
+    log_z = population.log_z.add(growth[last])
+    population = _Population(state, best, log_weights, population.family, log_z, coldness[-1], population.rounding)
+    due = (effective_size(shares[last]) < _RESAMPLE_BELOW * spread.count) | (end == sweeps)
+    resample = functools.partial(_resample, spread, jax.random.fold_in(key, ~begin), shares[last])
+    return lax.cond(due, resample, lambda population: population, population), trace
+
+
+def _by_family(family: jax.Array, amounts: Array | float) -> jax.Array:
+    return jnp.zeros(len(family)).at[family].add(amounts)
+
+
+def _resample(spread: Replicas, key: jax.Array, shares: jax.Array, population: _Population) -> _Population:
+    """Systematic resampling: a replica gets the expected number of copies, rounded up or down."""
+    count, bounds = spread.count, jnp.cumsum(shares)
+    parents = jnp.searchsorted(bounds, (jnp.arange(1, count + 1) - jax.random.uniform(key)) / count * bounds[-1])
+    parents = jnp.minimum(parents, count - 1)
+    old = spread.collect((population.state.position, population.state.energy))
+    position, energy = spread.pad(jax.tree.map(lambda leaf: leaf[..., parents], old))
+    family = population.family[parents]
+    rounding = jnp.sum((_by_family(family, 1 / count) - _by_family(population.family, shares)) ** 2)
+    return population._replace(
+        state=dataclasses.replace(population.state, position=position, energy=energy),
+        log_weights=jnp.zeros(count),
+        family=family,
+        rounding=population.rounding + rounding,
+    )
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _scatter(settings: _Settings, population: _Population) -> tuple[jax.Array, jax.Array]:
+    """The standard error of ln Z, treating the families as independent, and their number."""
+    sizes = _by_family(population.family, normalise(population.log_weights)[1])
+    variance = jnp.sum((sizes - 1 / len(sizes)) ** 2) - population.rounding
+    return jnp.sqrt(jnp.maximum(variance, 0)) if settings.melts else jnp.array(jnp.nan), jnp.count_nonzero(sizes)

@@ -1,0 +1,48 @@
+"""Importance weights of replicas that cool from T = inf, which `ais` and `population_anneal` share."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxanneal import schedules
+from jaxanneal._arrays import Array, namespace
+from jaxanneal.kernels import Kernel
+
+
+class Sum(NamedTuple):
+    """Kahan's running sum. A log weight adds up thousands of terms, which plain float32 would blur."""
+
+    total: jax.Array
+    lost: jax.Array
+
+    def add(self, term: jax.Array) -> "Sum":
+        total = self.total + (term + self.lost)
+        return Sum(total, jnp.where(jnp.isfinite(total), (term + self.lost) - (total - self.total), 0))
+
+
+def log_gain(energy: jax.Array, old: Array, new: Array) -> jax.Array:
+    """What cooling from one inverse temperature to another adds to a log weight."""
+    return jnp.where(jnp.isinf(energy), -jnp.inf, (old - new) * energy)
+
+
+def normalise(log_weights: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """ln of the mean weight, and each replica's share, along the last axis."""
+    top = log_weights.max(-1, keepdims=True)
+    weights = jnp.where(log_weights == top, 1, jnp.exp(log_weights - top))
+    return top[..., 0] + jnp.log(weights.mean(-1)), weights / weights.sum(-1, keepdims=True)
+
+
+def effective_size(shares: jax.Array) -> jax.Array:
+    return 1 / jnp.sum(shares**2, -1)
+
+
+def from_infinity(kernel: Kernel, last: Array | None, steps: int) -> Array:
+    """Temperatures down to `last`, or to where the kernel freezes: even in 1/T while hot, and then geometric."""
+    hot, cold = schedules.temperature_range(kernel)
+    last = cold if last is None else last
+    xp = namespace(hot, last)
+    hot, last = xp.asarray(hot, float), xp.asarray(last, float)
+    with np.errstate(divide="ignore"):
+        return xp.append(hot / xp.sinh(np.arange(1, steps) / steps * xp.arcsinh(hot / last)), last)
