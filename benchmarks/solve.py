@@ -1,24 +1,12 @@
 """The whole `jaxanneal solve` process on default flags: its time beside dwave-samplers, and its answers."""
 
-import json
-import subprocess
-import sys
-
-from common import as_bqm, best_known, data, finish, once, start, verdict
+from common import as_bqm, data, finish, once, solve, start, verdict
 from dwave.samplers import SimulatedAnnealingSampler
 
 import jaxanneal as ja
 
 EXACT = [("gset/G1", 1), ("gset/G43", 1), ("qubo/bqp1000.gz", 1), ("spinglass/g05_100.0", 1)]
 EXACT += [("spinglass/t3g5_5555", 1), *(("qubo/bqp250.txt", problem) for problem in range(1, 11))]
-
-
-def solve(name, problem=1):
-    command = [sys.executable, "-m", "jaxanneal", "solve", data(name), "--problem", str(problem), "--json"]
-    seconds, output = once(lambda: subprocess.check_output(command))
-    report, best = json.loads(output), best_known(name, problem)
-    print(f"{name} problem {problem}: {report['objective']} of {best:.0f} in {seconds:.1f} s", flush=True)
-    return seconds, report, 1 - report["objective"] / best
 
 
 if __name__ == "__main__":
@@ -29,5 +17,5 @@ if __name__ == "__main__":
     print(f"dwave-samplers, {reads} reads, sampling alone: {peer:.1f} s")
     verdict("the process takes under half the time of dwave-samplers", seconds < peer / 2)
     verdict("within 0.5% on G22 and G55", max(gap, solve("gset/G55")[2]) <= 0.005)
-    verdict("the best known value of the others", max(solve(*instance)[2] for instance in EXACT) <= 0)
+    verdict("the best known value of the others", max(solve(name, problem=k)[2] for name, k in EXACT) <= 0)
     finish()

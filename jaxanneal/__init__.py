@@ -2,8 +2,11 @@
 
 from jaxanneal import exact, io, kernels, learning, observables, schedules
 from jaxanneal.devices import configure_cpu
+from jaxanneal.drivers.ais import AISResult, ais
 from jaxanneal.drivers.anneal import AnnealResult, Trace, anneal
+from jaxanneal.drivers.population import PopulationResult, PopulationTrace, population_anneal
 from jaxanneal.drivers.sample import Samples, sample
+from jaxanneal.drivers.tempering import TemperingResult, parallel_tempering
 from jaxanneal.estimates import Estimate, estimate
 from jaxanneal.io.machines import load, save
 from jaxanneal.kernels import gibbs, metropolis
@@ -12,6 +15,7 @@ from jaxanneal.kernels.conditional import general_gibbs
 from jaxanneal.kernels.hastings import hastings
 from jaxanneal.kernels.proposals import flip, random_walk, swap
 from jaxanneal.kernels.tour import tour_moves
+from jaxanneal.learning.evidence import LikelihoodEstimate, estimate_log_likelihood
 from jaxanneal.learning.general import BoltzmannMachine, boltzmann_machine
 from jaxanneal.learning.inference import complete, generate, hidden_features, marginals, predict
 from jaxanneal.learning.likelihood import gradient, log_likelihood
@@ -30,11 +34,6 @@ from jaxanneal.models.ising import Ising, local_fields
 from jaxanneal.models.tsp import TSP, tsp
 
 __version__ = "0.1.0"
-from jaxanneal.drivers.ais import AISResult, ais
-from jaxanneal.drivers.population import PopulationResult, PopulationTrace, population_anneal
-from jaxanneal.drivers.tempering import TemperingResult, parallel_tempering
-from jaxanneal.learning.evidence import LikelihoodEstimate, estimate_log_likelihood
-
 __all__ = [
     "RBM",
     "TSP",
