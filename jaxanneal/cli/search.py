@@ -17,7 +17,7 @@ from jaxanneal._arrays import as_key
 from jaxanneal.cli.methods import Method
 from jaxanneal.io import Problem
 
-_FIRST_SWEEPS, _GROWTH, _LONGEST_RUN = 64, 4, 2**22
+_FIRST_SWEEPS, _GROWTH, _LONGEST_RUN, _ENDLESS = 64, 4, 2**22, 10**8
 
 
 @dataclasses.dataclass
@@ -57,12 +57,12 @@ class Search:
             if self.state is None or self.sign * objective < self.sign * self.objective:
                 self.state, self.objective = state, objective
 
-    def run(self, method: Method, seed: int, sweeps: int | None, replicas: int, start: np.ndarray | None) -> None:
+    def run(self, method: Method, seed: int, sweeps: int | None, start: np.ndarray | None) -> None:
         """One run or, with a deadline, as many as fit."""
         key = as_key(seed)
         if start is not None:
             self.offer(start[None], np.zeros(1))
-        length = sweeps or (method.sweeps if self.deadline is None else _FIRST_SWEEPS)
+        length = sweeps or (method.sweeps if self.deadline is None else _FIRST_SWEEPS if method.cools else _ENDLESS)
         misled = math.inf  # the lowest float32 energy that seemed to reach the target and did not
 
         def stop(energy: float) -> bool:
@@ -77,20 +77,19 @@ class Search:
                 run_began = time.perf_counter()
                 result = method.run(
                     jax.random.fold_in(key, index) if index else key,
-                    sweeps=length,
-                    replicas=replicas,
+                    length,
                     start=start,
                     stop=stop,
                     progress=self.deadline is None and sys.stderr.isatty(),
                 )
-                self.offer(np.asarray(result.states), np.asarray(result.energies))
-                made = len(result.trace.energy)
+                self.offer(result.states, result.energies)
+                made = result.sweeps
                 self.runs, self.sweeps = self.runs + 1, self.sweeps + made
                 if self.reason() or (self.deadline is None and made == length):
                     return
                 if made < length:
-                    misled = float(result.best_energy)
-                elif sweeps is None and self.deadline is not None:
+                    misled = float(result.energies.min())
+                elif method.cools and sweeps is None and self.deadline is not None:
                     now = time.perf_counter()
                     length = _next_length(length, (self.deadline - now) / (now - run_began), compiled=index > 0)
 

@@ -33,10 +33,9 @@ def solve(options: argparse.Namespace) -> dict[str, Any]:
         raise ValueError(f"--replicas {options.replicas} is over the limit of {most:,} for this file")
 
     configure_cpu()
-    method = METHODS[options.method](problem.model)
-    replicas = options.replicas or method.replicas
+    method = METHODS[options.method](problem.model, options.replicas)
     search = Search(problem, options.time_limit and began + options.time_limit, options.target)
-    search.run(method, options.seed, options.sweeps, replicas, start)
+    search.run(method, options.seed, options.sweeps, start)
     report = {
         "objective": int(search.objective) if search.objective.is_integer() else search.objective,
         "sense": problem.sense,
@@ -46,7 +45,7 @@ def solve(options: argparse.Namespace) -> dict[str, Any]:
         "format": problem.format,
         "method": options.method,
         "seed": options.seed,
-        "replicas": replicas,
+        "replicas": method.replicas,
         "runs": search.runs,
         "sweeps": search.sweeps,
     }

@@ -159,10 +159,14 @@ def parallel_tempering(
     return _finish(settings, kernel, carry)
 
 
+def default_rungs(kernel: Kernel) -> int:
+    return int(np.clip(2 ** round(math.log2(kernel.size + 1) / 2), 8, 64))
+
+
 def _as_ladder(kernel: Kernel, temperatures: Any, rungs: int | None) -> Array:
     if temperatures is None:
         hot, cold = schedules.temperature_range(kernel)
-        rungs = int(np.clip(2 ** round(math.log2(kernel.size + 1) / 2), 8, 64)) if rungs is None else rungs
+        rungs = default_rungs(kernel) if rungs is None else rungs
         return schedules.geometric(cold, _HOTTER * hot, steps=as_count("rungs", rungs, 2))
     temperatures = as_temperature("temperatures", temperatures, positive=True)
     if temperatures.ndim != 1 or len(temperatures) < 2:

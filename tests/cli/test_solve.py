@@ -127,6 +127,14 @@ def test_mean_field(solve):
     assert report["solution"] != solve(EXAMPLE, "--method", "mean-field", "--sweeps", 1)["solution"]
 
 
+@pytest.mark.parametrize("method", ["tempering", "population"])
+def test_equilibrium_methods_stop_at_a_target_or_a_time_limit(solve, method):
+    report = solve(EXAMPLE, "--method", method, "--target", OPTIMUM, "--time-limit", 100)
+    assert (report["objective"], cut(report["solution"]), report["stopped"]) == (OPTIMUM, OPTIMUM, "target")
+    assert solve(EXAMPLE, "--method", method, "--time-limit", 0.5)["stopped"] == "time-limit"
+    assert solve(EXAMPLE, "--method", method, "--sweeps", 3)["sweeps"] == 3
+
+
 def test_a_tour_is_solved_saved_and_resumed(solve, tmp_path, capsys):
     cities, tour = tmp_path / "cities.csv", tmp_path / "best.tour"
     cities.write_text("name,x,y\nA,0,0\nC,3,4\nB,3,0\nD,0,4\n")
