@@ -5,9 +5,12 @@ import warnings
 
 import jax
 
+# Before 0.12, jaxlib compiles a loop into one kernel only if it touches under a kilobyte. And in such a kernel, its
+# LLVM can miscompile the last two lanes of a vector loop into reads out of bounds, unless this pass is off.
+_OPTIONS = "xla_cpu_small_while_loop_byte_threshold=1000000000000"
+_OPTIONS += ",-disable-vector-combine=true" * (jax.__version_info__ < (0, 12))
 _FLAGS = {
-    # Before 0.12, jaxlib compiles a loop into one kernel only if it touches under a kilobyte.
-    "xla_backend_extra_options": "xla_cpu_small_while_loop_byte_threshold=1000000000000",
+    "xla_backend_extra_options": _OPTIONS,
     # XLA leaves AVX-512 unused by default. Other processors ignore this.
     "xla_cpu_prefer_vector_width": "512",
 }

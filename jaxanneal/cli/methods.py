@@ -76,7 +76,7 @@ def _tempering(model: Model, replicas: int | None) -> Method:
 
     def run(key: jax.Array, sweeps: int, **options: Any) -> Run:
         burn_in = min(sweeps // 4, _TUNING)
-        sizes = {"sweeps": sweeps - burn_in, "burn_in": burn_in, "ladders": ladders, "rungs": rungs}
+        sizes: dict[str, Any] = {"sweeps": sweeps - burn_in, "burn_in": burn_in, "ladders": ladders, "rungs": rungs}
         result = parallel_tempering(key, kernel, search=True, **sizes, **options)
         return Run(np.asarray(result.best_states), np.asarray(result.best_energies), int(result.sweeps))
 

@@ -17,6 +17,7 @@ from jaxanneal.drivers.replicas import Replicas, prepare_alike, spread_over
 from jaxanneal.drivers.weights import Sum, effective_size, from_infinity, log_gain, normalise
 from jaxanneal.kernels import Kernel, State
 from jaxanneal.kernels.choice import as_exact_kernel
+from jaxanneal.kernels.spin import brisk_metropolis
 
 _LEAST_ESS, _LEAST_SHARE = 10, 0.05
 _Carry = tuple[tuple[State, Sum], jax.Array]  # the replicas, their log weights, and the last inverse temperature
@@ -149,7 +150,7 @@ def ais(
     elif data is not None:
         raise ValueError("data is only for an RBM without a clamp")
     else:
-        kernel = as_exact_kernel(getattr(problem, "model", problem))
+        kernel = as_exact_kernel(getattr(problem, "model", problem), brisk_metropolis)
         path = Cooling(kernel, prepare_alike(kernel, None, clamp, "averaging over")[1], temperature)
         if kernel.log_volume(path.clamp) is None:
             raise ValueError(

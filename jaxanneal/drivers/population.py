@@ -18,6 +18,7 @@ from jaxanneal.drivers.replicas import Replicas, plan_replicas, prepare_alike
 from jaxanneal.drivers.weights import Sum, effective_size, from_infinity, log_gain, normalise
 from jaxanneal.kernels import Kernel, State
 from jaxanneal.kernels.choice import as_exact_kernel, as_search_kernel
+from jaxanneal.kernels.spin import brisk_metropolis
 from jaxanneal.models import Model
 
 _INTERVAL = 8  # sweeps between the moments at which the devices meet
@@ -110,7 +111,7 @@ def population_anneal(
     >>> round(float(ja.population_anneal(0, ring, ja.schedules.geometric(5, 2, steps=100)).log_z), 1)
     8.1
     """
-    key, kernel = as_key(key), as_search_kernel(problem) if search else as_exact_kernel(problem)
+    key, kernel = as_key(key), as_search_kernel(problem) if search else as_exact_kernel(problem, brisk_metropolis)
     record = None
     if isinstance(start, AnnealResult):
         start, record = start.final_states, kernel.prepare(start.states, None)[0]

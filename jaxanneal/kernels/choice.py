@@ -17,9 +17,9 @@ def as_kernel(problem: Model | Kernel, spin_rule: Callable[[Ising], Kernel]) -> 
     return tour_moves(problem) if isinstance(problem, TSP) else spin_rule(problem)
 
 
-def as_exact_kernel(problem: Model | Kernel) -> Kernel:
+def as_exact_kernel(problem: Model | Kernel, spin_rule: Callable[[Ising], Kernel] = gibbs) -> Kernel:
     """A kernel whose states follow the Boltzmann law."""
-    kernel = as_kernel(problem, gibbs)
+    kernel = as_kernel(problem, spin_rule)
     if not kernel.exact:
         raise ValueError(f"{kernel!r} takes shortcuts that break the Boltzmann law, so it can only search for minima")
     return kernel

@@ -26,6 +26,7 @@ _POOL_FROM = 256  # sites; fewer would make replicas share much of their noise
 _DESCENT_SWEEPS = 10_000  # only rounding can keep a descent going so long
 _PROBED_SITES = 4096
 _HOT, _COLD, _LEAST_SPAN = 0.35, 0.18, 5.5  # docs/methods.md explains these ratios
+_LAWS = {"gibbs": noise.logistic, "metropolis": noise.lazy_exponential, "brisk": noise.brisk_exponential}
 _Threshold = Callable[[jax.Array, jax.Array], Any]
 
 
@@ -153,9 +154,7 @@ class SpinKernel(Kernel):
 
     def _step(self, key: jax.Array, state: State, temperature: jax.Array) -> tuple[State, jax.Array]:
         # Metropolis always passes a move with dE = 0, so without laziness it can cycle and miss the Boltzmann law.
-        law = (
-            noise.logistic if self.rule == "gibbs" else noise.exponential if self.annealing else noise.lazy_exponential
-        )
+        law = noise.exponential if self.annealing and self.rule != "gibbs" else _LAWS[self.rule]
         source, order_key = self._draw(law, key, state.stream)
         state, flips = self._sweep(state, lambda _, visits: temperature * source(visits), order_key)
         return state, self._share(flips, state)
@@ -200,6 +199,11 @@ def metropolis(model: Ising, *, scan: str = "systematic", sweep: str = "auto") -
     metropolis(6 sites, scan='random', Panels)
     """
     return _bind(model, "metropolis", scan, sweep)
+
+
+def brisk_metropolis(model: Ising) -> SpinKernel:
+    """Metropolis that proposes fifteen times in sixteen. It forgets slowly near T = inf, but fastest when cold."""
+    return _bind(model, "brisk", "systematic", "auto")
 
 
 def _bind(model: Ising, rule: str, scan: str, sweep: str) -> SpinKernel:

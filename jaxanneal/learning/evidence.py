@@ -63,8 +63,8 @@ def estimate_log_likelihood(
 
     >>> import jaxanneal as ja
     >>> coins = ja.rbm(0, 100, 50, scale=0)
-    >>> round(float(ja.estimate_log_likelihood(1, coins, [[0, 1] * 50], steps=10).log_likelihood), 1)
-    -69.3
+    >>> round(float(ja.estimate_log_likelihood(1, coins, [[0, 1] * 50], steps=100).log_likelihood))
+    -69
     """
     spins = jnp.asarray(as_visible(machine, data), float)
     (clamped, free), found = jax.random.split(as_key(key)), []

@@ -15,6 +15,7 @@ from jaxanneal.learning.statistics import Exact, MeanField, Sampled, Statistics,
 
 AFFORDABLE = 2**18  # terms of an exact sum that take about as long as sampling
 _Machine = TypeVar("_Machine", bound=Machine)
+_ANNEALED_UP_TO = 4096  # couplings
 
 
 @jax.tree_util.register_static
@@ -45,7 +46,9 @@ def choose_phases(machine: Machine, rows: int, statistics: Any, clamped: Any, tr
         lengths = {"sweeps": None, "samples": None} if isinstance(free, Sampled) else {"sweeps": None}
         clamped = free if free.start == "auto" else dataclasses.replace(free, **lengths)  # type: ignore[arg-type]
     if isinstance(free, Sampled) and free.start == "auto":
-        free = dataclasses.replace(free, start="persistent" if training and isinstance(machine, RBM) else "annealed")
+        # Persistent chains stick on tightly clustered data, so by default a small RBM pays for annealing.
+        warm = training and isinstance(machine, RBM) and (statistics or machine.couplings.size > _ANNEALED_UP_TO)
+        free = dataclasses.replace(free, start="persistent" if warm else "annealed")
     if isinstance(free, MeanField) and free.start == "auto":
         free = dataclasses.replace(free, start="annealed" if machine.inputs else "data")
     phase = jax.eval_shape(type(machine).phase, machine, visible)

@@ -67,6 +67,11 @@ def lazy_exponential(bits: jax.Array) -> jax.Array:
     return jnp.where(bits & 3, exponential(bits), -jnp.inf)
 
 
+def brisk_exponential(bits: jax.Array) -> jax.Array:
+    """`exponential` fifteen times in sixteen, and otherwise -inf."""
+    return jnp.where(bits & 15, exponential(bits), -jnp.inf)
+
+
 def logistic(bits: jax.Array) -> jax.Array:
     """P(noise > x) = sigmoid(-x)."""
     return _log(_centred(~bits) / _centred(bits))

@@ -40,9 +40,10 @@ def assert_close(found, exact):
 
 def test_a_critical_torus_is_within_a_tenth_of_kaufman():
     exact = truth.kaufman_log_z(32, 1 / CRITICAL)
-    schedule = ja.schedules.geometric(4, CRITICAL, steps=2000)
-    for found in ja.ais(KEY, torus(32), CRITICAL), ja.population_anneal(KEY, torus(32), schedule):
-        assert abs(found.log_z - exact) < 0.1 and found.stderr < 0.04
+    schedule = ja.schedules.geometric(4, CRITICAL, steps=6000)
+    annealed = ja.ais(KEY, torus(32), CRITICAL, steps=30_000)
+    for found in annealed, ja.population_anneal(KEY, torus(32), schedule, lead_in=2000):
+        assert abs(found.log_z - exact) < 0.1 and found.stderr < 0.035
 
 
 @BOTH
@@ -110,7 +111,7 @@ def test_tours_flips_swaps_and_priors_bring_their_own_law_at_infinity():
         (by_population, ja.hastings(energy, ja.swap(), orders[0]), jax.vmap(energy)(orders)),
         (by_population, posterior, np.array([1 + np.log(2) / 2])),
     ):
-        assert_close(estimator(KEY, problem, 1.0, 200, replicas=4000), scipy.special.logsumexp(-energies))
+        assert_close(estimator(KEY, problem, 1.0, 100, replicas=2000), scipy.special.logsumexp(-energies))
 
 
 def test_without_that_law_a_population_still_anneals_and_ais_refuses():

@@ -84,7 +84,8 @@ def test_a_search_finds_the_ground_state_stops_and_goes_on(compilations):
     assert (second.best_energies <= first.best_energies + 1e-4).all()
     np.testing.assert_array_equal(second.temperatures, first.temperatures)
     compilations.clear()
-    assert ja.parallel_tempering(2, model, sweeps=77, search=True, start=second).sweeps == 96 and not compilations
+    third = ja.parallel_tempering(2, model, sweeps=77, search=True, start=second)
+    assert int(third.sweeps) == 96 and not compilations
 
 
 def test_any_kernel_can_be_tempered():

@@ -78,10 +78,11 @@ def test_the_neighbour_search_would_not_and_so_is_kept_from_sample():
     every = lengths(matrix, all_tours(7))
     expected = softmax(-every / 0.3) @ every
     truth.assert_mean(ja.sample(KEY, model, 0.3, samples=2000).energies.mean(0), expected)
+    searching = ja.tour_moves(model).for_annealing()
+    with pytest.raises(ValueError, match="break the Boltzmann law"):
+        ja.sample(KEY, searching, 0.3, samples=1)
     with pytest.raises(AssertionError):
-        truth.assert_mean(
-            ja.sample(KEY, ja.tour_moves(model).for_annealing(), 0.3, samples=2000).energies.mean(0), expected
-        )
+        truth.assert_mean(ja.anneal(KEY, searching, np.full(2000, 0.3)).trace.energy[100::50], expected)
 
 
 @pytest.mark.parametrize("annealing", [False, True])

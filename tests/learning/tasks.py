@@ -40,7 +40,7 @@ def learn_encoder(key, width, steps):
     noisy = tuple(jnp.split(rows ^ jax.random.bernoulli(key, np.where(rows, 0.15, 0.2 / width)), 2, 1))
     machine = ja.boltzmann_machine(key, inputs=width, outputs=width, hidden=[bits], data=noisy, scale=0.01)
     if width == 4:
-        optimizer = optax.adamw(optax.linear_schedule(0.4, 0, steps), weight_decay=0.1)
+        optimizer = optax.adamw(optax.linear_schedule(0.45, 0, steps), weight_decay=0.15)
     else:  # the biases must stay large, or hidden units are spent in their place
         decay = optax.add_decayed_weights(0.015, lambda m: dataclasses.replace(m, couplings=True, biases=False))
         optimizer = optax.chain(decay, optax.adam(optax.linear_schedule(0.25, 0, steps)))

@@ -9,9 +9,9 @@ from tests import truth
 def test_a_trained_rbm_with_twenty_hidden_units_is_within_a_tenth():
     random = np.random.default_rng(0)
     data = (random.random((12, 60)) < 0.25)[random.integers(12, size=1000)] ^ (random.random((1000, 60)) < 0.03)
-    machine = ja.fit(1, ja.rbm(0, 60, 20, data=data), data, steps=1000, batch_size=50).machine
+    machine = ja.fit(1, ja.rbm(0, 60, 20, data=data), data, steps=300, batch_size=50).machine
     exact = ja.log_likelihood(machine, data)
-    assert exact > -20  # independent units score about -33
+    assert exact > -13  # independent units score about -33, and persistent chains little better
     found = ja.estimate_log_likelihood(2, machine, data)
     assert abs(found.log_likelihood - exact) < min(0.1, truth.SIGMAS * found.stderr)
     assert abs(ja.ais(3, machine).log_z - enumeration.log_z(machine.phase(np.zeros((1, 0))))[0]) < 0.1
