@@ -1,6 +1,5 @@
 """Time per step of `hastings` with a Gaussian random walk, beside BlackJAX on the same correlated Gaussian."""
 
-import blackjax
 import jax
 import jax.numpy as jnp
 from common import finish, start, timed, verdict
@@ -43,6 +42,8 @@ def compare(size, chains):
 
 if __name__ == "__main__":
     start()
+    import blackjax  # it starts JAX, so it must follow configure_cpu
+
     ratios = [compare(size, chains) for size in (2, 100) for chains in (1, 64, 1024)]
     verdict("no more time per step than BlackJAX", max(ratios) <= 1)
     finish()

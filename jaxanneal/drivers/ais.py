@@ -18,6 +18,7 @@ from jaxanneal.drivers.weights import Sum, effective_size, from_infinity, log_ga
 from jaxanneal.kernels import Kernel, State
 from jaxanneal.kernels.choice import as_exact_kernel
 from jaxanneal.kernels.spin import brisk_metropolis
+from jaxanneal.sweeps import noise
 
 _LEAST_ESS, _LEAST_SHARE = 10, 0.05
 _Carry = tuple[tuple[State, Sum], jax.Array]  # the replicas, their log weights, and the last inverse temperature
@@ -208,7 +209,7 @@ def _advance(
 
         def sweep(index: jax.Array, own: tuple[State, Sum]) -> tuple[State, Sum]:
             old, new = coldness[index - begin], coldness[index - begin + 1]
-            state, gain = path.move(jax.random.fold_in(key, index), own[0], old, new)
+            state, gain = path.move(noise.sweep_key(key, index), own[0], old, new)
             return state, own[1].add(gain)
 
         state, weights = lax.fori_loop(begin, end, sweep, own)

@@ -15,6 +15,7 @@ from jaxanneal.drivers.records import keep_better, winners
 from jaxanneal.drivers.replicas import Replicas, plan_replicas
 from jaxanneal.kernels import Kernel, State, as_kernel, metropolis
 from jaxanneal.models import Model
+from jaxanneal.sweeps import noise
 
 _Carry = tuple[State, State | None]  # where the replicas are, and the best that each has seen
 
@@ -156,7 +157,7 @@ def _advance(
 
         def sweep(index: jax.Array, own: PyTree) -> PyTree:
             state, best, log = own
-            state, acceptance = kernel.step(jax.random.fold_in(key, index), state, temperatures[index - begin])
+            state, acceptance = kernel.step(noise.sweep_key(key, index), state, temperatures[index - begin])
             best = best if kernel.settles else keep_better(best, state)
             row = jnp.stack([state.energy, (state if kernel.settles else best).energy, acceptance])
             return state, best, lax.dynamic_update_index_in_dim(log, row, index - begin, 0)

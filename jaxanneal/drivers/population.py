@@ -20,6 +20,7 @@ from jaxanneal.kernels import Kernel, State
 from jaxanneal.kernels.choice import as_exact_kernel, as_search_kernel
 from jaxanneal.kernels.spin import brisk_metropolis
 from jaxanneal.models import Model
+from jaxanneal.sweeps import noise
 
 _INTERVAL = 8  # sweeps between the moments at which the devices meet
 _RESAMPLE_BELOW = 0.7  # the effective share of the population
@@ -192,7 +193,7 @@ def _advance(
             state, best, gained, log = own
             turn = index - begin
             gained += log_gain(state.energy, coldness[turn], coldness[turn + 1])
-            state, acceptance = kernel.step(jax.random.fold_in(key, index), state, 1 / coldness[turn + 1])
+            state, acceptance = kernel.step(noise.sweep_key(key, index), state, 1 / coldness[turn + 1])
             best = keep_better(best, state)
             return state, best, gained, write(log, row(kernel, state, best, gained, acceptance), turn)
 

@@ -98,6 +98,7 @@ def spread_over(count: int, devices: Sequence[Any] | None) -> Replicas:
         devices = jax.local_devices() if jax.sharding.get_abstract_mesh().empty else []
     elif len(devices) == 0:
         raise ValueError("devices is empty; give some of jax.devices(), or None for all")
+    devices = devices[:count]
     return Replicas(count, Mesh(np.array(devices), (_AXIS,)) if len(devices) > 1 else None)
 
 

@@ -14,6 +14,7 @@ from jaxanneal.drivers.replicas import Replicas, plan_replicas
 from jaxanneal.kernels import Kernel, State
 from jaxanneal.kernels.choice import as_exact_kernel
 from jaxanneal.models import Model
+from jaxanneal.sweeps import noise
 
 
 @pytree
@@ -121,7 +122,7 @@ def _advance(settings: _Settings, common: PyTree, chains: _Chains, begin: Array,
         (kernel, key, burn_in, thin), begin, end = common
 
         def sweep(index: jax.Array, carry: tuple[State, jax.Array]) -> tuple[State, jax.Array]:
-            state, acceptance = kernel.step(jax.random.fold_in(key, index), carry[0], chains.temperature)
+            state, acceptance = kernel.step(noise.sweep_key(key, index), carry[0], chains.temperature)
             return state, carry[1] + jnp.where(index >= burn_in, acceptance, 0)
 
         def take(carry: tuple[State, jax.Array]) -> PyTree:

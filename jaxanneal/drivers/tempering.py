@@ -220,7 +220,7 @@ def _climb(settings: _Settings, common: PyTree, chains: _Chains) -> _Chains:
 
     def sweep(index: jax.Array, carry: tuple[State, State, Ladders]) -> tuple[State, State, Ladders]:
         state, best, ladders = carry
-        sweep_key = jax.random.fold_in(key, index)
+        sweep_key = noise.sweep_key(key, index)
         state = kernel.step(sweep_key, state, temperatures[ladders.rung])[0]
         # The highest streams belong to no replica.
         draws = noise.independent(noise.exponential, sweep_key, ~state.stream)(jnp.uint32(0))

@@ -11,9 +11,9 @@ from jax import lax
 
 from jaxanneal._arrays import Array, PyTree, as_count, pytree, static
 from jaxanneal.kernels.base import State
-from jaxanneal.kernels.chain import ChainKernel, choose, each_chain, keys, settle
+from jaxanneal.kernels.chain import ChainKernel, choose, keys, settle
 from jaxanneal.kernels.functions import bind, cast_like
-from jaxanneal.kernels.proposals import Flip, Swap
+from jaxanneal.kernels.proposals import Flip, RandomWalk, Swap
 from jaxanneal.sweeps import noise
 
 
@@ -50,8 +50,13 @@ class Hastings(ChainKernel):
         source = noise.independent(noise.exponential, key, state.stream)
 
         def move(turn: jax.Array, carry: tuple[State, Any]) -> tuple[State, jax.Array]:
-            own = temperature, source(3 * turn + 2)
-            state, accepted = each_chain(self._move, keys(key, carry[0].stream, turn), carry[0], *own)
+            old, stream = carry[0].position, carry[0].stream
+            if isinstance(self.propose, RandomWalk):
+                new = self.propose.move_all(noise.sweep_key(key, turn), stream, old)
+                proposed = new, jax.vmap(self._prior_odds, -1)(old, new), None
+            else:
+                proposed = jax.vmap(self._propose, -1, -1)(keys(key, stream, turn), old)
+            state, accepted = self._decide(carry[0], *proposed, temperature, source(3 * turn + 2))
             return state, carry[1] + accepted
 
         moves, carry = self.moves or 1, (state, jnp.zeros_like(state.energy))
@@ -68,19 +73,24 @@ class Hastings(ChainKernel):
         """The new state, the part of its log odds that no temperature divides, and its dE if `incremental`."""
         new, log_odds, *change = self.propose(key, x)
         new = cast_like(new, x)
-        if self.log_prior is not None:
-            log_odds += self.log_prior(new) - self.log_prior(x)
-        return new, jnp.reshape(log_odds, ()), jnp.asarray(change[0], float).reshape(()) if change else None
+        log_odds = jnp.reshape(log_odds, ()) + self._prior_odds(x, new)
+        return new, log_odds, jnp.asarray(change[0], float).reshape(()) if change else None
 
-    def _move(self, key: jax.Array, x: PyTree, energy: jax.Array, temperature: jax.Array, draw: jax.Array) -> PyTree:
-        new, log_odds, change = self._propose(key, x)
+    def _prior_odds(self, x: PyTree, new: PyTree) -> jax.Array:
+        return jnp.reshape(0.0 if self.log_prior is None else self.log_prior(new) - self.log_prior(x), ())
+
+    def _decide(
+        self, state: State, new: PyTree, log_odds: jax.Array, change: Any, temperature: Array | float, draw: jax.Array
+    ) -> tuple[State, jax.Array]:
+        energy = state.energy
         if change is None:
-            new_energy = self.energy_of(new)
+            new_energy = jax.vmap(self.energy_of, -1)(new)
             change, allowed = new_energy - energy, jnp.isfinite(new_energy)
         else:
             new_energy, allowed = energy + change, jnp.isfinite(change)
         accepted = allowed & (change < temperature * (draw + log_odds))
-        return *choose(accepted, (new, new_energy), (x, energy)), accepted
+        position, energy = choose(accepted, (new, new_energy), (state.position, energy))
+        return dataclasses.replace(state, position=position, energy=energy), accepted
 
     def __repr__(self) -> str:
         return f"hastings({self.size} entries)"

@@ -19,14 +19,20 @@ class RandomWalk:
     scale: PyTree
 
     def __call__(self, key: jax.Array, x: PyTree) -> tuple[PyTree, float]:
-        leaves, structure = jax.tree.flatten(x)
-        scales = jax.tree.leaves(jax.tree.broadcast(self.scale, x))
-        source = noise.independent(noise.normal, key, jnp.arange(len(leaves), dtype=jnp.uint32))
-        steps = (
-            source(jnp.arange(leaf.size, dtype=jnp.uint32).reshape(leaf.shape))[..., index]
-            for index, leaf in enumerate(leaves)
-        )
-        return jax.tree.unflatten(structure, [a + b * c for a, b, c in zip(leaves, scales, steps, strict=True)]), 0.0
+        moved = self.move_all(key, jnp.zeros(1, jnp.uint32), jax.tree.map(lambda leaf: jnp.asarray(leaf)[..., None], x))
+        return jax.tree.map(lambda leaf: leaf[..., 0], moved), 0.0
+
+    def move_all(self, key: jax.Array, stream: jax.Array, position: PyTree) -> PyTree:
+        """The same for all replicas at once, which is several times faster than with a key for each."""
+        source, drawn = noise.independent(noise.normal, key, stream), 0
+
+        def move(leaf: jax.Array, scale: jax.Array) -> jax.Array:
+            nonlocal drawn
+            visits = drawn + jnp.arange(leaf[..., 0].size, dtype=jnp.uint32).reshape(leaf.shape[:-1])
+            drawn += visits.size
+            return (leaf + scale[..., None] * source(visits)).astype(jnp.result_type(leaf, 0.0))
+
+        return jax.tree.map(move, position, jax.tree.broadcast(self.scale, position))
 
 
 @pytree

@@ -11,6 +11,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from jaxanneal._arrays import Array
+
 Law = Callable[[jax.Array], jax.Array]
 """Turns 32 random bits into a draw."""
 
@@ -24,18 +26,26 @@ _SQRT_HALF_BITS = 0x3F3504F3
 _LOG1P_OVER_X = (0.99999994, -0.50000363, 0.33335115, -0.24970067, 0.19898545, -0.17247051, 0.16234381, -0.10134179)
 
 
-def _mix(counter: jax.Array, salt: jax.Array) -> jax.Array:
+def _mix(counter: jax.Array, salt: Array | np.uint32) -> jax.Array:
     x = (counter ^ (counter >> 16)) * _FIRST ^ salt
     x = (x ^ (x >> 15)) * _SECOND
     return x ^ (x >> 16)
 
 
 def _words(key: jax.Array) -> jax.Array:
-    """Four words that each depend on the whole key. `jax.random.bits` would take far longer to compile."""
-    words = jnp.arange(1, 5, dtype=jnp.uint32) * _GOLDEN
-    for part in jax.random.key_data(key):
-        words = _mix(words + part, words)
-    return words
+    """Four words that each depend on the whole key. `jax.random.bits` would take far longer to compile.
+
+    XLA computes a sum once, where it would repeat elementwise hashing for every draw.
+    """
+    parts = jax.random.key_data(key)[:, None]
+    salts = np.arange(1, 4 * len(parts) + 1, dtype=np.uint32).reshape(-1, 4) * _GOLDEN
+    return _mix(parts + salts, salts).sum(0, dtype=jnp.uint32)
+
+
+def sweep_key(key: jax.Array, index: jax.Array) -> jax.Array:
+    """A different key for each index. `jax.random.fold_in` would cost as much as a small sweep, and compile slowly."""
+    words = jax.random.key_data(key)
+    return jax.random.wrap_key_data(_mix(words + index.astype(jnp.uint32), words[::-1]), impl=jax.random.key_impl(key))
 
 
 def _log(x: jax.Array) -> jax.Array:
@@ -83,8 +93,11 @@ def uniform(bits: jax.Array) -> jax.Array:
 
 
 def normal(bits: jax.Array) -> jax.Array:
-    """Exactly symmetric about 0, and within 5.3 of it."""
-    size = lax.erf_inv(((bits >> 9).astype(jnp.int32).astype(jnp.float32) + 0.5) * 2.0**-23) * 2**0.5
+    """By Box and Muller, with a series for the sine. Exactly symmetric about 0, and within 6.6 of it."""
+    angle, sine = _centred(_mix(bits >> 1, _GOLDEN)) * (np.pi * 2.0**-31), jnp.float32(1)
+    for power in range(11, 1, -2):
+        sine = 1 - angle**2 * (1 / power / (power - 1)) * sine
+    size = jnp.sqrt(2 * exponential(bits)) * angle * sine
     return jnp.where(bits & 1, size, -size)
 
 

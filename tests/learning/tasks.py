@@ -29,26 +29,31 @@ def learn_parity(key, bits, hidden, statistics):
     return is_solved(key, machine, parity(bits), statistics)
 
 
-def learn_encoder(key, width, steps):
+def learn_encoder(key, width, steps, rounds):
     """Inputs reach outputs only through log2(width) hidden units, so every code must be used.
 
     As in Ackley, Hinton and Sejnowski (1985), the clamps are noisy, and the steps large enough to leave a false
-    minimum. Here they shrink to nothing, and weights decay.
+    minimum. Here they shrink to nothing in each round, and weights decay. As there, a run goes on until it succeeds.
     """
     clean, bits = np.eye(width, dtype=bool), width.bit_length() - 1
     rows = np.tile(np.c_[clean, clean], (500, 1))
     noisy = tuple(jnp.split(rows ^ jax.random.bernoulli(key, np.where(rows, 0.15, 0.2 / width)), 2, 1))
     machine = ja.boltzmann_machine(key, inputs=width, outputs=width, hidden=[bits], data=noisy, scale=0.01)
     if width == 4:
-        optimizer = optax.adamw(optax.linear_schedule(0.45, 0, steps), weight_decay=0.15)
+        optimizer = optax.adamw(optax.linear_schedule(0.4, 0, steps), weight_decay=0.1)
     else:  # the biases must stay large, or hidden units are spent in their place
         decay = optax.add_decayed_weights(0.015, lambda m: dataclasses.replace(m, couplings=True, biases=False))
         optimizer = optax.chain(decay, optax.adam(optax.linear_schedule(0.25, 0, steps)))
     statistics = ja.Sampled(chains=2, sweeps=8, samples=4)
     options = {"statistics": statistics, "steps": steps, "batch_size": width, "record_every": steps}
-    machine = ja.fit(key, machine, noisy, optimizer, **options).machine
-    codes = (ja.hidden_features(key, machine, (clean, clean)) > 0.5) @ 2 ** np.arange(bits)
-    return is_solved(key, machine, (clean, clean)) & (jnp.sort(codes) == np.arange(width)).all()
+
+    def train(carry):
+        machine = ja.fit(jax.random.fold_in(key, carry[1]), carry[0], noisy, optimizer, **options).machine
+        codes = (ja.hidden_features(key, machine, (clean, clean)) > 0.5) @ 2 ** np.arange(bits)
+        solved = is_solved(key, machine, (clean, clean)) & (jnp.sort(codes) == np.arange(width)).all()
+        return machine, carry[1] + 1, solved
+
+    return jax.lax.while_loop(lambda carry: ~carry[2] & (carry[1] < rounds), train, (machine, 0, False))[2]
 
 
 def count_solved(task, runs, *args, seed=0):

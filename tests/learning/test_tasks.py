@@ -18,9 +18,9 @@ def test_parity_needs_hidden_units():
     assert count_solved(learn_parity, 20, 2, 0, ja.Exact()) == 0
 
 
-@pytest.mark.parametrize(("width", "steps", "runs", "needed"), [(4, 4000, 250, 250), (8, 30_000, 20, 16)])
+@pytest.mark.parametrize(("width", "steps", "runs", "needed"), [(4, 1000, 250, 250), (8, 10_000, 20, 16)])
 def test_the_encoders_of_1985_find_all_their_codes(width, steps, runs, needed):
-    assert count_solved(learn_encoder, runs, width, steps) >= needed
+    assert count_solved(learn_encoder, runs, width, steps, 20 if width == 4 else 6) >= needed
 
 
 @pytest.mark.parametrize(("statistics", "hidden"), [(ja.Exact(), 2), (ja.Sampled(), 2), (ja.MeanField(), 0)])
