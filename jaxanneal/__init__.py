@@ -32,6 +32,7 @@ from jaxanneal.models.graphs import Graph
 from jaxanneal.models.hopfield import hopfield, overlaps
 from jaxanneal.models.ising import Ising, local_fields
 from jaxanneal.models.tsp import TSP, tsp
+from jaxanneal.recombination import recombine
 
 __version__ = "0.1.0"
 __all__ = [
@@ -97,6 +98,7 @@ __all__ = [
     "random_walk",
     "rbm",
     "recall",
+    "recombine",
     "sample",
     "save",
     "schedules",

@@ -16,6 +16,10 @@ _FLAGS = {
 }
 
 
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def configure_cpu(devices: int | None = None) -> None:
     """Give JAX one CPU device per usable core (or `devices` of them) and the XLA flags that the sweeps need.
 
@@ -27,7 +31,7 @@ def configure_cpu(devices: int | None = None) -> None:
     if devices is None:
         if jax.config.jax_num_cpu_devices > 0 or "xla_force_host_platform_device_count" in flags:  # type: ignore[attr-defined]
             return
-        devices = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        devices = usable_cores()
     if devices < 1:
         raise ValueError(f"devices must be at least 1, not {devices}")
     try:

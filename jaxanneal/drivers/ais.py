@@ -4,7 +4,7 @@ import abc
 import functools
 import warnings
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -50,6 +50,9 @@ class AISResult:
 
 class Path(abc.ABC):
     """A family of laws, indexed by an inverse temperature, whose ln Z is known at 0. Subclasses are pytrees."""
+
+    least_steps: ClassVar[int] = 2000
+    """The shortest default schedule."""
 
     @property
     @abc.abstractmethod
@@ -133,7 +136,8 @@ def ais(
     Args:
         problem: a model, a kernel or a Boltzmann machine. An RBM has its hidden layer summed out.
         temperature: one positive temperature.
-        steps: the number of temperatures, with a sweep at each. By default 16 per variable, from 2,000 to 16,384.
+        steps: the number of temperatures, with a sweep at each. By default 16 per variable, from 2,000 to 16,384
+            (for an RBM, from 10,000).
         clamp: one for all replicas; the sum is then over the free sites.
         data: for an RBM, a table whose base rates the path starts from. By default the one that it was built with.
         key, progress, devices: as for `anneal`.
@@ -165,7 +169,7 @@ def ais(
 
 def weigh(key: jax.Array, path: Path, steps: int | None, spread: Replicas, progress: bool) -> tuple[PyTree, ...]:
     """The log weights of replicas that have followed `path`, a constant to add to them, and the final states."""
-    steps = int(np.clip(16 * path.size, 2000, 2**14)) if steps is None else as_count("steps", steps)
+    steps = int(np.clip(16 * path.size, path.least_steps, 2**14)) if steps is None else as_count("steps", steps)
     temperatures, length = path.temperatures(steps), chunk_length(path.work, spread.count)
     path, key = spread.share((path, key))
     key, carry = _begin(spread, path, key)

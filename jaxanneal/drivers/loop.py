@@ -25,9 +25,9 @@ _traced_bars: dict[int, Any] = {}
 
 
 def chunk_length(work: int, replicas: int) -> int:
-    """Sweeps in a chunk: at least 8, to spread its overhead, unless those would keep Ctrl-C waiting."""
+    """Sweeps in a chunk: at least 32, to spread its overhead, unless those would keep Ctrl-C waiting."""
     fitting = _CHUNK_WORK / max(work * replicas, 1)
-    return int(np.clip(fitting, np.clip(16 * fitting, 1, 8), 1024))
+    return int(np.clip(fitting, np.clip(16 * fitting, 1, 32), 1024))
 
 
 def run_chunks(

@@ -1,6 +1,7 @@
 """The path on which `ais` estimates an RBM's ln Z: from independent visible units, with the hidden ones summed out."""
 
 import dataclasses
+from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -25,6 +26,7 @@ class MarginalPath(Path):
     biases: Array
     hidden_biases: Array
     base: Array
+    least_steps: ClassVar[int] = 10_000  # a trained machine has deep modes, however small it is
 
     @property
     def size(self) -> int:

@@ -1,6 +1,7 @@
 """What the sweeps share: their protocol, and the loop that visits one site at a time."""
 
 import abc
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -63,7 +64,8 @@ def one_kernel(loop: Callable[[jax.Array], Any], spins: jax.Array) -> Any:
     """`loop(spins)`, marked for JAX before 0.12 to compile into one CPU kernel even without `configure_cpu`.
 
     A marked loop cannot be batched; `Layout.unbatched` sees to that for `WIDE` replicas or more. Few sites are not
-    marked either: XLA crashes on a marked loop that it has simplified away.
+    marked either: XLA crashes on a marked loop that it has simplified away. It may also crash on a constant that
+    the loop closes over as a JAX array, so give those as NumPy scalars.
     """
     if jax.__version_info__ >= (0, 12) or min(spins.shape) < WIDE or jax.default_backend() != "cpu":
         return loop(spins)
@@ -88,6 +90,11 @@ def random_sites(key: jax.Array, count: int) -> jax.Array:
     return jax.random.randint(key, (count,), 0, count).astype(jnp.uint32)
 
 
+def visiting(key: jax.Array | None, count: int) -> Callable[[jax.Array], jax.Array]:
+    """The sites of given visits: in turn or, with a key, at random."""
+    return (lambda visits: visits) if key is None else functools.partial(rows, random_sites(key, count))
+
+
 def weighted_sum(spins: jax.Array, neighbours: Array, weights: Array, begin: jax.Array, end: jax.Array) -> jax.Array:
     """The sum of weight * spins[neighbour] over slots `UNROLL * begin` to `UNROLL * end`, in the weights' type."""
 
@@ -104,14 +111,12 @@ def walk(
     update: Update,
     field_at: Callable[[jax.Array, jax.Array, jax.Array], jax.Array],
     spins: jax.Array,
-    order: jax.Array | None,
-    begin: jax.Array,
+    site_of: Callable[[jax.Array], jax.Array],
+    begin: Any,
     end: jax.Array,
+    count: Callable[[jax.Array, jax.Array, jax.Array], jax.Array] = tally,
 ) -> tuple[jax.Array, jax.Array]:
-    """Make visits `begin` to `end` in turn, to the sites `order[visit]`, with `field_at(spins, site, visit)`."""
-
-    def site_of(visit: jax.Array) -> jax.Array:
-        return visit if order is None else rows(order, visit)
+    """Make visits `begin` to `end` in turn, to the sites `site_of(visit)`, with `field_at(spins, site, visit)`."""
 
     def step(visit: jax.Array, carry: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
         spins, old, total = carry
@@ -120,7 +125,7 @@ def walk(
         spins = lax.dynamic_update_index_in_dim(spins, update(site, visit, old, field), site, 0)
         # `old` is carried, and `new` read back, so that nothing needs the array as it was before the write.
         # Otherwise XLA copies all of it at every visit.
-        return spins, rows(spins, site_of(visit + 1)), total + tally(old, rows(spins, site), field)
+        return spins, rows(spins, site_of(visit + 1)), total + count(old, rows(spins, site), field)
 
     def loop(spins: jax.Array) -> tuple[jax.Array, ...]:
         return lax.fori_loop(begin, end, step, (spins, rows(spins, site_of(begin)), empty_tally(spins)))

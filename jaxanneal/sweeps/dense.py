@@ -10,23 +10,28 @@ import numpy as np
 from jax import lax
 
 from jaxanneal._arrays import Array, pytree
-from jaxanneal.sweeps.base import UNROLL, Sweep, Update, columns, empty_tally, random_sites, rows, walk, weighted_sum
+from jaxanneal.sweeps.base import UNROLL, WIDE, Sweep, Update, columns, empty_tally, rows, visiting, walk, weighted_sum
+from jaxanneal.sweeps.bits import BitRows, bit_rows
 
-_PANEL = 64
+_PANEL, _BITS_FROM = 64, 256
 
 
 @pytree
 class Panels(Sweep):
-    """W as a matrix in visiting order or, before `load`, that order."""
+    """W as a matrix in visiting order or, before `load`, that order. On a CPU, a large one is also kept as bits."""
 
     matrix: Array
+    bits: BitRows | None = None
 
     @property
     def work(self) -> int:
         return len(self.matrix) + self.matrix.size // 32
 
     def load(self, couplings: jax.Array) -> "Panels":
-        return Panels(couplings[self.matrix][:, self.matrix])
+        matrix = couplings[self.matrix][:, self.matrix]
+        return Panels(
+            matrix, bit_rows(matrix) if len(matrix) >= _BITS_FROM and jax.default_backend() == "cpu" else None
+        )
 
     def fields(self, spins: jax.Array) -> jax.Array:
         return jnp.matmul(self.matrix, spins, precision="highest")
@@ -38,13 +43,17 @@ class Panels(Sweep):
         panels = -(-size // _PANEL)
         chunks = -(-size // (panels * UNROLL))
         width = chunks * UNROLL
-        order = None if key is None else random_sites(key, size)
+        site_of = visiting(key, size)
+        left, total = np.uint32(panels), empty_tally(spins)
+        if self.bits is not None and spins.dtype == jnp.int8 and spins.shape[1] >= WIDE:
+            # As in the site loop, the choice is made at run time: one of the two loops makes no visits.
+            spins, total = self.bits.run(update, spins, biases, site_of)
+            left = jnp.where(self.bits.unit > 0, 0, left)  # type: ignore[assignment]
 
         def visit_panel(panel: jax.Array, carry: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
             spins, total = carry
             begin = panel * width
-            sites = jnp.minimum(begin + jnp.arange(width, dtype=jnp.uint32), size - 1)
-            sites = sites if order is None else order[sites]
+            sites = site_of(jnp.minimum(begin + jnp.arange(width, dtype=jnp.uint32), size - 1))
             couplings = rows(self.matrix, sites)
             elsewhere = jnp.ones(size, bool).at[sites].set(False)
             outer = jnp.matmul(couplings * elsewhere, spins, precision="highest") + columns(rows(biases, sites))
@@ -56,9 +65,8 @@ class Panels(Sweep):
                 row = visit - begin
                 return rows(outer, row) + weighted_sum(spins, neighbours, inner, row * chunks, (row + 1) * chunks)
 
-            spins, change = walk(update, field_at, spins, order, begin, jnp.minimum(begin + width, size))
+            spins, change = walk(update, field_at, spins, site_of, begin, jnp.minimum(begin + width, size))
             return spins, total + change
 
-        start = (spins.astype(self.matrix.dtype), empty_tally(spins))
-        moved, total = lax.fori_loop(np.uint32(0), np.uint32(panels), visit_panel, start)
+        moved, total = lax.fori_loop(np.uint32(0), left, visit_panel, (spins.astype(self.matrix.dtype), total))
         return moved.astype(spins.dtype), total

@@ -102,8 +102,8 @@ def choose_sweep(model: Ising, platform: str) -> str:
     return "dense" if degree > size / 4 else "coloured"
 
 
-def lay_out(model: Ising, sweep: str = "auto") -> Layout:
-    """Bind `model` to the named sweep. All three visit the sites in the same order."""
+def lay_out(model: Ising, sweep: str = "auto", slots: int = 0) -> Layout:
+    """Bind `model` to the named sweep, with room for `slots` couplings. All three visit the sites in one order."""
     check_model(model)
     check_choice("sweep", sweep, SWEEPS)
     if sweep == "auto":
@@ -114,12 +114,32 @@ def lay_out(model: Ising, sweep: str = "auto") -> Layout:
         tables, couplings = Panels(sites), model.matrix()
     else:
         graph = model.graph or _complete(model.num_sites)
-        tables = site_loop(graph) if sweep == "sparse" else colour_blocks(graph)
+        tables = site_loop(graph, slots) if sweep == "sparse" else colour_blocks(graph)
         couplings = model.couplings if model.graph else model.matrix()[tuple(graph.edges.T)]
-        padding = (1, bucket(graph.num_edges + 1) - graph.num_edges - 1)  # edge 0 is the zero that pads rows
+        padding = (
+            1,
+            bucket(max(graph.num_edges + 1, slots)) - graph.num_edges - 1,
+        )  # edge 0 is the zero that pads rows
         couplings = namespace(couplings).pad(couplings, padding)
     ranks = np.argsort(sites).astype(np.int32)
     return _load(Layout(tables, model.biases, model.biases, model.offset, sites, ranks, model.binary), couplings)
+
+
+def lay_out_padded(model: Ising) -> Layout:
+    """A concrete model on a graph, with idle sites added at the end so that it has one of a few shapes.
+
+    Every model of up to 64 sites gets the same shape, and so does every one of up to 128, and of up to 256.
+    """
+    assert model.graph is not None
+    size = max(64, 1 << (model.num_sites - 1).bit_length())
+    small = size <= 256
+    if not small:
+        size = model.num_sites + -model.num_sites % (size // 8)
+    graph, biases = graphs.Graph(model.graph.edges, size), np.pad(model.biases, (0, size - model.num_sites))
+    padded = dataclasses.replace(model, biases=biases, graph=graph)
+    return (
+        lay_out(padded, "sparse" if jax.default_backend() == "cpu" else "dense", size**2) if small else lay_out(padded)
+    )
 
 
 _complete = functools.lru_cache(maxsize=8)(graphs.complete)

@@ -15,7 +15,7 @@ from jax import lax
 
 from jaxanneal._arrays import Array, pytree
 from jaxanneal.models.graphs import Graph
-from jaxanneal.sweeps.base import UNROLL, WIDE, Sweep, Update, one_kernel, random_sites, rows, walk, weighted_sum
+from jaxanneal.sweeps.base import UNROLL, WIDE, Sweep, Update, one_kernel, rows, visiting, walk, weighted_sum
 from jaxanneal.sweeps.ordering import bucket, ordering, padded_rows
 
 
@@ -73,13 +73,13 @@ class SiteLoop(Sweep):
     def run(
         self, update: Update, spins: jax.Array, biases: Array, key: jax.Array | None
     ) -> tuple[jax.Array, jax.Array]:
-        order = None if key is None else random_sites(key, len(spins))
+        site_of = visiting(key, len(spins))
 
         def run_with(spins: jax.Array, weights: Array, unit: Any, visits: Any) -> tuple[jax.Array, jax.Array]:
             def field_at(spins: jax.Array, site: jax.Array, _: jax.Array) -> jax.Array:
                 return self._sum(weights, spins, site).astype(biases.dtype) * unit + rows(biases, site)
 
-            return walk(update, field_at, spins, order, jnp.uint32(0), jnp.uint32(visits))
+            return walk(update, field_at, spins, site_of, np.uint32(0), jnp.uint32(visits))
 
         if spins.dtype != jnp.int8 or spins.shape[1] < WIDE:
             return run_with(spins, self.weights, 1, len(spins))
@@ -91,11 +91,11 @@ class SiteLoop(Sweep):
 
 
 @functools.lru_cache(maxsize=8)
-def site_loop(graph: Graph) -> SiteLoop:
-    """The index tables for `graph`, ready for `load`."""
+def site_loop(graph: Graph, slots: int = 0) -> SiteLoop:
+    """The index tables for `graph`, with at least `slots` slots, ready for `load`."""
     adjacency = ordering(graph).adjacency
     chunks = -(-np.diff(adjacency.indptr) // UNROLL)
-    neighbours, edges = padded_rows(adjacency, chunks * UNROLL, bucket(int(chunks.sum()) * UNROLL))
+    neighbours, edges = padded_rows(adjacency, chunks * UNROLL, bucket(max(int(chunks.sum()) * UNROLL, slots)))
     return SiteLoop(
         np.r_[0, np.cumsum(chunks)].astype(np.uint32), neighbours, edges, np.zeros(0, np.int8), np.zeros((), np.float32)
     )

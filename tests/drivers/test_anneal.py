@@ -103,7 +103,7 @@ def test_keys_and_seeds():
 def test_one_device_and_four_agree_bit_for_bit(replicas):
     model = truth.glass(300, density=0.02, integer=True)
     one, four = (ja.anneal(0, model, sweeps=30, replicas=replicas, devices=jax.devices("cpu")[:n]) for n in (1, 4))
-    assert len(four.states.devices()) == 4
+    assert len(four.states.devices()) == min(replicas, 4)
     jax.tree.map(assert_array_equal, one, four)
 
 

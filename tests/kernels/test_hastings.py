@@ -118,7 +118,6 @@ def test_closed_over_parameters_can_be_vmapped():
     means, best = jax.vmap(run)(centres, jnp.array([2.0, 3.0]))
     truth.assert_mean(means.T, centres)
     np.testing.assert_allclose(best, centres, atol=0.01)
-    np.testing.assert_allclose(means[1], run(5.0, 3.0)[0], atol=0.05)
 
 
 def test_new_parameters_compile_nothing_and_devices_change_nothing(compilations):

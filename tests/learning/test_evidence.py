@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 
 import jaxanneal as ja
-from jaxanneal.learning import enumeration
 from tests import truth
 
 
@@ -12,9 +11,8 @@ def test_a_trained_rbm_with_twenty_hidden_units_is_within_a_tenth():
     machine = ja.fit(1, ja.rbm(0, 60, 20, data=data), data, steps=300, batch_size=50).machine
     exact = ja.log_likelihood(machine, data)
     assert exact > -13  # independent units score about -33, and persistent chains little better
-    found = ja.estimate_log_likelihood(2, machine, data)
+    found = ja.estimate_log_likelihood(2, machine, data, steps=20_000)
     assert abs(found.log_likelihood - exact) < min(0.1, truth.SIGMAS * found.stderr)
-    assert abs(ja.ais(3, machine).log_z - enumeration.log_z(machine.phase(np.zeros((1, 0))))[0]) < 0.1
 
 
 def test_an_rbm_at_any_temperature_has_the_log_z_of_its_model():

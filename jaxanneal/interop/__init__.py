@@ -1,0 +1,1 @@
+"""Other libraries' models: `jaxanneal.interop.dimod` and `jaxanneal.interop.networkx`."""

@@ -1,0 +1,10 @@
+"""dimod models, and a dimod sampler. They need the extra `dimod`."""
+
+from jaxanneal._extras import needs
+
+with needs("dimod"):
+    from jaxanneal.interop.dimod.models import from_bqm, to_bqm
+    from jaxanneal.interop.dimod.sampler import AnnealingSampler
+
+SimulatedAnnealingSampler = AnnealingSampler
+__all__ = ["AnnealingSampler", "SimulatedAnnealingSampler", "from_bqm", "to_bqm"]

@@ -1,0 +1,70 @@
+"""Any number of reads from a few compilations, on every core.
+
+On a CPU the batches run in threads. That needs no `configure_cpu`, which a program written for dimod does not call.
+"""
+
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+
+import jax
+import numpy as np
+
+from jaxanneal._arrays import Array, pytree
+from jaxanneal.devices import usable_cores
+from jaxanneal.drivers.anneal import anneal
+from jaxanneal.kernels.spin import SpinKernel
+from jaxanneal.sweeps import noise
+
+_FEWEST, _MOST_ON_A_CORE, _MOST, _MOST_SPINS = 16, 128, 4096, 2**26
+
+
+@pytree
+class _Batch(SpinKernel):
+    """Replicas numbered from `first`, so that no read depends on how the reads were divided."""
+
+    first: Array | int = 0
+
+    def _draw(self, law: noise.Law, key: jax.Array, stream: jax.Array) -> tuple[noise.Source, jax.Array | None]:
+        return super()._draw(law, key, stream + self.first)
+
+
+def anneal_in_batches(
+    key: jax.Array,
+    kernel: SpinKernel,
+    betas: np.ndarray,
+    starts: np.ndarray,
+    search: bool,
+    interrupt: Callable[[], bool] | None,
+) -> np.ndarray:
+    """A read from each of `starts` [R, n], for a kernel padded to n sites or more: its best state, or its last."""
+    (count, size), on_cpu = starts.shape, jax.default_backend() == "cpu"
+    workers, most = (usable_cores(), _MOST_ON_A_CORE) if on_cpu else (1, _MOST)
+    wanted = min(-(-count // workers), most, _MOST_SPINS // kernel.size)
+    replicas, abandoned = max(_FEWEST, 1 << (wanted - 1).bit_length()), threading.Event()
+    with np.errstate(divide="ignore"):
+        temperatures = 1 / betas
+
+    def run(first: int) -> np.ndarray:
+        batch = starts[first : first + replicas]
+        result = anneal(
+            key,
+            _Batch(kernel.layout, kernel.rule, kernel.scan, first=np.array(first, np.uint32)),
+            temperatures,
+            start=np.pad(batch, ((0, replicas - len(batch)), (0, kernel.size - size)), constant_values=1),
+            descend=search,
+            stop=lambda _: abandoned.is_set(),
+            devices=jax.local_devices()[:1] if on_cpu else None,
+        )
+        return np.asarray(result.states if search else result.final_states)[: len(batch), :size]
+
+    pool, reads = ThreadPoolExecutor(workers), []
+    try:
+        for batch in pool.map(run, range(0, count, replicas)):
+            reads.append(batch)
+            if interrupt is not None and interrupt():
+                break
+    finally:  # also after Ctrl-C
+        abandoned.set()
+        pool.shutdown(cancel_futures=True)
+    return np.concatenate(reads)

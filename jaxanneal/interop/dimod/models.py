@@ -1,0 +1,53 @@
+"""Models to and from dimod, whose h and J have the opposite sign to b and W."""
+
+from collections.abc import Hashable, Iterable
+
+import dimod
+import numpy as np
+
+from jaxanneal._arrays import as_finite
+from jaxanneal.models.graphs import Graph
+from jaxanneal.models.ising import Ising, check_model
+
+
+def from_bqm(bqm: dimod.BinaryQuadraticModel, labels: Iterable[Hashable] | None = None) -> tuple[Ising, list[Hashable]]:
+    """A model with the same energies and variable type, and the label of each site: `labels`, or dimod's order.
+
+    >>> import dimod, jaxanneal as ja
+    >>> model, labels = from_bqm(dimod.BQM({"a": 1, "b": 0}, {("a", "b"): -3}, 0.5, "BINARY"))
+    >>> labels, ja.energy(model, [1, 1]).item()
+    (['a', 'b'], -1.5)
+    """
+    if not isinstance(bqm, dimod.BinaryQuadraticModel):
+        raise TypeError(f"expected a dimod BinaryQuadraticModel, not {type(bqm).__name__}; see dimod.cqm_to_bqm")
+    labels = list(bqm.variables if labels is None else labels)
+    if len(labels) != bqm.num_variables or set(labels) != set(bqm.variables):
+        raise ValueError("labels must list each of the model's variables once")
+    linear, (rows, columns, quadratic), offset = bqm.to_numpy_vectors(labels)
+    terms = (as_finite("the model", np.asarray(term, float)) for term in (quadratic, linear, offset))
+    quadratic, linear, offset = terms
+    graph = Graph(np.column_stack([rows, columns]), len(labels))
+    return Ising(-quadratic, -linear, offset, graph, binary=bqm.vartype is dimod.BINARY), labels
+
+
+def to_bqm(model: Ising, labels: Iterable[Hashable] | None = None) -> dimod.BinaryQuadraticModel:
+    """A dimod model with the same energies and variable type. Its variables are `labels`, or 0 to n - 1.
+
+    >>> import jaxanneal as ja
+    >>> float(to_bqm(ja.qubo([[-1, 3], [0, -2]]), "xy").energy({"x": 0, "y": 1}))
+    -2.0
+    """
+    check_model(model)
+    labels = list(range(model.num_sites) if labels is None else labels)
+    if not len(labels) == len(set(labels)) == model.num_sites:
+        raise ValueError(f"labels must give a different one to each of the {model.num_sites} sites")
+    couplings = np.asarray(model.couplings, float)
+    if model.graph is None:
+        rows, columns = np.nonzero(np.triu(couplings, 1))
+        couplings = couplings[rows, columns]
+    else:
+        rows, columns = model.graph.edges.T
+    linear, vartype = -np.asarray(model.biases, float), "BINARY" if model.binary else "SPIN"
+    return dimod.BinaryQuadraticModel.from_numpy_vectors(
+        linear, (rows, columns, -couplings), float(model.offset), vartype, variable_order=labels
+    )

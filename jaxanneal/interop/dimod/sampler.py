@@ -1,0 +1,110 @@
+"""`anneal` behind dimod's sampler interface."""
+
+import functools
+import secrets
+import time
+from collections.abc import Callable
+from typing import Any
+
+import dimod
+import numpy as np
+
+from jaxanneal import schedules
+from jaxanneal._arrays import as_key, check_choice
+from jaxanneal.interop.dimod.batches import anneal_in_batches
+from jaxanneal.interop.dimod.betas import SHAPES, plan_betas
+from jaxanneal.interop.dimod.models import from_bqm
+from jaxanneal.kernels.spin import SpinKernel
+from jaxanneal.sweeps.layout import lay_out_padded
+
+
+class AnnealingSampler(dimod.Sampler, dimod.Initialized):
+    """Simulated annealing, in place of dwave-samplers' `SimulatedAnnealingSampler`.
+
+    >>> AnnealingSampler().sample_ising({"a": 1}, {("a", "b"): 2}, num_reads=10).first.sample == {"a": -1, "b": 1}
+    True
+    """
+
+    def __init__(self) -> None:
+        plain = ["beta_range", "num_reads", "num_sweeps", "num_sweeps_per_beta", "beta_schedule", "seed"]
+        plain += ["interrupt_function", "initial_states", "initial_states_generator", "randomize_order"]
+        self._parameters = {name: [] for name in [*plain, "proposal_acceptance_criteria"]} | {
+            "beta_schedule_type": ["beta_schedule_options"]
+        }
+        self._properties = {"beta_schedule_options": SHAPES}
+
+    @property
+    def parameters(self) -> dict[str, list[str]]:
+        return self._parameters
+
+    @property
+    def properties(self) -> dict[str, Any]:
+        return self._properties
+
+    def sample(  # type: ignore[override]
+        self,
+        bqm: dimod.BinaryQuadraticModel,
+        beta_range: Any = None,
+        num_reads: int | None = None,
+        num_sweeps: int | None = None,
+        num_sweeps_per_beta: int = 1,
+        beta_schedule_type: str = "geometric",
+        seed: int | None = None,
+        interrupt_function: Callable[[], bool] | None = None,
+        beta_schedule: Any = None,
+        initial_states: Any = None,
+        initial_states_generator: Any = "random",
+        randomize_order: bool = False,
+        proposal_acceptance_criteria: str = "Metropolis",
+        **unknown: Any,
+    ) -> dimod.SampleSet:
+        """Anneal `num_reads` times. An unknown option is named in a warning, as is usual in dimod.
+
+        On the automatic range a read is the best state of its run, finished by descent. With `beta_range` or
+        `beta_schedule` it is the last state, so that those options can sample.
+
+        Args:
+            beta_range: the first and last 1/T. By default from `schedules.temperature_range`.
+            num_reads: by default one, or one for each initial state.
+            num_sweeps: 1,000 by default. Each beta is held for `num_sweeps_per_beta` of them.
+            beta_schedule_type: "geometric", "linear", or "custom" for the betas in `beta_schedule`.
+            seed: any whole number from 0. A random one by default.
+            interrupt_function: called after each batch of reads; True returns those made so far.
+            initial_states: dimod samples. If they are too few, `initial_states_generator` is "random" to add
+                random ones, "tile" to repeat them, or "none" to refuse.
+            randomize_order: visit sites at random, and not in turn.
+            proposal_acceptance_criteria: "Metropolis" or "Gibbs".
+        """
+        began = time.perf_counter_ns()
+        self.remove_unknown_kwargs(**unknown)
+        rule = str(proposal_acceptance_criteria).lower()
+        check_choice("proposal_acceptance_criteria", rule, ("metropolis", "gibbs"))
+        if interrupt_function is not None and not callable(interrupt_function):
+            raise TypeError("interrupt_function must be a function of no arguments")
+        seed = secrets.randbits(32) if seed is None else seed
+        if not isinstance(seed, int | np.integer):
+            raise TypeError(f"seed must be a whole number or None, not {seed!r}")
+        key, (model, labels) = as_key(seed), from_bqm(bqm)
+        parsed = self.parse_initial_states(bqm, initial_states, initial_states_generator, num_reads, int(seed) % 2**32)
+        columns = [parsed.initial_states.variables.index(label) for label in labels]
+        reads = parsed.initial_states.record.sample[:, columns].astype(np.int8)
+
+        kernel = SpinKernel(lay_out_padded(model), rule, "random" if randomize_order else "systematic")
+        options = beta_schedule_type, beta_range, beta_schedule, num_sweeps, num_sweeps_per_beta
+        betas, ends = plan_betas(*options, functools.partial(_beta_range, kernel))
+        prepared = time.perf_counter_ns()
+        if reads.size and betas.size:
+            search = beta_range is None and beta_schedule is None
+            reads = anneal_in_batches(key, kernel, betas, reads, search, interrupt_function)
+        sampled = time.perf_counter_ns()
+
+        energies = dimod.BinaryQuadraticModel(bqm, dtype=np.float64).energies((reads, labels))
+        timing = {"preprocessing_ns": prepared - began, "sampling_ns": sampled - prepared}
+        timing["postprocessing_ns"] = time.perf_counter_ns() - sampled
+        info = {"beta_range": ends, "beta_schedule_type": beta_schedule_type, "timing": timing}
+        return dimod.SampleSet.from_samples((reads, labels), bqm.vartype, energies, info=info)
+
+
+def _beta_range(kernel: SpinKernel) -> tuple[float, float]:
+    hot, cold = schedules.temperature_range(kernel)
+    return 1 / float(hot), 1 / float(cold)
