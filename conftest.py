@@ -9,6 +9,12 @@ import pytest
 import jaxanneal as ja
 
 ja.configure_cpu(4)
+os.environ["MPLBACKEND"] = "agg"
+
+
+@pytest.fixture(autouse=True, scope="session")
+def private_cache(tmp_path_factory):
+    os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
 
 
 @pytest.fixture

@@ -48,20 +48,23 @@ def timed(function, repeats=3):
 
 
 def solve(name, *flags, problem=1):
-    """The seconds of a whole `jaxanneal solve` process, its report, and its relative gap to the best known value."""
-    command = [sys.executable, "-m", "jaxanneal", "solve", data(name), "--problem", problem, "--json", *flags]
+    """The seconds of a cold `jaxanneal solve` process, its report, and its relative gap to the best known value."""
+    command = [
+        sys.executable,
+        "-m",
+        "jaxanneal",
+        "solve",
+        data(name),
+        "--problem",
+        problem,
+        "--json",
+        "--no-cache",
+        *flags,
+    ]
     seconds, output = once(lambda: subprocess.check_output(list(map(str, command))))
     report, best = json.loads(output), best_known(name, problem)
     print(f"{name} problem {problem}: {report['objective']} of {best:.0f} in {seconds:.1f} s", flush=True)
     return seconds, report, (report["objective"] - best) / abs(best) * (1 if report["sense"] == "min" else -1)
-
-
-def as_bqm(model):
-    """A spin model on a graph in dimod's convention, which has the opposite sign."""
-    import dimod
-
-    quadratic = (*model.graph.edges.T, -model.couplings)
-    return dimod.BQM.from_numpy_vectors(-model.biases, quadratic, float(model.offset), "SPIN")
 
 
 def verdict(target, met):

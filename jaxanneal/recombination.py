@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+import jax
 import numpy as np
 
 from jaxanneal._arrays import is_traced
@@ -44,9 +45,7 @@ def merger(model: Ising) -> Merge:
     from scipy.sparse import csgraph, csr_array  # slow to import
 
     off, size = model.levels[0], model.num_sites
-    model = in_spins(
-        Ising(np.asarray(model.couplings, float), np.asarray(model.biases, float), 0.0, model.graph, model.binary)
-    )  # type: ignore[arg-type]
+    model = in_spins(jax.tree.map(lambda leaf: np.asarray(leaf, float), model))
     if model.graph is None:
         couplings = csr_array(model.matrix())
     else:
@@ -64,7 +63,11 @@ def merger(model: Ising) -> Merge:
 
     def merge(first: np.ndarray, second: np.ndarray) -> np.ndarray:
         spins, other = (np.where(state > 0, 1.0, -1.0) for state in (first, second))
-        spins = take(spins, other) if model.biases.any() else take(take(spins, other), -other)
+        if model.biases.any():
+            spins = take(spins, other)
+        else:
+            other *= 1 if spins @ other >= 0 else -1
+            spins = take(take(spins, other), -other)
         return np.where(spins > 0, 1, off).astype(np.int8)
 
     return merge

@@ -9,6 +9,7 @@ import jax
 import numpy as np
 
 from jaxanneal._arrays import Array, as_count, as_finite, as_temperature, is_traced, namespace
+from jaxanneal._cache import cached_jit
 from jaxanneal.kernels import Kernel, as_kernel, metropolis
 from jaxanneal.models import Model
 
@@ -71,7 +72,7 @@ def temperature_range(problem: Model | Kernel) -> tuple[jax.Array, jax.Array]:
     return _range(as_kernel(problem, metropolis))
 
 
-@jax.jit
+@cached_jit()
 def _range(kernel: Kernel) -> tuple[jax.Array, jax.Array]:
     return jax.lax.stop_gradient(kernel).temperature_range()
 

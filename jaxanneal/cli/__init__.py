@@ -27,7 +27,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         cause = f"{error.filename}: {error.strerror}" if error.filename else str(error)
     except (MemoryError, jax.errors.JaxRuntimeError) as error:
         cause = f"the run failed ({str(error).partition(chr(10))[0]}); try fewer --replicas or --sweeps"
-    except ValueError as error:
+    except (ValueError, ModuleNotFoundError) as error:
         cause = str(error)
     print(f"jaxanneal: {cause}", file=sys.stderr)
     return 1

@@ -3,9 +3,9 @@
 import argparse
 import math
 from collections.abc import Callable, Sequence
-from importlib.metadata import version
 from pathlib import Path
 
+from jaxanneal import __version__
 from jaxanneal.cli.methods import METHODS
 from jaxanneal.io import FORMATS
 
@@ -31,7 +31,7 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     finite = _number(float, math.isfinite, "a finite number")
 
     parser = argparse.ArgumentParser(prog="jaxanneal", description="Stochastic machines in JAX.")
-    parser.add_argument("--version", action="version", version=version("jaxanneal"))
+    parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(dest="command", required=True)
     # Abbreviations would stop working whenever a flag is added.
     about = "find a good solution of a max-cut, QUBO or travelling salesman file"
@@ -54,9 +54,11 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
         help="replicas in a run (default: 256, fewer for tours and huge problems)",
     )
     add("--seed", type=seed, default=0, metavar="N", help="default: 0")
-    add("--time-limit", type=seconds, metavar="S", help="keep making runs for S seconds")
+    add("--time-limit", type=seconds, metavar="S", help="keep improving the answer for S seconds")
     add("--target", type=finite, metavar="V", help="stop once the objective is V or better")
     add("--start", type=Path, metavar="F", help="a .tour file to start from; the answer is never worse")
     add("--json", action="store_true", help="print the report as one JSON object")
     add("--output", type=Path, metavar="F", help="also save the JSON report in F, or the tour if F ends in .tour")
+    add("--plot", type=Path, metavar="F", help="draw the tour or the cooling in F, such as run.png (needs matplotlib)")
+    add("--no-cache", action="store_true", help="neither read nor keep compiled programs")
     return parser.parse_args(argv)

@@ -10,22 +10,28 @@ from typing import Any
 
 import numpy as np
 
-from jaxanneal.cli.methods import METHODS, size
+from jaxanneal._atomic import write_atomically
+from jaxanneal._cache import caching
+from jaxanneal.cli import strategies
+from jaxanneal.cli.methods import METHODS, Method, size
 from jaxanneal.cli.search import Search
 from jaxanneal.devices import configure_cpu
 from jaxanneal.io import Problem, read_problem, read_tour, write_tour
-from jaxanneal.io.atomic import write_atomically
-from jaxanneal.models import TSP
+from jaxanneal.models import TSP, Ising
 
 MAX_SPINS = 2**30  # variables times replicas
 _SHOWN = 100
+_OBJECTIVES = {"gset": "cut", "tsplib": "length", "csv": "length"}
 
 
 def solve(options: argparse.Namespace) -> dict[str, Any]:
     """Solve, print and save. Returns the report."""
     began = time.perf_counter()
-    if options.output is not None:
-        _check_output(options.output, options.file)
+    _check_outputs(options)
+    if options.plot is not None:
+        from jaxanneal.cli import picture  # it needs matplotlib
+
+        picture.check_picture(options.plot)
     problem = read_problem(options.file, options.format, problem=options.problem, maximize=options.maximize)
     start = _check_tours(problem, options)
     most = MAX_SPINS // max(size(problem.model), 4096) // (16 if isinstance(problem.model, TSP) else 1)
@@ -33,9 +39,9 @@ def solve(options: argparse.Namespace) -> dict[str, Any]:
         raise ValueError(f"--replicas {options.replicas} is over the limit of {most:,} for this file")
 
     configure_cpu()
-    method = METHODS[options.method](problem.model, options.replicas)
-    search = Search(problem, options.time_limit and began + options.time_limit, options.target)
-    search.run(method, options.seed, options.sweeps, start)
+    search = Search(problem, options.seed, options.time_limit and began + options.time_limit, options.target)
+    with caching(None if options.no_cache else _cache_folder()):
+        method = _search(search, options, start)
     report = {
         "objective": int(search.objective) if search.objective.is_integer() else search.objective,
         "sense": problem.sense,
@@ -57,9 +63,32 @@ def solve(options: argparse.Namespace) -> dict[str, Any]:
             write_tour(options.output, tour, comment=f"Length {report['objective']}")
         elif options.output is not None:
             write_atomically(options.output, (json.dumps(report) + "\n").encode())
+    if options.plot is not None:
+        name = _OBJECTIVES.get(problem.format, "value")
+        picture.save_picture(options.plot, search, name, f"{options.file.name}: {name} {search.objective:.10g}")
     if options.target is not None and report["stopped"] != "target":
         print(f"jaxanneal: the target {options.target:.15g} was not reached", file=sys.stderr)
     return report
+
+
+def _search(search: Search, options: argparse.Namespace, start: np.ndarray | None) -> Method:
+    model, sweeps = search.problem.model, options.sweeps
+    free = options.time_limit is not None and options.method == "anneal" and sweeps is None
+    if free and isinstance(model, Ising):
+        method = METHODS["anneal"](model, options.replicas or strategies.refining_replicas(model))
+        with search.watched():
+            strategies.refine(search, method, model)
+        return method
+    method = METHODS[options.method](model, options.replicas)
+    if start is not None:
+        search.offer(start)
+    with search.watched():
+        (strategies.run_once if options.time_limit is None else strategies.repeat)(search, method, sweeps, start)
+    return method
+
+
+def _cache_folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "jaxanneal")
 
 
 def _is_tour(output: Path | None) -> bool:
@@ -76,22 +105,26 @@ def _check_tours(problem: Problem, options: argparse.Namespace) -> np.ndarray | 
     return start
 
 
-def _check_output(output: Path, source: Path) -> None:
+def _check_outputs(options: argparse.Namespace) -> None:
     """Fail before the work, not after it."""
-    folder = output.resolve().parent
-    if output.is_dir():
-        raise ValueError(f"--output {output} is a folder; name a file")
-    if not folder.is_dir() or not os.access(output if output.exists() else folder, os.W_OK):
-        raise ValueError(f"--output {output} cannot be written: its folder is missing, or it is read-only")
-    if output.exists() and output.samefile(source):
-        raise ValueError(f"--output {output} is the problem file; name another")
+    outputs = {flag: path for flag, path in {"--output": options.output, "--plot": options.plot}.items() if path}
+    for flag, path in outputs.items():
+        folder = path.resolve().parent
+        if path.is_dir():
+            raise ValueError(f"{flag} {path} is a folder; name a file")
+        if not folder.is_dir() or not os.access(path if path.exists() else folder, os.W_OK):
+            raise ValueError(f"{flag} {path} cannot be written: its folder is missing, or it is read-only")
+        if path.exists() and path.samefile(options.file):
+            raise ValueError(f"{flag} {path} is the problem file; name another")
+    if len({path.resolve() for path in outputs.values()}) < len(outputs):
+        raise ValueError("--output and --plot name the same file")
 
 
 def _describe(report: dict[str, Any]) -> str:
     solution = " ".join(map(str, report["solution"][:_SHOWN]))
     if "names" in report:  # quoted, so that no name can pass for two or drive the terminal
         solution = ", ".join(map(repr, report["names"][:_SHOWN]))
-    what = {"gset": "cut", "tsplib": "length", "csv": "length"}.get(report["format"], "value")
+    what = _OBJECTIVES.get(report["format"], "value")
     unit = " km" if report.get("metric") == "great-circle" else ""
     if len(report["solution"]) > _SHOWN:
         solution += f" ... (all {len(report['solution'])} with --json or --output)"

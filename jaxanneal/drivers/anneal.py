@@ -1,6 +1,5 @@
 """Simulated annealing."""
 
-import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -10,6 +9,7 @@ from jax import lax
 
 from jaxanneal import schedules
 from jaxanneal._arrays import Array, PyTree, as_count, as_key, as_temperature, pytree, summary
+from jaxanneal._cache import cached_jit
 from jaxanneal.drivers.loop import chunk_length, run_chunks
 from jaxanneal.drivers.records import keep_better, winners
 from jaxanneal.drivers.replicas import Replicas, plan_replicas
@@ -138,7 +138,7 @@ def as_schedule(kernel: Kernel, schedule: Any, sweeps: int | None) -> Array:
     return temperatures
 
 
-@functools.partial(jax.jit, static_argnums=0)
+@cached_jit(static=(0,))
 def _begin(
     spread: Replicas, kernel: Kernel, key: jax.Array, start: PyTree, record: PyTree, clamp: PyTree
 ) -> tuple[jax.Array, _Carry]:
@@ -148,7 +148,7 @@ def _begin(
     return key, (state, best if kernel.settles else keep_better(best, state))
 
 
-@functools.partial(jax.jit, static_argnums=0, donate_argnums=2)
+@cached_jit(static=(0,), donate=(2,))
 def _advance(
     spread: Replicas, common: tuple[Kernel, jax.Array], carry: _Carry, begin: Array, end: Array, temperatures: jax.Array
 ) -> tuple[_Carry, Trace]:
@@ -172,7 +172,7 @@ def _advance(
     return (state, best), Trace(temperatures, energy.mean(1) + offset, lowest.min(1) + offset, acceptance.mean(1))
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1))
+@cached_jit(static=(0, 1))
 def finish(spread: Replicas, descend: bool, kernel: Kernel, carry: _Carry) -> dict[str, PyTree]:
     """The fields of an `AnnealResult` but for the trace."""
 

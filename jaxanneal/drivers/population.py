@@ -11,6 +11,7 @@ import numpy as np
 from jax import lax
 
 from jaxanneal._arrays import Array, PyTree, as_count, as_key, as_temperature, namespace, pytree, summary
+from jaxanneal._cache import cached_jit
 from jaxanneal.drivers.anneal import AnnealResult, Trace, as_schedule, finish
 from jaxanneal.drivers.loop import run_chunks
 from jaxanneal.drivers.records import Observe, blank, keep_better, observed, write
@@ -157,7 +158,7 @@ def _rows(array: jax.Array, index: Any) -> jax.Array:
     return jax.device_put(namespace(array).asarray(array)[index])
 
 
-@functools.partial(jax.jit, static_argnums=0)
+@cached_jit(static=(0,))
 def _begin(
     settings: _Settings, kernel: Kernel, key: jax.Array, first: Array, start: PyTree, record: PyTree, clamp: PyTree
 ) -> tuple[jax.Array, _Population]:
@@ -176,7 +177,7 @@ def _begin(
     return key, _Population(state, best, weights, family, Sum(log_z, zero), coldness, zero)
 
 
-@functools.partial(jax.jit, static_argnums=0, donate_argnums=2)
+@cached_jit(static=(0,), donate=(2,))
 def _advance(
     settings: _Settings, common: PyTree, population: _Population, begin: Array, end: Array, temperatures: jax.Array
 ) -> tuple[_Population, PopulationTrace]:
@@ -255,7 +256,7 @@ def _resample(spread: Replicas, key: jax.Array, shares: jax.Array, population: _
     )
 
 
-@functools.partial(jax.jit, static_argnums=0)
+@cached_jit(static=(0,))
 def _scatter(settings: _Settings, population: _Population) -> tuple[jax.Array, jax.Array]:
     """The standard error of ln Z, treating the families as independent, and their number."""
     sizes = _by_family(population.family, normalise(population.log_weights)[1])

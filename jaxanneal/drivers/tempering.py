@@ -13,6 +13,7 @@ from jax import lax
 
 from jaxanneal import schedules
 from jaxanneal._arrays import Array, PyTree, as_count, as_key, as_temperature, pytree, summary
+from jaxanneal._cache import cached_jit
 from jaxanneal.drivers.ladders import Ladders, respace
 from jaxanneal.drivers.loop import chunk_length, run_chunks
 from jaxanneal.drivers.records import Observe, blank, keep_better, measure, observed, sweep_and_record, winners
@@ -194,7 +195,7 @@ def _thinning(kernel: Kernel, observe: Observe, sweeps: int, replicas: int) -> i
     return -(-sweeps // int(np.clip(_MOST_BYTES // max(size, 1), 1, _MOST_SAMPLES)))
 
 
-@functools.partial(jax.jit, static_argnums=0)
+@cached_jit(static=(0,))
 def _begin(
     settings: _Settings,
     kernel: Kernel,
@@ -237,7 +238,7 @@ def _climb(settings: _Settings, common: PyTree, chains: _Chains) -> _Chains:
     return _Chains(kernel.refresh(state), best, ladders, records)
 
 
-@functools.partial(jax.jit, static_argnums=0, donate_argnums=2)
+@cached_jit(static=(0,), donate=(2,))
 def _advance(settings: _Settings, common: PyTree, carry: _Carry, _: Array, end: Array, __: None) -> PyTree:
     spread, (kernel, key, rounds, thin, tune) = settings.spread, common
     burn_in = rounds[-2]
@@ -266,7 +267,7 @@ def _swap_rates(spread: Replicas, carry: _Carry) -> jax.Array:
     return chances.mean(0)[:-1] / jnp.maximum(carry.done - carry.counted_from, 1)
 
 
-@functools.partial(jax.jit, static_argnums=0)
+@cached_jit(static=(0,))
 def _finish(settings: _Settings, kernel: Kernel, carry: _Carry) -> TemperingResult:
     spread, (state, best, ladders, records) = settings.spread, carry.chains
     best = spread.run(lambda k, best: k.refresh(k.descend(best) if settings.search else best), kernel, best)

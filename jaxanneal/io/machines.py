@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 import safetensors.numpy
 
-from jaxanneal.io.atomic import write_atomically
+from jaxanneal._atomic import write_atomically
 from jaxanneal.io.lines import FormatError, quote
 from jaxanneal.learning.base import Machine, check_machine
 from jaxanneal.learning.general import BoltzmannMachine

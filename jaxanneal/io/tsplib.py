@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from jaxanneal._arrays import as_array
-from jaxanneal.io.atomic import write_atomically
+from jaxanneal._atomic import write_atomically
 from jaxanneal.io.base import MAX_CITIES, TourProblem
 from jaxanneal.io.lines import Lines, open_lines, quote
 from jaxanneal.models.tsp import FARTHEST, as_tours, tsp

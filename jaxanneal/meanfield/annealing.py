@@ -9,6 +9,7 @@ import jax.numpy as jnp
 
 from jaxanneal import schedules
 from jaxanneal._arrays import Array, PyTree, as_count, as_finite, check_choice, pytree
+from jaxanneal._cache import cached_jit
 from jaxanneal.drivers.anneal import AnnealResult, anneal
 from jaxanneal.kernels import SpinKernel, State
 from jaxanneal.kernels.spin import SCANS, signs
@@ -113,7 +114,7 @@ def mean_field_anneal(
     return _finish(kernel, anneal(key, kernel, schedule, start=start, clamp=clamp, descend=True, stop=stop, **options))
 
 
-@jax.jit
+@cached_jit()
 def _finish(kernel: MeanFieldKernel, run: AnnealResult) -> MeanFieldAnnealResult:
     off = 0 if kernel.layout.binary else -1
     states, best_state, final_states = (

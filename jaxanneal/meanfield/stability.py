@@ -6,6 +6,7 @@ from jax import lax
 
 from jaxanneal import schedules
 from jaxanneal._arrays import PyTree
+from jaxanneal._cache import cached_jit
 from jaxanneal.kernels import SpinKernel
 from jaxanneal.models.ising import Ising
 from jaxanneal.sweeps import noise
@@ -27,14 +28,14 @@ def critical_temperature(model: Ising) -> jax.Array:
     return _largest_eigenvalue(lay_out(model))
 
 
-@jax.jit
+@cached_jit()
 def cooling_range(layout: Layout) -> tuple[jax.Array, jax.Array]:
     """From the critical temperature, unless outliers or biases make it meaningless, to where the spins freeze."""
     hot, cold = schedules.temperature_range(SpinKernel(layout, "metropolis", "systematic"))
     return jnp.clip(_largest_eigenvalue(layout), _COOLEST * hot, _HOTTEST * hot), cold
 
 
-@jax.jit
+@cached_jit()
 def _largest_eigenvalue(layout: Layout) -> jax.Array:
     layout = lax.stop_gradient(layout)
     tiny = jnp.finfo(layout.biases.dtype).tiny

@@ -6,7 +6,6 @@ Concrete values stay on the host in float64, so building a model starts no backe
 from typing import Any
 
 import numpy as np
-import scipy.sparse
 
 from jaxanneal._arrays import Array, as_finite, is_traced, namespace
 from jaxanneal.models.graphs import Graph, simplify
@@ -87,24 +86,27 @@ def _split(name: str, values: Any, graph: Any, *, symmetric: bool) -> tuple[Arra
     """
     if graph is not None:
         return _split_edges(name, as_finite(name, values), graph if isinstance(graph, Graph) else Graph(graph))
-    sparse = scipy.sparse.issparse(values)
-    matrix = values if sparse else as_finite(name, values)
+    sparse = hasattr(values, "tocoo")
+    matrix: Any = values if sparse else as_finite(name, values)
     if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1]:
         raise ValueError(
             f"{name} must be a square matrix, not of shape {list(matrix.shape)}; for values on edges, pass graph="
         )
     size = matrix.shape[0]
-    if sparse or (
+    sparse = sparse or (
         not is_traced(matrix) and size > _ALWAYS_DENSE and np.count_nonzero(matrix) < _SPARSE_SHARE * size**2
-    ):
+    )
+    if sparse:
+        import scipy.sparse  # slow to import
+
         entries = scipy.sparse.coo_array(matrix)
         matrix = scipy.sparse.csr_array((as_finite(name, entries.data), entries.coords), entries.shape)
     if symmetric:
         _check_symmetric(name, matrix)
         matrix = matrix / 2
-    if scipy.sparse.issparse(matrix):
+    if sparse:
         # Stored zeros stay edges, so that matrices with one pattern give models of one structure.
-        entries = scipy.sparse.coo_array(matrix)
+        entries = matrix.tocoo()
         return _split_edges(name, entries.data, Graph(np.column_stack(entries.coords), size))
     return (matrix + matrix.T) * (1 - np.eye(size)), matrix.diagonal(), None
 

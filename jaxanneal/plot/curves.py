@@ -109,7 +109,7 @@ def _one_run(values: Any) -> np.ndarray:
     return np.asarray(values)
 
 
-def _aligned_bins(values: np.ndarray) -> np.ndarray | int:
+def _aligned_bins(values: np.ndarray) -> Any:
     levels = np.unique(values)
     gap = np.diff(levels).min() if len(levels) > 1 else max(1, abs(levels[0]) * 1e-6)
     places = (levels - levels[0]) / gap

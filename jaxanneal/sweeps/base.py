@@ -95,16 +95,25 @@ def visiting(key: jax.Array | None, count: int) -> Callable[[jax.Array], jax.Arr
     return (lambda visits: visits) if key is None else functools.partial(rows, random_sites(key, count))
 
 
-def weighted_sum(spins: jax.Array, neighbours: Array, weights: Array, begin: jax.Array, end: jax.Array) -> jax.Array:
-    """The sum of weight * spins[neighbour] over slots `UNROLL * begin` to `UNROLL * end`, in the weights' type."""
+def weighted_sum(
+    spins: jax.Array,
+    neighbours: Array,
+    weights: Array,
+    begin: jax.Array,
+    end: jax.Array,
+    total: jax.Array | None = None,
+) -> jax.Array:
+    """`total` plus weight * spins[neighbour] over slots `UNROLL * begin` to `UNROLL * end`, in the weights' type."""
 
     def add(chunk: jax.Array, total: jax.Array) -> jax.Array:
-        for k in range(UNROLL):
-            slot = chunk * UNROLL + k
-            total += rows(weights, slot) * rows(spins, rows(neighbours, slot)).astype(weights.dtype)
-        return total
+        slots = [chunk * UNROLL + k for k in range(UNROLL)]
+        terms = [(rows(weights, slot), rows(spins, rows(neighbours, slot)).astype(weights.dtype)) for slot in slots]
+        if jnp.issubdtype(weights.dtype, jnp.floating):
+            return sum((weight * spin for weight, spin in terms), total)
+        # Processors cannot multiply bytes. But -1 has every bit set, and +1 only the one that 2w lacks.
+        return total + sum(weight for weight, _ in terms) - sum(spin & 2 * weight for weight, spin in terms)
 
-    return lax.fori_loop(begin, end, add, jnp.zeros(spins.shape[1], weights.dtype))
+    return lax.fori_loop(begin, end, add, jnp.zeros(spins.shape[1], weights.dtype) if total is None else total)
 
 
 def walk(
@@ -113,7 +122,7 @@ def walk(
     spins: jax.Array,
     site_of: Callable[[jax.Array], jax.Array],
     begin: Any,
-    end: jax.Array,
+    end: Any,
     count: Callable[[jax.Array, jax.Array, jax.Array], jax.Array] = tally,
 ) -> tuple[jax.Array, jax.Array]:
     """Make visits `begin` to `end` in turn, to the sites `site_of(visit)`, with `field_at(spins, site, visit)`."""

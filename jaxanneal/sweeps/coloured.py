@@ -1,5 +1,6 @@
 """Colour blocks, for accelerators: unconnected sites move together, in one gather per block."""
 
+import dataclasses
 import functools
 import itertools
 from collections.abc import Callable
@@ -13,15 +14,16 @@ from jax import lax
 from jaxanneal._arrays import Array, pytree
 from jaxanneal.models.graphs import Graph
 from jaxanneal.sweeps.base import Sweep, Update, columns, empty_tally, random_sites, rows, tally
-from jaxanneal.sweeps.ordering import ordering, padded_rows
+from jaxanneal.sweeps.ordering import Adjacency, ordering
 
 _Carry = tuple[jax.Array, jax.Array]
-_WASTE, _FREE = 2, 256  # a block may have this many slots for each coupling, and this many more
+_TIER_WASTE, _BAND_WASTE = 1.75, 2.5  # the most slots for each coupling
+_FREE = 256  # slots that a block may waste besides, since launching it costs more than they do
 
 
 @pytree
 class Stack:
-    """Consecutive blocks padded to one shape, so that they compile once.
+    """One tier of degrees in consecutive colours: blocks padded to one shape, so that they compile once.
 
     Attributes:
         neighbours, weights: [blocks, sites, slots].
@@ -55,19 +57,24 @@ class ColourBlocks(Sweep):
     A random scan draws whole blocks, as many times as there are blocks.
 
     Attributes:
+        bands: consecutive colours of like size, as one stack for each tier.
         homes: the row of each site among those of all the stacks.
     """
 
-    stacks: tuple[Stack, ...]
+    bands: tuple[tuple[Stack, ...], ...]
     homes: Array
+
+    @property
+    def stacks(self) -> list[Stack]:
+        return list(itertools.chain(*self.bands))
 
     @property
     def work(self) -> int:
         return len(self.homes) + sum(stack.weights.size for stack in self.stacks) // 16
 
     def load(self, couplings: jax.Array) -> "ColourBlocks":
-        stacks = (Stack(s.neighbours, couplings[s.weights], s.firsts, s.active) for s in self.stacks)
-        return ColourBlocks(tuple(stacks), self.homes)
+        bands = (tuple(dataclasses.replace(s, weights=couplings[s.weights]) for s in band) for band in self.bands)
+        return ColourBlocks(tuple(bands), self.homes)
 
     def fields(self, spins: jax.Array) -> jax.Array:
         parts = (lax.map(functools.partial(s.fields, spins), jnp.arange(len(s.weights))) for s in self.stacks)
@@ -75,13 +82,19 @@ class ColourBlocks(Sweep):
 
     def run(self, update: Update, spins: jax.Array, biases: Array, key: jax.Array | None) -> _Carry:
         carry = (spins, empty_tally(spins))
-        counts = [len(stack.weights) for stack in self.stacks]
-        if key is None:
-            for stack, count in zip(self.stacks, counts, strict=True):
-                visit = functools.partial(stack.visit, update, biases, None)
-                carry = lax.fori_loop(np.uint32(0), np.uint32(count), visit, carry)
+
+        def visit_colour(band: tuple[Stack, ...], colour: jax.Array, carry: _Carry) -> _Carry:
+            for stack in band:
+                carry = stack.visit(update, biases, None, colour, carry)
             return carry
 
+        if key is None:
+            for band in self.bands:
+                count = np.uint32(len(band[0].firsts))
+                carry = lax.fori_loop(np.uint32(0), count, functools.partial(visit_colour, band), carry)
+            return carry
+
+        counts = [len(stack.firsts) for stack in self.stacks]
         stack_of = np.repeat(np.arange(len(counts)), counts)
         block_of = np.concatenate([np.arange(count, dtype=np.uint32) for count in counts])
         widest = max(stack.weights.shape[1] for stack in self.stacks)
@@ -99,41 +112,50 @@ class ColourBlocks(Sweep):
 def colour_blocks(graph: Graph) -> ColourBlocks:
     """The index tables for `graph`, ready for `load`."""
     _, colours, adjacency = ordering(graph)
-    degrees = np.maximum(np.diff(adjacency.indptr), 1)
-    totals = np.r_[0, np.cumsum(degrees)]
+    degrees = np.maximum(adjacency.degrees, 1)
+    levels, counts = np.unique(degrees, return_counts=True)
+    tiers = _group(len(levels), lambda s: counts[s].sum() * levels[s][-1] <= _TIER_WASTE * counts[s] @ levels[s])
 
-    def fit(blocks: list[range]) -> bool:
-        shape = len(blocks), max(map(len, blocks)), max(int(degrees[block[-1]]) for block in blocks)
-        return np.prod(shape) <= _WASTE * (totals[blocks[-1].stop] - totals[blocks[0].start]) + _FREE * len(blocks)
+    # Sites are sorted by colour and degree, so each colour and tier is a run of them.
+    shape = (colours.max() + 1, len(tiers))
+    cells = colours * len(tiers) + np.searchsorted([levels[tier][-1] for tier in tiers], degrees)
+    sizes, slots = (
+        np.bincount(cells, weights, np.prod(shape)).astype(int).reshape(shape) for weights in (None, degrees)
+    )
+    stops = sizes.cumsum().reshape(shape)
+    widths = np.where(sizes, degrees[stops - 1], 0)
 
-    def join(runs: list[range]) -> range:
-        return range(runs[0].start, runs[-1].stop)
+    def fits(band: slice) -> bool:
+        padded = len(sizes[band]) * sizes[band].max(0) @ widths[band].max(0)
+        return padded <= _BAND_WASTE * slots[band].sum() + _FREE * np.count_nonzero(sizes[band])
 
-    cuts = 1 + np.flatnonzero(np.diff(colours, append=-1) | np.diff(degrees, append=0))
-    alike = [range(*ends) for ends in itertools.pairwise([0, *cuts.tolist()])]
-    grouped = _group(alike, lambda runs: colours[runs[0].start] == colours[runs[-1].start] and fit([join(runs)]))
-
-    stacks, homes, row = [], [], 0
-    for blocks in _group([join(runs) for runs in grouped], fit):
-        starts, stops = np.array([(block.start, block.stop) for block in blocks]).T[..., None]
-        size, width = (stops - starts).max(), degrees[stops - 1].max()
-        sites = np.minimum(starts, graph.num_sites - size) + np.arange(size)
-        active = (starts <= sites) & (sites < stops)
-        tables = np.zeros((2, *sites.shape, width), np.uint32)
-        own = padded_rows(adjacency[sites[active]], np.full(active.sum(), width), active.sum() * width)
-        tables[:, active] = np.reshape(own, (2, -1, width))
-        stacks.append(Stack(tables[0], tables[1], sites[:, 0].astype(np.uint32), active))
-        homes.append(row + np.flatnonzero(active))
-        row += active.size
-    return ColourBlocks(tuple(stacks), np.concatenate(homes).astype(np.uint32))
+    bands, homes, row = [], np.zeros(graph.num_sites, np.uint32), 0
+    for band in _group(shape[0], fits):
+        used = np.flatnonzero(sizes[band].any(0))
+        bands.append(tuple(_stack(adjacency, stops[band, k], sizes[band, k], widths[band, k].max()) for k in used))
+        for stack in bands[-1]:
+            blocks, places = np.nonzero(stack.active)
+            homes[stack.firsts[blocks] + places], row = row + np.flatnonzero(stack.active), row + stack.active.size
+    return ColourBlocks(tuple(bands), homes)
 
 
-def _group(items: list[range], fits: Callable[[list[range]], Any]) -> list[list[range]]:
-    """Consecutive items, in groups that grow for as long as they fit."""
-    groups = [items[:1]]
-    for item in items[1:]:
-        if fits([*groups[-1], item]):
-            groups[-1].append(item)
-        else:
-            groups.append([item])
-    return groups
+def _stack(adjacency: Adjacency, stops: np.ndarray, sizes: np.ndarray, width: int) -> Stack:
+    starts, size = stops - sizes, sizes.max()
+    sites = np.minimum(starts, len(adjacency.starts) - 1 - size)[:, None] + np.arange(size)
+    active = (starts[:, None] <= sites) & (sites < stops[:, None])
+    blocks = [
+        adjacency.padded(start, np.full(count, width), count * width)
+        for start, count in zip(starts, sizes, strict=True)
+    ]
+    tables = np.zeros((2, *sites.shape, width), np.uint32)
+    tables[:, active] = np.concatenate(blocks, 1).reshape(2, -1, width)
+    return Stack(tables[0], tables[1], sites[:, 0].astype(np.uint32), active)
+
+
+def _group(count: int, fits: Callable[[slice], Any]) -> list[slice]:
+    """`range(count)` in slices that grow for as long as they fit."""
+    starts = [0]
+    for index in range(1, count):
+        if not fits(slice(starts[-1], index + 1)):
+            starts.append(index)
+    return [slice(*ends) for ends in itertools.pairwise([*starts, count])]

@@ -11,6 +11,7 @@ import numpy as np
 from jax import lax
 
 from jaxanneal._arrays import Array, check_choice, namespace, pytree, static
+from jaxanneal._cache import cached_jit
 from jaxanneal.models import graphs
 from jaxanneal.models.ising import Ising, check_model
 from jaxanneal.sweeps.base import WIDE, Sweep, Update, columns, empty_tally
@@ -145,7 +146,7 @@ def lay_out_padded(model: Ising) -> Layout:
 _complete = functools.lru_cache(maxsize=8)(graphs.complete)
 
 
-@jax.jit
+@cached_jit()
 def _load(empty: Layout, couplings: jax.Array) -> Layout:
     # Where the caller's jit closes over the model, XLA would otherwise fold all this as constants, very slowly.
     empty, couplings = lax.optimization_barrier((empty, couplings))

@@ -4,9 +4,35 @@ import functools
 from typing import NamedTuple
 
 import numpy as np
-import scipy.sparse
 
 from jaxanneal.models.graphs import Graph
+
+
+class Adjacency(NamedTuple):
+    """CSR rows, without SciPy, whose import would double the start-up of the command.
+
+    Attributes:
+        starts: the first entry of each row, [n + 1].
+        neighbours: the site at the other end of each entry.
+        edges: the index of its edge, plus one.
+    """
+
+    starts: np.ndarray
+    neighbours: np.ndarray
+    edges: np.ndarray
+
+    @property
+    def degrees(self) -> np.ndarray:
+        return np.diff(self.starts)
+
+    def padded(self, first: int, widths: np.ndarray, size: int) -> np.ndarray:
+        """Neighbours and edges, [2, size], of the rows from `first` on, each padded to its width with edge 0."""
+        starts = self.starts[first : first + len(widths) + 1]
+        entries = slice(starts[0], starts[-1])
+        slots = np.repeat(np.cumsum(widths) - widths - starts[:-1], np.diff(starts)) + np.arange(starts[0], starts[-1])
+        tables = np.zeros((2, size), np.uint32)
+        tables[0, slots], tables[1, slots] = self.neighbours[entries], self.edges[entries]
+        return tables
 
 
 class Ordering(NamedTuple):
@@ -15,47 +41,41 @@ class Ordering(NamedTuple):
     Attributes:
         sites: the original number of each site.
         colours: the colour of each site. Neighbours differ in colour.
-        adjacency: CSR rows in the new numbering. An entry is the index of its edge plus one.
+        adjacency: the rows in the new numbering.
     """
 
     sites: np.ndarray
     colours: np.ndarray
-    adjacency: scipy.sparse.csr_array
+    adjacency: Adjacency
 
 
 @functools.lru_cache(maxsize=8)
 def ordering(graph: Graph) -> Ordering:
-    shape = (graph.num_sites, graph.num_sites)
-    half = scipy.sparse.csr_array((np.arange(1, graph.num_edges + 1, dtype=np.int32), graph.edges.T), shape)
-    adjacency = half + half.T
+    adjacency = _adjacency(graph.edges, graph.num_sites)
     colours = _colour(adjacency)
     # Equal degrees in a row make the site loop's branches predictable and the blocks' padding small.
-    sites = np.lexsort((np.diff(adjacency.indptr), colours))
-    adjacency = adjacency[sites][:, sites]
-    adjacency.sort_indices()
-    return Ordering(sites.astype(np.int32), colours[sites], adjacency)
+    sites = np.lexsort((adjacency.degrees, colours)).astype(np.int32)
+    ranks = np.argsort(sites).astype(np.int32)
+    return Ordering(sites, colours[sites], _adjacency(ranks[graph.edges], graph.num_sites))
 
 
-def _colour(adjacency: scipy.sparse.csr_array) -> np.ndarray:
+def _adjacency(edges: np.ndarray, size: int) -> Adjacency:
+    owners, others = edges.ravel(), edges[:, ::-1].ravel()
+    order = np.argsort(owners.astype(np.int64) * size + others).astype(np.int32)
+    return Adjacency(np.r_[0, np.cumsum(np.bincount(owners, minlength=size))], others[order], order // 2 + 1)
+
+
+def _colour(adjacency: Adjacency) -> np.ndarray:
     """Greedy colouring, highest degree first."""
-    starts, neighbours = adjacency.indptr.tolist(), adjacency.indices.data
-    colours = [-1] * adjacency.shape[0]
-    for site in np.argsort(-np.diff(adjacency.indptr), kind="stable").tolist():
+    starts, neighbours = adjacency.starts.tolist(), adjacency.neighbours.data
+    colours = [-1] * (len(starts) - 1)
+    for site in np.argsort(-adjacency.degrees, kind="stable").tolist():
         taken = {colours[other] for other in neighbours[starts[site] : starts[site + 1]]}
         colour = 0
         while colour in taken:
             colour += 1
         colours[site] = colour
     return np.array(colours, np.int32)
-
-
-def padded_rows(adjacency: scipy.sparse.csr_array, widths: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
-    """Each slot's neighbour and edge, with row i padded to `widths[i]` and all to `size`. Padding has edge 0."""
-    shifts = np.cumsum(widths) - widths - adjacency.indptr[:-1]
-    slots = np.repeat(shifts, np.diff(adjacency.indptr)) + np.arange(adjacency.nnz)
-    neighbours, edges = np.zeros((2, size), np.uint32)
-    neighbours[slots], edges[slots] = adjacency.indices, adjacency.data
-    return neighbours, edges
 
 
 def bucket(size: int) -> int:

@@ -6,7 +6,6 @@ XLA compiles the nest into one vectorised kernel as long as it holds only dynami
 import dataclasses
 import functools
 import math
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -16,7 +15,9 @@ from jax import lax
 from jaxanneal._arrays import Array, pytree
 from jaxanneal.models.graphs import Graph
 from jaxanneal.sweeps.base import UNROLL, WIDE, Sweep, Update, one_kernel, rows, visiting, walk, weighted_sum
-from jaxanneal.sweeps.ordering import bucket, ordering, padded_rows
+from jaxanneal.sweeps.ordering import bucket, ordering
+
+_NARROW = (np.int8, np.int16)
 
 
 @pytree
@@ -27,15 +28,18 @@ class SiteLoop(Sweep):
         starts: the first chunk of each row, [n + 1].
         neighbours: the neighbour in each slot.
         weights: the coupling in each slot or, before `load`, the index of its edge.
-        multiples: `weights / unit` as int8.
-        unit: the smallest coupling if int8 holds every field exactly in that unit, else 0.
+        unit: the smallest coupling.
+        multiples: `weights / unit` in each narrow type.
+        ends: for each of those, the chunk of each row up to which it holds the sum exactly, [n]. Floats do the rest.
+            Being data, they let traced couplings be narrow too, and new values compile nothing.
     """
 
     starts: Array
     neighbours: Array
     weights: Array
-    multiples: Array
-    unit: Array
+    unit: Array | float = 0.0
+    multiples: tuple[Array, ...] = ()
+    ends: tuple[Array, ...] = ()
 
     @property
     def work(self) -> int:
@@ -46,9 +50,15 @@ class SiteLoop(Sweep):
         sizes = jnp.abs(weights)
         unit = jnp.min(sizes, where=sizes > 0, initial=jnp.finfo(sizes.dtype).max)
         multiples = jnp.round(weights / unit)
-        largest = dataclasses.replace(self, weights=jnp.abs(multiples)).fields(jnp.ones((len(self.starts) - 1, 1)))
-        fits = jnp.all(multiples * unit == weights) & jnp.all(largest <= 127)
-        return SiteLoop(self.starts, self.neighbours, weights, multiples.astype(jnp.int8), jnp.where(fits, unit, 0))
+        sizes = jnp.where(multiples * unit == weights, jnp.minimum(jnp.abs(multiples), 2**15), 2**15)
+        totals = dataclasses.replace(self, weights=sizes).fields(jnp.ones((len(self.starts) - 1, 1)))[:, 0]
+
+        def ends(most: int) -> jax.Array:
+            safe = (most // jnp.maximum(UNROLL * sizes.max(), 1)).astype(jnp.uint32)
+            return jnp.where(totals <= most, self.starts[1:], self.starts[:-1] + safe)
+
+        narrow = tuple(multiples.astype(kind) for kind in _NARROW), tuple(ends(jnp.iinfo(kind).max) for kind in _NARROW)
+        return SiteLoop(self.starts, self.neighbours, weights, unit, *narrow)
 
     def _sum(self, weights: Array, spins: jax.Array, site: jax.Array) -> jax.Array:
         return weighted_sum(spins, self.neighbours, weights, rows(self.starts, site), rows(self.starts, site + 1))
@@ -75,27 +85,27 @@ class SiteLoop(Sweep):
     ) -> tuple[jax.Array, jax.Array]:
         site_of = visiting(key, len(spins))
 
-        def run_with(spins: jax.Array, weights: Array, unit: Any, visits: Any) -> tuple[jax.Array, jax.Array]:
-            def field_at(spins: jax.Array, site: jax.Array, _: jax.Array) -> jax.Array:
-                return self._sum(weights, spins, site).astype(biases.dtype) * unit + rows(biases, site)
+        def field_at(spins: jax.Array, site: jax.Array, _: jax.Array) -> jax.Array:
+            begin, total = rows(self.starts, site), None
+            if spins.dtype == jnp.int8 and spins.shape[1] >= WIDE:
+                total = jnp.zeros(spins.shape[1], jnp.int8)
+                for multiples, ends in zip(self.multiples, self.ends, strict=True):
+                    end = rows(ends, site)
+                    begin, total = (
+                        end,
+                        weighted_sum(spins, self.neighbours, multiples, begin, end, total.astype(multiples.dtype)),
+                    )
+                total = total.astype(biases.dtype) * self.unit
+            total = weighted_sum(spins, self.neighbours, self.weights, begin, rows(self.starts, site + 1), total)
+            return total + rows(biases, site)
 
-            return walk(update, field_at, spins, site_of, np.uint32(0), jnp.uint32(visits))
-
-        if spins.dtype != jnp.int8 or spins.shape[1] < WIDE:
-            return run_with(spins, self.weights, 1, len(spins))
-        # The type is chosen at run time, so traced couplings get int8 too and new values compile nothing.
-        # One of these loops makes no visits. Inside a `lax.cond`, XLA would copy all the spins at every visit.
-        spins, narrow = run_with(spins, self.multiples, self.unit, len(spins) * (self.unit > 0))
-        spins, wide = run_with(spins, self.weights, 1, len(spins) * (self.unit == 0))
-        return spins, narrow + wide
+        return walk(update, field_at, spins, site_of, np.uint32(0), np.uint32(len(spins)))
 
 
 @functools.lru_cache(maxsize=8)
 def site_loop(graph: Graph, slots: int = 0) -> SiteLoop:
     """The index tables for `graph`, with at least `slots` slots, ready for `load`."""
     adjacency = ordering(graph).adjacency
-    chunks = -(-np.diff(adjacency.indptr) // UNROLL)
-    neighbours, edges = padded_rows(adjacency, chunks * UNROLL, bucket(max(int(chunks.sum()) * UNROLL, slots)))
-    return SiteLoop(
-        np.r_[0, np.cumsum(chunks)].astype(np.uint32), neighbours, edges, np.zeros(0, np.int8), np.zeros((), np.float32)
-    )
+    chunks = -(-adjacency.degrees // UNROLL)
+    neighbours, edges = adjacency.padded(0, chunks * UNROLL, bucket(max(int(chunks.sum()) * UNROLL, slots)))
+    return SiteLoop(np.r_[0, np.cumsum(chunks)].astype(np.uint32), neighbours, edges)

@@ -1,6 +1,7 @@
 import json
 import os
 import pty
+import shutil
 import signal
 import subprocess
 import sys
@@ -82,6 +83,8 @@ def test_a_time_limit_is_used_and_ends_the_search(solve, sweeps):
         ([EXAMPLE, "--replicas", "99999999"], "limit"),
         ([EXAMPLE, "--output", "nowhere/out"], "folder is missing"),
         (["out", "--output", "out"], "is the problem file"),
+        ([EXAMPLE, "--plot", "run.txt"], "must end in"),
+        ([EXAMPLE, "--plot", "out"], "the same file"),
     ],
 )
 def test_bad_input_gets_one_line_and_overwrites_nothing(tmp_path, monkeypatch, capsys, arguments, cause):
@@ -154,3 +157,15 @@ def test_a_tour_is_solved_saved_and_resumed(solve, tmp_path, capsys):
 @pytest.mark.parametrize(("name", "optimum"), [("br17.atsp", 39), ("ulysses16.tsp", 6859)])
 def test_tsplib_optima(solve, data, name, optimum):
     assert solve(data / "tsplib" / name)["objective"] == optimum
+
+
+@pytest.mark.parametrize("flags", [[], ["--method", "tempering", "--sweeps", 3]])
+def test_a_picture_is_saved(solve, tmp_path, flags):
+    path = shutil.copy(EXAMPLE, tmp_path / "$a_$.gset")  # not valid as mathematics, so it must stay text
+    report = solve(path, "--plot", tmp_path / "run.svg", *flags)
+    assert f"$a_$.gset: cut {report['objective']}" in (tmp_path / "run.svg").read_text()
+
+
+def test_a_time_limit_recombines_to_the_proven_optimum_of_a_glass(solve, data):
+    report = solve(data / "spinglass/t2g15_5555", "--time-limit", 200, "--target", 15051133)
+    assert report["objective"] == 15051133

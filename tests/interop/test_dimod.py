@@ -1,3 +1,4 @@
+import itertools
 import unittest
 
 import dimod
@@ -94,11 +95,13 @@ def test_a_seed_gives_the_same_reads_on_any_number_of_cores(monkeypatch):
 
     def reads(cores, seed):
         monkeypatch.setattr(batches, "usable_cores", lambda: cores)
-        return SAMPLER.sample(bqm, beta_range=(0.01, 0.01), num_sweeps=50, num_reads=128, seed=seed, **alike)
+        return SAMPLER.sample(
+            bqm, beta_range=(0.01, 0.01), num_sweeps=50, num_reads=128, seed=seed, **alike
+        ).record.sample.tolist()
 
     assert reads(1, 2**40) == reads(8, 2**40) != reads(8, 0)
     assert reads(8, None) != reads(8, None)
-    assert len(reads(8, 0).aggregate()) == 128
+    assert len(np.unique(reads(8, 0), axis=0)) == 128
 
 
 def test_an_interrupt_returns_the_reads_so_far():
@@ -114,7 +117,12 @@ def test_problems_of_many_sizes_share_one_compilation(compilations):
 
 
 @pytest.mark.parametrize(
-    "composite", [dimod.ScaleComposite, dimod.TrackingComposite, lambda child: dimod.TruncateComposite(child, 3)]
+    "composite",
+    [
+        lambda child: dimod.StructureComposite(child, LABELS, list(itertools.combinations(LABELS, 2))),
+        dimod.TrackingComposite,
+        lambda child: dimod.TruncateComposite(child, 3),
+    ],
 )
 def test_inside_composites(composite):
     bqm = random_bqm(LABELS)

@@ -23,9 +23,8 @@ def from_bqm(bqm: dimod.BinaryQuadraticModel, labels: Iterable[Hashable] | None 
     labels = list(bqm.variables if labels is None else labels)
     if len(labels) != bqm.num_variables or set(labels) != set(bqm.variables):
         raise ValueError("labels must list each of the model's variables once")
-    linear, (rows, columns, quadratic), offset = bqm.to_numpy_vectors(labels)
-    terms = (as_finite("the model", np.asarray(term, float)) for term in (quadratic, linear, offset))
-    quadratic, linear, offset = terms
+    h, (rows, columns, J), constant = bqm.to_numpy_vectors(labels)[:3]
+    linear, quadratic, offset = (as_finite("the model", np.asarray(term, float)) for term in (h, J, constant))
     graph = Graph(np.column_stack([rows, columns]), len(labels))
     return Ising(-quadratic, -linear, offset, graph, binary=bqm.vartype is dimod.BINARY), labels
 
@@ -47,7 +46,7 @@ def to_bqm(model: Ising, labels: Iterable[Hashable] | None = None) -> dimod.Bina
         couplings = couplings[rows, columns]
     else:
         rows, columns = model.graph.edges.T
-    linear, vartype = -np.asarray(model.biases, float), "BINARY" if model.binary else "SPIN"
+    linear, vartype = -np.asarray(model.biases, float), dimod.BINARY if model.binary else dimod.SPIN
     return dimod.BinaryQuadraticModel.from_numpy_vectors(
         linear, (rows, columns, -couplings), float(model.offset), vartype, variable_order=labels
     )

@@ -28,9 +28,8 @@ class AnnealingSampler(dimod.Sampler, dimod.Initialized):
     def __init__(self) -> None:
         plain = ["beta_range", "num_reads", "num_sweeps", "num_sweeps_per_beta", "beta_schedule", "seed"]
         plain += ["interrupt_function", "initial_states", "initial_states_generator", "randomize_order"]
-        self._parameters = {name: [] for name in [*plain, "proposal_acceptance_criteria"]} | {
-            "beta_schedule_type": ["beta_schedule_options"]
-        }
+        self._parameters: dict[str, list[str]] = {name: [] for name in [*plain, "proposal_acceptance_criteria"]}
+        self._parameters["beta_schedule_type"] = ["beta_schedule_options"]
         self._properties = {"beta_schedule_options": SHAPES}
 
     @property

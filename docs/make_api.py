@@ -1,0 +1,57 @@
+"""Writes api.md from the docstrings: `python docs/make_api.py`."""
+
+import importlib
+import inspect
+import re
+from pathlib import Path
+
+import jaxanneal as ja
+
+TOPICS = {
+    "Models": "ising qubo maxcut tsp hopfield energy local_fields Ising TSP Graph graphs.lattice graphs.complete",
+    "Kernels": "gibbs metropolis tour_moves hastings random_walk flip swap general_gibbs lift kernels.Kernel",
+    "Schedules": "schedules.geometric schedules.logarithmic schedules.linear schedules.automatic "
+    "schedules.temperature_range",
+    "Annealing": "anneal AnnealResult Trace recombine configure_cpu",
+    "Sampling": "sample Samples parallel_tempering TemperingResult population_anneal PopulationResult PopulationTrace "
+    "ais AISResult",
+    "Estimates": "estimate Estimate observables.magnetisation observables.overlap observables.specific_heat "
+    "observables.susceptibility observables.binder_cumulant exact.log_z exact.moments exact.ground_state",
+    "Mean field and recall": "mean_field MeanFieldResult mean_field_anneal MeanFieldAnnealResult critical_temperature "
+    "recall overlaps",
+    "Boltzmann machines": "boltzmann_machine BoltzmannMachine rbm RBM fit FitResult Exact Sampled MeanField gradient "
+    "learning.init learning.step predict marginals complete generate hidden_features log_likelihood "
+    "estimate_log_likelihood LikelihoodEstimate",
+    "Files": "io.read io.read_problem io.Problem io.read_tour io.write_tour save load",
+    "Plots": " ".join(f"plot.{name}" for name in ja.plot.__all__),
+    "Other libraries": "interop.dimod.AnnealingSampler interop.dimod.AnnealingSampler.sample interop.dimod.from_bqm "
+    "interop.dimod.to_bqm interop.networkx.from_networkx",
+}
+
+
+def entry(name):
+    thing = ja
+    for part in name.split("."):
+        thing = getattr(thing, part, None) or importlib.import_module(f"{thing.__name__}.{part}")
+    text = inspect.getdoc(thing).split("\n>>>")[0].strip()
+    text = re.sub(r"^(Args|Attributes|Returns|Raises):$", r"\1:\n", text, flags=re.M)
+    text = re.sub(r"^ {4}(\w[\w, ]*):", r"- `\1`:", text, flags=re.M)
+    text = re.sub(r"^ {8}", "  ", text, flags=re.M)
+    if inspect.isclass(thing) and name not in ("Graph", "Exact", "Sampled", "MeanField"):
+        return f"### {name}\n\n{text}"
+    plain = [p.replace(annotation=p.empty) for p in inspect.signature(thing).parameters.values() if p.name != "self"]
+    return f"### {name}\n\n`{name}{inspect.Signature(plain)}`\n\n{text}"
+
+
+def page():
+    parts = [
+        "# API reference",
+        "Names are relative to `jaxanneal`. `docs/make_api.py` writes this from the docstrings.",
+    ]
+    for topic, names in TOPICS.items():
+        parts += [f"## {topic}", *map(entry, names.split())]
+    return "\n\n".join(parts) + "\n"
+
+
+if __name__ == "__main__":
+    Path(__file__).with_name("api.md").write_text(page(), encoding="utf-8")

@@ -1,0 +1,113 @@
+"""Compiled programs kept on disk, so that a repeated command neither compiles nor traces.
+
+JAX's own cache spares only the compiling, and tracing takes longer than solving a small problem.
+"""
+
+import contextlib
+import functools
+import hashlib
+import os
+import pickle
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import jax
+from jax.experimental import serialize_executable
+from jaxlib import xla_client
+
+from jaxanneal._arrays import is_traced
+from jaxanneal._atomic import write_atomically
+
+_KEPT, _SUFFIX, _DIGEST = 300, ".program", 32
+_open: list["_Store"] = []
+
+
+def cached_jit(static: tuple[int, ...] = (), donate: tuple[int, ...] = ()) -> Callable[[Callable], Callable]:
+    """`jax.jit` over positional arguments, which inside `caching` keeps what it compiles."""
+
+    def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
+        jitted = jax.jit(function, static_argnums=static, donate_argnums=donate)
+
+        @functools.wraps(function)
+        def call(*args: Any) -> Any:
+            if not _open or is_traced(args):
+                return jitted(*args)
+            dynamic = [arg for index, arg in enumerate(args) if index not in static]
+            leaves, structure = jax.tree.flatten(dynamic)
+            fixed = [args[index] for index in static]
+            name = repr((function.__module__, function.__name__, fixed, structure, [*map(_kind, leaves)]))
+
+            def build() -> Any:
+                outline = (arg if index in static else jax.tree.map(_outline, arg) for index, arg in enumerate(args))
+                return jitted.lower(*outline).compile()
+
+            return _open[-1].program(name, build)(*dynamic)
+
+        return call
+
+    return decorate
+
+
+def _kind(leaf: Any) -> tuple[Any, ...]:
+    kind, spread = jax.typeof(leaf), getattr(leaf, "sharding", None)
+    return kind.shape, kind.dtype, kind.weak_type, spread and (spread.num_devices, spread.shard_shape(kind.shape))
+
+
+def _outline(leaf: Any) -> jax.ShapeDtypeStruct:
+    """What tracing needs of an array. JAX 0.12 cannot trace a loop over the very outputs of a loaded program."""
+    kind, spread = jax.typeof(leaf), leaf.sharding if getattr(leaf, "committed", False) else None
+    return jax.ShapeDtypeStruct(kind.shape, kind.dtype, sharding=spread, weak_type=kind.weak_type)
+
+
+@contextlib.contextmanager
+def caching(folder: Path | None) -> Iterator[None]:
+    """Keep programs for the CPU in `folder`. They are code, so a folder that others can write to is left alone."""
+    with contextlib.suppress(OSError):  # without a cache, a command is only slower
+        if folder is not None and hasattr(os, "getuid") and jax.default_backend() == "cpu":
+            folder.mkdir(0o700, parents=True, exist_ok=True)
+            if folder.stat().st_uid == os.getuid() and not folder.stat().st_mode & 0o022:
+                _open.append(_Store(folder))
+    try:
+        yield
+    finally:
+        _open.clear()
+
+
+class _Store:
+    def __init__(self, folder: Path) -> None:
+        sources = sorted((str(path), path.stat().st_mtime_ns) for path in Path(__file__).parent.rglob("*.py"))
+        processor = xla_client.get_topology_for_devices(jax.devices()).fingerprint()
+        settings = sorted(jax.config.values.items()), os.environ.get("XLA_FLAGS")
+        self.context = repr((sources, jax.__file__, jax.__version__, jax.lib.__version__, processor, settings))
+        self.folder, self.loaded = folder, dict[str, Any]()
+
+    def program(self, name: str, build: Callable[[], Any]) -> Callable[..., Any]:
+        if name not in self.loaded:
+            path = self.folder / (hashlib.sha256((self.context + name).encode()).hexdigest() + _SUFFIX)
+            self.loaded[name] = _read(path) or _write(path, build())
+        return self.loaded[name]
+
+
+def _read(path: Path) -> Any:
+    """The program at `path`, or None if it is missing or damaged."""
+    with contextlib.suppress(OSError):
+        content = path.read_bytes()
+        if hashlib.sha256(content[_DIGEST:]).digest() == content[:_DIGEST]:
+            path.touch()
+            count, (code, inputs, outputs) = pickle.loads(content[_DIGEST:])
+            return serialize_executable.deserialize_and_load(
+                code, inputs, outputs, execution_devices=jax.devices()[:count]
+            )
+    return None
+
+
+def _write(path: Path, program: Any) -> Any:
+    content = pickle.dumps((len(program.runtime_executable().local_devices()), serialize_executable.serialize(program)))
+    with contextlib.suppress(OSError):
+        write_atomically(path, hashlib.sha256(content).digest() + content)
+        for old in sorted(path.parent.glob("?" * 2 * _DIGEST + _SUFFIX), key=lambda path: path.stat().st_mtime)[
+            :-_KEPT
+        ]:
+            old.unlink()
+    return program

@@ -1,0 +1,41 @@
+import jax
+import numpy as np
+import pytest
+
+import jaxanneal as ja
+from tests import truth
+
+
+@pytest.mark.parametrize("binary", [False, True])
+def test_two_states_give_the_best_of_all_their_mixtures_by_patch(binary):
+    random = np.random.default_rng(0)
+    for _ in range(20):  # on a path, the patches are the runs of differing sites
+        graph = ja.graphs.lattice(12, periodic=False)
+        model = ja.Ising(random.normal(size=11), random.normal(size=12), np.zeros(()), graph, binary)
+        first, second = random.choice(model.levels, (2, 12))
+        patch = np.cumsum(np.diff(first != second, prepend=False) & (first != second))
+        mixtures = np.where(truth.all_states(patch.max() + 1, (0, 1))[:, patch], first, second)
+        best = truth.energies(model, mixtures).min()
+        assert truth.energies(model, ja.recombine(model, [first, second])) == pytest.approx(best)
+
+
+def test_without_biases_a_negated_state_serves_as_well():
+    model = ja.ising(1, graph=ja.graphs.lattice((6, 6)))
+    first, second = np.ones((2, 36))
+    first[0] = second[21] = -1
+    assert abs(ja.recombine(model, [first, -second]).sum()) == 36
+
+
+@pytest.mark.parametrize("model", [truth.glass(40, density=0.08), ja.qubo(np.tri(9) - 0.7), ja.ising(np.zeros((0, 0)))])
+@pytest.mark.parametrize("count", [1, 7])
+def test_it_is_never_worse_than_the_best_state(model, count):
+    states = np.random.default_rng(0).choice(model.levels, (count, model.num_sites))
+    assert truth.energies(model, ja.recombine(model, states)) <= truth.energies(model, states).min() + 1e-12
+
+
+def test_bad_states_and_traces_are_refused():
+    model = truth.glass(4)
+    with pytest.raises(ValueError, match="one row or more"):
+        ja.recombine(model, np.ones(4))
+    with pytest.raises(TypeError, match="under jit"):
+        jax.jit(ja.recombine)(model, np.ones((2, 4)))
