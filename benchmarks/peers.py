@@ -31,10 +31,17 @@ def dwave(model, our_temperatures=False):
     from dwave.samplers import SimulatedAnnealingSampler
 
     bqm, sampler = to_bqm(model), SimulatedAnnealingSampler()
-    ends = [1 / float(end) for end in ja.schedules.temperature_range(model)]
-    if not our_temperatures:  # its own range, found once as ours is
-        ends = sampler.sample(bqm, num_sweeps=1).info["beta_range"]
-    return lambda sweeps, reads, seed: sampler.sample(bqm, ends, reads, sweeps, seed=seed).record.energy
+    if not our_temperatures:
+        ends = sampler.sample(bqm, num_sweeps=1).info["beta_range"]  # found once, as ours is
+        return lambda sweeps, reads, seed: sampler.sample(bqm, ends, reads, sweeps, seed=seed).record.energy
+    hot, cold = map(float, ja.schedules.temperature_range(model))
+
+    def run(sweeps, reads, seed):
+        betas = np.r_[np.geomspace(1 / hot, 1 / cold, sweeps), np.full(5, 1e3 / cold)]  # it too ends with descent
+        options = {"beta_schedule_type": "custom", "beta_schedule": betas, "num_reads": reads, "seed": seed}
+        return sampler.sample(bqm, **options).record.energy
+
+    return run
 
 
 def bifurcation(model, mode="discrete", device="cpu"):

@@ -104,7 +104,7 @@ def draw(results, path):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", default=TARGETED + OTHERS)
-    parser.add_argument("--seconds", type=float, default=5, help="for each solver, instance and number of sweeps")
+    parser.add_argument("--seconds", type=float, default=6, help="for each solver, instance and number of sweeps")
     parser.add_argument("--output", type=Path, default=Path("build"))
     options = parser.parse_args()
     options.output.mkdir(parents=True, exist_ok=True)

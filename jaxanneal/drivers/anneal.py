@@ -17,6 +17,7 @@ from jaxanneal.kernels import Kernel, State, as_kernel, metropolis
 from jaxanneal.models import Model
 from jaxanneal.sweeps import noise
 
+_LOGGED = 256  # sweeps in a chunk at most, since a short run pays for the whole of its log
 _Carry = tuple[State, State | None]  # where the replicas are, and the best that each has seen
 
 
@@ -115,7 +116,7 @@ def anneal(
         carry,
         temperatures,
         sweeps=len(temperatures),
-        length=chunk_length(kernel.work, spread.count),
+        length=min(chunk_length(kernel.work, spread.count), _LOGGED),
         progress=progress,
         stop=None if stop is None else lambda trace: stop(float(trace.best_energy[-1])),
     )

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import LogLocator, MaxNLocator
 
 from jaxanneal._arrays import as_array, check_choice
 from jaxanneal.estimates import Estimate
@@ -31,7 +31,11 @@ def trace(result: Any, *, against: str = "sweep", label: str | None = None, ax: 
     (line,) = ax.plot(x, mean, label=label or "mean of the replicas")
     ax.plot(x, run.best_energy, "--", color=line.get_color(), label=None if label else "best so far")
     if against == "temperature":
-        ax.set_xscale("log" if (x > 0).all() else "linear")
+        if (x > 0).all():
+            ax.set_xscale("log")
+            ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if x.max() < 1000 * x.min() else (1,)))
+            ax.xaxis.set_major_formatter("{x:g}")
+            ax.xaxis.set_minor_formatter("{x:g}" if x.max() < 4 * x.min() else "")
         ax.xaxis.set_inverted(True)  # so that cooling runs to the right
     ax.set(xlabel=against, ylabel="energy")
     ax.legend(loc="upper right")

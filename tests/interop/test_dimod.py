@@ -68,6 +68,15 @@ def test_a_fixed_beta_samples_its_boltzmann_law_and_no_other():
     assert chance(0.4) > FALSE_ALARM > chance(0.5)
 
 
+def test_reads_at_given_betas_are_independent():
+    """Free spins in a field: the mean over a call scatters as that of independent ones does."""
+    bqm, up = dimod.BQM(dict.fromkeys(range(256), 1), {}, 0, "SPIN"), scipy.special.expit(-1)
+    options = {"beta_range": (0.5, 0.5), "num_sweeps": 40, "num_reads": 32}
+    counts = np.array([(SAMPLER.sample(bqm, seed=seed, **options).record.sample > 0).sum() for seed in range(20)])
+    scatter = np.sum((counts - 256 * 32 * up) ** 2) / (256 * 32 * up * (1 - up))
+    assert scipy.stats.chi2.sf(scatter, 20) > FALSE_ALARM
+
+
 def test_each_way_to_give_a_schedule_means_its_betas():
     bqm = random_bqm(list(range(30)))
 

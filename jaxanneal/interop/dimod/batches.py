@@ -3,6 +3,7 @@
 On a CPU the batches run in threads. That needs no `configure_cpu`, which a program written for dimod does not call.
 """
 
+import dataclasses
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -10,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 import jax
 import numpy as np
 
-from jaxanneal._arrays import Array, pytree
+from jaxanneal._arrays import Array, pytree, static
 from jaxanneal.devices import usable_cores
 from jaxanneal.drivers.anneal import anneal
 from jaxanneal.kernels.spin import SpinKernel
@@ -21,12 +22,16 @@ _FEWEST, _MOST_ON_A_CORE, _MOST, _MOST_SPINS = 16, 128, 4096, 2**26
 
 @pytree
 class _Batch(SpinKernel):
-    """Replicas numbered from `first`, so that no read depends on how the reads were divided."""
+    """Replicas numbered from `first`, so that no read depends on how the reads were divided.
+
+    Unless they only `search`, each has noise of its own: a pool would make their energies rise and fall together.
+    """
 
     first: Array | int = 0
+    search: bool = static(default=True)
 
     def _draw(self, law: noise.Law, key: jax.Array, stream: jax.Array) -> tuple[noise.Source, jax.Array | None]:
-        return super()._draw(law, key, stream + self.first)
+        return SpinKernel._draw(dataclasses.replace(self, annealing=self.search), law, key, stream + self.first)
 
 
 def anneal_in_batches(
@@ -49,7 +54,7 @@ def anneal_in_batches(
         batch = starts[first : first + replicas]
         result = anneal(
             key,
-            _Batch(kernel.layout, kernel.rule, kernel.scan, first=np.array(first, np.uint32)),
+            _Batch(kernel.layout, kernel.rule, kernel.scan, first=np.array(first, np.uint32), search=search),
             temperatures,
             start=np.pad(batch, ((0, replicas - len(batch)), (0, kernel.size - size)), constant_values=1),
             descend=search,
