@@ -2,7 +2,7 @@
 
 import jax
 import numpy as np
-from common import data, finish, start, timed, verdict
+from common import data, finish, once, start, verdict
 
 import jaxanneal as ja
 
@@ -18,9 +18,13 @@ def ratios(name):
         return ja.anneal(0, ja.ising(couplings, graph=model.graph), schedule).energies
 
     by_schedule, by_couplings = jax.jit(jax.vmap(run, (None, 0))), jax.jit(jax.vmap(run, (0, None)))
-    plain = timed(lambda: run(model.couplings, schedule), 9)[0]
-    schedules = timed(lambda: by_schedule(model.couplings, scales * schedule))[0] / BATCH / plain
-    couplings = timed(lambda: by_couplings(signs * model.couplings, schedule))[0] / BATCH / plain
+    calls = [
+        lambda: [run(model.couplings, schedule) for _ in range(BATCH)],
+        lambda: by_schedule(model.couplings, scales * schedule),
+        lambda: by_couplings(signs * model.couplings, schedule),
+    ]
+    seconds = np.min([[once(call)[0] for call in calls] for _ in range(5)], 0)  # in turn, so that all meet one load
+    schedules, couplings = seconds[1:] / seconds[0]
     print(f"{name}: {schedules:.2f} times a plain run over schedules, {couplings:.2f} over couplings", flush=True)
     return max(schedules, couplings)
 

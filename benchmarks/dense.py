@@ -1,5 +1,7 @@
 """A complete graph of 2,000 sites with couplings -1 and +1, beside dwave-samplers and simulated-bifurcation."""
 
+import itertools
+
 import numpy as np
 import peers
 import scipy.stats
@@ -29,13 +31,12 @@ if __name__ == "__main__":
     verdict(f"30 times the reads per second of dwave-samplers ({ratio:.0f})", ratio >= 30)
     verdict("a mean cut no worse", energies.mean() <= peer_energies.mean())
 
-    # Its best of four settings, against our one run, each in the time of that run.
+    # Our one run against its best of four settings, each lengthened until it has had at least as much time.
     bests = []
-    for mode, agents in [("ballistic", 32), ("ballistic", 128), ("discrete", 32), ("discrete", 128)]:
-        run = peers.bifurcation(model, mode)
-        run(2, agents, 0)
-        short, long = (once(lambda run=run, n=n, agents=agents: run(n, agents, 0))[0] for n in (10, 210))
-        steps = int(seconds / ((long - short) / 200))
-        bests.append(report(f"simulated-bifurcation, {mode}", run, steps, agents)[1].min())
+    for mode, agents in itertools.product(["ballistic", "discrete"], [32, 128]):
+        run, steps = peers.bifurcation(model, mode), 200
+        while (trial := report(f"simulated-bifurcation, {mode}", run, steps, agents))[0] < seconds:
+            steps = int(1.2 * steps * seconds / trial[0])
+        bests.append(trial[1].min())
     verdict("a better cut than simulated-bifurcation in equal time", energies.min() < min(bests))
     finish()

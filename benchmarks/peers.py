@@ -27,6 +27,19 @@ def jaxanneal(model):
     return run
 
 
+def population(model):
+    """A read is a whole search by a population of 128, since its replicas are not independent."""
+    kernel, exact = ja.metropolis(model), to_bqm(model)
+    hot, cold = map(float, ja.schedules.temperature_range(kernel))
+
+    def run(sweeps, _, seed):
+        schedule = ja.schedules.geometric(hot, cold, steps=sweeps)
+        result = ja.population_anneal(seed, kernel, schedule, replicas=128, search=True, descend=True)
+        return exact.energies(np.asarray(result.best_state)[None])
+
+    return run
+
+
 def dwave(model, our_temperatures=False):
     from dwave.samplers import SimulatedAnnealingSampler
 

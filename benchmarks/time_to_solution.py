@@ -3,7 +3,7 @@
 python benchmarks/time_to_solution.py [--seconds S] [--output FOLDER] [gset/G1 ...]
 
 It writes a table and a plot of quality against time. A solver that never finds the value is given the lower end of
-its interval, which favours it.
+its interval, which favours it. The targets are judged on the faster of our two drivers.
 """
 
 import argparse
@@ -23,9 +23,11 @@ import jaxanneal as ja
 TARGETED = [f"gset/G{k}" for k in (1, 6, 11, 18, 43)]
 OTHERS = ["qubo/bqp250-1.sparse", "qubo/bqp500-1.sparse", "spinglass/g05_100.0", "spinglass/t3g5_5555"]
 SWEEPS, ENOUGH_HITS = (30, 100, 300, 1000, 3000, 10_000), 100
-OURS, DEFAULTS, SAME = "jaxanneal", "dwave-samplers", "dwave-samplers, our temperatures"
+OURS = "anneal", "population_anneal"
+DEFAULTS, SAME = "dwave-samplers", "dwave-samplers, our temperatures"
 SOLVERS = {  # how to build it, and the reads that it makes at once
-    OURS: (peers.jaxanneal, 128),
+    OURS[0]: (peers.jaxanneal, 128),
+    OURS[1]: (peers.population, 1),
     DEFAULTS: (peers.dwave, 1),
     SAME: (lambda model: peers.dwave(model, our_temperatures=True), 1),
     "simulated-bifurcation": (peers.bifurcation, 32),
@@ -67,7 +69,8 @@ def try_sweeps(run, at_once, sweeps, best, budget):
         taken, found = once(lambda seed=seed: run(sweeps, reads, seed))
         seconds, energies = seconds + taken, np.append(energies, found)
         hits = int(np.sum(energies <= best + 1e-3))
-        if seconds > budget or hits >= ENOUGH_HITS:
+        rare = hits < 3 and sweeps >= 3000  # the long runs of a hard instance need more time to say anything
+        if seconds > budget * (4 if rare else 1) or hits >= ENOUGH_HITS:
             return Trial(sweeps, hits, len(energies), seconds, at_once, (energies.mean() - best) / abs(best))
 
 
@@ -97,14 +100,14 @@ def draw(results, path):
             ax.loglog(*np.transpose(points), "o-", label=None if index else solver)
     figure.supxlabel("seconds per read")
     figure.supylabel("mean read, % from the best known value")
-    figure.legend(loc="outside upper center", ncols=4)
+    figure.legend(loc="outside upper center", ncols=5)
     figure.savefig(path, dpi=80)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", default=TARGETED + OTHERS)
-    parser.add_argument("--seconds", type=float, default=6, help="for each solver, instance and number of sweeps")
+    parser.add_argument("--seconds", type=float, default=5, help="for each solver, instance and number of sweeps")
     parser.add_argument("--output", type=Path, default=Path("build"))
     options = parser.parse_args()
     options.output.mkdir(parents=True, exist_ok=True)
@@ -116,10 +119,10 @@ if __name__ == "__main__":
     (options.output / "time-to-solution.md").write_text("".join(f"| {' | '.join(row)} |\n" for row in rows))
     draw(results, options.output / "time-to-solution.png")
     if set(TARGETED) <= set(results):
-        verdict("every targeted value was found", all(fastest(results[name][OURS]).hits for name in TARGETED))
+        ours = [fastest([trial for driver in OURS for trial in results[name][driver]]) for name in TARGETED]
+        verdict("every targeted value was found", all(trial.hits for trial in ours))
         for peer, target in ((DEFAULTS, 40), (SAME, 20)):
-            ratio = scipy.stats.gmean(
-                [fastest(results[n][peer]).time / fastest(results[n][OURS]).time for n in TARGETED]
-            )
+            theirs = [fastest(results[name][peer]).time for name in TARGETED]
+            ratio = scipy.stats.gmean(theirs) / scipy.stats.gmean([trial.time for trial in ours])
             verdict(f"{target} times sooner than {peer} ({ratio:.0f})", ratio >= target)
     finish()

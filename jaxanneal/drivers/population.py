@@ -13,9 +13,9 @@ from jax import lax
 from jaxanneal._arrays import Array, PyTree, as_count, as_key, as_temperature, namespace, pytree, summary
 from jaxanneal._cache import cached_jit
 from jaxanneal.drivers.anneal import AnnealResult, Trace, as_schedule, finish
-from jaxanneal.drivers.loop import run_chunks
+from jaxanneal.drivers.loop import chunk_length, run_chunks
 from jaxanneal.drivers.records import Observe, blank, keep_better, observed, write
-from jaxanneal.drivers.replicas import Replicas, plan_replicas, prepare_alike
+from jaxanneal.drivers.replicas import Meeting, Replicas, plan_replicas, prepare_alike
 from jaxanneal.drivers.weights import Sum, effective_size, from_infinity, log_gain, normalise
 from jaxanneal.kernels import Kernel, State
 from jaxanneal.kernels.choice import as_exact_kernel, as_search_kernel
@@ -142,7 +142,8 @@ def population_anneal(
 
     kernel, key, start, record, clamp = spread.share((kernel, key, start, record, clamp))
     key, population = _begin(settings, kernel, key, temperatures[0], start, record, clamp)
-    options: dict[str, Any] = {"length": _INTERVAL, "progress": progress, "stop": stop and watch}
+    length = _INTERVAL * int(np.clip(chunk_length(kernel.work, spread.count) // _INTERVAL, 1, 32))
+    options: dict[str, Any] = {"length": length, "progress": progress, "stop": stop and watch}
     common = kernel, key, len(temperatures)
     population, trace = run_chunks(
         _advance, settings, common, population, temperatures, sweeps=len(temperatures), **options
@@ -174,39 +175,60 @@ def _begin(
         state, log_z, coldness = spread.init(kernel, start_key, start, clamp), zero + jnp.nan, zero + 1 / first
     best = keep_better(None if record is None else spread.init(kernel, start_key, record, clamp), state)
     weights, family = jnp.zeros(spread.count), jnp.arange(spread.count)
-    return key, _Population(state, best, weights, family, Sum(log_z, zero), coldness, zero)
+    return key, _Population(state, best, *spread.alike((weights, family, Sum(log_z, zero), coldness, zero)))
 
 
 @cached_jit(static=(0,), donate=(2,))
 def _advance(
     settings: _Settings, common: PyTree, population: _Population, begin: Array, end: Array, temperatures: jax.Array
 ) -> tuple[_Population, PopulationTrace]:
-    spread, observe, _ = settings
+    def run(meeting: Meeting, shared: PyTree, own: PyTree) -> PyTree:
+        common, begin, end, stages, books = shared
+        stage = jax.jit(functools.partial(_stage, meeting, settings.observe))  # so that it is traced once
+
+        def advance(index: jax.Array, carry: PyTree) -> PyTree:
+            first = begin + index * _INTERVAL
+            population, trace = stage(common, carry[0], first, jnp.minimum(first + _INTERVAL, end), stages[index])
+            return population, write(carry[1], trace, index)
+
+        population = _Population(*own, *books)
+        shapes = jax.eval_shape(stage, common, population, begin, end, stages[0])[1]
+        traces = jax.tree.map(lambda leaf: jnp.zeros((len(stages), *leaf.shape), leaf.dtype), shapes)
+        population, traces = lax.fori_loop(0, -((begin - end) // _INTERVAL), advance, (population, traces))
+        own = common[0].refresh(population.state), population.best
+        return own, (population[2:], jax.tree.map(lambda leaf: lax.collapse(leaf, 0, 2), traces))
+
+    shared = common, begin, end, jnp.reshape(temperatures, (-1, _INTERVAL)), population[2:]
+    own, (books, trace) = settings.spread.run_together(run, shared, population[:2])
+    return _Population(*own, *books), trace
+
+
+def _stage(
+    meeting: Meeting,
+    observe: Observe,
+    common: PyTree,
+    population: _Population,
+    begin: Array,
+    end: Array,
+    temperatures: jax.Array,
+) -> tuple[_Population, PopulationTrace]:
+    """One device's sweeps up to the next meeting, and any resampling there."""
     kernel, key, sweeps = common
 
-    def row(kernel: Kernel, state: State, best: State, *rest: jax.Array) -> PyTree:
+    def row(state: State, best: State, *rest: jax.Array) -> PyTree:
         return jnp.stack([state.energy, best.energy, *rest]), observe and observed(kernel, state, observe)
 
-    def run(common: PyTree, own: PyTree) -> PyTree:
-        kernel, key, begin, end, coldness = common
+    def sweep(index: jax.Array, carry: PyTree) -> PyTree:
+        (state, best, gained, log), turn = carry, index - begin
+        gained += log_gain(state.energy, coldness[turn], coldness[turn + 1])
+        state, acceptance = kernel.step(noise.sweep_key(key, index), state, 1 / coldness[turn + 1])
+        best = keep_better(best, state)
+        return state, best, gained, write(log, row(state, best, gained, acceptance), turn)
 
-        def sweep(index: jax.Array, own: PyTree) -> PyTree:
-            state, best, gained, log = own
-            turn = index - begin
-            gained += log_gain(state.energy, coldness[turn], coldness[turn + 1])
-            state, acceptance = kernel.step(noise.sweep_key(key, index), state, 1 / coldness[turn + 1])
-            best = keep_better(best, state)
-            return state, best, gained, write(log, row(kernel, state, best, gained, acceptance), turn)
-
-        state, *rest = lax.fori_loop(begin, end, sweep, own)
-        due = (end // _INTERVAL) % 16 == 0  # fresh energies cost about a sweep
-        return lax.cond(due, kernel.refresh, lambda state: state, state), *rest
-
-    state, best = population[:2]
-    coldness, zeros = jnp.append(population.coldness, 1 / temperatures), jnp.zeros_like(state.energy)
-    log = blank(lambda: row(kernel, state, best, zeros, zeros), _INTERVAL, len(zeros))
-    state, best, _, log = spread.run(run, (kernel, key, begin, end, coldness), (state, best, zeros, log))
-    numbers, values = spread.collect(log)
+    coldness, zeros = jnp.append(population.coldness, 1 / temperatures), jnp.zeros_like(population.state.energy)
+    log = blank(lambda: row(*population[:2], zeros, zeros), _INTERVAL, len(zeros))
+    state, best, _, log = lax.fori_loop(begin, end, sweep, (*population[:2], zeros, log))
+    numbers, values = jax.tree.map(meeting.gather, log)
     energy, lowest, gained, acceptance = numbers.swapaxes(0, 1)
     log_weights = population.log_weights + gained
     growth, shares = normalise(log_weights)
@@ -230,8 +252,8 @@ def _advance(
     log_weights = jnp.where(growth[last] > -jnp.inf, log_weights[last] - growth[last], 0)
     log_z = population.log_z.add(growth[last])
     population = _Population(state, best, log_weights, population.family, log_z, coldness[-1], population.rounding)
-    due = (effective_size(shares[last]) < _RESAMPLE_BELOW * spread.count) | (end == sweeps)
-    resample = functools.partial(_resample, spread, jax.random.fold_in(key, ~begin), shares[last])
+    due = (effective_size(shares[last]) < _RESAMPLE_BELOW * meeting.replicas) | (end == sweeps)
+    resample = functools.partial(_resample, meeting, noise.sweep_key(key, ~begin), shares[last])
     return lax.cond(due, resample, lambda population: population, population), trace
 
 
@@ -239,17 +261,18 @@ def _by_family(family: jax.Array, amounts: Array | float) -> jax.Array:
     return jnp.zeros(len(family)).at[family].add(amounts)
 
 
-def _resample(spread: Replicas, key: jax.Array, shares: jax.Array, population: _Population) -> _Population:
+def _resample(meeting: Meeting, key: jax.Array, shares: jax.Array, population: _Population) -> _Population:
     """Systematic resampling: a replica gets the expected number of copies, rounded up or down."""
-    count, bounds = spread.count, jnp.cumsum(shares)
-    parents = jnp.searchsorted(bounds, (jnp.arange(1, count + 1) - jax.random.uniform(key)) / count * bounds[-1])
+    count, bounds = meeting.replicas, jnp.cumsum(shares)
+    shift = (noise.independent(noise.uniform, key, jnp.zeros(1, jnp.uint32))(jnp.uint32(0)) + 1) / 2
+    parents = jnp.searchsorted(bounds, (jnp.arange(1, count + 1) - shift) / count * bounds[-1])
     parents = jnp.minimum(parents, count - 1)
-    old = spread.collect((population.state.position, population.state.energy))
-    position, energy = spread.pad(jax.tree.map(lambda leaf: leaf[..., parents], old))
+    state, own = population.state, parents[jnp.minimum(population.state.stream, count - 1)]
+    position, energy = jax.tree.map(lambda leaf: meeting.gather(leaf)[..., own], (state.position, state.energy))
     family = population.family[parents]
     rounding = jnp.sum((_by_family(family, 1 / count) - _by_family(population.family, shares)) ** 2)
     return population._replace(
-        state=dataclasses.replace(population.state, position=position, energy=energy),
+        state=dataclasses.replace(state, position=position, energy=energy),
         log_weights=jnp.zeros(count),
         family=family,
         rounding=population.rounding + rounding,

@@ -1,8 +1,9 @@
 """Spreading replicas over devices. Each has its own noise, so the results do not depend on the spread."""
 
 import dataclasses
+import functools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -55,9 +56,13 @@ class Replicas:
 
     def collect(self, tree: PyTree) -> PyTree:
         """The inverse of `pad`: every device gets all the real replicas."""
-        if self.mesh is not None:
-            tree = lax.with_sharding_constraint(tree, NamedSharding(self.mesh, PartitionSpec()))
-        return jax.tree.map(lambda leaf: leaf[..., : self.count], tree)
+        return jax.tree.map(lambda leaf: leaf[..., : self.count], self.alike(tree))
+
+    def alike(self, tree: PyTree) -> PyTree:
+        """Whole on every device."""
+        return (
+            tree if self.mesh is None else lax.with_sharding_constraint(tree, NamedSharding(self.mesh, PartitionSpec()))
+        )
 
     def share(self, tree: PyTree) -> PyTree:
         """Put concrete arguments on every device once, and not at each call."""
@@ -67,13 +72,32 @@ class Replicas:
 
     def run(self, function: Callable[[PyTree, PyTree], PyTree], common: PyTree, own: PyTree) -> PyTree:
         """`function(common, own)` on each device. `own` and the result, of the same structure, have replicas last."""
+        return self.run_together(lambda _, common, own: (function(common, own), None), common, own)[0]
+
+    def run_together(
+        self, function: Callable[["Meeting", PyTree, PyTree], tuple[PyTree, PyTree]], common: PyTree, own: PyTree
+    ) -> tuple[PyTree, PyTree]:
+        """As `run`, for a function that also takes a `Meeting`, and also returns what all devices compute alike."""
         if self.mesh is None or not all(leaf.size for leaf in jax.tree.leaves(own)):  # JAX 0.10 cannot shard nothing
-            return function(common, own)
-        specs = jax.tree.map(_last_axis, own)
+            return function(Meeting(self.count, None), common, own)
+        specs, alike = jax.tree.map(_last_axis, own), PartitionSpec()
+        together = functools.partial(function, Meeting(self.count, _AXIS))
         mapped = jax.shard_map(
-            function, mesh=self.mesh, in_specs=(PartitionSpec(), specs), out_specs=specs, check_vma=False
+            together, mesh=self.mesh, in_specs=(alike, specs), out_specs=(specs, alike), check_vma=False
         )
         return mapped(common, own)
+
+
+class Meeting(NamedTuple):
+    """How a device sees the replicas of the others. Left to place the communication itself, XLA adds much more."""
+
+    replicas: int
+    axis: str | None
+
+    def gather(self, leaf: jax.Array) -> jax.Array:
+        """All the real replicas, from each device's own."""
+        whole = leaf if self.axis is None else lax.all_gather(leaf, self.axis, axis=leaf.ndim - 1, tiled=True)
+        return whole[..., : self.replicas]
 
 
 def _last_axis(leaf: jax.Array) -> PartitionSpec:

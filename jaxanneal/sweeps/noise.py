@@ -42,7 +42,7 @@ def _words(key: jax.Array) -> jax.Array:
     return _mix(parts + salts, salts).sum(0, dtype=jnp.uint32)
 
 
-def sweep_key(key: jax.Array, index: jax.Array) -> jax.Array:
+def sweep_key(key: jax.Array, index: Array) -> jax.Array:
     """A different key for each index. `jax.random.fold_in` would cost as much as a small sweep, and compile slowly."""
     words = jax.random.key_data(key)
     return jax.random.wrap_key_data(_mix(words + index.astype(jnp.uint32), words[::-1]), impl=jax.random.key_impl(key))
