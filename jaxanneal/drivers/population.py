@@ -1,6 +1,5 @@
 """Population annealing."""
 
-import dataclasses
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -16,6 +15,7 @@ from jaxanneal.drivers.anneal import AnnealResult, Trace, as_schedule, finish
 from jaxanneal.drivers.loop import chunk_length, run_chunks
 from jaxanneal.drivers.records import Observe, blank, keep_better, observed, write
 from jaxanneal.drivers.replicas import Meeting, Replicas, plan_replicas, prepare_alike
+from jaxanneal.drivers.resampling import Population, resample
 from jaxanneal.drivers.weights import Sum, effective_size, from_infinity, log_gain, normalise
 from jaxanneal.kernels import Kernel, State
 from jaxanneal.kernels.choice import as_exact_kernel, as_search_kernel
@@ -67,16 +67,6 @@ class _Settings(NamedTuple):
     spread: Replicas
     observe: Observe
     melts: bool
-
-
-class _Population(NamedTuple):
-    state: State
-    best: State
-    log_weights: jax.Array  # since the last resampling, less their mean
-    family: jax.Array
-    log_z: Sum  # without the offset
-    coldness: jax.Array
-    rounding: jax.Array  # the part of the families' scatter that resampling made, which is no error in ln Z
 
 
 def population_anneal(
@@ -162,7 +152,7 @@ def _rows(array: jax.Array, index: Any) -> jax.Array:
 @cached_jit(static=(0,))
 def _begin(
     settings: _Settings, kernel: Kernel, key: jax.Array, first: Array, start: PyTree, record: PyTree, clamp: PyTree
-) -> tuple[jax.Array, _Population]:
+) -> tuple[jax.Array, Population]:
     spread, zero = settings.spread, jnp.zeros(())
     start_key, key = jax.random.split(key)
     if settings.melts:
@@ -175,13 +165,13 @@ def _begin(
         state, log_z, coldness = spread.init(kernel, start_key, start, clamp), zero + jnp.nan, zero + 1 / first
     best = keep_better(None if record is None else spread.init(kernel, start_key, record, clamp), state)
     weights, family = jnp.zeros(spread.count), jnp.arange(spread.count)
-    return key, _Population(state, best, *spread.alike((weights, family, Sum(log_z, zero), coldness, zero)))
+    return key, Population(state, best, *spread.alike((weights, family, Sum(log_z, zero), coldness, zero)))
 
 
 @cached_jit(static=(0,), donate=(2,))
 def _advance(
-    settings: _Settings, common: PyTree, population: _Population, begin: Array, end: Array, temperatures: jax.Array
-) -> tuple[_Population, PopulationTrace]:
+    settings: _Settings, common: PyTree, population: Population, begin: Array, end: Array, temperatures: jax.Array
+) -> tuple[Population, PopulationTrace]:
     def run(meeting: Meeting, shared: PyTree, own: PyTree) -> PyTree:
         common, begin, end, stages, books = shared
         stage = jax.jit(functools.partial(_stage, meeting, settings.observe))  # so that it is traced once
@@ -191,7 +181,7 @@ def _advance(
             population, trace = stage(common, carry[0], first, jnp.minimum(first + _INTERVAL, end), stages[index])
             return population, write(carry[1], trace, index)
 
-        population = _Population(*own, *books)
+        population = Population(*own, *books)
         shapes = jax.eval_shape(stage, common, population, begin, end, stages[0])[1]
         traces = jax.tree.map(lambda leaf: jnp.zeros((len(stages), *leaf.shape), leaf.dtype), shapes)
         population, traces = lax.fori_loop(0, -((begin - end) // _INTERVAL), advance, (population, traces))
@@ -200,18 +190,18 @@ def _advance(
 
     shared = common, begin, end, jnp.reshape(temperatures, (-1, _INTERVAL)), population[2:]
     own, (books, trace) = settings.spread.run_together(run, shared, population[:2])
-    return _Population(*own, *books), trace
+    return Population(*own, *books), trace
 
 
 def _stage(
     meeting: Meeting,
     observe: Observe,
     common: PyTree,
-    population: _Population,
+    population: Population,
     begin: Array,
     end: Array,
     temperatures: jax.Array,
-) -> tuple[_Population, PopulationTrace]:
+) -> tuple[Population, PopulationTrace]:
     """One device's sweeps up to the next meeting, and any resampling there."""
     kernel, key, sweeps = common
 
@@ -244,44 +234,19 @@ def _stage(
         acceptance.mean(1),
         mean((energy - mean(energy)[:, None]) ** 2),
         population.log_z.total + growth - kernel.offset / temperatures,
-        jnp.full(_INTERVAL, jnp.count_nonzero(_by_family(population.family, 1))),
+        jnp.full(_INTERVAL, population.families()),
         jax.tree.map(mean, values),
     )
     last = end - begin - 1
     # While every replica is at an infinite energy, none is preferred.
     log_weights = jnp.where(growth[last] > -jnp.inf, log_weights[last] - growth[last], 0)
     log_z = population.log_z.add(growth[last])
-    population = _Population(state, best, log_weights, population.family, log_z, coldness[-1], population.rounding)
+    population = Population(state, best, log_weights, population.family, log_z, coldness[-1], population.rounding)
     due = (effective_size(shares[last]) < _RESAMPLE_BELOW * meeting.replicas) | (end == sweeps)
-    resample = functools.partial(_resample, meeting, noise.sweep_key(key, ~begin), shares[last])
-    return lax.cond(due, resample, lambda population: population, population), trace
-
-
-def _by_family(family: jax.Array, amounts: Array | float) -> jax.Array:
-    return jnp.zeros(len(family)).at[family].add(amounts)
-
-
-def _resample(meeting: Meeting, key: jax.Array, shares: jax.Array, population: _Population) -> _Population:
-    """Systematic resampling: a replica gets the expected number of copies, rounded up or down."""
-    count, bounds = meeting.replicas, jnp.cumsum(shares)
-    shift = (noise.independent(noise.uniform, key, jnp.zeros(1, jnp.uint32))(jnp.uint32(0)) + 1) / 2
-    parents = jnp.searchsorted(bounds, (jnp.arange(1, count + 1) - shift) / count * bounds[-1])
-    parents = jnp.minimum(parents, count - 1)
-    state, own = population.state, parents[jnp.minimum(population.state.stream, count - 1)]
-    position, energy = jax.tree.map(lambda leaf: meeting.gather(leaf)[..., own], (state.position, state.energy))
-    family = population.family[parents]
-    rounding = jnp.sum((_by_family(family, 1 / count) - _by_family(population.family, shares)) ** 2)
-    return population._replace(
-        state=dataclasses.replace(state, position=position, energy=energy),
-        log_weights=jnp.zeros(count),
-        family=family,
-        rounding=population.rounding + rounding,
-    )
+    renew = functools.partial(resample, meeting, noise.sweep_key(key, ~begin), shares[last])
+    return lax.cond(due, renew, lambda population: population, population), trace
 
 
 @cached_jit(static=(0,))
-def _scatter(settings: _Settings, population: _Population) -> tuple[jax.Array, jax.Array]:
-    """The standard error of ln Z, treating the families as independent, and their number."""
-    sizes = _by_family(population.family, normalise(population.log_weights)[1])
-    variance = jnp.sum((sizes - 1 / len(sizes)) ** 2) - population.rounding
-    return jnp.sqrt(jnp.maximum(variance, 0)) if settings.melts else jnp.array(jnp.nan), jnp.count_nonzero(sizes)
+def _scatter(settings: _Settings, population: Population) -> tuple[jax.Array, jax.Array]:
+    return population.stderr() if settings.melts else jnp.array(jnp.nan), population.families()
