@@ -106,8 +106,7 @@ def _write(path: Path, program: Any) -> Any:
     content = pickle.dumps((len(program.runtime_executable().local_devices()), serialize_executable.serialize(program)))
     with contextlib.suppress(OSError):
         write_atomically(path, hashlib.sha256(content).digest() + content)
-        for old in sorted(path.parent.glob("?" * 2 * _DIGEST + _SUFFIX), key=lambda path: path.stat().st_mtime)[
-            :-_KEPT
-        ]:
+        programs = path.parent.glob("?" * 2 * _DIGEST + _SUFFIX)
+        for old in sorted(programs, key=lambda path: path.stat().st_mtime)[:-_KEPT]:
             old.unlink()
     return program

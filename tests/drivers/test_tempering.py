@@ -30,9 +30,9 @@ def test_every_rung_matches_enumeration(clamp):
 def test_an_exchange_with_the_wrong_sign_is_caught(monkeypatch):
     exchange = Ladders.exchange
     monkeypatch.setattr(Ladders, "exchange", lambda self, energy, *rest: exchange(self, -energy, *rest))
-    ja.drivers.tempering._advance.clear_cache()
+    jax.clear_caches()
     assert min(p_values()) < truth.FALSE_ALARM
-    ja.drivers.tempering._advance.clear_cache()
+    jax.clear_caches()
 
 
 def test_swap_rates_and_round_trips_match_closed_forms():
