@@ -52,6 +52,10 @@ class Phase(abc.ABC):
         """The entries of [listed, k] that belong to couplings, as in `Estimate.covariance`."""
 
     @abc.abstractmethod
+    def energies(self, states: jax.Array) -> jax.Array:
+        """Of chains [chains, P, k], apart from `gain`."""
+
+    @abc.abstractmethod
     def gibbs(self, key: jax.Array, states: jax.Array, temperatures: jax.Array, kept: int) -> Estimate:
         """Sweep chains [chains, P, k] once at each temperature, and draw them after each of the last `kept`."""
 

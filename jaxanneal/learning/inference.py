@@ -154,6 +154,8 @@ def _generate(
 ) -> jax.Array:
     chain_key, key = jax.random.split(key)
     # Unconnected units come back as means, and are drawn here. States pass through unchanged.
-    means = lax.collapse(estimate(chain_key, statistics, _phase(machine, clamped, known)).states, 0, 2)
+    means = lax.collapse(
+        estimate(chain_key, statistics, _phase(machine, clamped, known), independent=True).states, 0, 2
+    )
     uniform = jax.random.uniform(key, (count, machine.outputs), minval=-1)
     return (round_at_random(means[:, : machine.outputs], uniform) > 0).astype(jnp.int8)

@@ -40,6 +40,11 @@ class Pairwise(Phase):
     def per_coupling(self, pairs: jax.Array) -> jax.Array:
         return pairs[tuple(self.graph.edges.T)]
 
+    def energies(self, states: jax.Array) -> jax.Array:
+        system, spins, _ = self._bind(states, tap=False)
+        layout = system.layout
+        return -jnp.sum(spins * (layout.coupled(spins) / 2 + layout.biases), 0).reshape(states.shape[:2])
+
     def gibbs(self, key: jax.Array, states: jax.Array, temperatures: jax.Array, kept: int) -> Estimate:
         def run(system: Equations, spins: jax.Array, held: jax.Array, key: jax.Array, temperatures: PyTree) -> PyTree:
             source = noise.independent(noise.uniform, key, jnp.arange(spins.shape[1], dtype=jnp.uint32))

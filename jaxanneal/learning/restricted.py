@@ -105,6 +105,10 @@ class Bipartite(Phase):
     def per_coupling(self, pairs: jax.Array) -> jax.Array:
         return pairs[:, : self.machine.outputs].T if self.listed.start else pairs[:, self.machine.outputs :]
 
+    def energies(self, states: jax.Array) -> jax.Array:
+        visible, hidden = jnp.split(states, [self.machine.outputs], -1)
+        return -jnp.sum(states * self.fields, -1) - jnp.sum(matmul(visible, self.machine.couplings) * hidden, -1)
+
     def gibbs(self, key: jax.Array, states: jax.Array, temperatures: jax.Array, kept: int) -> Estimate:
         machine, size = self.machine, self.machine.outputs
         streams = jnp.arange(states.shape[-1], dtype=jnp.uint32)

@@ -10,6 +10,7 @@ import numpy as np
 from jaxanneal._arrays import as_count, check_choice
 from jaxanneal.learning import enumeration
 from jaxanneal.learning.base import Estimate, Phase, round_at_random
+from jaxanneal.learning.cooling import cool_together, cooling
 from jaxanneal.sweeps import noise
 
 STARTS = ("auto", "annealed", "persistent", "data")
@@ -46,9 +47,9 @@ class Sampled(_Chains):
 
     Attributes:
         start: where the chains of the free phase begin. "annealed" cools them from `hottest` to 1 for each pattern,
-            "persistent" carries them from step to step, and "data" starts them at the data, which is CD-k for
-            k = `sweeps`. "auto" is persistent when training an RBM and otherwise annealed. A clamped phase and
-            inference always anneal.
+            and resamples them on the way. "persistent" carries them from step to step, and "data" starts them at
+            the data, which is CD-k for k = `sweeps`. "auto" is persistent when training an RBM and otherwise
+            annealed. A clamped phase and inference always anneal.
         sweeps: up to and including the first sample: 40 if annealed and otherwise 1; 100 for inference.
         samples: from each chain, a sweep apart: 20 if annealed and otherwise 1.
         chains: for each pattern. By default enough to make 256 in all if annealed, and
@@ -98,8 +99,13 @@ def count_chains(statistics: Sampled | MeanField, patterns: int, annealed: bool)
     return statistics.chains or -(-(cooled if annealed else warm) // patterns)
 
 
-def estimate(key: jax.Array, statistics: Statistics, phase: Phase, start: jax.Array | None = None) -> Estimate:
-    """The moments of `phase`, by annealing or from the states or means `start`, [any, P, k]."""
+def estimate(
+    key: jax.Array, statistics: Statistics, phase: Phase, start: jax.Array | None = None, independent: bool = False
+) -> Estimate:
+    """The moments of `phase`, by annealing or from the states or means `start`, [any, P, k].
+
+    Annealed chains of one pattern are resampled, unless they must stay `independent`.
+    """
     if not phase.listed:  # unconnected units need no approximation
         means = phase.hold(jnp.tanh(phase.fields))[None]
         return Estimate(means, None, means)
@@ -115,13 +121,10 @@ def estimate(key: jax.Array, statistics: Statistics, phase: Phase, start: jax.Ar
     hottest = statistics.hottest if annealed else 1
     if isinstance(statistics, Sampled):
         sweeps, samples = statistics.sweeps or (40 if annealed else 1), statistics.samples or (20 if annealed else 1)
-        return phase.gibbs(key, round_at_random(start, uniform), _cooling(hottest, sweeps, samples - 1), samples)
+        states = round_at_random(start, uniform)
+        if independent or hottest == 1 or min(chains, sweeps) == 1:
+            return phase.gibbs(key, states, cooling(hottest, sweeps, samples - 1), samples)
+        return cool_together(key, phase, states, hottest, sweeps, samples)
     sweeps = statistics.sweeps or (24 if annealed else 3) * (1 + statistics.tap)
     damping = statistics.tap / 2 if statistics.damping is None else statistics.damping
-    return phase.relax(uniform / 10 if annealed else start, _cooling(hottest, sweeps), statistics.tap, damping)
-
-
-def _cooling(hottest: float, sweeps: int, extra: int = 0) -> jax.Array:
-    """Geometric down to the machine's own temperature, which holds for the last third of `sweeps` and `extra` more."""
-    falling = np.geomspace(hottest, 1, 2 * sweeps // 3, endpoint=False)
-    return jnp.asarray(np.r_[falling, np.ones(sweeps - len(falling) + extra)])
+    return phase.relax(uniform / 10 if annealed else start, cooling(hottest, sweeps), statistics.tap, damping)

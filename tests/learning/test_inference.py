@@ -1,3 +1,5 @@
+import dataclasses
+
 import jax
 import numpy as np
 import pytest
@@ -39,6 +41,16 @@ def test_sampled_inference_matches_enumeration():
     truth.assert_mean(ja.predict(KEY, GENERAL, rows[:, :2], statistics=sampled), on(GENERAL, [0, 1])[2:5])
     found = ja.marginals(KEY, RESTRICTED, rows, [1, 0, 1, 0, 0], statistics=sampled)
     truth.assert_mean(found, on(RESTRICTED, [0, 2])[:5])
+
+
+@pytest.mark.parametrize("machine", [ja.boltzmann_machine(0, outputs=1, hidden=1), ja.rbm(0, 1, 1)], ids=repr)
+def test_modes_that_freeze_while_cooling_keep_their_shares_only_by_resampling(machine):
+    machine = dataclasses.replace(machine, couplings=np.full_like(machine.couplings, 4), biases=np.array([0.2, 0.3]))
+    share = truth.boltzmann(machine.model, 1.0) @ (truth.all_states(2)[:, 0] > 0)
+    found = ja.marginals(KEY, machine, np.ones((200, 1)), [0], statistics=ja.Sampled(sweeps=40))
+    truth.assert_mean(found, [share])
+    with pytest.raises(AssertionError):
+        truth.assert_mean(ja.generate(KEY, machine, 20_000, sweeps=40), [share])
 
 
 def test_generated_rows_have_the_machines_law():
