@@ -15,6 +15,7 @@ _DELIMITERS = "\t;,| "  # ties go to the first, so that 1,5;2,5 is two numbers
 _PREVIEW = 50
 _NUMBER = re.compile(r"[-+\N{MINUS SIGN}]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?", re.ASCII)
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+_SUMMARY = re.compile(r"((grand )?totals?|sum|average|mean):?", re.IGNORECASE)
 _HEADINGS = {
     **{"x": "x", "easting": "x", "y": "y", "northing": "y", "z": "z"},
     **{"lat": "lat", "latitude": "lat", "lon": "lon", "long": "lon", "lng": "lon", "longitude": "lon"},
@@ -53,6 +54,8 @@ def read_table(lines: Lines) -> TourProblem:
         0 not in columns and 0 in filled
     )
     names = tuple(row[labels[0]] for row in rows) if labels else None
+    if names and _SUMMARY.fullmatch(names[-1]):
+        raise lines.error(f"{quote(names[-1])} looks like a summary, not a city; delete or rename it", rows[-1].number)
     for row in rows:
         if labels and "\N{REPLACEMENT CHARACTER}" in row[labels[0]]:
             raise lines.error("this name is not in UTF-8; save the file as CSV UTF-8", row.number)

@@ -85,7 +85,7 @@ def fit(
     *,
     statistics: Statistics | None = None,
     clamped: Statistics | None = None,
-    steps: int,
+    steps: int = 1000,
     batch_size: int | None = None,
     tolerance: Any = None,
     observe: Callable[[Machine], PyTree] | None = None,

@@ -117,11 +117,8 @@ def lay_out(model: Ising, sweep: str = "auto", slots: int = 0) -> Layout:
         graph = model.graph or _complete(model.num_sites)
         tables = site_loop(graph, slots) if sweep == "sparse" else colour_blocks(graph)
         couplings = model.couplings if model.graph else model.matrix()[tuple(graph.edges.T)]
-        padding = (
-            1,
-            bucket(max(graph.num_edges + 1, slots)) - graph.num_edges - 1,
-        )  # edge 0 is the zero that pads rows
-        couplings = namespace(couplings).pad(couplings, padding)
+        spare = bucket(max(graph.num_edges + 1, slots)) - graph.num_edges - 1
+        couplings = namespace(couplings).pad(couplings, (1, spare))  # edge 0 is the zero that pads rows
     ranks = np.argsort(sites).astype(np.int32)
     return _load(Layout(tables, model.biases, model.biases, model.offset, sites, ranks, model.binary), couplings)
 

@@ -55,6 +55,7 @@ def test_latitudes_and_a_third_axis(read):
         ("x,y\n0,5,1,5\n2,5,3,5\n", "line 2: .*too many"),
         ("5,0,0\n9,1,1\n", "line 1: .*add a header"),
         ('x,y\n"1,234",0\n5,5\n', "line 2: .*decimals or thousands"),
+        ("a,1,2\nb,3,4\nTotal,4,6\n", "line 3: 'Total' looks like a summary"),
         ("lat,lon\n0,0\n120,0\n", "line 3: latitude"),
         ("Zürich,0,0\nBern,1,1\n".encode("cp1252"), "line 1: .*UTF-8"),
         ("0,0\n1,1\n".encode("utf-16"), "line 1: .*UTF-8"),
