@@ -9,11 +9,9 @@ import jax
 # LLVM can miscompile the last two lanes of a vector loop into reads out of bounds, unless this pass is off.
 _OPTIONS = "xla_cpu_small_while_loop_byte_threshold=1000000000000"
 _OPTIONS += ",-disable-vector-combine=true" * (jax.__version_info__ < (0, 12))
-_FLAGS = {
-    "xla_backend_extra_options": _OPTIONS,
-    # XLA leaves AVX-512 unused by default. Other processors ignore this.
-    "xla_cpu_prefer_vector_width": "512",
-}
+# LLVM unrolls a loop over 32 replicas or fewer before it would vectorise it, which costs up to three times. Without
+# unrolling, 128 replicas cost a fifth more, so it goes only where there are devices enough to leave each with few.
+_NO_UNROLLING, _MANY_DEVICES = ",xla_cpu_disable_loop_unrolling=true", 4
 
 
 def usable_cores() -> int:
@@ -27,7 +25,11 @@ def configure_cpu(devices: int | None = None) -> None:
     set yourself is kept. GPUs and TPUs are not affected.
     """
     flags = os.environ.get("XLA_FLAGS", "")
-    os.environ["XLA_FLAGS"] = " ".join([flags, *(f"--{k}={v}" for k, v in _FLAGS.items() if k not in flags)]).strip()
+    wanted = {
+        "xla_backend_extra_options": _OPTIONS + _NO_UNROLLING * ((devices or usable_cores()) >= _MANY_DEVICES),
+        "xla_cpu_prefer_vector_width": "512",  # XLA leaves AVX-512 unused by default; other processors ignore this
+    }
+    os.environ["XLA_FLAGS"] = " ".join([flags, *(f"--{k}={v}" for k, v in wanted.items() if k not in flags)]).strip()
     if devices is None:
         if jax.config.jax_num_cpu_devices > 0 or "xla_force_host_platform_device_count" in flags:  # type: ignore[attr-defined]
             return

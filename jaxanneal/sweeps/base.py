@@ -128,16 +128,17 @@ def walk(
     """Make visits `begin` to `end` in turn, to the sites `site_of(visit)`, with `field_at(spins, site, visit)`."""
 
     def step(visit: jax.Array, carry: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
-        spins, old, total = carry
-        site = site_of(visit)
+        spins, opposite, total = carry
+        site, old = site_of(visit), -opposite
         field = field_at(spins, site, visit)
         spins = lax.dynamic_update_index_in_dim(spins, update(site, visit, old, field), site, 0)
         # `old` is carried, and `new` read back, so that nothing needs the array as it was before the write.
-        # Otherwise XLA copies all of it at every visit.
-        return spins, rows(spins, site_of(visit + 1)), total + count(old, rows(spins, site), field)
+        # Otherwise XLA copies all of it at every visit. It is carried negated since LLVM unrolls a plain copy of 64
+        # replicas, and then moves them one at a time.
+        return spins, -rows(spins, site_of(visit + 1)), total + count(old, rows(spins, site), field)
 
     def loop(spins: jax.Array) -> tuple[jax.Array, ...]:
-        return lax.fori_loop(begin, end, step, (spins, rows(spins, site_of(begin)), empty_tally(spins)))
+        return lax.fori_loop(begin, end, step, (spins, -rows(spins, site_of(begin)), empty_tally(spins)))
 
     spins, _, total = one_kernel(loop, spins)
     return spins, total
