@@ -28,13 +28,13 @@ def jaxanneal(model):
 
 
 def population(model):
-    """A read is a whole search by a population of 128, since its replicas are not independent."""
+    """A read is a whole search by a population of 256, since its replicas are not independent."""
     kernel, exact = ja.metropolis(model), to_bqm(model)
     hot, cold = map(float, ja.schedules.temperature_range(kernel))
 
     def run(sweeps, _, seed):
         schedule = ja.schedules.geometric(hot, cold, steps=sweeps)
-        result = ja.population_anneal(seed, kernel, schedule, replicas=128, search=True, descend=True)
+        result = ja.population_anneal(seed, kernel, schedule, replicas=256, search=True, descend=True)
         return exact.energies(np.asarray(result.best_state)[None])
 
     return run

@@ -26,7 +26,7 @@ SWEEPS, ENOUGH_HITS = (30, 100, 300, 1000, 3000, 10_000), 100
 OURS = "anneal", "population_anneal"
 DEFAULTS, SAME = "dwave-samplers", "dwave-samplers, our temperatures"
 SOLVERS = {  # how to build it, and the reads that it makes at once
-    OURS[0]: (peers.jaxanneal, 128),
+    OURS[0]: (peers.jaxanneal, 256),
     OURS[1]: (peers.population, 1),
     DEFAULTS: (peers.dwave, 1),
     SAME: (lambda model: peers.dwave(model, our_temperatures=True), 1),
@@ -98,7 +98,7 @@ def draw(results, path):
         for solver, trials in row.items():
             points = [(trial.seconds / trial.reads, max(100 * trial.gap, 1e-4)) for trial in trials]
             ax.loglog(*np.transpose(points), "o-", label=None if index else solver)
-    figure.supxlabel("seconds per read")
+    figure.supxlabel("seconds per read; a read of population_anneal is the best of a whole population")
     figure.supylabel("mean read, % from the best known value")
     figure.legend(loc="outside upper center", ncols=5)
     figure.savefig(path, dpi=80)

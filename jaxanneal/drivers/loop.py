@@ -65,7 +65,7 @@ def run_chunks(
     finally:
         if bar is not None:
             bar.close()
-    return carry, jax.tree.map(lambda *leaves: jax.device_put(np.concatenate(leaves)), *parts)
+    return carry, jax.device_put(jax.tree.map(lambda *leaves: np.concatenate(leaves), *parts))
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1, 2, 3))

@@ -138,15 +138,15 @@ def population_anneal(
     population, trace = run_chunks(
         _advance, settings, common, population, temperatures, sweeps=len(temperatures), **options
     )
-    trace = jax.tree.map(lambda leaf: _rows(leaf, slice(lead_in, None)), trace)
+    trace = _rows(trace, slice(lead_in, None)) if lead_in else trace
     found = finish(spread, schedule is None if descend is None else descend, kernel, population[:2])
     log_z, (stderr, families) = _rows(trace.log_z, -1), _scatter(settings, population)
     return PopulationResult(**found, trace=trace, log_z=log_z, stderr=stderr, families=families)
 
 
-def _rows(array: jax.Array, index: Any) -> jax.Array:
-    """`array[index]`, without a compilation for each length."""
-    return jax.device_put(namespace(array).asarray(array)[index])
+def _rows(tree: PyTree, index: Any) -> PyTree:
+    """`leaf[index]` of each leaf, without a compilation for each length."""
+    return jax.device_put(jax.tree.map(lambda leaf: namespace(leaf).asarray(leaf)[index], tree))
 
 
 @cached_jit(static=(0,))
