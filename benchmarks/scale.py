@@ -1,4 +1,4 @@
-"""A million-site spin glass with 64 replicas: memory, set-up, and cost per update beside a tenth of the size."""
+"""A million-site spin glass with 64 replicas: memory, set-up, and cost per update beside smaller ones."""
 
 import resource
 
@@ -28,9 +28,11 @@ def measure(side):
 
 if __name__ == "__main__":
     start()
-    (first, large), (_, small) = measure(1000), measure(316)
+    (first, large), (_, small), (_, smallest) = map(measure, (1000, 316, 100))
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
     verdict(f"under 2 GB ({peak:.2f})", peak < 2)
     verdict("under 10 s of set-up", first < 10)
     verdict("cost per update within twice that at a tenth of the size", large <= 2 * small)
+    # XLA stops making one kernel of a faulty loop only above some tens of thousands of sites.
+    verdict("and within twice that at a hundredth", large <= 2 * smallest)
     finish()

@@ -14,7 +14,7 @@ from jax import lax
 
 from jaxanneal._arrays import Array, pytree
 from jaxanneal.models.graphs import Graph
-from jaxanneal.sweeps.base import UNROLL, WIDE, Sweep, Update, one_kernel, rows, visiting, walk, weighted_sum
+from jaxanneal.sweeps.base import UNROLL, WIDE, Reader, Sweep, Update, one_kernel, rows, visiting, walk, weighted_sum
 from jaxanneal.sweeps.ordering import bucket, ordering
 
 _NARROW = (np.int8, np.int16)
@@ -86,17 +86,17 @@ class SiteLoop(Sweep):
         site_of = visiting(key, len(spins))
 
         def field_at(spins: jax.Array, site: jax.Array, _: jax.Array) -> jax.Array:
-            begin, total = rows(self.starts, site), None
-            if spins.dtype == jnp.int8 and spins.shape[1] >= WIDE:
-                total = jnp.zeros(spins.shape[1], jnp.int8)
-                for multiples, ends in zip(self.multiples, self.ends, strict=True):
-                    end = rows(ends, site)
-                    begin, total = (
-                        end,
-                        weighted_sum(spins, self.neighbours, multiples, begin, end, total.astype(multiples.dtype)),
-                    )
-                total = total.astype(biases.dtype) * self.unit
-            total = weighted_sum(spins, self.neighbours, self.weights, begin, rows(self.starts, site + 1), total)
+            if spins.dtype != jnp.int8 or spins.shape[1] < WIDE:
+                return self._sum(self.weights, spins, site) + rows(biases, site)
+            read, total = Reader(), jnp.zeros(spins.shape[1], jnp.int8)
+            begin, last = read(self.starts, site), read(self.starts, site + 1)
+            ends = [read(ends, site) for ends in self.ends]
+            begin += read.zero  # or the first sum could run beside the last read
+            for multiples, end in zip(self.multiples, ends, strict=True):
+                total = weighted_sum(spins, self.neighbours, multiples, begin, end, total.astype(multiples.dtype))
+                begin = end
+            total = total.astype(biases.dtype) * self.unit
+            total = weighted_sum(spins, self.neighbours, self.weights, begin, last, total)
             return total + rows(biases, site)
 
         return walk(update, field_at, spins, site_of, np.uint32(0), np.uint32(len(spins)))
