@@ -30,7 +30,7 @@ def as_table(name: str, values: Any, width: int) -> Array:
 def as_spins(name: str, values: Any, width: int, known: Array | bool = True) -> Array:
     """A table of 0/1, bool or -1/+1 as int8 spins. Entries that are not `known` may hold anything, and become 0."""
     table = as_table(name, values, width)
-    if not is_traced(table, known):
+    if table.dtype != bool and not is_traced(table, known):
         seen = table if known is True else table[np.broadcast_to(known, table.shape)]
         zero, negative = seen == 0, seen == -1
         stray = seen[~(zero | negative | (seen == 1))]
@@ -39,7 +39,7 @@ def as_spins(name: str, values: Any, width: int, known: Array | bool = True) -> 
             raise ValueError(f"{name} contains {stray[0]}, but must be binary (0/1, bool or -1/+1); {cure}")
         if zero.any() and negative.any():
             raise ValueError(f"{name} has both -1 and 0; write off as one of them throughout")
-    return (2 * (table > 0).astype(np.int8) - 1) * known
+    return (2 * (table > table.dtype.type(0)).astype(np.int8) - 1) * known
 
 
 def split(machine: Machine, data: Any) -> tuple[Array | None, Any]:
