@@ -1,5 +1,6 @@
 """Simulated annealing."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -170,7 +171,10 @@ def _advance(
     state, best, log = spread.run(run, (common, begin, end, temperatures), (*carry, log))
     energy, lowest, acceptance = spread.collect(log).swapaxes(0, 1)
     offset = common[0].offset
-    return (state, best), Trace(temperatures, energy.mean(1) + offset, lowest.min(1) + offset, acceptance.mean(1))
+    # XLA adds up a short axis in an order that depends on the devices.
+    accepted = acceptance.sum(1) if spread.count > 32 else functools.reduce(jnp.add, acceptance.T)
+    trace = Trace(temperatures, energy.mean(1) + offset, lowest.min(1) + offset, accepted / spread.count)
+    return (state, best), trace
 
 
 @cached_jit(static=(0, 1))
