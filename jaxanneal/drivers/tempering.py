@@ -264,7 +264,8 @@ def _advance(settings: _Settings, common: PyTree, carry: _Carry, _: Array, end: 
 
 def _swap_rates(spread: Replicas, carry: _Carry) -> jax.Array:
     chances = spread.collect(carry.chains.ladders.chances).reshape(-1, spread.group)
-    return chances.mean(0)[:-1] / jnp.maximum(carry.done - carry.counted_from, 1)
+    rates = chances.mean(0)[:-1] / jnp.maximum(carry.done - carry.counted_from, 1)
+    return jnp.minimum(rates, 1)  # rounding can take them over
 
 
 @cached_jit(static=(0,))

@@ -44,8 +44,7 @@ def test_swap_rates_and_round_trips_match_closed_forms():
         assert abs(rate - expected) < truth.SIGMAS * np.sqrt(expected * (1 - expected) / 4001)
     # Where every exchange passes, each of K replicas goes round in 2K sweeps.
     free = ja.parallel_tempering(KEY, GLASS, [2.0] * 4, sweeps=800, thin=800, ladders=4001, clamp=CLAMP)
-    assert (free.round_trips == 400).all()
-    np.testing.assert_allclose(free.swap_rates, 1, rtol=1e-6)
+    assert (free.round_trips == 400).all() and (free.swap_rates == 1).all()
 
 
 def test_a_tuned_ladder_visits_both_modes_of_a_cold_ferromagnet_and_gibbs_does_not():
