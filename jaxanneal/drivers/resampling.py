@@ -8,7 +8,7 @@ import jax.numpy as jnp
 
 from jaxanneal._arrays import Array
 from jaxanneal.drivers.replicas import Meeting
-from jaxanneal.drivers.weights import Sum, normalise
+from jaxanneal.drivers.weights import Sum, choose_parents, normalise
 from jaxanneal.kernels import State
 from jaxanneal.sweeps import noise
 
@@ -34,11 +34,9 @@ class Population(NamedTuple):
 
 
 def resample(meeting: Meeting, key: jax.Array, shares: jax.Array, population: Population) -> Population:
-    """Systematic resampling: a replica gets the expected number of copies, rounded up or down."""
-    count, bounds = meeting.replicas, jnp.cumsum(shares)
-    shift = (noise.independent(noise.uniform, key, jnp.zeros(1, jnp.uint32))(jnp.uint32(0)) + 1) / 2
-    parents = jnp.searchsorted(bounds, (jnp.arange(1, count + 1) - shift) / count * bounds[-1])
-    parents = jnp.minimum(parents, count - 1)
+    """The population drawn again by its `shares`, and so with even weights."""
+    count = meeting.replicas
+    parents = choose_parents(shares, noise.independent(noise.uniform, key, jnp.zeros(1, jnp.uint32))(jnp.uint32(0)))
     state, own = population.state, parents[jnp.minimum(population.state.stream, count - 1)]
     position, energy = jax.tree.map(lambda leaf: meeting.gather(leaf)[..., own], (state.position, state.energy))
     family = population.family[parents]

@@ -1,4 +1,4 @@
-"""Importance weights of replicas that cool from T = inf, which `ais` and `population_anneal` share."""
+"""Importance weights of replicas that cool from T = inf, which `ais`, populations and learning share."""
 
 from typing import NamedTuple
 
@@ -36,6 +36,13 @@ def normalise(log_weights: jax.Array) -> tuple[jax.Array, jax.Array]:
 
 def effective_size(shares: jax.Array) -> jax.Array:
     return 1 / jnp.sum(shares**2, -1)
+
+
+def choose_parents(shares: jax.Array, uniform: jax.Array) -> jax.Array:
+    """Systematic resampling, given one draw between -1 and 1: each gets its expected copies, rounded up or down."""
+    count, bounds = len(shares), jnp.cumsum(shares)
+    marks = (jnp.arange(1, count + 1) - (uniform + 1) / 2) / count * bounds[-1]
+    return jnp.minimum(jnp.searchsorted(bounds, marks), count - 1)
 
 
 def from_infinity(kernel: Kernel, last: Array | None, steps: int) -> Array:

@@ -6,6 +6,7 @@ import numpy as np
 from jax import lax
 
 from jaxanneal._arrays import PyTree
+from jaxanneal.drivers.weights import choose_parents
 from jaxanneal.learning.base import Estimate, Phase
 from jaxanneal.sweeps import noise
 
@@ -41,9 +42,7 @@ def cool_together(
 
 def _resample(key: jax.Array, states: jax.Array, log_weights: jax.Array) -> jax.Array:
     """Systematic resampling of [chains, P, k] along the chains."""
-    chains, patterns = log_weights.shape
-    bounds = jnp.cumsum(jax.nn.softmax(log_weights, 0), 0)[:-1]
-    shift = noise.independent(noise.uniform, key, jnp.arange(patterns, dtype=jnp.uint32))(jnp.uint32(0))
-    marks = (jnp.arange(chains)[:, None] + (shift + 1) / 2) / chains
-    parents = jax.vmap(jnp.searchsorted, 1, 1)(bounds, marks)
-    return states[parents, jnp.arange(patterns)]
+    patterns = jnp.arange(states.shape[1], dtype=jnp.uint32)
+    uniform = noise.independent(noise.uniform, key, patterns)(jnp.uint32(0))
+    parents = jax.vmap(choose_parents, (1, 0), 1)(jax.nn.softmax(log_weights, 0), uniform)
+    return states[parents, patterns]

@@ -153,9 +153,8 @@ def _generate(
     count: int, statistics: Sampled, key: jax.Array, machine: Machine, clamped: Array, known: Array | None
 ) -> jax.Array:
     chain_key, key = jax.random.split(key)
+    chains = estimate(chain_key, statistics, _phase(machine, clamped, known), independent=True)
     # Unconnected units come back as means, and are drawn here. States pass through unchanged.
-    means = lax.collapse(
-        estimate(chain_key, statistics, _phase(machine, clamped, known), independent=True).states, 0, 2
-    )
+    means = lax.collapse(chains.states, 0, 2)
     uniform = jax.random.uniform(key, (count, machine.outputs), minval=-1)
     return (round_at_random(means[:, : machine.outputs], uniform) > 0).astype(jnp.int8)
