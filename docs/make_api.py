@@ -8,8 +8,11 @@ from pathlib import Path
 import jaxanneal as ja
 
 TOPICS = {
-    "Models": "ising qubo maxcut tsp hopfield energy local_fields Ising TSP Graph graphs.lattice graphs.complete",
-    "Kernels": "gibbs metropolis tour_moves hastings random_walk flip swap general_gibbs lift kernels.Kernel",
+    "Solving": "solve Solution",
+    "Models": "ising qubo maxcut tsp hopfield energy feasible local_fields Model Ising TSP Graph graphs.lattice "
+    "graphs.complete",
+    "Kernels": "gibbs metropolis tour_moves hastings random_walk flip swap general_gibbs lift cycle mix "
+    "kernels.Kernel kernels.State kernels.pytree kernels.static kernels.default_kernel",
     "Schedules": "schedules.geometric schedules.logarithmic schedules.linear schedules.automatic "
     "schedules.temperature_range",
     "Annealing": "anneal AnnealResult Trace recombine configure_cpu",
@@ -40,7 +43,8 @@ def entry(name):
     if inspect.isclass(thing) and name not in ("Graph", "Exact", "Sampled", "MeanField"):
         return f"### {name}\n\n{text}"
     plain = [p.replace(annotation=p.empty) for p in inspect.signature(thing).parameters.values() if p.name != "self"]
-    return f"### {name}\n\n`{name}{inspect.Signature(plain)}`\n\n{text}"
+    signature = re.sub(r"<function (\w+) at \w+>", r"\1", str(inspect.Signature(plain)))
+    return f"### {name}\n\n`{name}{signature}`\n\n{text}"
 
 
 def page():

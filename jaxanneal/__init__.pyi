@@ -26,6 +26,8 @@ from .io.machines import save as save
 from .kernels import gibbs as gibbs
 from .kernels import metropolis as metropolis
 from .kernels.chain import lift as lift
+from .kernels.compose import cycle as cycle
+from .kernels.compose import mix as mix
 from .kernels.conditional import general_gibbs as general_gibbs
 from .kernels.hastings import hastings as hastings
 from .kernels.proposals import flip as flip
@@ -56,7 +58,9 @@ from .meanfield.fixed_point import MeanFieldResult as MeanFieldResult
 from .meanfield.fixed_point import mean_field as mean_field
 from .meanfield.recall import recall as recall
 from .meanfield.stability import critical_temperature as critical_temperature
+from .models import Model as Model
 from .models import energy as energy
+from .models import feasible as feasible
 from .models import graphs as graphs
 from .models.encodings import ising as ising
 from .models.encodings import maxcut as maxcut
@@ -69,5 +73,7 @@ from .models.ising import local_fields as local_fields
 from .models.tsp import TSP as TSP
 from .models.tsp import tsp as tsp
 from .recombination import recombine as recombine
+from .solving.solver import Solution as Solution
+from .solving.solver import solve as solve
 
 __version__: str

@@ -1,15 +1,30 @@
 """Arguments that may be concrete or traced: shapes are always checked, values when they are known."""
 
+import abc
 import dataclasses
+import inspect
 import numbers
+import operator
+from collections.abc import Sequence
 from types import ModuleType
-from typing import Any, TypeVar, dataclass_transform
+from typing import TYPE_CHECKING, Any, TypeVar, dataclass_transform
 
 import jax
 import jax.numpy as jnp
+import lazy_loader
 import numpy as np
 
+if TYPE_CHECKING:
+    import chex as chex
+else:  # shapes are checked while tracing, so a command that finds its programs on disk never pays for this import
+    chex = lazy_loader.load("chex")
+
 Array = jax.Array | np.ndarray
+ArrayLike = Array | np.generic | float | Sequence[Any]
+Matrix = Any  # an ArrayLike, or a SciPy sparse matrix, which is too slow to import for its name
+Data = Matrix | tuple[Matrix, Matrix]  # a table, or inputs and outputs
+KeyLike = Array | np.integer | int
+Clamp = tuple[ArrayLike, ArrayLike]
 PyTree = Any
 _Class = TypeVar("_Class", bound=type)
 _LARGEST = 1e30  # leaves room below float32's 3e38 for sums over many sites
@@ -22,9 +37,32 @@ def static(**options: Any) -> Any:
 
 @dataclass_transform(frozen_default=True, field_specifiers=(static,))
 def pytree(cls: _Class) -> _Class:
-    """Make a class a frozen dataclass that JAX can transform."""
+    """Make a class a frozen dataclass that JAX can transform. Its fields are leaves, unless they default to `static()`.
+
+    >>> import jax, jaxanneal as ja
+    >>> @ja.kernels.pytree
+    ... class Well:
+    ...     depth: float
+    ...     name: str = ja.kernels.static(default="well")
+    >>> jax.tree.leaves(Well(2.0))
+    [2.0]
+    """
+    # A field may stand in for a property of the base class, such as `size`.
+    shadowed = [
+        name for name in inspect.get_annotations(cls) if isinstance(getattr(cls.__base__, name, None), property)
+    ]
+    for name in shadowed:
+        setattr(cls, name, vars(cls).get(name, dataclasses.field()))
     dataclasses.dataclass(frozen=True, eq=False, repr=False)(cls)
+    for name in shadowed:
+        setattr(cls, name, vars(cls).get(name))
+    abc.update_abstractmethods(cls)
     return jax.tree_util.register_dataclass(cls)
+
+
+def alias(name: str) -> Any:
+    """A second name for an attribute."""
+    return property(operator.attrgetter(name))
 
 
 def is_traced(*trees: PyTree) -> bool:
@@ -36,7 +74,7 @@ def namespace(*trees: PyTree) -> ModuleType:
     return jnp if is_traced(trees) else np
 
 
-def as_array(name: str, value: Any) -> Array:
+def as_array(name: str, value: ArrayLike) -> Array:
     """`value` as an array of real numbers or booleans."""
     try:
         array = np.asarray(value)
@@ -49,7 +87,7 @@ def as_array(name: str, value: Any) -> Array:
     return array
 
 
-def as_finite(name: str, value: Any) -> Array:
+def as_finite(name: str, value: ArrayLike) -> Array:
     """`value` as floats, refusing NaN and infinity."""
     array = as_array(name, value).astype(float)
     if not is_traced(array):
@@ -60,7 +98,7 @@ def as_finite(name: str, value: Any) -> Array:
     return array
 
 
-def as_temperature(name: str, value: Any, *, positive: bool = False) -> Array:
+def as_temperature(name: str, value: ArrayLike, *, positive: bool = False) -> Array:
     """`value` as temperatures from 0 (unless `positive`) to infinity."""
     array = as_array(name, value).astype(float)
     if not is_traced(array):
@@ -83,9 +121,9 @@ def as_count(name: str, value: Any, least: int = 1) -> int:
     return int(value)
 
 
-def as_key(key: Any) -> jax.Array:
+def as_key(key: KeyLike) -> jax.Array:
     """A typed PRNG key from a typed key, a raw `PRNGKey` or a seed of any size."""
-    if isinstance(key, numbers.Integral):
+    if isinstance(key, int | np.integer):
         if key < 0:
             raise ValueError(f"a seed must be zero or positive, not {key}")
         high, low = divmod(int(key), 2**32)
@@ -98,15 +136,15 @@ def as_key(key: Any) -> jax.Array:
     raise TypeError("the first argument must be one key, such as jax.random.key(0); use jax.vmap for several")
 
 
-def check_choice(name: str, value: Any, choices: tuple[str, ...]) -> None:
+def check_choice(name: str, value: object, choices: tuple[str, ...]) -> None:
     if value not in choices:
         raise ValueError(f"unknown {name} {value!r}; choose from {', '.join(map(repr, choices))}")
 
 
-def summary(result: Any, *fields: str) -> str:
+def summary(result: object, *fields: str) -> str:
     """A short `repr`: scalars by value and arrays by shape."""
 
-    def show(value: Any) -> str:
+    def show(value: object) -> str:
         value = np.asarray(value) if isinstance(value, np.generic) else value
         if not isinstance(value, Array):
             return f"{value:.8g}" if isinstance(value, float) else type(value).__name__

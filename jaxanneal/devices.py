@@ -24,19 +24,24 @@ def configure_cpu(devices: int | None = None) -> None:
     Call it before any JAX computation; afterwards it can only warn. A device count or flag that you have
     set yourself is kept. GPUs and TPUs are not affected.
     """
+    if devices is not None and devices < 1:
+        raise ValueError(f"devices must be at least 1, not {devices}")
+    if not use_every_core(devices):
+        warnings.warn("JAX has already started; call configure_cpu() first to use every core", stacklevel=2)
+
+
+def use_every_core(devices: int | None = None) -> bool:
+    """`configure_cpu`, which returns False and changes nothing if it is too late."""
     flags = os.environ.get("XLA_FLAGS", "")
+    chosen = jax.config.jax_num_cpu_devices > 0 or "xla_force_host_platform_device_count" in flags  # type: ignore[attr-defined]
+    if devices is not None or not chosen:
+        try:
+            jax.config.update("jax_num_cpu_devices", devices or usable_cores())
+        except RuntimeError:
+            return False
     wanted = {
         "xla_backend_extra_options": _OPTIONS + _NO_UNROLLING * ((devices or usable_cores()) >= _MANY_DEVICES),
         "xla_cpu_prefer_vector_width": "512",  # XLA leaves AVX-512 unused by default; other processors ignore this
     }
     os.environ["XLA_FLAGS"] = " ".join([flags, *(f"--{k}={v}" for k, v in wanted.items() if k not in flags)]).strip()
-    if devices is None:
-        if jax.config.jax_num_cpu_devices > 0 or "xla_force_host_platform_device_count" in flags:  # type: ignore[attr-defined]
-            return
-        devices = usable_cores()
-    if devices < 1:
-        raise ValueError(f"devices must be at least 1, not {devices}")
-    try:
-        jax.config.update("jax_num_cpu_devices", devices)
-    except RuntimeError:
-        warnings.warn("JAX has already started; call configure_cpu() first to use every core", stacklevel=2)
+    return True

@@ -5,13 +5,13 @@ A `clamp=(mask, values)` restricts them to the states that agree with it.
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jaxanneal._arrays import Array, PyTree, as_temperature
+from jaxanneal._arrays import Array, ArrayLike, Clamp, PyTree, as_temperature
 from jaxanneal.models.ising import Ising, as_clamp, check_model, energy
 
 MAX_SITES = 30
@@ -26,7 +26,7 @@ class Moments(NamedTuple):
     correlations: jax.Array
 
 
-def log_z(model: Ising, temperature: Any = 1.0, *, clamp: Any = None) -> jax.Array:
+def log_z(model: Ising, temperature: ArrayLike = 1.0, *, clamp: Clamp | None = None) -> jax.Array:
     """ln Z, where Z is the sum of exp(-E/T) over all states.
 
     >>> import jaxanneal as ja
@@ -36,7 +36,7 @@ def log_z(model: Ising, temperature: Any = 1.0, *, clamp: Any = None) -> jax.Arr
     return _log_z(*_prepare(model, clamp), _as_scalar(temperature))
 
 
-def moments(model: Ising, temperature: Any = 1.0, *, clamp: Any = None) -> Moments:
+def moments(model: Ising, temperature: ArrayLike = 1.0, *, clamp: Clamp | None = None) -> Moments:
     """The first and second moments of the Boltzmann law.
 
     >>> import jaxanneal as ja
@@ -46,7 +46,7 @@ def moments(model: Ising, temperature: Any = 1.0, *, clamp: Any = None) -> Momen
     return _moments(*_prepare(model, clamp), _as_scalar(temperature))
 
 
-def ground_state(model: Ising, *, clamp: Any = None) -> jax.Array:
+def ground_state(model: Ising, *, clamp: Clamp | None = None) -> jax.Array:
     """A state [n] of the lowest energy.
 
     >>> import jaxanneal as ja
@@ -56,14 +56,14 @@ def ground_state(model: Ising, *, clamp: Any = None) -> jax.Array:
     return _ground_state(*_prepare(model, clamp)).astype(jnp.int8)
 
 
-def _as_scalar(temperature: Any) -> Array:
+def _as_scalar(temperature: ArrayLike) -> Array:
     temperature = as_temperature("temperature", temperature, positive=True)
     if temperature.ndim:
         raise ValueError("temperature must be a scalar; use jax.vmap for several")
     return temperature
 
 
-def _prepare(model: Ising, clamp: Any) -> tuple[Ising, _Clamp]:
+def _prepare(model: Ising, clamp: Clamp | None) -> tuple[Ising, _Clamp]:
     check_model(model)
     if model.num_sites > MAX_SITES:
         raise ValueError(

@@ -5,13 +5,12 @@
 """
 
 import dataclasses
-from typing import Any
 
-from jaxanneal._arrays import Array, as_array, as_count, as_temperature, namespace
+from jaxanneal._arrays import Array, ArrayLike, as_array, as_count, as_temperature, namespace
 from jaxanneal.estimates import Estimate, as_chains, estimate
 
 
-def magnetisation(states: Any) -> Array:
+def magnetisation(states: ArrayLike) -> Array:
     """The mean spin m of states [..., n], with 0 counted as -1. It can serve as `observe`.
 
     `estimate(abs(m))` is the order parameter with its error bar.
@@ -22,7 +21,7 @@ def magnetisation(states: Any) -> Array:
     return 2 * (as_array("states", states) > 0).mean(-1) - 1
 
 
-def overlap(states: Any) -> Array:
+def overlap(states: ArrayLike) -> Array:
     """q, the mean of s_i s'_i, of replicas 0 and 1, 2 and 3 and so on: [samples, R, ..., n] to [samples, R/2, ...].
 
     The two of a pair must be independent and at one temperature, as the ladders of `parallel_tempering` are.
@@ -36,7 +35,7 @@ def overlap(states: Any) -> Array:
     return magnetisation(up[:, :-1:2] == up[:, 1::2])
 
 
-def specific_heat(energies: Any, temperature: Any, sites: int, *, pool: bool = True) -> Estimate:
+def specific_heat(energies: ArrayLike, temperature: ArrayLike, sites: int, *, pool: bool = True) -> Estimate:
     """(<E^2> - <E>^2) / (n T^2).
 
     >>> import jaxanneal as ja
@@ -49,7 +48,7 @@ def specific_heat(energies: Any, temperature: Any, sites: int, *, pool: bool = T
 
 
 def susceptibility(
-    magnetisations: Any, temperature: Any, sites: int, *, absolute: bool = True, pool: bool = True
+    magnetisations: ArrayLike, temperature: ArrayLike, sites: int, *, absolute: bool = True, pool: bool = True
 ) -> Estimate:
     """n (<m^2> - <|m|>^2) / T, which peaks at a transition. Without `absolute` it has <m>, and is dm/db."""
     series, scale = (
@@ -59,7 +58,7 @@ def susceptibility(
     return estimate(scale * _squared_deviations(namespace(series).abs(series) if absolute else series, pool), pool=pool)
 
 
-def binder_cumulant(order: Any, *, pool: bool = True) -> Estimate:
+def binder_cumulant(order: ArrayLike, *, pool: bool = True) -> Estimate:
     """1 - <m^4> / (3 <m^2>^2) of magnetisations or overlaps. Its curves for different sizes cross at a transition."""
     squares = as_chains(order) ** 2
     second, fourth = _mean(squares, pool), _mean(squares**2, pool)
@@ -77,7 +76,7 @@ def _squared_deviations(series: Array, pool: bool) -> Array:
     return (series - _mean(series, pool)) ** 2
 
 
-def _as_temperature(series: Any, temperature: Any, pool: bool) -> Array:
+def _as_temperature(series: ArrayLike, temperature: ArrayLike, pool: bool) -> Array:
     temperature, shape = as_temperature("temperature", temperature, positive=True), as_chains(series).shape[1 + pool :]
     if temperature.shape not in ((), shape):
         raise ValueError(

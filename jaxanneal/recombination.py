@@ -1,23 +1,26 @@
 """Making one better state from several, on the host and in float64."""
 
+import functools
 from collections.abc import Callable
-from typing import Any
 
-import jax
 import numpy as np
 
-from jaxanneal._arrays import is_traced
-from jaxanneal.models.ising import Ising, as_states, check_model, in_spins
+from jaxanneal._arrays import ArrayLike, Clamp, is_traced
+from jaxanneal.models.base import Model, in_float64
+from jaxanneal.models.ising import Ising, as_clamp, as_states, check_model, in_spins
 
 Merge = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
-def recombine(model: Ising, states: Any) -> np.ndarray:
+def recombine(model: Ising, states: ArrayLike, *, clamp: Clamp | None = None) -> np.ndarray:
     """One state [n] that is at least as good as each of `states` [R, n].
 
     Where two states differ, each connected patch of the difference can be taken from either, whatever is done with
     the other patches. States are merged so in pairs, then pairs of pairs. Without biases, a state's negation is tried
     too. The gain is largest on big, sparse graphs of low dimension, and nil on dense ones. Not for `jit` or `vmap`.
+
+    Args:
+        clamp: `(mask, values)` for the sites to hold. Without it, those on which three or more states all agree are.
 
     >>> import jaxanneal as ja
     >>> chain = ja.ising(1.0, 0.1, graph=ja.graphs.lattice(5, periodic=False))
@@ -26,11 +29,16 @@ def recombine(model: Ising, states: Any) -> np.ndarray:
     """
     check_model(model)
     states = as_states("states", states, model.num_sites, model.binary)
-    if is_traced(model, states):
+    if is_traced(model, states, clamp):
         raise TypeError("recombine runs on the host, so it cannot be used under jit or vmap; call it on the results")
     if states.ndim != 2 or not len(states):
         raise ValueError(f"states must be [R, {model.num_sites}] with one row or more, not {list(states.shape)}")
-    return merge_all(merger(model), np.asarray(states))
+    states = np.asarray(states)
+    clamp = ((states == states[0]).all(0) & (len(states) > 2), states[0]) if clamp is None else clamp
+    mask, values = as_clamp(clamp, model.num_sites, model.binary)
+    if mask.ndim != 1 or (mask & (states != values)).any():
+        raise ValueError("there must be one clamp for all the states, and each must agree with it")
+    return merge_all(_by_patches(model, clamp), states)
 
 
 def merge_all(merge: Merge, states: np.ndarray) -> np.ndarray:
@@ -40,30 +48,44 @@ def merge_all(merge: Merge, states: np.ndarray) -> np.ndarray:
     )
 
 
-def merger(model: Ising) -> Merge:
-    """`merge(first, second)` of two states. A patch that ties comes from the second."""
-    from scipy.sparse import csgraph, csr_array  # slow to import
+@functools.singledispatch
+def merger(model: Model, clamp: Clamp | None = None) -> Merge | None:
+    """`merge(first, second)`, a state that is as good as both, or None for a kind of model that has no such thing."""
+    return None
 
+
+@merger.register(Ising)
+def _by_patches(model: Ising, clamp: Clamp | None = None) -> Merge:
+    """A patch that ties comes from the second state."""
     off, size = model.levels[0], model.num_sites
-    model = in_spins(jax.tree.map(lambda leaf: np.asarray(leaf, float), model))
-    if model.graph is None:
-        couplings = csr_array(model.matrix())
-    else:
-        half = csr_array((model.couplings, model.graph.edges.T), (size, size))
-        couplings = half + half.T
-    couplings.eliminate_zeros()
+    held = np.zeros(size, bool) if clamp is None else np.atleast_2d(as_clamp(clamp, size, model.binary)[0]).any(0)
+
+    @functools.cache
+    def tables() -> tuple:
+        from scipy.sparse import csr_array  # slow to import
+
+        spins = in_spins(in_float64(model))
+        if spins.graph is None:
+            couplings = csr_array(spins.matrix())
+        else:
+            half = csr_array((spins.couplings, spins.graph.edges.T), (size, size))
+            couplings = half + half.T
+        couplings.eliminate_zeros()
+        return couplings, spins.biases
 
     def take(spins: np.ndarray, other: np.ndarray) -> np.ndarray:
-        differ = np.flatnonzero(spins != other)
+        from scipy.sparse import csgraph
+
+        (couplings, biases), differ = tables(), np.flatnonzero(spins != other)
         rows = couplings[differ]
         _, patch = csgraph.connected_components(rows[:, differ], connection="strong")  # quicker, and the same
-        costs = spins[differ] * (rows @ ((spins + other) / 2) + model.biases[differ])
+        costs = np.where(held[differ], np.inf, spins[differ] * (rows @ ((spins + other) / 2) + biases[differ]))
         spins[differ[np.bincount(patch, costs)[patch] <= 0]] *= -1
         return spins
 
     def merge(first: np.ndarray, second: np.ndarray) -> np.ndarray:
         spins, other = (np.where(state > 0, 1.0, -1.0) for state in (first, second))
-        if model.biases.any():
+        if tables()[1].any():
             spins = take(spins, other)
         else:
             other *= 1 if spins @ other >= 0 else -1

@@ -3,18 +3,18 @@
 Each function gives `steps` temperatures and holds each for `hold` sweeps. End points and rates may be traced.
 """
 
-from typing import Any
-
 import jax
 import numpy as np
 
-from jaxanneal._arrays import Array, as_count, as_finite, as_temperature, is_traced, namespace
+from jaxanneal._arrays import Array, ArrayLike, as_count, as_finite, as_temperature, is_traced, namespace
 from jaxanneal._cache import cached_jit
 from jaxanneal.kernels import Kernel, as_kernel, metropolis
 from jaxanneal.models import Model
 
 
-def geometric(start: Any, stop: Any = None, *, steps: int, rate: Any = None, hold: int = 1) -> Array:
+def geometric(
+    start: ArrayLike, stop: ArrayLike | None = None, *, steps: int, rate: ArrayLike | None = None, hold: int = 1
+) -> Array:
     """T_k = start * rate^k, by `rate` or by the last temperature `stop`.
 
     >>> geometric(8, 1, steps=4).round(6).tolist()
@@ -25,15 +25,16 @@ def geometric(start: Any, stop: Any = None, *, steps: int, rate: Any = None, hol
     if (stop is None) == (rate is None):
         raise ValueError("give exactly one of stop and rate, as in geometric(3, 0.1, steps=1000)")
     start, steps = _end("start", start, positive=True), as_count("steps", steps)
-    if rate is None:
+    if stop is not None:
         return _held(start * (_end("stop", stop, positive=True) / start) ** np.linspace(0, 1, steps), hold)
+    assert rate is not None
     rate = as_finite("rate", rate)
     if rate.ndim or not (is_traced(rate) or 0 < rate <= 1):
         raise ValueError(f"rate must be one number above 0 and at most 1, such as 0.95, not {rate}")
     return _held(start * rate ** np.arange(steps, dtype=float), hold)
 
 
-def logarithmic(start: Any, *, steps: int, hold: int = 1) -> Array:
+def logarithmic(start: ArrayLike, *, steps: int, hold: int = 1) -> Array:
     """T_k = start / (1 + ln k) for k = 1, 2, ...: Geman and Geman's schedule, sure in the limit but slow.
 
     >>> logarithmic(1, steps=3).round(3).tolist()
@@ -42,7 +43,7 @@ def logarithmic(start: Any, *, steps: int, hold: int = 1) -> Array:
     return _held(_end("start", start) / (1 + np.log(np.arange(1, as_count("steps", steps) + 1))), hold)
 
 
-def linear(start: Any, stop: Any = 0.0, *, steps: int, hold: int = 1) -> Array:
+def linear(start: ArrayLike, stop: ArrayLike = 0.0, *, steps: int, hold: int = 1) -> Array:
     """Evenly spaced temperatures from `start` to `stop`.
 
     >>> linear(2, steps=3).tolist()
@@ -59,7 +60,7 @@ def automatic(problem: Model | Kernel, *, steps: int, hold: int = 1) -> Array:
 
 
 def temperature_range(problem: Model | Kernel) -> tuple[jax.Array, jax.Array]:
-    """A hot temperature, at which local minima melt, and a cold one, at which they freeze.
+    """A hot temperature, at which local minima are soon left, and a cold one, at which they are not.
 
     Both come from the costs of moves out of a few local minima. So they scale with the model, do not depend on
     its encoding, ignore a few huge or tiny terms, and work under a trace. The same model always gives the same pair.
@@ -77,7 +78,7 @@ def _range(kernel: Kernel) -> tuple[jax.Array, jax.Array]:
     return jax.lax.stop_gradient(kernel).temperature_range()
 
 
-def _end(name: str, value: Any, *, positive: bool = False) -> Array:
+def _end(name: str, value: ArrayLike, *, positive: bool = False) -> Array:
     value = as_temperature(name, value, positive=positive)
     if value.ndim or not (is_traced(value) or np.isfinite(value)):
         raise ValueError(f"{name} must be one finite temperature; use jax.vmap for several")

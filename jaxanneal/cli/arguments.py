@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from jaxanneal import __version__
-from jaxanneal.cli.methods import METHODS
 from jaxanneal.io import FORMATS
+from jaxanneal.solving.methods import METHODS
 
 MAX_SWEEPS = 10**8
 

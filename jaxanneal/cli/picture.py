@@ -8,9 +8,9 @@ import numpy as np
 
 from jaxanneal._atomic import write_atomically
 from jaxanneal._extras import needs
-from jaxanneal.cli.search import Search
 from jaxanneal.drivers.anneal import Trace
-from jaxanneal.models import TSP
+from jaxanneal.io.base import Problem, TourProblem
+from jaxanneal.solving.solver import Solution
 
 with needs("plot"):
     from matplotlib.figure import Figure
@@ -26,23 +26,23 @@ def check_picture(path: Path) -> None:
         raise ValueError(f"--plot {path} must end in one of {', '.join(_KINDS)}")
 
 
-def save_picture(path: Path, search: Search, name: str, title: str) -> None:
+def save_picture(path: Path, problem: Problem, found: Solution, name: str, title: str) -> None:
     """A tour on its map, else the best run as it cooled, else a histogram. `name` is that of the objective."""
-    figure, model, run = Figure((7, 5), layout="constrained"), search.problem.model, search.shown
+    figure, sign = Figure((7, 5), layout="constrained"), 1 if problem.sense == "min" else -1
     ax = figure.subplots()
-    if isinstance(model, TSP) and model.coordinates is not None:
-        plot.tour(model, search.state, names=getattr(search.problem, "names", None), ax=ax)
-    elif run is not None and run.trace is not None:
-        kept = np.linspace(0, run.sweeps - 1, min(run.sweeps, _POINTS)).astype(int)
-        course = jax.tree.map(lambda leaf: np.asarray(leaf)[kept], run.trace)
-        signed = Trace(
-            course.temperature, search.sign * course.energy, search.sign * course.best_energy, course.acceptance
-        )
+    if isinstance(problem, TourProblem) and problem.model.coordinates is not None:
+        plot.tour(problem.model, found.best_state, names=problem.names, ax=ax)
+    elif found.trace is not None:
+        sweeps = len(found.trace.energy)
+        kept = np.linspace(0, sweeps - 1, min(sweeps, _POINTS)).astype(int)
+        course = jax.tree.map(lambda leaf: np.asarray(leaf)[kept], found.trace)
+        signed = Trace(course.temperature, sign * course.energy, sign * course.best_energy, course.acceptance)
         plot.trace(signed, against="temperature", ax=ax).set_ylabel(name)
-        ax.axhline(search.objective, color="gray", linestyle=":", label="the answer")
+        ax.axhline(found.objective, color="gray", linestyle=":", label="the answer")
         ax.legend(loc="best")
     else:
-        plot.energies([search.objective] if run is None else search.sign * run.energies, ax=ax).set_xlabel(name)
+        values = [found.objective] if found.best_energies is None else sign * found.best_energies
+        plot.energies(values, ax=ax).set_xlabel(name)
     ax.set_title(title, parse_math=False)
     content = io.BytesIO()
     figure.savefig(content, format=path.suffix[1:].lower(), dpi=120)

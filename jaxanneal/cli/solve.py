@@ -11,13 +11,9 @@ from typing import Any
 import numpy as np
 
 from jaxanneal._atomic import write_atomically
-from jaxanneal._cache import caching
-from jaxanneal.cli import strategies
-from jaxanneal.cli.methods import METHODS, Method, size
-from jaxanneal.cli.search import Search
-from jaxanneal.devices import configure_cpu
 from jaxanneal.io import Problem, read_problem, read_tour, write_tour
-from jaxanneal.models import TSP, Ising
+from jaxanneal.io.base import TourProblem
+from jaxanneal.solving import solver
 
 MAX_SPINS = 2**30  # variables times replicas
 _SHOWN = 100
@@ -34,26 +30,34 @@ def solve(options: argparse.Namespace) -> dict[str, Any]:
         picture.check_picture(options.plot)
     problem = read_problem(options.file, options.format, problem=options.problem, maximize=options.maximize)
     start = _check_tours(problem, options)
-    most = MAX_SPINS // max(size(problem.model), 4096) // (16 if isinstance(problem.model, TSP) else 1)
+    most = MAX_SPINS // max(problem.model.size, 4096) // (16 if isinstance(problem, TourProblem) else 1)
     if (options.replicas or 0) > most:
         raise ValueError(f"--replicas {options.replicas} is over the limit of {most:,} for this file")
 
-    configure_cpu()
-    search = Search(problem, options.seed, options.time_limit and began + options.time_limit, options.target)
-    with caching(None if options.no_cache else _cache_folder()):
-        method = _search(search, options, start)
+    left = options.time_limit and max(began + options.time_limit - time.perf_counter(), 1e-9)
+    given = {name: getattr(options, name) for name in ("target", "method", "sweeps", "replicas")}
+    found = solver.solve(
+        options.seed,
+        problem,
+        time_limit=left,
+        start=start,
+        progress=sys.stderr.isatty(),
+        cache=not options.no_cache,
+        **given,
+    )
     report = {
-        "objective": int(search.objective) if search.objective.is_integer() else search.objective,
+        "objective": int(found.objective) if found.objective.is_integer() else found.objective,
         "sense": problem.sense,
-        **problem.describe(search.state),
+        "feasible": found.feasible,
+        **problem.describe(found.best_state),
         "seconds": round(time.perf_counter() - began, 3),
-        "stopped": search.reason() or "schedule",
+        "stopped": found.stopped,
         "format": problem.format,
-        "method": options.method,
+        "method": found.method,
         "seed": options.seed,
-        "replicas": method.replicas,
-        "runs": search.runs,
-        "sweeps": search.sweeps,
+        "replicas": found.replicas,
+        "runs": found.runs,
+        "sweeps": found.sweeps,
     }
     try:
         print(json.dumps(report) if options.json else _describe(report), flush=True)
@@ -65,30 +69,10 @@ def solve(options: argparse.Namespace) -> dict[str, Any]:
             write_atomically(options.output, (json.dumps(report) + "\n").encode())
     if options.plot is not None:
         name = _OBJECTIVES.get(problem.format, "value")
-        picture.save_picture(options.plot, search, name, f"{options.file.name}: {name} {search.objective:.10g}")
+        picture.save_picture(options.plot, problem, found, name, f"{options.file.name}: {name} {found.objective:.10g}")
     if options.target is not None and report["stopped"] != "target":
         print(f"jaxanneal: the target {options.target:.15g} was not reached", file=sys.stderr)
     return report
-
-
-def _search(search: Search, options: argparse.Namespace, start: np.ndarray | None) -> Method:
-    model, sweeps = search.problem.model, options.sweeps
-    free = options.time_limit is not None and options.method == "anneal" and sweeps is None
-    if free and isinstance(model, Ising):
-        method = METHODS["anneal"](model, options.replicas or strategies.refining_replicas(model))
-        with search.watched():
-            strategies.refine(search, method, model)
-        return method
-    method = METHODS[options.method](model, options.replicas)
-    if start is not None:
-        search.offer(start)
-    with search.watched():
-        (strategies.run_once if options.time_limit is None else strategies.repeat)(search, method, sweeps, start)
-    return method
-
-
-def _cache_folder() -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "jaxanneal")
 
 
 def _is_tour(output: Path | None) -> bool:
@@ -97,11 +81,11 @@ def _is_tour(output: Path | None) -> bool:
 
 def _check_tours(problem: Problem, options: argparse.Namespace) -> np.ndarray | None:
     """Refuse the flags for tours on other problems. Returns the tour to start from, if any."""
-    if not isinstance(problem.model, TSP) and (options.start or _is_tour(options.output)):
+    if not isinstance(problem, TourProblem) and (options.start or _is_tour(options.output)):
         raise ValueError("--start and an --output that ends in .tour are for tours, which this file does not ask for")
     start = options.start and read_tour(options.start)
-    if start is not None and len(start) != size(problem.model):
-        raise ValueError(f"--start {options.start} has {len(start)} cities, but the problem has {size(problem.model)}")
+    if start is not None and len(start) != problem.model.size:
+        raise ValueError(f"--start {options.start} has {len(start)} cities, but the problem has {problem.model.size}")
     return start
 
 

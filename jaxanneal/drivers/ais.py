@@ -1,27 +1,36 @@
 """Annealed importance sampling."""
 
 import abc
-import functools
 import warnings
-from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import ClassVar, Protocol
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
 
-from jaxanneal._arrays import Array, PyTree, as_count, as_key, as_temperature, is_traced, pytree, summary
-from jaxanneal.drivers.loop import chunk_length, run_chunks
-from jaxanneal.drivers.replicas import Replicas, prepare_alike, spread_over
+from jaxanneal._arrays import (
+    Array,
+    ArrayLike,
+    Clamp,
+    KeyLike,
+    PyTree,
+    as_count,
+    as_key,
+    as_temperature,
+    is_traced,
+    pytree,
+    summary,
+)
+from jaxanneal.drivers.loop import Carry, Chains, Chunk, Driver, Start, run
+from jaxanneal.drivers.replicas import Devices, Replicas, plan_replicas, prepare_alike, spread_over
 from jaxanneal.drivers.weights import Sum, effective_size, from_infinity, log_gain, normalise
 from jaxanneal.kernels import Kernel, State
+from jaxanneal.kernels.base import advance
 from jaxanneal.kernels.choice import as_exact_kernel
-from jaxanneal.kernels.spin import brisk_metropolis
-from jaxanneal.sweeps import noise
+from jaxanneal.kernels.spin import slightly_lazy_metropolis
+from jaxanneal.models import Model
 
 _LEAST_ESS, _LEAST_SHARE = 10, 0.05
-_Carry = tuple[tuple[State, Sum], jax.Array]  # the replicas, their log weights, and the last inverse temperature
 
 
 @pytree
@@ -104,10 +113,10 @@ class Cooling(Path):
         return from_infinity(self.kernel, self.temperature, steps)
 
     def start(self, spread: Replicas, key: jax.Array) -> State:
-        return spread.melt(self.kernel, key, self.clamp)
+        return spread.draw_at_infinity(self.kernel, key, self.clamp)
 
     def move(self, key: jax.Array, state: State, old: jax.Array, new: jax.Array) -> tuple[State, jax.Array]:
-        return self.kernel.step(key, state, 1 / new)[0], log_gain(state.energy, old, new)
+        return advance(self.kernel, key, state, 1 / new)[0], log_gain(state.energy, old, new)
 
     def finish(self, state: State) -> tuple[PyTree, Array | float]:
         kernel = self.kernel
@@ -117,17 +126,22 @@ class Cooling(Path):
         return self.kernel.refresh(state)
 
 
+class _Machine(Protocol):
+    @property
+    def model(self) -> Model: ...
+
+
 def ais(
-    key: Any,
-    problem: Any,
-    temperature: Any = 1.0,
+    key: KeyLike,
+    problem: Model | Kernel | _Machine,
+    temperature: ArrayLike = 1.0,
     *,
     steps: int | None = None,
     replicas: int = 256,
-    clamp: Any = None,
-    data: Any = None,
+    clamp: Clamp | None = None,
+    data: ArrayLike | None = None,
     progress: bool = False,
-    devices: Sequence[Any] | None = None,
+    devices: Devices = None,
 ) -> AISResult:
     """Estimate ln Z, the logarithm of the sum of exp(-E/T) over all states, by cooling replicas from T = inf.
 
@@ -150,19 +164,22 @@ def ais(
     key, temperature = as_key(key), as_temperature("temperature", temperature, positive=True)
     if temperature.ndim:
         raise ValueError("temperature must be one number; population_anneal gives ln Z along a whole schedule")
+    count = as_count("replicas", replicas, 2)
     if clamp is None and hasattr(problem, "marginal_path"):
-        path = problem.marginal_path(temperature, data)
+        path, spread = problem.marginal_path(temperature, data), spread_over(count, devices)
     elif data is not None:
         raise ValueError("data is only for an RBM without a clamp")
     else:
-        kernel = as_exact_kernel(getattr(problem, "model", problem), brisk_metropolis)
+        model: PyTree = problem if isinstance(problem, Model | Kernel) else getattr(problem, "model", problem)
+        kernel = as_exact_kernel(model, slightly_lazy_metropolis)
         path = Cooling(kernel, prepare_alike(kernel, None, clamp, "averaging over")[1], temperature)
+        spread = plan_replicas(kernel, count, {}, devices)
         if kernel.log_volume(path.clamp) is None:
             raise ValueError(
-                "ln Z starts from T = inf, where this kernel's law is unknown; build it with a start(key) that draws "
-                "from that law, and with log_volume=, its ln Z (0 for a normalised log_prior)"
+                f"ln Z starts from T = inf, but {type(kernel).__name__} has no `log_volume`, its ln Z there. Define "
+                "that method, or build the kernel with log_volume= and a start(key) that draws from the law there"
             )
-    result = _summarise(*weigh(key, path, steps, spread_over(as_count("replicas", replicas, 2), devices), progress))
+    result = _summarise(*weigh(key, path, steps, spread, progress))
     warn_of_collapse(result.ess, replicas)
     return result
 
@@ -170,11 +187,7 @@ def ais(
 def weigh(key: jax.Array, path: Path, steps: int | None, spread: Replicas, progress: bool) -> tuple[PyTree, ...]:
     """The log weights of replicas that have followed `path`, a constant to add to them, and the final states."""
     steps = int(np.clip(16 * path.size, path.least_steps, 2**14)) if steps is None else as_count("steps", steps)
-    temperatures, length = path.temperatures(steps), chunk_length(path.work, spread.count)
-    path, key = spread.share((path, key))
-    key, carry = _begin(spread, path, key)
-    options: dict[str, Any] = {"sweeps": steps, "length": length, "progress": progress}
-    return _finish(spread, path, run_chunks(_advance, spread, (path, key), carry, temperatures, **options)[0])
+    return run(key, _Weighing(path, spread), Start(), path.temperatures(steps), progress=progress)[0]
 
 
 def judge(log_weights: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
@@ -197,37 +210,28 @@ def warn_of_collapse(ess: jax.Array, replicas: int) -> None:
         )
 
 
-@functools.partial(jax.jit, static_argnums=0)
-def _begin(spread: Replicas, path: Path, key: jax.Array) -> tuple[jax.Array, _Carry]:
-    start_key, key = jax.random.split(key)
-    zeros = spread.pad(jnp.zeros(spread.count))
-    return key, ((path.start(spread, start_key), Sum(zeros, zeros)), jnp.zeros(()))
+@pytree
+class _Weighing(Driver[tuple]):
+    """Each replica carries its log weight and the inverse temperature of its last sweep."""
 
+    kernel: Path  # type: ignore[assignment]
 
-@functools.partial(jax.jit, static_argnums=0, donate_argnums=2)
-def _advance(
-    spread: Replicas, common: PyTree, carry: _Carry, begin: Array, end: Array, temperatures: jax.Array
-) -> tuple[_Carry, None]:
-    def run(common: PyTree, own: tuple[State, Sum]) -> tuple[State, Sum]:
-        (path, key), begin, end, coldness = common
+    def start(self, key: jax.Array, start: Start) -> State:
+        return self.kernel.start(self.spread, key)
 
-        def sweep(index: jax.Array, own: tuple[State, Sum]) -> tuple[State, Sum]:
-            old, new = coldness[index - begin], coldness[index - begin + 1]
-            state, gain = path.move(noise.sweep_key(key, index), own[0], old, new)
-            return state, own[1].add(gain)
+    def begin(self, state: State, record: State | None) -> Carry:
+        zeros = self.spread.zeros()
+        return Carry(Chains(state, None, (Sum(zeros, zeros), zeros)))
 
-        state, weights = lax.fori_loop(begin, end, sweep, own)
-        return path.refresh(state), weights
+    def sweep(self, chunk: Chunk, key: jax.Array, index: jax.Array, chains: Chains, shared: PyTree) -> Chains:
+        (weights, earlier), beta = chains.own, 1 / chunk.temperatures[index - chunk.begin]
+        state, gain = self.kernel.move(key, chains.state, earlier[0], beta)
+        return Chains(state, None, (weights.add(gain), jnp.full_like(earlier, beta)))
 
-    coldness = jnp.append(carry[1], 1 / temperatures)
-    return (spread.run(run, (common, begin, end, coldness), carry[0]), coldness[-1]), None
-
-
-@functools.partial(jax.jit, static_argnums=0)
-def _finish(spread: Replicas, path: Path, carry: _Carry) -> tuple[PyTree, ...]:
-    state, weights = spread.collect(carry[0])
-    states, shift = path.finish(state)
-    return weights.total, shift, states
+    def finish(self, carry: Carry, descend: bool) -> tuple:
+        state, weights = self.spread.collect((carry.chains.state, carry.chains.own[0]))
+        states, shift = self.kernel.finish(state)
+        return weights.total, shift, states
 
 
 @jax.jit

@@ -1,25 +1,32 @@
 """Simulated annealing."""
 
 import functools
-from collections.abc import Callable, Sequence
-from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax import lax
 
 from jaxanneal import schedules
-from jaxanneal._arrays import Array, PyTree, as_count, as_key, as_temperature, pytree, summary
-from jaxanneal._cache import cached_jit
-from jaxanneal.drivers.loop import chunk_length, run_chunks
-from jaxanneal.drivers.records import keep_better, winners
-from jaxanneal.drivers.replicas import Replicas, plan_replicas
-from jaxanneal.kernels import Kernel, State, as_kernel, metropolis
+from jaxanneal._arrays import (
+    Array,
+    ArrayLike,
+    Clamp,
+    KeyLike,
+    PyTree,
+    alias,
+    as_count,
+    as_key,
+    as_temperature,
+    pytree,
+    summary,
+)
+from jaxanneal.drivers.loop import Carry, Chains, Chunk, Driver, Start, Stop, run
+from jaxanneal.drivers.records import keep_better, polish, winners, write
+from jaxanneal.drivers.replicas import Devices, plan_replicas
+from jaxanneal.kernels import Kernel, State
+from jaxanneal.kernels.choice import as_search_kernel
 from jaxanneal.models import Model
-from jaxanneal.sweeps import noise
 
 _LOGGED = 256  # sweeps in a chunk at most, since a short run pays for the whole of its log
-_Carry = tuple[State, State | None]  # where the replicas are, and the best that each has seen
 
 
 @pytree
@@ -47,8 +54,8 @@ class AnnealResult:
     """What `anneal` found.
 
     Attributes:
-        states: each replica's best state, [R, n].
-        energies: their energies, [R].
+        best_states: each replica's best state, [R, n]. Also named `states`.
+        best_energies: their energies, [R]. Also named `energies`.
         best_state: the best of them, [n].
         best_energy: its energy.
         final_states: where the replicas were after the last sweep, [R, n].
@@ -62,23 +69,25 @@ class AnnealResult:
     final_states: PyTree
     trace: Trace
 
+    best_states, best_energies = alias("states"), alias("energies")
+
     def __repr__(self) -> str:
         return summary(self, "best_energy", "states")
 
 
 def anneal(
-    key: Any,
+    key: KeyLike,
     problem: Model | Kernel,
-    schedule: Any = None,
+    schedule: ArrayLike | None = None,
     *,
     sweeps: int | None = None,
     replicas: int | None = None,
-    start: Any = None,
-    clamp: Any = None,
+    start: PyTree = None,
+    clamp: Clamp | None = None,
     progress: bool = False,
     descend: bool | None = None,
-    stop: Callable[[float], bool] | None = None,
-    devices: Sequence[Any] | None = None,
+    stop: Stop | None = None,
+    devices: Devices = None,
 ) -> AnnealResult:
     """Cool independent replicas along a schedule, and keep the best state that each has after any sweep.
 
@@ -100,31 +109,24 @@ def anneal(
     >>> ja.anneal(jax.random.key(0), ja.maxcut(1, graph=ja.graphs.lattice((6, 6))))
     AnnealResult(best_energy=-72, states=[64, 36])
     """
-    key, kernel = as_key(key), as_kernel(problem, metropolis)
-    record = None
-    if isinstance(start, AnnealResult):
-        start, record = start.final_states, kernel.prepare(start.states, None)[0]
+    key, kernel = as_key(key), as_search_kernel(problem)
+    start, record = resume(kernel, start)
     start, clamp, implied = kernel.prepare(start, clamp)
-    spread = plan_replicas(kernel, replicas, {"start or clamp": implied}, devices)
-    temperatures = as_schedule(kernel, schedule, sweeps)
-
-    kernel, key, start, record, clamp = spread.share((kernel.for_annealing(), key, start, record, clamp))
-    key, carry = _begin(spread, kernel, key, start, record, clamp)
-    carry, trace = run_chunks(
-        _advance,
-        spread,
-        (kernel, key),
-        carry,
-        temperatures,
-        sweeps=len(temperatures),
-        length=min(chunk_length(kernel.work, spread.count), _LOGGED),
-        progress=progress,
-        stop=None if stop is None else lambda trace: stop(float(trace.best_energy[-1])),
+    driver = Annealing(kernel, plan_replicas(kernel, replicas, {"start or clamp": implied}, devices))
+    temperatures, descend = as_schedule(kernel, schedule, sweeps), schedule is None if descend is None else descend
+    found, trace = run(
+        key, driver, Start(start, record, clamp), temperatures, descend=descend, progress=progress, stop=stop
     )
-    return AnnealResult(**finish(spread, schedule is None if descend is None else descend, kernel, carry), trace=trace)
+    return AnnealResult(*(*found, trace))
 
 
-def as_schedule(kernel: Kernel, schedule: Any, sweeps: int | None) -> Array:
+def resume(kernel: Kernel, start: PyTree) -> tuple[PyTree, PyTree]:
+    """The states to start from and, if `start` is an earlier result, its best states prepared for `kernel`."""
+    record = getattr(start, "best_states", None)
+    return getattr(start, "final_states", start), None if record is None else kernel.prepare(record, None)[0]
+
+
+def as_schedule(kernel: Kernel, schedule: ArrayLike | None, sweeps: int | None) -> Array:
     if schedule is None:
         return schedules.automatic(
             kernel, steps=as_count("sweeps", kernel.default_sweeps if sweeps is None else sweeps)
@@ -140,56 +142,39 @@ def as_schedule(kernel: Kernel, schedule: Any, sweeps: int | None) -> Array:
     return temperatures
 
 
-@cached_jit(static=(0,))
-def _begin(
-    spread: Replicas, kernel: Kernel, key: jax.Array, start: PyTree, record: PyTree, clamp: PyTree
-) -> tuple[jax.Array, _Carry]:
-    start_key, key = jax.random.split(key)
-    state = spread.init(kernel, start_key, start, clamp)
-    best = None if record is None else spread.init(kernel, start_key, record, clamp)
-    return key, (state, best if kernel.settles else keep_better(best, state))
+@pytree
+class Annealing(Driver[tuple]):
+    """Each replica logs its energy, its best and its acceptance after every sweep of a chunk."""
 
+    @property
+    def length(self) -> int:
+        return min(super().length, _LOGGED)
 
-@cached_jit(static=(0,), donate=(2,))
-def _advance(
-    spread: Replicas, common: tuple[Kernel, jax.Array], carry: _Carry, begin: Array, end: Array, temperatures: jax.Array
-) -> tuple[_Carry, Trace]:
-    def run(common: PyTree, own: PyTree) -> PyTree:
-        (kernel, key), begin, end, temperatures = common
+    def begin(self, state: State, record: State | None) -> Carry:
+        best = record if self.kernel.keeps_last_state else keep_better(record, state)
+        return Carry(Chains(state, best, self.spread.zeros(self.length, 3)))
 
-        def sweep(index: jax.Array, own: PyTree) -> PyTree:
-            state, best, log = own
-            state, acceptance = kernel.step(noise.sweep_key(key, index), state, temperatures[index - begin])
-            best = best if kernel.settles else keep_better(best, state)
-            row = jnp.stack([state.energy, (state if kernel.settles else best).energy, acceptance])
-            return state, best, lax.dynamic_update_index_in_dim(log, row, index - begin, 0)
+    def sweep(self, chunk: Chunk, key: jax.Array, index: jax.Array, chains: Chains, shared: PyTree) -> Chains:
+        (state, best, log), acceptance = self.step(key, chains, chunk.temperatures[index - chunk.begin])
+        lowest = state if best is None or self.kernel.keeps_last_state else best
+        return Chains(
+            state, best, write(log, jnp.stack([state.energy, lowest.energy, acceptance]), index - chunk.begin)
+        )
 
-        state, best, log = lax.fori_loop(begin, end, sweep, own)
-        return kernel.refresh(state), best, log
+    def report(self, carry: Carry, temperatures: jax.Array) -> Trace:
+        energy, lowest, acceptance = self.spread.collect(carry.chains.own).swapaxes(0, 1)
+        offset, count = self.kernel.offset, self.spread.count
+        # XLA adds up a short axis in an order that depends on the devices.
+        accepted = acceptance.sum(1) if count > 32 else functools.reduce(jnp.add, acceptance.T)
+        return Trace(temperatures, energy.mean(1) + offset, lowest.min(1) + offset, accepted / count)
 
-    log = jnp.zeros((len(temperatures), 3, len(carry[0].stream)))
-    state, best, log = spread.run(run, (common, begin, end, temperatures), (*carry, log))
-    energy, lowest, acceptance = spread.collect(log).swapaxes(0, 1)
-    offset = common[0].offset
-    # XLA adds up a short axis in an order that depends on the devices.
-    accepted = acceptance.sum(1) if spread.count > 32 else functools.reduce(jnp.add, acceptance.T)
-    trace = Trace(temperatures, energy.mean(1) + offset, lowest.min(1) + offset, accepted / spread.count)
-    return (state, best), trace
-
-
-@cached_jit(static=(0, 1))
-def finish(spread: Replicas, descend: bool, kernel: Kernel, carry: _Carry) -> dict[str, PyTree]:
-    """The fields of an `AnnealResult` but for the trace."""
-
-    def polish(kernel: Kernel, carry: tuple[State, State]) -> _Carry:
-        state, best = carry
-        return state, kernel.refresh(kernel.descend(best) if descend else best)
-
-    state, record = carry
-    state, best = spread.run(polish, kernel, (state, state if kernel.settles else record))
-    if kernel.settles:
-        best = keep_better(record, best)
-    elif not descend:
-        best = keep_better(best, state)
-    state, best = spread.collect((state, best))
-    return {**winners(kernel, best), "final_states": kernel.positions(state)}
+    def finish(self, carry: Carry, descend: bool) -> tuple:
+        """The fields of an `AnnealResult` up to the trace."""
+        kernel, (state, record, _) = self.kernel, carry.chains
+        if record is None or kernel.keeps_last_state:
+            best = keep_better(record, polish(kernel, self.spread, state, descend))
+        else:
+            best = polish(kernel, self.spread, record, descend)
+            best = best if descend else keep_better(best, state)
+        state, best = self.spread.collect((state, best))
+        return *winners(kernel, best), kernel.positions(state)

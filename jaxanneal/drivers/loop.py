@@ -1,27 +1,114 @@
-"""The outer loop of every driver: compiled chunks of sweeps.
+"""The one loop under every driver.
 
-With concrete arguments Python calls the chunks, so a run can be watched and interrupted, and its length is no part
-of what is compiled. Under a trace the same chunks run in a `lax.scan`.
+A run is made of chunks, a chunk of stages, and a stage of sweeps. A chunk is compiled. With concrete arguments
+Python calls the chunks, so a run can be watched and interrupted, and its length is no part of what is compiled.
+Under a trace the same chunks run in a `lax.scan`. Between stages a driver records samples or lets its replicas meet.
 """
 
+import abc
+import contextlib
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Generic, NamedTuple, TypeVar
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxanneal._arrays import Array, PyTree, is_traced, namespace
+from jaxanneal._arrays import Array, PyTree, chex, is_traced, namespace, pytree, static
+from jaxanneal._cache import cached_jit
+from jaxanneal.drivers.progress import NO_BAR, move_bar, open_bar
+from jaxanneal.drivers.replicas import Collective, Replicas
+from jaxanneal.kernels import Kernel, State
+from jaxanneal.kernels.base import advance, keep_better
+from jaxanneal.sweeps import noise
 
-Advance = Callable[..., tuple[PyTree, PyTree]]
-"""`advance(settings, common, carry, begin, end, inputs) -> (carry, outputs)` makes the sweeps `begin` to `end`.
-
-`settings` is static. `inputs` and `outputs` have one row per sweep, padded to the length of a chunk.
-"""
-
+Stop = Callable[[float], bool]
+_Result = TypeVar("_Result")
 _CHUNK_WORK = 2**27  # spin updates: about a twentieth of a second on two cores
-_traced_bars: dict[int, Any] = {}
+
+
+class Start(NamedTuple):
+    """Prepared inputs, or None: where the replicas start, the best that each has seen before, and their clamp."""
+
+    states: PyTree = None
+    record: PyTree = None
+    clamp: PyTree = None
+
+
+class Chains(NamedTuple):
+    """What changes at every sweep: the replicas, the best that each has seen, and the driver's own values for each."""
+
+    state: State
+    best: State | None
+    own: PyTree = None
+
+
+class Carry(NamedTuple):
+    """`chains` and `records` have the replica axis last and are spread over the devices. Each holds all of `shared`."""
+
+    chains: Chains
+    records: PyTree = None
+    shared: PyTree = None
+
+
+class Chunk(NamedTuple):
+    """What one device knows of the chunk that it is running, from sweep `begin`."""
+
+    collective: Collective
+    key: jax.Array
+    begin: jax.Array
+    temperatures: jax.Array
+
+
+@pytree
+class Driver(abc.ABC, Generic[_Result]):
+    """What one algorithm adds to the loop. Its static fields compile again, and the others do not."""
+
+    kernel: Kernel
+    spread: Replicas = static()
+
+    @property
+    def length(self) -> int:
+        """Sweeps in a chunk."""
+        return chunk_length(self.kernel.work, self.spread.count)
+
+    def start(self, key: jax.Array, start: Start) -> State:
+        return self.spread.init(self.kernel, key, start.states, start.clamp)
+
+    @abc.abstractmethod
+    def begin(self, state: State, record: State | None) -> Carry:
+        """Everything that the run carries."""
+
+    @abc.abstractmethod
+    def sweep(self, chunk: Chunk, key: jax.Array, index: jax.Array, chains: Chains, shared: PyTree) -> Chains:
+        """Sweep number `index` of one device's replicas, by `step`."""
+
+    def step(self, key: jax.Array, chains: Chains, temperature: jax.Array) -> tuple[Chains, jax.Array]:
+        """Move the replicas and keep their best. Also returns the share of moves made."""
+        state, acceptance = advance(self.kernel, key, chains.state, temperature)
+        chex.assert_trees_all_equal_shapes_and_dtypes(state.position, chains.state.position)
+        keep = chains.best is not None and not self.kernel.keeps_last_state
+        return Chains(state, keep_better(chains.best, state) if keep else chains.best, chains.own), acceptance
+
+    def stage_end(self, first: jax.Array) -> jax.Array | int:
+        """Where the stage that starts at sweep `first` ends, unless its chunk does sooner."""
+        return 2**31 - 1
+
+    def end_stage(self, chunk: Chunk, first: jax.Array, last: jax.Array, carry: Carry) -> Carry:
+        return carry
+
+    def end_chunk(self, state: State) -> State:
+        return self.kernel.refresh(state)
+
+    def report(self, carry: Carry, temperatures: jax.Array) -> PyTree:
+        """What the host keeps of a chunk, with a row for each sweep. `stop` is given the last of its `best_energy`."""
+        return None
+
+    @abc.abstractmethod
+    def finish(self, carry: Carry, descend: bool) -> _Result:
+        """The result."""
 
 
 def chunk_length(work: int, replicas: int) -> int:
@@ -30,70 +117,98 @@ def chunk_length(work: int, replicas: int) -> int:
     return int(np.clip(fitting, np.clip(16 * fitting, 1, 32), 1024))
 
 
-def run_chunks(
-    advance: Advance,
-    settings: Any,
-    common: PyTree,
-    carry: PyTree,
-    inputs: Array | None,
+def run(
+    key: jax.Array,
+    driver: Driver[_Result],
+    start: Start,
+    schedule: Array | int,
     *,
-    sweeps: int,
-    length: int,
-    progress: bool,
-    stop: Callable[[PyTree], bool] | None = None,
-) -> tuple[PyTree, PyTree]:
-    """Make `sweeps` sweeps in chunks of `length`, or fewer if `stop(outputs of a chunk)` says so."""
+    descend: bool = False,
+    progress: bool = False,
+    stop: Stop | None = None,
+) -> tuple[_Result, PyTree]:
+    """Sweep once at each temperature of `schedule`, or that many times. Returns the result and the joined reports."""
+    sweeps, length = schedule if isinstance(schedule, int) else len(schedule), driver.length
     begins = np.arange(0, sweeps, length, dtype=np.int32)
-    ends = np.append(begins[1:], np.int32(sweeps))
-    if inputs is not None:
-        inputs = namespace(inputs).pad(inputs, (0, -sweeps % length), mode="edge").reshape(-1, length)
-    if is_traced(common, carry, inputs):
-        if stop is not None:
-            raise ValueError("stop needs concrete values, so it cannot be used under jit or vmap")
-        return _scan(advance, settings, sweeps, progress, common, carry, (begins, ends, inputs))
+    ends, temperatures = np.append(begins[1:], np.int32(sweeps)), np.zeros((len(begins), 0))
+    if not isinstance(schedule, int):
+        temperatures = namespace(schedule).pad(schedule, (0, -sweeps % length), mode="edge").reshape(-1, length)
+    driver, key, start = driver.spread.share((driver, key, start))
+    key, carry = _begin(driver, key, start)
+    if not is_traced(driver, key, carry, temperatures):
+        carry, reports = _call_chunks(sweeps, progress, stop, driver, key, carry, (begins, ends, temperatures))
+    elif stop is None:
+        carry, reports = _scan_chunks(sweeps, progress, driver, key, carry, (begins, ends, temperatures))
+    else:
+        raise ValueError("stop needs concrete values, so it cannot be used under jit or vmap")
+    return _finish(descend, driver, carry), reports
 
-    parts, bar = [], _open_bar(sweeps) if progress else None
-    try:
-        for index, (begin, end) in enumerate(zip(begins, ends, strict=True)):
-            carry, outputs = advance(settings, common, carry, begin, end, None if inputs is None else inputs[index])
+
+@cached_jit()
+def _begin(driver: Driver, key: jax.Array, start: Start) -> tuple[jax.Array, Carry]:
+    start_key, key = jax.random.split(key)
+    record = None if start.record is None else driver.spread.init(driver.kernel, start_key, start.record, start.clamp)
+    return key, driver.begin(driver.start(start_key, start), record)
+
+
+@cached_jit(donate=(2,))
+def _advance(
+    driver: Driver, key: jax.Array, carry: Carry, begin: Array, end: Array, temperatures: jax.Array
+) -> tuple[Carry, PyTree]:
+    def on_each_device(collective: Collective, common: PyTree, own: PyTree) -> PyTree:
+        driver, key, begin, end, temperatures, shared = common
+        chunk = Chunk(collective, key, begin, temperatures)
+
+        def stage(loop: tuple[jax.Array, Carry]) -> tuple[jax.Array, Carry]:
+            def sweep(index: jax.Array, chains: Chains) -> Chains:
+                return driver.sweep(chunk, noise.sweep_key(key, index), index, chains, carry.shared)
+
+            first, carry = loop
+            last = jnp.minimum(driver.stage_end(first), end)
+            chains = lax.fori_loop(first, last, sweep, carry.chains)
+            return last, driver.end_stage(chunk, first, last, carry._replace(chains=chains))
+
+        loop = begin, Carry(own[0], own[1], shared)
+        staged = type(driver).stage_end is not Driver.stage_end
+        chains, records, shared = (lax.while_loop(lambda loop: loop[0] < end, stage, loop) if staged else stage(loop))[
+            1
+        ]
+        return (chains._replace(state=driver.end_chunk(chains.state)), records), shared
+
+    common = driver, key, begin, end, temperatures, carry.shared
+    (chains, records), shared = driver.spread.run_together(on_each_device, common, carry[:2])
+    carry = Carry(chains, records, shared)
+    return carry, driver.report(carry, temperatures)
+
+
+@cached_jit(static=(0,))
+def _finish(descend: bool, driver: Driver[_Result], carry: Carry) -> _Result:
+    return driver.finish(carry, descend)
+
+
+def _call_chunks(
+    sweeps: int, progress: bool, stop: Stop | None, driver: Driver, key: jax.Array, carry: Carry, chunks: PyTree
+) -> tuple[Carry, PyTree]:
+    reports = []
+    with open_bar(sweeps) if progress else contextlib.nullcontext() as bar:
+        for begin, end, temperatures in zip(*chunks, strict=True):
+            carry, report = _advance(driver, key, carry, begin, end, temperatures)
             jax.block_until_ready(carry)
-            parts.append(jax.tree.map(lambda leaf, count=end - begin: np.array(leaf)[:count], outputs))
+            reports.append(jax.tree.map(lambda leaf, count=end - begin: np.array(leaf)[:count], report))
             if bar is not None:
                 bar.update(int(end - begin))
-            if stop is not None and stop(parts[-1]):
+            if stop is not None and stop(float(reports[-1].best_energy[-1])):
                 break
-    finally:
-        if bar is not None:
-            bar.close()
-    return carry, jax.device_put(jax.tree.map(lambda *leaves: np.concatenate(leaves), *parts))
+    return carry, jax.device_put(jax.tree.map(lambda *leaves: np.concatenate(leaves), *reports))
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1, 2, 3))
-def _scan(
-    advance: Advance, settings: Any, sweeps: int, progress: bool, common: PyTree, carry: PyTree, chunks: PyTree
-) -> tuple[PyTree, PyTree]:
-    def body(carry: PyTree, chunk: PyTree) -> tuple[PyTree, PyTree]:
-        if progress:
-            # The chunk's bounds are never batched, so there is one call and one bar under vmap.
-            jax.debug.callback(report_progress, chunk[0], chunk[1], sweeps)
-        return advance(settings, common, carry, *chunk)
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def _scan_chunks(
+    sweeps: int, progress: bool, driver: Driver, key: jax.Array, carry: Carry, chunks: PyTree
+) -> tuple[Carry, PyTree]:
+    def body(loop: PyTree, chunk: PyTree) -> PyTree:
+        carry, report = _advance(driver, key, loop[0], *chunk)
+        return (carry, move_bar(loop[1], chunk[1], sweeps) if progress else loop[1]), report
 
-    carry, outputs = lax.scan(body, carry, chunks)
-    return carry, jax.tree.map(lambda leaf: leaf.reshape(-1, *leaf.shape[2:])[:sweeps], outputs)
-
-
-def _open_bar(total: int, unit: str = "sweep") -> Any:
-    from tqdm.auto import tqdm  # slow to import in a notebook, and seldom needed
-
-    return tqdm(total=total, unit=unit)
-
-
-def report_progress(begin: Array, end: Array, sweeps: Array, unit: str = "sweep") -> None:
-    """Move the bar of a compiled loop. For `jax.debug.callback`."""
-    total = int(sweeps)
-    if begin == 0:
-        _traced_bars[total] = _open_bar(total, unit)
-    if total in _traced_bars:
-        _traced_bars[total].update(int(end) - int(begin))
-        if end == total:
-            _traced_bars.pop(total).close()
+    (carry, _), reports = lax.scan(body, (carry, NO_BAR), chunks)
+    return carry, jax.tree.map(lambda leaf: leaf.reshape(-1, *leaf.shape[2:])[:sweeps], reports)

@@ -1,25 +1,36 @@
 """Population annealing."""
 
 import functools
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+import itertools
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxanneal._arrays import Array, PyTree, as_count, as_key, as_temperature, namespace, pytree, summary
-from jaxanneal._cache import cached_jit
-from jaxanneal.drivers.anneal import AnnealResult, Trace, as_schedule, finish
-from jaxanneal.drivers.loop import chunk_length, run_chunks
+from jaxanneal._arrays import (
+    Array,
+    ArrayLike,
+    Clamp,
+    KeyLike,
+    PyTree,
+    as_count,
+    as_key,
+    as_temperature,
+    namespace,
+    pytree,
+    static,
+    summary,
+)
+from jaxanneal.drivers.anneal import Annealing, AnnealResult, Trace, as_schedule, resume
+from jaxanneal.drivers.loop import Carry, Chains, Chunk, Start, Stop, run
 from jaxanneal.drivers.records import Observe, blank, keep_better, observed, write
-from jaxanneal.drivers.replicas import Meeting, Replicas, plan_replicas, prepare_alike
+from jaxanneal.drivers.replicas import Devices, plan_replicas, prepare_alike
 from jaxanneal.drivers.resampling import Population, resample
 from jaxanneal.drivers.weights import Sum, effective_size, from_infinity, log_gain, normalise
 from jaxanneal.kernels import Kernel, State
 from jaxanneal.kernels.choice import as_exact_kernel, as_search_kernel
-from jaxanneal.kernels.spin import brisk_metropolis
+from jaxanneal.kernels.spin import slightly_lazy_metropolis
 from jaxanneal.models import Model
 from jaxanneal.sweeps import noise
 
@@ -63,28 +74,22 @@ class PopulationResult(AnnealResult):
         return summary(self, "best_energy", "log_z", "families")
 
 
-class _Settings(NamedTuple):
-    spread: Replicas
-    observe: Observe
-    melts: bool
-
-
 def population_anneal(
-    key: Any,
+    key: KeyLike,
     problem: Model | Kernel,
-    schedule: Any = None,
+    schedule: ArrayLike | None = None,
     *,
     sweeps: int | None = None,
     replicas: int | None = None,
     lead_in: int | None = None,
     observe: Observe = None,
     search: bool = False,
-    start: Any = None,
-    clamp: Any = None,
+    start: PyTree = None,
+    clamp: Clamp | None = None,
     progress: bool = False,
     descend: bool | None = None,
-    stop: Callable[[float], bool] | None = None,
-    devices: Sequence[Any] | None = None,
+    stop: Stop | None = None,
+    devices: Devices = None,
 ) -> PopulationResult:
     """Anneal weighted replicas from T = inf, and resample them whenever the weights have grown uneven.
 
@@ -103,150 +108,131 @@ def population_anneal(
     >>> round(float(ja.population_anneal(0, ring, ja.schedules.geometric(5, 2, steps=100)).log_z), 1)
     8.1
     """
-    key, kernel = as_key(key), as_search_kernel(problem) if search else as_exact_kernel(problem, brisk_metropolis)
-    record = None
-    if isinstance(start, AnnealResult):
-        start, record = start.final_states, kernel.prepare(start.states, None)[0]
+    key = as_key(key)
+    kernel = as_search_kernel(problem) if search else as_exact_kernel(problem, slightly_lazy_metropolis)
+    start, record = resume(kernel, start)
     start, clamp, implied = prepare_alike(kernel, start, clamp, "resampling")
     replicas = 16 * kernel.default_replicas if replicas is None and implied is None else replicas
     spread = plan_replicas(kernel, replicas, {"start": implied}, devices)
-    melts = not search and start is None and kernel.log_volume(clamp) is not None
-    if schedule is None and melts:
+    has_log_z = not search and start is None and kernel.log_volume(clamp) is not None
+    if schedule is None and has_log_z:
         temperatures = from_infinity(
             kernel, None, as_count("sweeps", kernel.default_sweeps if sweeps is None else sweeps)
         )
     else:
         temperatures = as_temperature("schedule", as_schedule(kernel, schedule, sweeps), positive=True)
     if lead_in is None:
-        lead_in = 0 if search or (schedule is None and melts) else len(temperatures)
+        lead_in = 0 if search or (schedule is None and has_log_z) else len(temperatures)
     lead_in = as_count("lead_in", lead_in, 0)
-    slowing = (lead_in + 1) / np.arange(1, lead_in + 1) if melts else np.ones(lead_in)
+    slowing = (lead_in + 1) / np.arange(1, lead_in + 1) if has_log_z else np.ones(lead_in)
     temperatures = namespace(temperatures).concatenate([temperatures[0] * slowing, temperatures])
 
-    settings, made = _Settings(spread, observe, melts), 0
-
-    def watch(trace: PopulationTrace) -> bool:
-        nonlocal made
-        made += len(trace.energy)
-        return stop is not None and stop(float(trace.best_energy[-1])) and made > lead_in
-
-    kernel, key, start, record, clamp = spread.share((kernel, key, start, record, clamp))
-    key, population = _begin(settings, kernel, key, temperatures[0], start, record, clamp)
-    length = _INTERVAL * int(np.clip(chunk_length(kernel.work, spread.count) // _INTERVAL, 1, 32))
-    options: dict[str, Any] = {"length": length, "progress": progress, "stop": stop and watch}
-    common = kernel, key, len(temperatures)
-    population, trace = run_chunks(
-        _advance, settings, common, population, temperatures, sweeps=len(temperatures), **options
+    driver = _Resampling(kernel, spread, len(temperatures), temperatures[0], clamp, observe, has_log_z)
+    ends = itertools.count(driver.length, driver.length)
+    watch = stop and (lambda energy: (next(ends) > lead_in) & bool(stop(energy)))
+    descend = schedule is None if descend is None else descend
+    (*found, stderr, families), trace = run(
+        key, driver, Start(start, record, clamp), temperatures, descend=descend, progress=progress, stop=watch
     )
     trace = _rows(trace, slice(lead_in, None)) if lead_in else trace
-    found = finish(spread, schedule is None if descend is None else descend, kernel, population[:2])
-    log_z, (stderr, families) = _rows(trace.log_z, -1), _scatter(settings, population)
-    return PopulationResult(**found, trace=trace, log_z=log_z, stderr=stderr, families=families)
+    return PopulationResult(*(*found, trace, _rows(trace.log_z, -1), stderr, families))
 
 
-def _rows(tree: PyTree, index: Any) -> PyTree:
+def _rows(tree: PyTree, index: int | slice) -> PyTree:
     """`leaf[index]` of each leaf, without a compilation for each length."""
     return jax.device_put(jax.tree.map(lambda leaf: namespace(leaf).asarray(leaf)[index], tree))
 
 
-@cached_jit(static=(0,))
-def _begin(
-    settings: _Settings, kernel: Kernel, key: jax.Array, first: Array, start: PyTree, record: PyTree, clamp: PyTree
-) -> tuple[jax.Array, Population]:
-    spread, zero = settings.spread, jnp.zeros(())
-    start_key, key = jax.random.split(key)
-    if settings.melts:
-        state, log_z, coldness = (
-            spread.melt(kernel, start_key, clamp),
-            zero + jnp.asarray(kernel.log_volume(clamp)),
-            zero,
+@pytree
+class _Resampling(Annealing):
+    """Each replica carries its gain in log weight and a log of one stage. The devices share a `Population`, and the
+    trace of a chunk, stage by stage.
+    """
+
+    sweeps: int
+    hottest: Array
+    clamp: PyTree
+    observe: Observe = static()
+    has_log_z: bool = static()
+
+    @property
+    def length(self) -> int:
+        return _INTERVAL * max(super().length // _INTERVAL, 1)
+
+    def start(self, key: jax.Array, start: Start) -> State:
+        if self.has_log_z:
+            return self.spread.draw_at_infinity(self.kernel, key, start.clamp)
+        return super().start(key, start)
+
+    def begin(self, state: State, record: State | None) -> Carry:
+        spread, zero = self.spread, jnp.zeros(())
+        log_z, beta = (self.kernel.log_volume(self.clamp), 0) if self.has_log_z else (jnp.nan, 1 / self.hottest)
+        weights, family = jnp.zeros(spread.count), jnp.arange(spread.count)
+        population = Population(weights, family, Sum(zero + jnp.asarray(log_z), zero), zero + beta, zero)
+        log = blank(lambda: self._row(state, state, state.energy, state.energy), _INTERVAL, spread.count)
+        shapes = jax.eval_shape(self._weigh, population, log, jnp.ones(_INTERVAL))[0]
+        traces = jax.tree.map(lambda leaf: jnp.zeros((self.length // _INTERVAL, *leaf.shape), leaf.dtype), shapes)
+        chains = Chains(state, keep_better(record, state), (spread.zeros(), spread.pad(log)))
+        return Carry(chains, None, spread.alike((population, traces)))
+
+    def sweep(self, chunk: Chunk, key: jax.Array, index: jax.Array, chains: Chains, shared: PyTree) -> Chains:
+        (gained, log), place, turn = chains.own, index - chunk.begin, index % _INTERVAL
+        beta = 1 / chunk.temperatures[place]
+        earlier = jnp.where(turn == 0, shared[0].beta, 1 / chunk.temperatures[place - 1])
+        gained = jnp.where(turn == 0, 0, gained) + log_gain(chains.state.energy, earlier, beta)
+        (state, best, _), acceptance = self.step(key, chains, 1 / beta)
+        return Chains(state, best, (gained, write(log, self._row(state, best or state, gained, acceptance), turn)))
+
+    def stage_end(self, first: jax.Array) -> jax.Array:
+        return first + _INTERVAL
+
+    def end_stage(self, chunk: Chunk, first: jax.Array, last: jax.Array, carry: Carry) -> Carry:
+        chains, (population, traces), row = carry.chains, carry.shared, last - first - 1
+        temperatures = lax.dynamic_slice_in_dim(chunk.temperatures, first - chunk.begin, _INTERVAL)
+        trace, *weights = self._weigh(population, jax.tree.map(chunk.collective.gather, chains.own[1]), temperatures)
+        log_weights, growth, shares = (leaf[row] for leaf in weights)
+        population = population._replace(
+            # While every replica is at an infinite energy, none is preferred.
+            log_weights=jnp.where(growth > -jnp.inf, log_weights - growth, 0),
+            log_z=population.log_z.add(growth),
+            beta=1 / temperatures[row],
         )
-    else:
-        state, log_z, coldness = spread.init(kernel, start_key, start, clamp), zero + jnp.nan, zero + 1 / first
-    best = keep_better(None if record is None else spread.init(kernel, start_key, record, clamp), state)
-    weights, family = jnp.zeros(spread.count), jnp.arange(spread.count)
-    return key, Population(state, best, *spread.alike((weights, family, Sum(log_z, zero), coldness, zero)))
+        due = (effective_size(shares) < _RESAMPLE_BELOW * self.spread.count) | (last == self.sweeps)
+        renew = functools.partial(resample, chunk.collective, noise.sweep_key(chunk.key, ~first), shares)
+        state, population = lax.cond(due, renew, lambda *same: same, chains.state, population)
+        traces = write(traces, trace, (first - chunk.begin) // _INTERVAL)
+        return Carry(chains._replace(state=state), None, (population, traces))
 
+    def report(self, carry: Carry, temperatures: jax.Array) -> PopulationTrace:
+        return jax.tree.map(lambda leaf: lax.collapse(leaf, 0, 2), carry.shared[1])
 
-@cached_jit(static=(0,), donate=(2,))
-def _advance(
-    settings: _Settings, common: PyTree, population: Population, begin: Array, end: Array, temperatures: jax.Array
-) -> tuple[Population, PopulationTrace]:
-    def run(meeting: Meeting, shared: PyTree, own: PyTree) -> PyTree:
-        common, begin, end, stages, books = shared
-        stage = jax.jit(functools.partial(_stage, meeting, settings.observe))  # so that it is traced once
+    def finish(self, carry: Carry, descend: bool) -> tuple:
+        population = carry.shared[0]
+        stderr = population.stderr() if self.has_log_z else jnp.array(jnp.nan)
+        return *super().finish(carry, descend), stderr, population.families()
 
-        def advance(index: jax.Array, carry: PyTree) -> PyTree:
-            first = begin + index * _INTERVAL
-            population, trace = stage(common, carry[0], first, jnp.minimum(first + _INTERVAL, end), stages[index])
-            return population, write(carry[1], trace, index)
+    def _row(self, state: State, best: State, gained: jax.Array, acceptance: jax.Array) -> PyTree:
+        values = self.observe and observed(self.kernel, state, self.observe)
+        return jnp.stack([state.energy, best.energy, gained, acceptance]), values
 
-        population = Population(*own, *books)
-        shapes = jax.eval_shape(stage, common, population, begin, end, stages[0])[1]
-        traces = jax.tree.map(lambda leaf: jnp.zeros((len(stages), *leaf.shape), leaf.dtype), shapes)
-        population, traces = lax.fori_loop(0, -((begin - end) // _INTERVAL), advance, (population, traces))
-        own = common[0].refresh(population.state), population.best
-        return own, (population[2:], jax.tree.map(lambda leaf: lax.collapse(leaf, 0, 2), traces))
+    def _weigh(self, population: Population, log: PyTree, temperatures: jax.Array) -> PyTree:
+        """For each sweep of a stage: its trace, the log weights, the growth in ln Z and each replica's share."""
+        (energy, lowest, gained, acceptance), offset = log[0].swapaxes(0, 1), self.kernel.offset
+        log_weights = population.log_weights + gained
+        growth, shares = normalise(log_weights)
 
-    shared = common, begin, end, jnp.reshape(temperatures, (-1, _INTERVAL)), population[2:]
-    own, (books, trace) = settings.spread.run_together(run, shared, population[:2])
-    return Population(*own, *books), trace
+        def mean(leaf: jax.Array) -> jax.Array:
+            weights = jnp.expand_dims(shares, range(1, leaf.ndim - 1))
+            return jnp.sum(weights * leaf, -1, where=weights > 0)
 
-
-def _stage(
-    meeting: Meeting,
-    observe: Observe,
-    common: PyTree,
-    population: Population,
-    begin: Array,
-    end: Array,
-    temperatures: jax.Array,
-) -> tuple[Population, PopulationTrace]:
-    """One device's sweeps up to the next meeting, and any resampling there."""
-    kernel, key, sweeps = common
-
-    def row(state: State, best: State, *rest: jax.Array) -> PyTree:
-        return jnp.stack([state.energy, best.energy, *rest]), observe and observed(kernel, state, observe)
-
-    def sweep(index: jax.Array, carry: PyTree) -> PyTree:
-        (state, best, gained, log), turn = carry, index - begin
-        gained += log_gain(state.energy, coldness[turn], coldness[turn + 1])
-        state, acceptance = kernel.step(noise.sweep_key(key, index), state, 1 / coldness[turn + 1])
-        best = keep_better(best, state)
-        return state, best, gained, write(log, row(state, best, gained, acceptance), turn)
-
-    coldness, zeros = jnp.append(population.coldness, 1 / temperatures), jnp.zeros_like(population.state.energy)
-    log = blank(lambda: row(*population[:2], zeros, zeros), _INTERVAL, len(zeros))
-    state, best, _, log = lax.fori_loop(begin, end, sweep, (*population[:2], zeros, log))
-    numbers, values = jax.tree.map(meeting.gather, log)
-    energy, lowest, gained, acceptance = numbers.swapaxes(0, 1)
-    log_weights = population.log_weights + gained
-    growth, shares = normalise(log_weights)
-
-    def mean(leaf: jax.Array) -> jax.Array:
-        weights = jnp.expand_dims(shares, range(1, leaf.ndim - 1))
-        return jnp.sum(weights * leaf, -1, where=weights > 0)
-
-    trace = PopulationTrace(
-        temperatures,
-        mean(energy) + kernel.offset,
-        lowest.min(1) + kernel.offset,
-        acceptance.mean(1),
-        mean((energy - mean(energy)[:, None]) ** 2),
-        population.log_z.total + growth - kernel.offset / temperatures,
-        jnp.full(_INTERVAL, population.families()),
-        jax.tree.map(mean, values),
-    )
-    last = end - begin - 1
-    # While every replica is at an infinite energy, none is preferred.
-    log_weights = jnp.where(growth[last] > -jnp.inf, log_weights[last] - growth[last], 0)
-    log_z = population.log_z.add(growth[last])
-    population = Population(state, best, log_weights, population.family, log_z, coldness[-1], population.rounding)
-    due = (effective_size(shares[last]) < _RESAMPLE_BELOW * meeting.replicas) | (end == sweeps)
-    renew = functools.partial(resample, meeting, noise.sweep_key(key, ~begin), shares[last])
-    return lax.cond(due, renew, lambda population: population, population), trace
-
-
-@cached_jit(static=(0,))
-def _scatter(settings: _Settings, population: Population) -> tuple[jax.Array, jax.Array]:
-    return population.stderr() if settings.melts else jnp.array(jnp.nan), population.families()
+        trace = PopulationTrace(
+            temperatures,
+            mean(energy) + offset,
+            lowest.min(1) + offset,
+            acceptance.mean(1),
+            mean((energy - mean(energy)[:, None]) ** 2),
+            population.log_z.total + growth - offset / temperatures,
+            jnp.full(_INTERVAL, population.families()),
+            jax.tree.map(mean, log[1]),
+        )
+        return trace, log_weights, growth, shares

@@ -1,15 +1,16 @@
 """What drivers keep of a run: samples, and the best states."""
 
-import dataclasses
 from collections.abc import Callable
-from typing import Any
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import lax
 
 from jaxanneal._arrays import Array, PyTree
+from jaxanneal.drivers.replicas import Replicas
 from jaxanneal.kernels import Kernel, State
+from jaxanneal.kernels.base import keep_better as keep_better
 
 Observe = Callable[[PyTree], PyTree] | None
 
@@ -39,45 +40,31 @@ def write(records: PyTree, values: PyTree, row: Array) -> PyTree:
     return jax.tree.map(lambda old, new: lax.dynamic_update_index_in_dim(old, new, row, 0), records, values)
 
 
-def sweep_and_record(
-    sweep: Callable[[jax.Array, Any], Any],
-    take: Callable[[Any], PyTree],
-    carry: Any,
-    records: PyTree,
-    span: tuple[Array, Array],
-    burn_in: Array,
-    thin: Array,
-) -> tuple[Any, PyTree]:
-    """Run `sweep(index, carry)` over a span of indices, and record `take(carry)` every `thin` after `burn_in`."""
+class Thinning(NamedTuple):
+    """A sample every `thin` sweeps after `burn_in`."""
 
-    def record(loop: PyTree) -> PyTree:
-        # A sample cut short by the end of the span is written all the same, and overwritten by the next span.
-        done, carry, records = loop
-        row = jnp.maximum(done - burn_in, 0) // thin
-        until = jnp.minimum(burn_in + (row + 1) * thin, span[1])
-        carry = lax.fori_loop(done, until, sweep, carry)
-        return until, carry, write(records, take(carry), row)
+    burn_in: int
+    thin: int
 
-    return lax.while_loop(lambda loop: loop[0] < span[1], record, (span[0], carry, records))[1:]
+    def row(self, first: jax.Array) -> jax.Array:
+        """The sample that a stage from sweep `first` works toward. If it is cut short, the next stage overwrites it."""
+        return jnp.maximum(first - self.burn_in, 0) // self.thin
+
+    def due(self, first: jax.Array) -> jax.Array:
+        return self.burn_in + (self.row(first) + 1) * self.thin
 
 
-def keep_better(best: State | None, state: State) -> State:
-    if best is None:
-        return state
-    # Ties go to the newer state, which may be ahead by less than float32 can show.
-    better = state.energy <= best.energy
-    position, energy = jax.tree.map(
-        lambda new, old: jnp.where(better, new, old), (state.position, state.energy), (best.position, best.energy)
-    )
-    return dataclasses.replace(best, position=position, energy=energy)
+def by_sample(records: PyTree, replicas: int) -> PyTree:
+    """[samples, ..., padded replicas] as [samples, R, ...]."""
+    return jax.tree.map(lambda leaf: jnp.moveaxis(leaf[..., :replicas], -1, 1), records)
 
 
-def winners(kernel: Kernel, best: State) -> dict[str, PyTree]:
+def polish(kernel: Kernel, spread: Replicas, best: State, descend: bool) -> State:
+    """The best states after any descent, with fresh energies."""
+    return spread.run(lambda kernel, best: kernel.refresh(kernel.descend(best) if descend else best), kernel, best)
+
+
+def winners(kernel: Kernel, best: State) -> tuple[PyTree, jax.Array, PyTree, jax.Array]:
     """Each replica's best state and energy, and the best of all, which is chosen before the offset can blur it."""
     states, winner, energies = kernel.positions(best), best.energy.argmin(), best.energy + kernel.offset
-    return {
-        "states": states,
-        "energies": energies,
-        "best_state": jax.tree.map(lambda leaf: leaf[winner], states),
-        "best_energy": energies[winner],
-    }
+    return states, energies, jax.tree.map(lambda leaf: leaf[winner], states), energies[winner]

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -11,9 +11,10 @@ import numpy as np
 from jax import lax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from jaxanneal._arrays import PyTree, as_count, is_traced
+from jaxanneal._arrays import Clamp, PyTree, as_count, chex, is_traced
 from jaxanneal.kernels import Kernel, State
 
+Devices = Sequence[jax.Device] | None  # type: ignore[name-defined]
 _AXIS = "replicas"
 
 
@@ -40,19 +41,25 @@ class Replicas:
     def init(self, kernel: Kernel, key: jax.Array, start: PyTree, clamp: PyTree) -> State:
         """`kernel.init`, spread over the devices."""
         state = kernel.init(key, self.count, start, clamp)
+        for leaf in jax.tree.leaves(state):
+            chex.assert_axis_dimension(leaf, -1, self.count, custom_message="A State has the replica axis last.")
         # Each device computes its own energies. Left to divide that loop itself, XLA may communicate at every site.
-        state = self.pad(dataclasses.replace(state, energy=jnp.zeros_like(state.energy)))
-        return self.run(Kernel.refresh, kernel, dataclasses.replace(state, stream=self.streams()))
+        state = self.pad(state.replace(energy=jnp.zeros_like(state.energy)))
+        return self.run(Kernel.refresh, kernel, state.replace(stream=self.streams()))
 
     def streams(self) -> jax.Array:
         """The numbers of all the replicas, padding included."""
         count = self.count + (0 if self.mesh is None else -self.count % (self.mesh.size * self.group))
         return Replicas(count, self.mesh).pad(jnp.arange(count, dtype=jnp.uint32))
 
-    def melt(self, kernel: Kernel, key: jax.Array, clamp: PyTree) -> State:
+    def draw_at_infinity(self, kernel: Kernel, key: jax.Array, clamp: PyTree) -> State:
         """Replicas from the law at T = inf."""
         state = self.init(kernel, key, None, clamp)
-        return self.run(lambda common, state: common[0].melt(common[1], state), (kernel, key), state)
+        return self.run(lambda common, state: common[0].draw_at_infinity(common[1], state), (kernel, key), state)
+
+    def zeros(self, *shape: int) -> jax.Array:
+        """Zeros of that shape for each replica."""
+        return self.pad(jnp.zeros((*shape, self.count)))
 
     def collect(self, tree: PyTree) -> PyTree:
         """The inverse of `pad`: every device gets all the real replicas."""
@@ -75,20 +82,20 @@ class Replicas:
         return self.run_together(lambda _, common, own: (function(common, own), None), common, own)[0]
 
     def run_together(
-        self, function: Callable[["Meeting", PyTree, PyTree], tuple[PyTree, PyTree]], common: PyTree, own: PyTree
+        self, function: Callable[["Collective", PyTree, PyTree], tuple[PyTree, PyTree]], common: PyTree, own: PyTree
     ) -> tuple[PyTree, PyTree]:
-        """As `run`, for a function that also takes a `Meeting`, and also returns what all devices compute alike."""
+        """As `run`, for a function that also takes a `Collective`, and also returns what all devices compute alike."""
         if self.mesh is None or not all(leaf.size for leaf in jax.tree.leaves(own)):  # JAX 0.10 cannot shard nothing
-            return function(Meeting(self.count, None), common, own)
+            return function(Collective(self.count, None), common, own)
         specs, alike = jax.tree.map(_last_axis, own), PartitionSpec()
-        together = functools.partial(function, Meeting(self.count, _AXIS))
+        together = functools.partial(function, Collective(self.count, _AXIS))
         mapped = jax.shard_map(
             together, mesh=self.mesh, in_specs=(alike, specs), out_specs=(specs, alike), check_vma=False
         )
         return mapped(common, own)
 
 
-class Meeting(NamedTuple):
+class Collective(NamedTuple):
     """How a device sees the replicas of the others. Left to place the communication itself, XLA adds much more."""
 
     replicas: int
@@ -100,23 +107,25 @@ class Meeting(NamedTuple):
         return whole[..., : self.replicas]
 
 
+Meeting = Collective
+
+
 def _last_axis(leaf: jax.Array) -> PartitionSpec:
     return PartitionSpec(*[None] * (leaf.ndim - 1), _AXIS)
 
 
-def plan_replicas(
-    kernel: Kernel, requested: Any, implied: dict[str, int | None], devices: Sequence[Any] | None
-) -> Replicas:
+def plan_replicas(kernel: Kernel, requested: int | None, implied: dict[str, int | None], devices: Devices) -> Replicas:
     """Settle the number of replicas from the argument and from the inputs that have a replica axis."""
     counts = {name: count for name, count in {"replicas": requested, **implied}.items() if count is not None}
     counts = {name: as_count(name, count) for name, count in counts.items()}
     if len(set(counts.values())) > 1:
         given = ", ".join(f"{count} from {name}" for name, count in counts.items())
         raise ValueError(f"the number of replicas is inconsistent: {given}; make them agree or leave replicas out")
-    return spread_over(next(iter(counts.values()), kernel.default_replicas), devices)
+    spread = spread_over(next(iter(counts.values()), kernel.default_replicas), devices)
+    return spread if kernel.uses_streams else Replicas(spread.count, None)
 
 
-def spread_over(count: int, devices: Sequence[Any] | None) -> Replicas:
+def spread_over(count: int, devices: Devices) -> Replicas:
     if devices is None:
         # Inside the user's own mesh, the devices are already theirs to divide.
         devices = jax.local_devices() if jax.sharding.get_abstract_mesh().empty else []
@@ -126,7 +135,7 @@ def spread_over(count: int, devices: Sequence[Any] | None) -> Replicas:
     return Replicas(count, Mesh(np.array(devices), (_AXIS,)) if len(devices) > 1 else None)
 
 
-def prepare_alike(kernel: Kernel, start: Any, clamp: Any, mixing: str) -> tuple[PyTree, PyTree, int | None]:
+def prepare_alike(kernel: Kernel, start: PyTree, clamp: Clamp | None, mixing: str) -> tuple[PyTree, PyTree, int | None]:
     """`kernel.prepare` for a driver whose replicas must share one law. `mixing` says what it does with them."""
     start, _, implied = kernel.prepare(start, None)
     _, clamp, rows = kernel.prepare(None, clamp)

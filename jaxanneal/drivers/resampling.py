@@ -1,27 +1,24 @@
 """A weighted population, its resampling, and the families from which the error of ln Z is estimated."""
 
-import dataclasses
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 
 from jaxanneal._arrays import Array
-from jaxanneal.drivers.replicas import Meeting
+from jaxanneal.drivers.replicas import Collective
 from jaxanneal.drivers.weights import Sum, choose_parents, normalise
 from jaxanneal.kernels import State
 from jaxanneal.sweeps import noise
 
 
 class Population(NamedTuple):
-    """The first two are spread over the devices. Every device holds the rest whole."""
+    """The weights and the ancestry of all the replicas. Every device holds it whole."""
 
-    state: State
-    best: State
     log_weights: jax.Array  # since the last resampling, less their mean
     family: jax.Array  # the first replica from which each descends
     log_z: Sum  # without the offset
-    coldness: jax.Array
+    beta: jax.Array  # 1/T of the last sweep
     rounding: jax.Array  # the part of the families' scatter that resampling made, which is no error in ln Z
 
     def families(self) -> jax.Array:
@@ -33,20 +30,19 @@ class Population(NamedTuple):
         return jnp.sqrt(jnp.maximum(jnp.sum((sizes - 1 / len(sizes)) ** 2) - self.rounding, 0))
 
 
-def resample(meeting: Meeting, key: jax.Array, shares: jax.Array, population: Population) -> Population:
-    """The population drawn again by its `shares`, and so with even weights."""
-    count = meeting.replicas
+def resample(
+    collective: Collective, key: jax.Array, shares: jax.Array, state: State, population: Population
+) -> tuple[State, Population]:
+    """One device's replicas drawn again by the `shares` of all, and so with even weights."""
+    count = collective.replicas
     parents = choose_parents(shares, noise.independent(noise.uniform, key, jnp.zeros(1, jnp.uint32))(jnp.uint32(0)))
-    state, own = population.state, parents[jnp.minimum(population.state.stream, count - 1)]
-    position, energy = jax.tree.map(lambda leaf: meeting.gather(leaf)[..., own], (state.position, state.energy))
-    family = population.family[parents]
-    rounding = jnp.sum((_by_family(family, 1 / count) - _by_family(population.family, shares)) ** 2)
-    return population._replace(
-        state=dataclasses.replace(state, position=position, energy=energy),
-        log_weights=jnp.zeros(count),
-        family=family,
-        rounding=population.rounding + rounding,
+    own, family = parents[jnp.minimum(state.stream, count - 1)], population.family[parents]
+    position, energy, data = jax.tree.map(
+        lambda leaf: collective.gather(leaf)[..., own], (state.position, state.energy, state.data)
     )
+    rounding = jnp.sum((_by_family(family, 1 / count) - _by_family(population.family, shares)) ** 2)
+    renewed = population._replace(log_weights=jnp.zeros(count), family=family, rounding=population.rounding + rounding)
+    return state.replace(position=position, energy=energy, data=data), renewed
 
 
 def _by_family(family: jax.Array, amounts: Array | float) -> jax.Array:

@@ -1,20 +1,28 @@
 """Sampling the Boltzmann law at fixed temperatures."""
 
-import functools
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
-
 import jax
 import jax.numpy as jnp
 
-from jaxanneal._arrays import Array, PyTree, as_count, as_key, as_temperature, pytree, summary
-from jaxanneal.drivers.loop import chunk_length, run_chunks
-from jaxanneal.drivers.records import blank, measure, sweep_and_record
-from jaxanneal.drivers.replicas import Replicas, plan_replicas
+from jaxanneal._arrays import (
+    Array,
+    ArrayLike,
+    Clamp,
+    KeyLike,
+    PyTree,
+    alias,
+    as_count,
+    as_key,
+    as_temperature,
+    pytree,
+    static,
+    summary,
+)
+from jaxanneal.drivers.loop import Carry, Chains, Chunk, Driver, Start, run
+from jaxanneal.drivers.records import Observe, Thinning, blank, by_sample, measure, write
+from jaxanneal.drivers.replicas import Devices, plan_replicas
 from jaxanneal.kernels import Kernel, State
 from jaxanneal.kernels.choice import as_exact_kernel
 from jaxanneal.models import Model
-from jaxanneal.sweeps import noise
 
 
 @pytree
@@ -23,7 +31,7 @@ class Samples:
 
     Attributes:
         values: the states, or what `observe` made of them, [samples, R, ...].
-        energies: the energy of each sample, [samples, R].
+        sample_energies: the energy of each sample, [samples, R]. Also named `energies`.
         final_states: where the chains ended, [R, n].
         acceptance: each replica's share of visits that made a move after burn-in, [R].
     """
@@ -33,38 +41,26 @@ class Samples:
     final_states: PyTree
     acceptance: jax.Array
 
+    sample_energies = alias("energies")
+
     def __repr__(self) -> str:
         return summary(self, "values", "energies")
 
 
-class _Settings(NamedTuple):
-    spread: Replicas
-    observe: Callable[[PyTree], PyTree] | None
-
-
-class _Chains(NamedTuple):
-    """Every leaf has the replica axis last."""
-
-    state: State
-    temperature: jax.Array
-    accepted: jax.Array
-    records: PyTree
-
-
 def sample(
-    key: Any,
+    key: KeyLike,
     problem: Model | Kernel,
-    temperature: Any,
+    temperature: ArrayLike,
     *,
     samples: int,
     burn_in: int = 1000,
     thin: int = 1,
     replicas: int | None = None,
-    observe: Callable[[PyTree], PyTree] | None = None,
-    start: Any = None,
-    clamp: Any = None,
+    observe: Observe = None,
+    start: PyTree = None,
+    clamp: Clamp | None = None,
     progress: bool = False,
-    devices: Sequence[Any] | None = None,
+    devices: Devices = None,
 ) -> Samples:
     """Draw from P(s) = exp(-E(s)/T)/Z with independent chains.
 
@@ -94,49 +90,42 @@ def sample(
         raise ValueError(f"temperature must be a scalar or one per replica, not of shape {list(temperature.shape)}")
     start, clamp, implied = kernel.prepare(getattr(start, "final_states", start), clamp)
     counts = {"temperature": len(temperature) if temperature.ndim else None, "start or clamp": implied}
-    settings = _Settings(plan_replicas(kernel, replicas, counts, devices), observe)
-
-    kernel, key, temperature, start, clamp = settings.spread.share((kernel, key, temperature, start, clamp))
-    key, chains = _begin(settings, samples, kernel, key, temperature, start, clamp)
-    length = chunk_length(kernel.work, settings.spread.count)
-    common = (kernel, key, burn_in, thin)
-    chains, _ = run_chunks(_advance, settings, common, chains, None, sweeps=sweeps, length=length, progress=progress)
-    return _finish(settings.spread, kernel, chains, sweeps - burn_in)
+    spread = plan_replicas(kernel, replicas, counts, devices)
+    driver = _Sampling(kernel, spread, temperature, Thinning(burn_in, thin), samples, observe)
+    return run(key, driver, Start(start, None, clamp), sweeps, progress=progress)[0]
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1))
-def _begin(
-    settings: _Settings, samples: int, kernel: Kernel, key: jax.Array, temperature: Array, start: PyTree, clamp: PyTree
-) -> tuple[jax.Array, _Chains]:
-    spread, observe = settings
-    start_key, key = jax.random.split(key)
-    state = spread.init(kernel, start_key, start, clamp)
-    records = blank(lambda: measure(kernel, state, observe), samples, spread.count)
-    zeros = jnp.zeros(spread.count)
-    return key, _Chains(state, *spread.pad((zeros + temperature, zeros, records)))
+@pytree
+class _Sampling(Driver[Samples]):
+    """Each replica carries its temperature and its total acceptance. A stage ends at each sample."""
 
+    temperature: Array
+    thinning: Thinning
+    samples: int = static()
+    observe: Observe = static()
 
-@functools.partial(jax.jit, static_argnums=0, donate_argnums=2)
-def _advance(settings: _Settings, common: PyTree, chains: _Chains, begin: Array, end: Array, _: None) -> PyTree:
-    def run(common: PyTree, chains: _Chains) -> _Chains:
-        (kernel, key, burn_in, thin), begin, end = common
+    def begin(self, state: State, record: State | None) -> Carry:
+        spread = self.spread
+        records = blank(lambda: measure(self.kernel, state, self.observe), self.samples, spread.count)
+        temperature, records = spread.pad((jnp.zeros(spread.count) + self.temperature, records))
+        return Carry(Chains(state, None, (temperature, spread.zeros())), records)
 
-        def sweep(index: jax.Array, carry: tuple[State, jax.Array]) -> tuple[State, jax.Array]:
-            state, acceptance = kernel.step(noise.sweep_key(key, index), carry[0], chains.temperature)
-            return state, carry[1] + jnp.where(index >= burn_in, acceptance, 0)
+    def sweep(self, chunk: Chunk, key: jax.Array, index: jax.Array, chains: Chains, shared: PyTree) -> Chains:
+        temperature, accepted = chains.own
+        chains, acceptance = self.step(key, chains, temperature)
+        return chains._replace(own=(temperature, accepted + jnp.where(index >= self.thinning.burn_in, acceptance, 0)))
 
-        def take(carry: tuple[State, jax.Array]) -> PyTree:
-            return measure(kernel, carry[0], settings.observe)
+    def stage_end(self, first: jax.Array) -> jax.Array:
+        return self.thinning.due(first)
 
-        carry = chains.state, chains.accepted
-        (state, accepted), records = sweep_and_record(sweep, take, carry, chains.records, (begin, end), burn_in, thin)
-        return _Chains(state, chains.temperature, accepted, records)
+    def end_stage(self, chunk: Chunk, first: jax.Array, last: jax.Array, carry: Carry) -> Carry:
+        taken = measure(self.kernel, carry.chains.state, self.observe)
+        return carry._replace(records=write(carry.records, taken, self.thinning.row(first)))
 
-    return settings.spread.run(run, (common, begin, end), chains), None
+    def end_chunk(self, state: State) -> State:
+        return state  # nothing here is decided by a running energy
 
-
-@functools.partial(jax.jit, static_argnums=0)
-def _finish(spread: Replicas, kernel: Kernel, chains: _Chains, sweeps: int) -> Samples:
-    records = jax.tree.map(lambda leaf: jnp.moveaxis(leaf[..., : spread.count], -1, 1), chains.records)
-    state, accepted = spread.collect((chains.state, chains.accepted))
-    return Samples(records[0], records[1], kernel.positions(state), accepted / sweeps)
+    def finish(self, carry: Carry, descend: bool) -> Samples:
+        state, accepted = self.spread.collect((carry.chains.state, carry.chains.own[1]))
+        values, energies = by_sample(carry.records, self.spread.count)
+        return Samples(values, energies, self.kernel.positions(state), accepted / (self.samples * self.thinning.thin))

@@ -1,10 +1,8 @@
 """Parallel tempering."""
 
 import dataclasses
-import functools
 import math
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -12,12 +10,36 @@ import numpy as np
 from jax import lax
 
 from jaxanneal import schedules
-from jaxanneal._arrays import Array, PyTree, as_count, as_key, as_temperature, pytree, summary
-from jaxanneal._cache import cached_jit
+from jaxanneal._arrays import (
+    Array,
+    ArrayLike,
+    Clamp,
+    KeyLike,
+    PyTree,
+    alias,
+    as_count,
+    as_key,
+    as_temperature,
+    pytree,
+    static,
+    summary,
+)
+from jaxanneal.drivers.anneal import resume
 from jaxanneal.drivers.ladders import Ladders, respace
-from jaxanneal.drivers.loop import chunk_length, run_chunks
-from jaxanneal.drivers.records import Observe, blank, keep_better, measure, observed, sweep_and_record, winners
-from jaxanneal.drivers.replicas import Replicas, plan_replicas, prepare_alike
+from jaxanneal.drivers.loop import Carry, Chains, Chunk, Driver, Start, Stop, run
+from jaxanneal.drivers.records import (
+    Observe,
+    Thinning,
+    blank,
+    by_sample,
+    keep_better,
+    measure,
+    observed,
+    polish,
+    winners,
+    write,
+)
+from jaxanneal.drivers.replicas import Devices, Replicas, plan_replicas, prepare_alike
 from jaxanneal.kernels import Kernel, State
 from jaxanneal.kernels.choice import as_exact_kernel, as_search_kernel
 from jaxanneal.models import Model
@@ -34,7 +56,7 @@ class TemperingResult:
 
     Attributes:
         values: the states, or what `observe` made of them, [samples, L, K, ...].
-        energies: the energy of each sample, [samples, L, K].
+        sample_energies: the energy of each sample, [samples, L, K]. Also named `energies`.
         temperatures: the rungs, after any tuning, [K].
         swap_rates: the chance of an exchange between each rung and the next, [K - 1].
         round_trips: for each ladder, the journeys from the first rung to the last and back after burn-in, [L].
@@ -57,37 +79,16 @@ class TemperingResult:
     final_states: PyTree
     sweeps: jax.Array
 
+    sample_energies = alias("energies")
+
     def __repr__(self) -> str:
         return summary(self, "best_energy", "values")
 
 
-class _Settings(NamedTuple):
-    spread: Replicas
-    observe: Observe
-    samples: int
-    search: bool
-
-
-class _Chains(NamedTuple):
-    """Every leaf has the replica axis last."""
-
-    state: State
-    best: State
-    ladders: Ladders
-    records: PyTree
-
-
-class _Carry(NamedTuple):
-    chains: _Chains
-    temperatures: jax.Array
-    counted_from: jax.Array  # the sweep at which the ladders' counts were cleared
-    done: jax.Array
-
-
 def parallel_tempering(
-    key: Any,
+    key: KeyLike,
     problem: Model | Kernel,
-    temperatures: Any = None,
+    temperatures: ArrayLike | None = None,
     *,
     sweeps: int = 2000,
     burn_in: int | None = None,
@@ -97,11 +98,11 @@ def parallel_tempering(
     tune: bool | None = None,
     observe: Observe = None,
     search: bool = False,
-    start: Any = None,
-    clamp: Any = None,
+    start: PyTree = None,
+    clamp: Clamp | None = None,
     progress: bool = False,
-    stop: Callable[[float], bool] | None = None,
-    devices: Sequence[Any] | None = None,
+    stop: Stop | None = None,
+    devices: Devices = None,
 ) -> TemperingResult:
     """Sample at several temperatures at once, and after each sweep let neighbouring rungs exchange their replicas.
 
@@ -127,10 +128,9 @@ def parallel_tempering(
     key, kernel = as_key(key), as_search_kernel(problem) if search else as_exact_kernel(problem)
     if stop is not None and not search:
         raise ValueError("a run that stops at a low energy would bias its samples; stop needs search=True")
-    record = None
-    if isinstance(start, TemperingResult):
-        temperatures = start.temperatures if temperatures is None else temperatures
-        start, record = start.final_states, kernel.prepare(start.best_states, None)[0]
+    if temperatures is None and isinstance(start, TemperingResult):
+        temperatures = start.temperatures
+    start, record = resume(kernel, start)
     start, clamp, implied = prepare_alike(kernel, start, clamp, "exchanging")
     tune = temperatures is None if tune is None else bool(tune)
     temperatures = _as_ladder(kernel, temperatures, rungs)
@@ -141,30 +141,17 @@ def parallel_tempering(
         thin = sweeps if search else _thinning(kernel, observe, sweeps, spread.count)
     if (thin := as_count("thin", thin)) > sweeps:
         raise ValueError(f"thin is {thin}, so {sweeps} sweeps would give no sample")
-    settings = _Settings(spread, observe, 0 if search else sweeps // thin, search)
-
     rounds = np.append(burn_in * _ROUNDS, 2**31 - 1).astype(np.int32)
-    kernel, key, temperatures, start, record, clamp = spread.share((kernel, key, temperatures, start, record, clamp))
-    key, carry = _begin(settings, kernel, key, temperatures, start, record, clamp)
-    carry, _ = run_chunks(
-        _advance,
-        settings,
-        (kernel, key, rounds, thin, tune),
-        carry,
-        None,
-        sweeps=as_count("burn_in + sweeps", burn_in + sweeps),
-        length=chunk_length(kernel.work, spread.count),
-        progress=progress,
-        stop=None if stop is None else lambda lowest: stop(float(lowest[0])),
-    )
-    return _finish(settings, kernel, carry)
+    samples, total = 0 if search else sweeps // thin, as_count("burn_in + sweeps", burn_in + sweeps)
+    driver = _Tempering(kernel, spread, temperatures, rounds, tune, Thinning(burn_in, thin), samples, observe)
+    return run(key, driver, Start(start, record, clamp), total, descend=search, progress=progress, stop=stop)[0]
 
 
 def default_rungs(kernel: Kernel) -> int:
     return int(np.clip(2 ** round(math.log2(kernel.size + 1) / 2), 8, 64))
 
 
-def _as_ladder(kernel: Kernel, temperatures: Any, rungs: int | None) -> Array:
+def _as_ladder(kernel: Kernel, temperatures: ArrayLike | None, rungs: int | None) -> Array:
     if temperatures is None:
         hot, cold = schedules.temperature_range(kernel)
         rungs = default_rungs(kernel) if rungs is None else rungs
@@ -177,7 +164,7 @@ def _as_ladder(kernel: Kernel, temperatures: Any, rungs: int | None) -> Array:
     return temperatures
 
 
-def _plan(kernel: Kernel, rungs: int, ladders: int | None, implied: int | None, devices: Any) -> Replicas:
+def _plan(kernel: Kernel, rungs: int, ladders: int | None, implied: int | None, devices: Devices) -> Replicas:
     if implied is not None and implied % rungs:
         raise ValueError(f"start has {implied} states, which is not one for each of the {rungs} rungs of each ladder")
     if ladders is None and implied is None:
@@ -195,102 +182,85 @@ def _thinning(kernel: Kernel, observe: Observe, sweeps: int, replicas: int) -> i
     return -(-sweeps // int(np.clip(_MOST_BYTES // max(size, 1), 1, _MOST_SAMPLES)))
 
 
-@cached_jit(static=(0,))
-def _begin(
-    settings: _Settings,
-    kernel: Kernel,
-    key: jax.Array,
-    temperatures: Array,
-    start: PyTree,
-    record: PyTree,
-    clamp: PyTree,
-) -> tuple[jax.Array, _Carry]:
-    spread = settings.spread
-    start_key, key = jax.random.split(key)
-    state = spread.init(kernel, start_key, start, clamp)
-    best = keep_better(None if record is None else spread.init(kernel, start_key, record, clamp), state)
-    padded = Replicas(len(state.stream), spread.mesh)
-    records = blank(lambda: measure(kernel, state, settings.observe), settings.samples, padded.count)
-    ladders, records = padded.pad((Ladders.start(padded.count, spread.group), None if settings.search else records))
-    return key, _Carry(_Chains(state, best, ladders, records), jnp.asarray(temperatures), jnp.int32(0), jnp.int32(0))
+class _Shared(NamedTuple):
+    temperatures: jax.Array
+    counted_from: jax.Array  # the sweep at which the ladders' counts were cleared
+    done: jax.Array
+
+    def swap_rates(self, chances: jax.Array) -> jax.Array:
+        totals = chances.reshape(-1, len(self.temperatures)).mean(0)[:-1]
+        return jnp.minimum(totals / jnp.maximum(self.done - self.counted_from, 1), 1)  # rounding can take them over
 
 
-def _climb(settings: _Settings, common: PyTree, chains: _Chains) -> _Chains:
-    """A span of sweeps and exchanges on one device."""
-    kernel, key, temperatures, span, burn_in, thin = common
-
-    def sweep(index: jax.Array, carry: tuple[State, State, Ladders]) -> tuple[State, State, Ladders]:
-        state, best, ladders = carry
-        sweep_key = noise.sweep_key(key, index)
-        state = kernel.step(sweep_key, state, temperatures[ladders.rung])[0]
-        # The highest streams belong to no replica.
-        draws = noise.independent(noise.exponential, sweep_key, ~state.stream)(jnp.uint32(0))
-        return state, keep_better(best, state), ladders.exchange(state.energy, temperatures, draws, index)
-
-    def take(carry: tuple[State, State, Ladders]) -> PyTree:
-        values = measure(kernel, carry[0], settings.observe)
-        return jax.tree.map(lambda leaf: carry[2].by_slot(leaf, len(temperatures)), values)
-
-    if settings.search:
-        (state, best, ladders), records = lax.fori_loop(span[0], span[1], sweep, chains[:3]), None
-    else:
-        (state, best, ladders), records = sweep_and_record(sweep, take, chains[:3], chains.records, span, burn_in, thin)
-    return _Chains(kernel.refresh(state), best, ladders, records)
+class _Report(NamedTuple):
+    best_energy: jax.Array
 
 
-@cached_jit(static=(0,), donate=(2,))
-def _advance(settings: _Settings, common: PyTree, carry: _Carry, _: Array, end: Array, __: None) -> PyTree:
-    spread, (kernel, key, rounds, thin, tune) = settings.spread, common
-    burn_in = rounds[-2]
+@pytree
+class _Tempering(Driver[TemperingResult]):
+    """The replicas carry their `Ladders`. A stage ends at each sample, and at each of the `rounds` of burn-in."""
 
-    def one_round(carry: _Carry) -> _Carry:
-        ending = rounds[jnp.argmax(rounds > carry.done)]
-        until = jnp.minimum(ending, end)
-        shared = kernel, key, carry.temperatures, (carry.done, until), burn_in, thin
-        chains = spread.run(functools.partial(_climb, settings), shared, carry.chains)
-        carry, ended = carry._replace(chains=chains, done=until), until == ending
-        spaced = respace(carry.temperatures, _swap_rates(spread, carry))
-        trips, chances = (jnp.where(ended, 0, count) for count in (chains.ladders.trips, chains.ladders.chances))
-        return _Carry(
-            chains._replace(ladders=chains.ladders._replace(trips=trips, chances=chances)),
-            jnp.where(ended & tune & (until < burn_in), spaced, carry.temperatures),
-            jnp.where(ended, until, carry.counted_from),
-            until,
+    temperatures: Array
+    rounds: Array
+    tune: bool
+    thinning: Thinning
+    samples: int = static()
+    observe: Observe = static()
+
+    def begin(self, state: State, record: State | None) -> Carry:
+        padded = Replicas(len(state.stream), self.spread.mesh)
+        records = blank(lambda: measure(self.kernel, state, self.observe), self.samples, padded.count)
+        ladders, records = padded.pad(
+            (Ladders.start(padded.count, self.spread.group), records if self.samples else None)
         )
+        shared = _Shared(jnp.asarray(self.temperatures), jnp.int32(0), jnp.int32(0))
+        return Carry(Chains(state, keep_better(record, state), ladders), records, shared)
 
-    carry = lax.while_loop(lambda carry: carry.done < end, one_round, carry)
-    return carry, spread.collect(carry.chains.best.energy).min(keepdims=True) + kernel.offset
+    def sweep(self, chunk: Chunk, key: jax.Array, index: jax.Array, chains: Chains, shared: _Shared) -> Chains:
+        state, best, ladders = self.step(key, chains, shared.temperatures[chains.own.rung])[0]
+        # The highest streams belong to no replica.
+        draws = noise.independent(noise.exponential, key, ~state.stream)(jnp.uint32(0))
+        return Chains(state, best, ladders.exchange(state.energy, shared.temperatures, draws, index))
 
+    def stage_end(self, first: jax.Array) -> jax.Array:
+        return jnp.minimum(self.rounds[jnp.argmax(self.rounds > first)], self.thinning.due(first))
 
-def _swap_rates(spread: Replicas, carry: _Carry) -> jax.Array:
-    chances = spread.collect(carry.chains.ladders.chances).reshape(-1, spread.group)
-    rates = chances.mean(0)[:-1] / jnp.maximum(carry.done - carry.counted_from, 1)
-    return jnp.minimum(rates, 1)  # rounding can take them over
+    def end_stage(self, chunk: Chunk, first: jax.Array, last: jax.Array, carry: Carry) -> Carry:
+        def end_round(ladders: Ladders, shared: _Shared) -> tuple[Ladders, _Shared]:
+            spaced = respace(shared.temperatures, shared.swap_rates(chunk.collective.gather(ladders.chances)))
+            temperatures = jnp.where(self.tune & (last < self.thinning.burn_in), spaced, shared.temperatures)
+            cleared = ladders._replace(trips=0 * ladders.trips, chances=0 * ladders.chances)
+            return cleared, _Shared(temperatures, last, last)
 
+        (state, best, ladders), records, shared = carry
+        if self.samples:
+            taken = measure(self.kernel, state, self.observe)
+            taken = jax.tree.map(lambda leaf: ladders.by_slot(leaf, self.spread.group), taken)
+            records = write(records, taken, self.thinning.row(first))
+        ended = jnp.any(self.rounds == last)
+        ladders, shared = lax.cond(ended, end_round, lambda *same: same, ladders, shared._replace(done=last))
+        return Carry(Chains(state, best, ladders), records, shared)
 
-@cached_jit(static=(0,))
-def _finish(settings: _Settings, kernel: Kernel, carry: _Carry) -> TemperingResult:
-    spread, (state, best, ladders, records) = settings.spread, carry.chains
-    best = spread.run(lambda k, best: k.refresh(k.descend(best) if settings.search else best), kernel, best)
-    state, best, ladders = spread.collect((state, best, ladders))
-    state = jax.tree.map(lambda leaf: ladders.by_slot(leaf, spread.group), state)
+    def report(self, carry: Carry, temperatures: jax.Array) -> _Report:
+        assert carry.chains.best is not None
+        return _Report(self.spread.collect(carry.chains.best.energy).min(keepdims=True) + self.kernel.offset)
 
-    def by_rung(leaf: jax.Array) -> jax.Array:
-        leaf = jnp.moveaxis(leaf[..., : spread.count], -1, 1)
-        return leaf.reshape(len(leaf), spread.count // spread.group, spread.group, *leaf.shape[2:])
-
-    values, energies = jax.tree.map(by_rung, records or blank(lambda: measure(kernel, state, None), 0, spread.count))
-    found = winners(kernel, best)
-    return TemperingResult(
-        values,
-        energies,
-        carry.temperatures,
-        _swap_rates(spread, carry),
-        ladders.trips.reshape(-1, spread.group).sum(1),
-        found["best_state"],
-        found["best_energy"],
-        found["states"],
-        found["energies"],
-        kernel.positions(state),
-        carry.done,
-    )
+    def finish(self, carry: Carry, descend: bool) -> TemperingResult:
+        kernel, spread, ((state, best, ladders), records, shared) = self.kernel, self.spread, carry
+        state, best, ladders = spread.collect((state, polish(kernel, spread, best or state, descend), ladders))
+        state = jax.tree.map(lambda leaf: ladders.by_slot(leaf, spread.group), state)
+        records = by_sample(records or blank(lambda: measure(kernel, state, None), 0, spread.count), spread.count)
+        shape = spread.count // spread.group, spread.group
+        values, energies = jax.tree.map(lambda leaf: leaf.reshape(len(leaf), *shape, *leaf.shape[2:]), records)
+        rates, trips, found = shared.swap_rates(ladders.chances), ladders.trips.reshape(shape), winners(kernel, best)
+        return TemperingResult(
+            values,
+            energies,
+            shared.temperatures,
+            rates,
+            trips.sum(1),
+            *found[2:],
+            *found[:2],
+            kernel.positions(state),
+            shared.done,
+        )

@@ -1,1 +1,5 @@
-"""Other libraries' models: `jaxanneal.interop.dimod` and `jaxanneal.interop.networkx`."""
+"""Other libraries' models: `interop.dimod` and `interop.networkx`, each imported when first used."""
+
+import lazy_loader
+
+__getattr__, __dir__, _ = lazy_loader.attach(__name__, ["dimod", "networkx"])

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from jaxanneal._arrays import ArrayLike
 from jaxanneal.models import TSP, Model
 from jaxanneal.models.tsp import as_tours, tour_length
 
@@ -27,10 +28,10 @@ class Problem(abc.ABC):
     format: str
 
     @abc.abstractmethod
-    def objective(self, state: Any) -> float:
+    def objective(self, state: ArrayLike) -> float:
         """The cut, QUBO value or tour length of one state, summed in float64 from the file's own entries."""
 
-    def describe(self, state: Any) -> dict[str, Any]:
+    def describe(self, state: ArrayLike) -> dict[str, Any]:
         """`solution`, which is the state as the file would write it, and whatever else explains it."""
         return {"solution": np.asarray(state).tolist()}
 
@@ -43,10 +44,10 @@ class TourProblem(Problem):
     first: int = 1
     names: tuple[str, ...] | None = dataclasses.field(default=None, repr=False)
 
-    def objective(self, state: Any) -> float:
+    def objective(self, state: ArrayLike) -> float:
         return float(tour_length(self.model, state))
 
-    def describe(self, state: Any) -> dict[str, Any]:
+    def describe(self, state: ArrayLike) -> dict[str, Any]:
         tour = as_tours("state", state, self.model.num_cities)
         tour = np.roll(tour, -tour.argmin())
         names = {} if self.names is None else {"names": [self.names[city] for city in tour]}

@@ -1,10 +1,10 @@
 """Max-cut and QUBO files."""
 
 import dataclasses
-from typing import Any
 
 import numpy as np
 
+from jaxanneal._arrays import ArrayLike
 from jaxanneal.io.base import Problem
 from jaxanneal.io.lines import Lines, quote
 from jaxanneal.io.triplets import Triplets, parse_counts, read_triplets
@@ -19,7 +19,7 @@ class BinaryProblem(Problem):
     model: Ising
     _entries: Triplets = dataclasses.field(repr=False)
 
-    def objective(self, state: Any) -> float:
+    def objective(self, state: ArrayLike) -> float:
         values = np.asarray(as_states("state", state, self.model.num_sites, self.model.binary))
         left, right = values[self._entries.graph.edges.T]
         return float(self._entries.values @ (left * right if self.model.binary else left != right))

@@ -4,11 +4,10 @@ import itertools
 import os
 import re
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from jaxanneal._arrays import as_array
+from jaxanneal._arrays import ArrayLike, as_array
 from jaxanneal._atomic import write_atomically
 from jaxanneal.io.base import MAX_CITIES, TourProblem
 from jaxanneal.io.lines import Lines, open_lines, quote
@@ -202,7 +201,7 @@ def read_tour(path: str | os.PathLike[str]) -> np.ndarray:
         return _File(lines, lines.expect("its header"), ("TOUR",)).section("TOUR_SECTION")
 
 
-def write_tour(path: str | os.PathLike[str], tour: Any, *, comment: str | None = None) -> None:
+def write_tour(path: str | os.PathLike[str], tour: ArrayLike, *, comment: str | None = None) -> None:
     """Save a state, whose cities are numbered from 0, as a TSPLIB `.tour` file, whose cities are numbered from 1."""
     tour = as_array("tour", tour)
     if tour.ndim != 1 or not tour.size:

@@ -1,7 +1,6 @@
 """Kernels that are written for one chain, on any pytree of arrays, and mapped over the replicas here."""
 
 import abc
-import dataclasses
 from collections.abc import Callable
 from typing import Any, ClassVar
 
@@ -10,13 +9,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxanneal._arrays import Array, PyTree, as_finite, pytree
-from jaxanneal.kernels.barriers import typical_and_low
+from jaxanneal._arrays import Array, ArrayLike, PyTree, as_finite, pytree
+from jaxanneal.kernels.barriers import SCORCHING, typical_and_low, without_runaways
 from jaxanneal.kernels.base import Kernel, State
 from jaxanneal.kernels.functions import as_state, bind, cast_like, check_energy, widen
-from jaxanneal.sweeps import noise
+from jaxanneal.sweeps.noise import keys
 
-SCORCHING = 1e18  # as good as infinite, but leaves the user's arithmetic finite
+Energy = Callable[[PyTree], ArrayLike]
 _PROBES, _TRIALS = 16, 256
 
 
@@ -36,40 +35,13 @@ class ChainKernel(Kernel):
     draw: Callable[[jax.Array], PyTree] | None
     volume: Array | None
 
+    uses_streams = tracks_energy = True
     span: ClassVar[float] = 100.0
     """The least ratio of the hot temperature to the cold one."""
 
     @abc.abstractmethod
     def trial(self, key: jax.Array, x: PyTree) -> PyTree:
         """A move of one chain that pays no heed to the energy."""
-
-    @property
-    def size(self) -> int:
-        return sum(leaf.size for leaf in jax.tree.leaves(self.start))
-
-    @property
-    def work(self) -> int:
-        return 100 * self.size + 1000
-
-    def prepare(self, start: Any, clamp: Any) -> tuple[PyTree, PyTree, int | None]:
-        if clamp is not None:
-            raise ValueError("only spin kernels take a clamp; write a move that leaves those entries alone")
-        if start is None:
-            return None, None, None
-        start = as_state(start)
-        if jax.tree.map(lambda _: 0, start) == jax.tree.map(lambda _: 0, self.start):
-            pairs = list(zip(jax.tree.leaves(start), jax.tree.leaves(self.start), strict=True))
-            if any(
-                jnp.issubdtype(new.dtype, jnp.floating) > jnp.issubdtype(own.dtype, jnp.floating) for new, own in pairs
-            ):
-                raise TypeError("start holds floats where the kernel's states hold whole numbers; convert it")
-            if all(new.shape == own.shape for new, own in pairs):
-                return start, None, None
-            rows = pairs[0][0].shape[:1]
-            if rows and all(new.shape == rows + own.shape for new, own in pairs):
-                return start, None, rows[0]
-        wanted, given = (jax.tree.map(lambda leaf: list(leaf.shape), state) for state in (self.start, start))
-        raise ValueError(f"start has shape {given}, but must have {wanted}, with or without a first axis of replicas")
 
     def init(self, key: jax.Array, replicas: int, start: PyTree = None, clamp: PyTree = None) -> State:
         stream = jnp.arange(replicas, dtype=jnp.uint32)
@@ -84,13 +56,13 @@ class ChainKernel(Kernel):
     def log_volume(self, clamp: PyTree) -> Array | None:
         return self.volume
 
-    def melt(self, key: jax.Array, state: State) -> State:
+    def draw_at_infinity(self, key: jax.Array, state: State) -> State:
         def redraw(key: jax.Array, x: PyTree, energy: jax.Array) -> PyTree:
-            return cast_like(self.melted(key), x), energy, energy
+            return cast_like(self.draw_one(key), x), energy, energy
 
         return self.refresh(each_chain(redraw, keys(key, state.stream), state)[0])
 
-    def melted(self, key: jax.Array) -> PyTree:
+    def draw_one(self, key: jax.Array) -> PyTree:
         """One state from the law at T = inf."""
         assert self.draw is not None
         return self.draw(key)
@@ -113,12 +85,12 @@ class ChainKernel(Kernel):
         return self._try_moves(state)[0]
 
     def temperature_range(self) -> tuple[jax.Array, jax.Array]:
-        changes = abs(self._try_moves(self.init(jax.random.key(0), _PROBES))[1])
-        # Changes that grow with the temperature of the trial say nothing about the energy's own scale.
-        changes = jnp.where(jnp.isfinite(changes), changes, 0)
-        changes = jnp.where((changes.max() > SCORCHING / 1e3) & (changes > SCORCHING / 1e14), 0, changes)
+        changes = without_runaways(abs(self._try_moves(self.init(jax.random.key(0), _PROBES))[1]))
         hot, low = typical_and_low(changes.ravel())[0], typical_and_low(changes[len(changes) // 2 :].ravel())[1]
         return hot, jnp.minimum(low / 10, hot / self.span)
+
+    def _outline(self) -> PyTree:
+        return self.start
 
     def _try_moves(self, state: State) -> tuple[State, jax.Array]:
         """Make trial moves and keep those that go downhill. Also returns their changes in energy, [trials, R]."""
@@ -158,25 +130,21 @@ class Lifted(ChainKernel):
         return f"lift({self.size} entries)"
 
 
-def keys(key: jax.Array, stream: jax.Array, turn: Any = 0) -> jax.Array:
-    """A key for each replica, from its draws 3 turn and 3 turn + 1. Draw 3 turn + 2 is left for the caller."""
-    words = noise.independent(noise.raw, key, stream)(3 * turn + jnp.arange(2, dtype=jnp.uint32))
-    return jax.random.wrap_key_data(words.T, impl="threefry2x32")
-
-
 def choose(condition: jax.Array, new: PyTree, old: PyTree) -> PyTree:
     return jax.tree.map(lambda a, b: jnp.where(condition, a, b), new, old)
 
 
-def each_chain(advance: Callable[..., PyTree], keys: jax.Array, state: State, *own: Any) -> tuple[State, jax.Array]:
+def each_chain(
+    advance: Callable[..., PyTree], keys: jax.Array, state: State, *own: Array | float
+) -> tuple[State, jax.Array]:
     """Map `advance(key, x, energy, *own) -> (x, energy, value)` over the replicas; `own` are scalars or [R]."""
     own = tuple(jnp.broadcast_to(jnp.asarray(value, float), keys.shape) for value in own)
     position, energy, value = jax.vmap(advance, -1, -1)(keys, state.position, state.energy, *own)
-    return dataclasses.replace(state, position=position, energy=energy), value
+    return state.replace(position=position, energy=energy), value
 
 
-def settle(
-    energy: Any, start: Any, log_volume: Any, move: Callable[[jax.Array, PyTree], PyTree], name: str
+def chain_fields(
+    energy: Energy, start: PyTree, log_volume: ArrayLike | None, move: Callable[[jax.Array, PyTree], PyTree], name: str
 ) -> tuple[Any, ...]:
     """The fields of a `ChainKernel`, checked by tracing. `move(key, x)` is the new state from the function `name`."""
     key = jax.random.key(0)
@@ -189,8 +157,11 @@ def settle(
     return bind(energy, state), state, bind(start, key) if callable(start) else None, log_volume
 
 
+settle = chain_fields
+
+
 def lift(
-    energy: Callable[[PyTree], Any], step: Callable[..., tuple[PyTree, Any]], start: Any, *, log_volume: Any = None
+    energy: Energy, step: Callable[..., tuple[PyTree, ArrayLike]], start: PyTree, *, log_volume: ArrayLike | None = None
 ) -> Lifted:
     """Turn a kernel for one chain into one that every driver takes.
 
@@ -212,5 +183,5 @@ def lift(
             raise TypeError("step must return a pair (new x, accepted)")
         return returned[0]
 
-    function, state, draw, volume = settle(energy, start, log_volume, move, "step")
+    function, state, draw, volume = chain_fields(energy, start, log_volume, move, "step")
     return Lifted(function, state, draw, volume, bind(step, jax.random.key(0), state, jnp.asarray(np.ones(()))))

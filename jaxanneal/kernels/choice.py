@@ -1,27 +1,48 @@
 """The kernel that a driver picks for a model."""
 
+import functools
 from collections.abc import Callable
 
 from jaxanneal.kernels.base import Kernel
 from jaxanneal.kernels.spin import gibbs, metropolis
 from jaxanneal.kernels.tour import tour_moves
 from jaxanneal.models import TSP, Ising, Model
+from jaxanneal.models.base import as_model
+
+Rule = Callable[..., Kernel]
 
 
-def as_kernel(problem: Model | Kernel, spin_rule: Callable[[Ising], Kernel]) -> Kernel:
+@functools.singledispatch
+def default_kernel(model: Model, rule: Rule = gibbs) -> Kernel:
+    """The kernel that drivers and `solve` use for a model, looked up by the model's type.
+
+    Add yours with `default_kernel.register(YourModel, lambda model, rule: YourKernel(model))`. `rule` is the kernel
+    that the driver would like for spins, such as `gibbs`; other models may ignore it.
+    """
+    name = type(as_model(model)).__name__
+    raise TypeError(f"{name} has no kernel; pass one, or give it one with ja.kernels.default_kernel.register")
+
+
+default_kernel.register(Ising, lambda model, rule=gibbs: rule(model))
+default_kernel.register(TSP, lambda model, rule=None: tour_moves(model))
+
+
+def as_kernel(problem: Model | Kernel, spin_rule: Rule) -> Kernel:
     """`problem` if it is a kernel, or else the kernel of that model."""
     if isinstance(problem, Kernel):
         return problem
-    if callable(problem):
+    if callable(problem) and not isinstance(problem, Model):
         raise TypeError("an energy function needs a move and a start; pass ja.hastings(energy, propose, start)")
-    return tour_moves(problem) if isinstance(problem, TSP) else spin_rule(problem)
+    return default_kernel(problem, spin_rule)
 
 
-def as_exact_kernel(problem: Model | Kernel, spin_rule: Callable[[Ising], Kernel] = gibbs) -> Kernel:
+def as_exact_kernel(problem: Model | Kernel, spin_rule: Rule = gibbs) -> Kernel:
     """A kernel whose states follow the Boltzmann law."""
     kernel = as_kernel(problem, spin_rule)
     if not kernel.exact:
-        raise ValueError(f"{kernel!r} takes shortcuts that break the Boltzmann law, so it can only search for minima")
+        raise ValueError(
+            f"{kernel!r} is not `exact`: it takes shortcuts that break the Boltzmann law, so it can only search"
+        )
     return kernel
 
 

@@ -8,18 +8,22 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxanneal._arrays import Array, PyTree, check_choice, pytree, static
+from jaxanneal._arrays import Array, ArrayLike, PyTree, check_choice, pytree, static
+from jaxanneal.kernels.barriers import SCORCHING, count_changes
 from jaxanneal.kernels.base import State
-from jaxanneal.kernels.chain import SCORCHING, ChainKernel, each_chain, keys, settle
+from jaxanneal.kernels.chain import ChainKernel, Energy, chain_fields, each_chain
 from jaxanneal.kernels.functions import bind, cast_like
 from jaxanneal.kernels.spin import SCANS
+from jaxanneal.sweeps.noise import keys
+
+_Conditionals = Callable[..., ArrayLike] | tuple[Callable[..., PyTree], ...]
 
 
 @pytree
 class GeneralGibbs(ChainKernel):
     """The kernel that `general_gibbs` returns. `conditionals` is one function of an index, or a tuple of functions."""
 
-    conditionals: Any
+    conditionals: _Conditionals
     scan: str = static()
 
     @property
@@ -43,8 +47,7 @@ class GeneralGibbs(ChainKernel):
             return each_chain(advance, keys(key, state.stream, turn), moved, temperature)[0]
 
         new = lax.fori_loop(np.uint32(0), np.uint32(self.count), redraw, state)
-        changed = jax.tree.map(lambda a, b: (a != b).reshape(-1, a.shape[-1]).sum(0), new.position, state.position)
-        return self.refresh(new), jnp.stack(jax.tree.leaves(changed)).sum(0) / self.size
+        return self.refresh(new), count_changes(new.position, state.position) / self.size
 
     def trial(self, key: jax.Array, x: PyTree) -> PyTree:
         key, index_key = jax.random.split(key)
@@ -55,7 +58,7 @@ class GeneralGibbs(ChainKernel):
         return f"general_gibbs({self.count} components, scan={self.scan!r})"
 
 
-def _redraw(conditionals: Any, key: jax.Array, x: PyTree, index: jax.Array, temperature: jax.Array) -> PyTree:
+def _redraw(conditionals: _Conditionals, key: jax.Array, x: PyTree, index: jax.Array, temperature: jax.Array) -> PyTree:
     if not isinstance(conditionals, tuple):
         return lax.dynamic_update_index_in_dim(
             x, jnp.asarray(conditionals(key, x, index, temperature), x.dtype), index, 0
@@ -64,12 +67,12 @@ def _redraw(conditionals: Any, key: jax.Array, x: PyTree, index: jax.Array, temp
 
 
 def general_gibbs(
-    energy: Callable[[PyTree], Any],
+    energy: Energy,
     conditionals: Callable[..., Any] | Sequence[Callable[..., PyTree]],
-    start: Any,
+    start: PyTree,
     *,
     scan: str = "systematic",
-    log_volume: Any = None,
+    log_volume: ArrayLike | None = None,
 ) -> GeneralGibbs:
     """Redraw each component in turn from its conditional under exp(-E/T), given the newest values of the others.
 
@@ -105,7 +108,7 @@ def general_gibbs(
         value = jnp.asarray(conditionals(key, x, index, temperature))
         return jnp.broadcast_to(value, (len(x), *value.shape))
 
-    function, state, first, volume = settle(energy, start, log_volume, move, "the conditional")
+    function, state, first, volume = chain_fields(energy, start, log_volume, move, "the conditional")
     key = jax.random.key(0)
     if callable(conditionals):
         return GeneralGibbs(function, state, first, volume, bind(conditionals, key, state, index, temperature), scan)

@@ -5,20 +5,20 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
-import jax.extend
+import jax.extend.core
 import jax.numpy as jnp
 import numpy as np
 from jax.tree_util import Partial
 
-from jaxanneal._arrays import PyTree, as_array, is_traced
+from jaxanneal._arrays import ArrayLike, PyTree, as_array, is_traced
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class _Replay:
     """A traced function that takes what it had closed over as its first argument."""
 
-    jaxpr: Any
-    returned: Any
+    jaxpr: jax.extend.core.Jaxpr
+    returned: jax.tree_util.PyTreeDef
 
     def __call__(self, constants: list[Any], *args: PyTree) -> PyTree:
         closed = jax.extend.core.ClosedJaxpr(self.jaxpr, constants)
@@ -35,13 +35,13 @@ def bind(function: Callable[..., Any], *examples: PyTree) -> Callable[..., Any]:
     return function if is_pytree else Partial(function.__call__ if isinstance(function, Partial) else function)
 
 
-def as_state(state: Any) -> PyTree:
+def as_state(state: PyTree) -> PyTree:
     """A pytree of JAX arrays, in which a list of numbers is one array."""
 
-    def is_array(node: Any) -> bool:
+    def is_array(node: object) -> bool:
         return isinstance(node, list) and all(np.isscalar(item) or is_array(item) for item in node)
 
-    def convert(leaf: Any) -> jax.Array:
+    def convert(leaf: ArrayLike) -> jax.Array:
         array = jnp.asarray(as_array("start", leaf))
         return array.astype(array.dtype)  # a weak type would differ from that of the states to come
 
@@ -49,6 +49,20 @@ def as_state(state: Any) -> PyTree:
     if not jax.tree.leaves(state):
         raise ValueError("start must hold at least one array")
     return state
+
+
+def as_start(start: PyTree, outline: PyTree) -> tuple[PyTree, int | None]:
+    """`start` as one state like `outline` or a row of them, and the number of rows."""
+    start = as_state(start)
+    if jax.tree.map(lambda _: 0, start) == jax.tree.map(lambda _: 0, outline):
+        pairs = list(zip(jax.tree.leaves(start), jax.tree.leaves(outline), strict=True))
+        if any(jnp.issubdtype(new.dtype, jnp.floating) > jnp.issubdtype(own.dtype, jnp.floating) for new, own in pairs):
+            raise TypeError("start holds floats where the kernel's states hold whole numbers; convert it")
+        for rows in ((), pairs[0][0].shape[:1]):
+            if all(new.shape == rows + own.shape for new, own in pairs):
+                return cast_like(start, outline), rows[0] if rows else None
+    wanted, given = (jax.tree.map(lambda leaf: list(leaf.shape), state) for state in (outline, start))
+    raise ValueError(f"start has shape {given}, but must have {wanted}, with or without a first axis of replicas")
 
 
 def cast_like(new: PyTree, old: PyTree) -> PyTree:
@@ -62,14 +76,14 @@ def widen(state: PyTree, move: Callable[[jax.Array, PyTree], PyTree], name: str)
     if wanted != given:
         raise ValueError(f"{name} returns a state of shape {given}, but start has {wanted}; they must agree")
 
-    def widened(own: jax.Array, leaf: Any) -> jax.Array:
+    def widened(own: jax.Array, leaf: jax.ShapeDtypeStruct) -> jax.Array:
         floats = [jnp.issubdtype(array.dtype, jnp.floating) for array in (own, leaf)]
         return own.astype(leaf.dtype) if floats == [False, True] or own.dtype == bool else own
 
     return jax.tree.map(widened, state, new)
 
 
-def check_energy(energy: Any, state: PyTree) -> None:
+def check_energy(energy: Callable[[PyTree], ArrayLike], state: PyTree) -> None:
     if not callable(energy):
         raise TypeError(f"energy must be a function of one state, not {type(energy).__name__}")
     returned = jax.eval_shape(lambda x: jnp.asarray(energy(x)), state)

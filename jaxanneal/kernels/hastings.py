@@ -9,9 +9,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxanneal._arrays import Array, PyTree, as_count, pytree, static
+from jaxanneal._arrays import Array, ArrayLike, PyTree, as_count, pytree, static
 from jaxanneal.kernels.base import State
-from jaxanneal.kernels.chain import ChainKernel, choose, keys, settle
+from jaxanneal.kernels.chain import ChainKernel, Energy, chain_fields, choose
 from jaxanneal.kernels.functions import bind, cast_like
 from jaxanneal.kernels.proposals import Flip, RandomWalk, Swap
 from jaxanneal.sweeps import noise
@@ -38,10 +38,10 @@ class Hastings(ChainKernel):
             return self.propose.log_count(self.start)
         return self.volume
 
-    def melted(self, key: jax.Array) -> PyTree:
+    def draw_one(self, key: jax.Array) -> PyTree:
         if self.volume is None and isinstance(self.propose, Flip | Swap):
             return self.propose.uniform(key, self.start)
-        return super().melted(key)
+        return super().draw_one(key)
 
     def measure(self, state: State) -> jax.Array:
         return self.energy(state) if self.incremental else state.energy
@@ -49,13 +49,17 @@ class Hastings(ChainKernel):
     def step(self, key: jax.Array, state: State, temperature: Array | float) -> tuple[State, jax.Array]:
         source = noise.independent(noise.exponential, key, state.stream)
 
-        def move(turn: jax.Array, carry: tuple[State, Any]) -> tuple[State, jax.Array]:
+        def move(turn: jax.Array, carry: tuple[State, jax.Array]) -> tuple[State, jax.Array]:
             old, stream = carry[0].position, carry[0].stream
             if isinstance(self.propose, RandomWalk):
                 new = self.propose.move_all(noise.sweep_key(key, turn), stream, old)
-                proposed = new, jax.vmap(self._prior_odds, -1)(old, new), None
+                proposed: tuple[PyTree, jax.Array, jax.Array | None] = (
+                    new,
+                    jax.vmap(self._prior_odds, -1)(old, new),
+                    None,
+                )
             else:
-                proposed = jax.vmap(self._propose, -1, -1)(keys(key, stream, turn), old)
+                proposed = jax.vmap(self._propose, -1, -1)(noise.keys(key, stream, turn), old)
             state, accepted = self._decide(carry[0], *proposed, temperature, source(3 * turn + 2))
             return state, carry[1] + accepted
 
@@ -69,7 +73,7 @@ class Hastings(ChainKernel):
         new, log_odds, _ = self._propose(key, x)
         return choose(log_odds > -jnp.inf, new, x)
 
-    def _propose(self, key: jax.Array, x: PyTree) -> tuple[PyTree, jax.Array, Any]:
+    def _propose(self, key: jax.Array, x: PyTree) -> tuple[PyTree, jax.Array, jax.Array | None]:
         """The new state, the part of its log odds that no temperature divides, and its dE if `incremental`."""
         new, log_odds, *change = self.propose(key, x)
         new = cast_like(new, x)
@@ -80,7 +84,13 @@ class Hastings(ChainKernel):
         return jnp.reshape(0.0 if self.log_prior is None else self.log_prior(new) - self.log_prior(x), ())
 
     def _decide(
-        self, state: State, new: PyTree, log_odds: jax.Array, change: Any, temperature: Array | float, draw: jax.Array
+        self,
+        state: State,
+        new: PyTree,
+        log_odds: jax.Array,
+        change: jax.Array | None,
+        temperature: Array | float,
+        draw: jax.Array,
     ) -> tuple[State, jax.Array]:
         energy = state.energy
         if change is None:
@@ -90,20 +100,20 @@ class Hastings(ChainKernel):
             new_energy, allowed = energy + change, jnp.isfinite(change)
         accepted = allowed & (change < temperature * (draw + log_odds))
         position, energy = choose(accepted, (new, new_energy), (state.position, energy))
-        return dataclasses.replace(state, position=position, energy=energy), accepted
+        return state.replace(position=position, energy=energy), accepted
 
     def __repr__(self) -> str:
         return f"hastings({self.size} entries)"
 
 
 def hastings(
-    energy: Callable[[PyTree], Any],
+    energy: Energy,
     propose: Callable[[jax.Array, PyTree], tuple[Any, ...]],
-    start: Any,
+    start: PyTree,
     *,
     moves: int | None = None,
-    log_prior: Callable[[PyTree], Any] | None = None,
-    log_volume: Any = None,
+    log_prior: Energy | None = None,
+    log_volume: ArrayLike | None = None,
 ) -> Hastings:
     """The Metropolis-Hastings kernel: a move passes with probability min(1, exp(-dE/T) q(x|new)/q(new|x)).
 
@@ -135,7 +145,7 @@ def hastings(
             raise ValueError("propose must return one number for the log ratio, and one for dE; sum over the entries")
         return returned[0]
 
-    function, state, draw, volume = settle(energy, start, log_volume, move, "propose")
+    function, state, draw, volume = chain_fields(energy, start, log_volume, move, "propose")
     key = jax.random.key(0)
     incremental = len(jax.eval_shape(lambda: propose(key, state))) == 3
     prior = None if log_prior is None else bind(log_prior, state)

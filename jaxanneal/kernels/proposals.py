@@ -7,11 +7,11 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jaxanneal._arrays import PyTree, as_array, as_finite, is_traced, pytree, static
+from jaxanneal._arrays import ArrayLike, PyTree, as_array, as_finite, is_traced, pytree, static
 from jaxanneal.kernels.functions import as_state
 from jaxanneal.sweeps import noise
 
-Difference = Callable[[jax.Array, jax.Array, jax.Array], Any]
+Difference = Callable[[jax.Array, jax.Array, jax.Array], jax.typing.ArrayLike]
 
 
 @pytree
@@ -78,7 +78,7 @@ class Swap:
         return jnp.log(place / (place - jnp.searchsorted(ordered, ordered))).sum()  # the multinomial coefficient
 
 
-def _flat(name: str, x: Any) -> jax.Array:
+def _flat(name: str, x: PyTree) -> jax.Array:
     if not isinstance(x, jax.Array) or not x.size:
         raise TypeError(f"{name} needs a state that is one array; for a pytree, call it on a leaf in your own propose")
     return x.ravel()
@@ -89,7 +89,7 @@ def _put(flat: jax.Array, index: jax.Array, value: jax.Array) -> jax.Array:
     return jnp.where(lax.iota(index.dtype, len(flat)) == index, value, flat)
 
 
-def random_walk(scale: Any = 1.0) -> RandomWalk:
+def random_walk(scale: PyTree = 1.0) -> RandomWalk:
     """Add Gaussian noise to every entry. `scale` is its standard deviation: a number, an array or a pytree of them.
 
     About 2.4/sqrt(entries) times the width of the target is best, which passes a quarter to a half of the moves.
@@ -100,7 +100,7 @@ def random_walk(scale: Any = 1.0) -> RandomWalk:
     return RandomWalk(scale)
 
 
-def flip(levels: Any = (-1, 1), *, difference: Difference | None = None) -> Flip:
+def flip(levels: ArrayLike = (-1, 1), *, difference: Difference | None = None) -> Flip:
     """Set one random entry of an array to another of `levels`: a list of values, or q for 0 to q - 1.
 
     `difference(x, site, value)`, if given, is dE when entry `site` of the flattened x becomes `value`.

@@ -5,29 +5,31 @@ noise Metropolis, and neither T = 0 nor T = inf needs a branch.
 """
 
 import dataclasses
-from collections.abc import Callable
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxanneal._arrays import Array, PyTree, check_choice, namespace, pytree, static
+from jaxanneal._arrays import Array, ArrayLike, Clamp, PyTree, check_choice, chex, namespace, pytree, static
 from jaxanneal.kernels.barriers import typical_and_low
-from jaxanneal.kernels.base import Kernel, State
+from jaxanneal.kernels.base import Kernel, State, remember
 from jaxanneal.models.ising import Ising, as_clamp, as_states
 from jaxanneal.sweeps import noise
 from jaxanneal.sweeps.base import Update, rows
 from jaxanneal.sweeps.layout import Layout, lay_out
+from jaxanneal.sweeps.rules import Threshold, flip_below
 
 SCANS = ("systematic", "random")
 _POOL_FROM = 256  # sites; fewer would make replicas share much of their noise
 _DESCENT_SWEEPS = 10_000  # only rounding can keep a descent going so long
 _PROBED_SITES = 4096
 _HOT, _COLD, _LEAST_SPAN = 0.35, 0.18, 5.5  # docs/methods.md explains these ratios
-_LAWS = {"gibbs": noise.logistic, "metropolis": noise.lazy_exponential, "brisk": noise.brisk_exponential}
-_Threshold = Callable[[jax.Array, jax.Array], Any]
+_LAWS = {
+    "gibbs": noise.logistic,
+    "metropolis": noise.lazy_exponential,
+    "slightly_lazy": noise.slightly_lazy_exponential,
+}
 
 
 @pytree
@@ -38,6 +40,7 @@ class SpinKernel(Kernel):
     rule: str = static()
     scan: str = static()
     annealing: bool = static(default=False)
+    uses_streams = tracks_energy = True
 
     @property
     def offset(self) -> Array:
@@ -61,12 +64,12 @@ class SpinKernel(Kernel):
     def log_volume(self, clamp: PyTree) -> Array | float:
         return np.log(2) * (self.size - (0 if clamp is None else clamp[0].sum()))
 
-    def melt(self, key: jax.Array, state: State) -> State:
+    def draw_at_infinity(self, key: jax.Array, state: State) -> State:
         spins = self._place(key, state.stream, None)
         spins = spins if state.held is None else jnp.where(state.held, state.position, spins)
-        return self.refresh(dataclasses.replace(state, position=spins))
+        return self.refresh(state.replace(position=spins))
 
-    def prepare(self, start: Any, clamp: Any) -> tuple[PyTree, PyTree, int | None]:
+    def prepare(self, start: ArrayLike | None, clamp: Clamp | None) -> tuple[PyTree, PyTree, int | None]:
         size, binary = self.layout.num_sites, self.layout.binary
         if start is not None:
             start = self._as_start(start)
@@ -88,6 +91,7 @@ class SpinKernel(Kernel):
         return self.refresh(State(spins, jnp.zeros(replicas), stream, held))
 
     def step(self, key: jax.Array, state: State, temperature: Array | float) -> tuple[State, jax.Array]:
+        chex.assert_shape(state.position, (self.size, len(state.stream)))
         step = self.layout.unbatched(type(self)._step, len(state.stream), self.scan == "random")
         return step(self, key, state, jnp.asarray(temperature))
 
@@ -109,13 +113,13 @@ class SpinKernel(Kernel):
         # Costs at the level of rounding count as ties, so that scaling or re-encoding a model changes nothing.
         ties = 1e-5 * layout.strengths()
         state = self.init(jax.random.key(0), replicas)
-        state = dataclasses.replace(state, position=state.position.astype(float))  # compiles one loop, not two
+        state = state.replace(position=state.position.astype(float))  # compiles one loop, not two
         spins = self._descend(state, lambda sites, _: -rows(ties, sites), 20).position
         costs = 2 * spins * layout.fields(spins)
         typical, low = typical_and_low(jnp.where(costs > ties, costs, 0).ravel(), inflated=2 * replicas)
         return _HOT * typical, jnp.minimum(_COLD * low, _HOT * typical / _LEAST_SPAN)
 
-    def _as_start(self, start: Any) -> Array:
+    def _as_start(self, start: ArrayLike) -> Array:
         return as_states("start", start, self.layout.num_sites, self.layout.binary) > 0
 
     def _place(self, key: jax.Array, stream: jax.Array, start: PyTree) -> jax.Array:
@@ -135,33 +139,24 @@ class SpinKernel(Kernel):
     def _run(self, update: Update, state: State, key: jax.Array | None) -> tuple[State, jax.Array]:
         """One sweep. Returns the state and the number of flips."""
         spins, (change, distance) = self.layout.run(update, state.position, key)
-        return dataclasses.replace(state, position=spins, energy=state.energy + change), distance / 2
+        return state.replace(position=spins, energy=state.energy + change), distance / 2
 
     def _share(self, flips: jax.Array, state: State) -> jax.Array:
         free = self.layout.num_sites if state.held is None else jnp.sum(~state.held, 0)
         return flips / namespace(free).maximum(free, 1)
 
-    def _sweep(self, state: State, threshold: _Threshold, key: jax.Array | None = None) -> tuple[State, jax.Array]:
-        """Flip each spin whose dE is below `threshold(sites, visits)`. Returns the state and the number of flips."""
-
-        def update(sites: jax.Array, visits: jax.Array, old: jax.Array, field: jax.Array) -> jax.Array:
-            flip = 2 * old * field < threshold(sites, visits)
-            if state.held is not None:
-                flip &= ~rows(state.held, sites)
-            return jnp.where(flip, -old, old)
-
-        return self._run(update, state, key)
-
     def _step(self, key: jax.Array, state: State, temperature: jax.Array) -> tuple[State, jax.Array]:
         # Metropolis always passes a move with dE = 0, so without laziness it can cycle and miss the Boltzmann law.
         law = noise.exponential if self.annealing and self.rule != "gibbs" else _LAWS[self.rule]
         source, order_key = self._draw(law, key, state.stream)
-        state, flips = self._sweep(state, lambda _, visits: temperature * source(visits), order_key)
+        state, flips = self._run(
+            flip_below(lambda _, visits: temperature * source(visits), state.held), state, order_key
+        )
         return state, self._share(flips, state)
 
-    def _descend(self, state: State, threshold: _Threshold, limit: int) -> State:
+    def _descend(self, state: State, threshold: Threshold, limit: int) -> State:
         def sweep(carry: tuple[State, jax.Array, int]) -> tuple[State, jax.Array, int]:
-            state, flips = self._sweep(carry[0], threshold)
+            state, flips = self._run(flip_below(threshold, carry[0].held), carry[0], None)
             return state, flips.any(), carry[2] + 1
 
         return lax.while_loop(lambda carry: carry[1] & (carry[2] < limit), sweep, (state, jnp.array(True), 0))[0]
@@ -201,11 +196,14 @@ def metropolis(model: Ising, *, scan: str = "systematic", sweep: str = "auto") -
     return _bind(model, "metropolis", scan, sweep)
 
 
-def brisk_metropolis(model: Ising) -> SpinKernel:
+def slightly_lazy_metropolis(model: Ising) -> SpinKernel:
     """Metropolis that proposes fifteen times in sixteen. It forgets slowly near T = inf, but fastest when cold."""
-    return _bind(model, "brisk", "systematic", "auto")
+    return _bind(model, "slightly_lazy", "systematic", "auto")
+
+
+brisk_metropolis = slightly_lazy_metropolis
 
 
 def _bind(model: Ising, rule: str, scan: str, sweep: str) -> SpinKernel:
     check_choice("scan", scan, SCANS)
-    return SpinKernel(lay_out(model, sweep), rule, scan)
+    return remember(SpinKernel(lay_out(model, sweep), rule, scan), model)

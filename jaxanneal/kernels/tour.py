@@ -3,17 +3,16 @@
 import dataclasses
 import functools
 import math
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxanneal._arrays import Array, PyTree, as_count, pytree, static
+from jaxanneal._arrays import Array, ArrayLike, Clamp, PyTree, as_count, pytree, static
 from jaxanneal.kernels.barriers import typical_and_low
-from jaxanneal.kernels.base import Kernel, State
-from jaxanneal.models.tsp import TSP, as_tours
+from jaxanneal.kernels.base import Kernel, State, remember
+from jaxanneal.models.tsp import TSP, as_tours, check_tsp
 from jaxanneal.sweeps import noise
 from jaxanneal.sweeps.cities import Cities, lay_out_cities
 from jaxanneal.sweeps.moves import among_neighbours, anywhere
@@ -30,6 +29,7 @@ class TourKernel(Kernel):
 
     cities: Cities
     annealing: bool = static(default=False)
+    uses_streams = tracks_energy = True
 
     @property
     def work(self) -> int:
@@ -57,10 +57,10 @@ class TourKernel(Kernel):
     def log_volume(self, clamp: PyTree) -> float:
         return math.lgamma(self.size + 1)
 
-    def melt(self, key: jax.Array, state: State) -> State:
-        return self.refresh(dataclasses.replace(state, position=self._shuffle(key, state.stream).T))
+    def draw_at_infinity(self, key: jax.Array, state: State) -> State:
+        return self.refresh(state.replace(position=self._shuffle(key, state.stream).T))
 
-    def prepare(self, start: Any, clamp: Any) -> tuple[PyTree, PyTree, int | None]:
+    def prepare(self, start: ArrayLike | None, clamp: Clamp | None) -> tuple[PyTree, PyTree, int | None]:
         if clamp is not None:
             raise ValueError("a tour cannot be clamped; to force an edge, shorten it in a matrix of distances")
         if start is None:
@@ -89,7 +89,7 @@ class TourKernel(Kernel):
             turned = (visits[:, None] // 4 + source(visits[-1] + 4) % len(visits)) % len(visits)
             if self.cities.symmetric:
                 turned = jnp.where(source(visits[-1] + 5) >> 31, turned, turned[::-1])
-            state = dataclasses.replace(state, position=jnp.take_along_axis(state.position, turned, 0))
+            state = state.replace(position=jnp.take_along_axis(state.position, turned, 0))
         return state, made / self.cities.count
 
     def energy(self, state: State) -> jax.Array:
@@ -130,7 +130,7 @@ class TourKernel(Kernel):
         looped = jax.custom_batching.sequential_vmap(functools.partial(_sweep_each, self.annealing))
         columns = state.position, draws, limits.astype(state.energy.dtype)
         order, change, made = looped(*lax.stop_gradient((self.cities, columns)))
-        return dataclasses.replace(state, position=order.T, energy=state.energy + change), made
+        return state.replace(position=order.T, energy=state.energy + change), made
 
     def __repr__(self) -> str:
         return f"tour_moves({self.cities.count} cities)"
@@ -156,8 +156,7 @@ def tour_moves(model: TSP, *, neighbours: int | None = None) -> TourKernel:
     >>> ja.anneal(0, ja.tour_moves(ja.tsp([[0, 0], [1, 1], [0, 1], [1, 0]]), neighbours=3), sweeps=10)
     AnnealResult(best_energy=4, states=[32, 4])
     """
-    if not isinstance(model, TSP):
-        raise TypeError(f"expected a model from tsp, not {type(model).__name__}")
+    check_tsp(model)
     if neighbours is None:
         neighbours = 8 if model.distances is None else 16
-    return TourKernel(lay_out_cities(model, as_count("neighbours", neighbours)))
+    return remember(TourKernel(lay_out_cities(model, as_count("neighbours", neighbours))), model)

@@ -10,7 +10,7 @@ from jaxanneal._arrays import Array
 from jaxanneal.models.ising import Ising
 
 
-class Estimate(NamedTuple):
+class Draws(NamedTuple):
     """The law of a phase's k free units, for each of P patterns.
 
     Attributes:
@@ -23,6 +23,9 @@ class Estimate(NamedTuple):
     draws: jax.Array
     covariance: jax.Array | None
     states: jax.Array
+
+
+Estimate = Draws
 
 
 class Phase(abc.ABC):
@@ -49,18 +52,18 @@ class Phase(abc.ABC):
 
     @abc.abstractmethod
     def per_coupling(self, pairs: jax.Array) -> jax.Array:
-        """The entries of [listed, k] that belong to couplings, as in `Estimate.covariance`."""
+        """The entries of [listed, k] that belong to couplings, as in `Draws.covariance`."""
 
     @abc.abstractmethod
     def energies(self, states: jax.Array) -> jax.Array:
         """Of chains [chains, P, k], apart from `gain`."""
 
     @abc.abstractmethod
-    def gibbs(self, key: jax.Array, states: jax.Array, temperatures: jax.Array, kept: int) -> Estimate:
+    def gibbs(self, key: jax.Array, states: jax.Array, temperatures: jax.Array, kept: int) -> Draws:
         """Sweep chains [chains, P, k] once at each temperature, and draw them after each of the last `kept`."""
 
     @abc.abstractmethod
-    def relax(self, means: jax.Array, temperatures: jax.Array, tap: bool, damping: float) -> Estimate:
+    def relax(self, means: jax.Array, temperatures: jax.Array, tap: bool, damping: float) -> Draws:
         """A mean-field sweep of means [chains, P, k] at each temperature."""
 
     def hold(self, values: jax.Array) -> jax.Array:
@@ -92,7 +95,7 @@ class Machine(abc.ABC):
         """The machine with its inputs, or its inputs and outputs, clamped to each row of `clamped`."""
 
     @abc.abstractmethod
-    def contrast(self, visible: jax.Array, free: Estimate, clamped: Estimate) -> Self:
+    def contrast(self, visible: jax.Array, free: Draws, clamped: Draws) -> Self:
         """Free minus clamped moments on a batch of inputs and outputs, in the shape of the parameters."""
 
 

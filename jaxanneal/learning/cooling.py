@@ -7,7 +7,7 @@ from jax import lax
 
 from jaxanneal._arrays import PyTree
 from jaxanneal.drivers.weights import choose_parents
-from jaxanneal.learning.base import Estimate, Phase
+from jaxanneal.learning.base import Draws, Phase
 from jaxanneal.sweeps import noise
 
 _STAGES = 6
@@ -19,9 +19,7 @@ def cooling(hottest: float, sweeps: int, extra: int = 0) -> jax.Array:
     return jnp.asarray(np.r_[falling, np.ones(sweeps - len(falling) + extra)])
 
 
-def cool_together(
-    key: jax.Array, phase: Phase, states: jax.Array, hottest: float, sweeps: int, samples: int
-) -> Estimate:
+def cool_together(key: jax.Array, phase: Phase, states: jax.Array, hottest: float, sweeps: int, samples: int) -> Draws:
     """Draws after cooling in stages, between which each pattern's chains are resampled by their importance weights.
 
     Chains that cooled alone would keep the shares that deep modes had at the temperature where they froze.

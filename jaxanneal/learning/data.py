@@ -6,11 +6,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxanneal._arrays import Array, as_array, is_traced, namespace
+from jaxanneal._arrays import Array, ArrayLike, Data, as_array, is_traced, namespace
 from jaxanneal.learning.base import Machine, check_machine
 
 
-def as_table(name: str, values: Any, width: int) -> Array:
+def as_table(name: str, values: ArrayLike, width: int) -> Array:
     """`values` as [rows, width]. A vector is one row or, where the width is 1, one column."""
     table = as_array(name, values)
     if table.ndim == 1 and width in (1, len(table)):
@@ -27,7 +27,7 @@ def as_table(name: str, values: Any, width: int) -> Array:
     return table
 
 
-def as_spins(name: str, values: Any, width: int, known: Array | bool = True) -> Array:
+def as_spins(name: str, values: ArrayLike, width: int, known: Array | bool = True) -> Array:
     """A table of 0/1, bool or -1/+1 as int8 spins. Entries that are not `known` may hold anything, and become 0."""
     table = as_table(name, values, width)
     if table.dtype != bool and not is_traced(table, known):
@@ -42,7 +42,7 @@ def as_spins(name: str, values: Any, width: int, known: Array | bool = True) -> 
     return (2 * (table > table.dtype.type(0)).astype(np.int8) - 1) * known
 
 
-def split(machine: Machine, data: Any) -> tuple[Array | None, Any]:
+def split(machine: Machine, data: Data) -> tuple[Array | None, Any]:
     """`y` or `(x, y)` as the inputs in spins, if the machine has any, and the outputs as given."""
     check_machine(machine)
     if not machine.inputs:
@@ -62,7 +62,7 @@ def beside(inputs: Array | None, outputs: Array) -> Array:
     return namespace(inputs, outputs).concatenate([inputs, outputs], 1)
 
 
-def as_visible(machine: Machine, data: Any) -> Array:
+def as_visible(machine: Machine, data: Data) -> Array:
     """`y` or `(x, y)` as spins [rows, inputs + outputs]."""
     inputs, outputs = split(machine, data)
     return beside(inputs, as_spins("data" if inputs is None else "y", outputs, machine.outputs))

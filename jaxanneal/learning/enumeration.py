@@ -8,7 +8,7 @@ import numpy as np
 from jax import lax
 
 from jaxanneal._arrays import PyTree
-from jaxanneal.learning.base import Estimate, Phase, matmul
+from jaxanneal.learning.base import Draws, Phase, matmul
 
 MAX_LISTED = 25
 _SCRATCH_BITS = 20
@@ -24,7 +24,7 @@ def log_z(phase: Phase) -> jax.Array:
     return phase.gain + _log_sum(phase)
 
 
-def moments(phase: Phase) -> Estimate:
+def moments(phase: Phase) -> Draws:
     total, listed = _log_sum(phase), slice(phase.listed.start, phase.listed.stop)
 
     def weigh(states: jax.Array, log_weights: jax.Array, fields: jax.Array) -> PyTree:
@@ -36,7 +36,7 @@ def moments(phase: Phase) -> Estimate:
     mass, means, pairs = _over_chunks(weigh, lambda *parts: jax.tree.map(jnp.add, *parts), phase)
     means = means / mass[:, None]  # 1, but for the rounding of a large ln Z
     covariance = pairs / mass.sum() - matmul(means[:, listed].T, means) / len(means)
-    return Estimate(means[None], phase.per_coupling(covariance) if phase.listed else None, means[None])
+    return Draws(means[None], phase.per_coupling(covariance) if phase.listed else None, means[None])
 
 
 def _log_sum(phase: Phase) -> jax.Array:

@@ -1,13 +1,12 @@
 """The log-likelihood of machines that are too large to enumerate."""
 
 import dataclasses
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxanneal._arrays import Array, as_count, as_key, pytree, summary
+from jaxanneal._arrays import Array, Data, KeyLike, as_count, as_key, pytree, summary
 from jaxanneal.drivers.ais import Cooling, judge, warn_of_collapse, weigh
 from jaxanneal.drivers.replicas import Replicas, spread_over
 from jaxanneal.kernels import gibbs
@@ -50,7 +49,7 @@ class _Patterns(Cooling):
 
 
 def estimate_log_likelihood(
-    key: Any, machine: Machine, data: Any, *, steps: int | None = None, replicas: int | None = None
+    key: KeyLike, machine: Machine, data: Data, *, steps: int | None = None, replicas: int | None = None
 ) -> LikelihoodEstimate:
     """`log_likelihood` for a machine of any size, with each ln Z that is too long to sum estimated by `ais`.
 

@@ -2,15 +2,14 @@
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxanneal._arrays import Array, as_count, as_finite, as_key, pytree, static
+from jaxanneal._arrays import Array, ArrayLike, Data, KeyLike, as_count, as_finite, as_key, pytree, static
 from jaxanneal.learning import wiring
-from jaxanneal.learning.base import Estimate, Machine
+from jaxanneal.learning.base import Draws, Machine
 from jaxanneal.learning.data import as_visible, base_rates
 from jaxanneal.learning.pairwise import Pairwise
 from jaxanneal.models.graphs import Graph, simplify
@@ -51,12 +50,12 @@ class BoltzmannMachine(Machine):
         gain = jnp.sum(clamped * (biases[:first] + wiring.pull(edges[fixed], couplings[fixed], clamped, first)), 1)
         return Pairwise(fields, gain, known, couplings[inner], rest, int(rest.edges[:, 0].max(initial=-1)) + 1)
 
-    def contrast(self, visible: jax.Array, free: Estimate, clamped: Estimate) -> "BoltzmannMachine":
+    def contrast(self, visible: jax.Array, free: Draws, clamped: Draws) -> "BoltzmannMachine":
         return jax.tree.map(
             jnp.subtract, self._moments(visible[:, : self.inputs], free), self._moments(visible, clamped)
         )
 
-    def _moments(self, clamped: jax.Array, estimate: Estimate) -> "BoltzmannMachine":
+    def _moments(self, clamped: jax.Array, estimate: Draws) -> "BoltzmannMachine":
         """<s_i s_j> for each edge and <s_i> for each unit, averaged over the patterns."""
         first, edges = clamped.shape[1], self.graph.edges
         fixed, across, inner, rest = wiring.cut(self.graph, first)
@@ -75,14 +74,14 @@ class BoltzmannMachine(Machine):
 
 
 def boltzmann_machine(
-    key: Any,
+    key: KeyLike,
     *,
     inputs: int = 0,
     outputs: int,
     hidden: int | Sequence[int],
-    graph: Any = None,
-    data: Any = None,
-    scale: Any = None,
+    graph: Graph | ArrayLike | None = None,
+    data: Data | None = None,
+    scale: ArrayLike | None = None,
 ) -> BoltzmannMachine:
     """A machine that learns Q(outputs | inputs), or with no inputs the law of the outputs.
 

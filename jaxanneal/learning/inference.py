@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxanneal._arrays import Array, PyTree, as_array, as_count, as_key, namespace
+from jaxanneal._arrays import Array, ArrayLike, Data, KeyLike, PyTree, as_array, as_count, as_key, namespace
 from jaxanneal.learning.base import Machine, check_machine, round_at_random
 from jaxanneal.learning.data import as_spins, as_table, as_visible, beside, split
 from jaxanneal.learning.statistics import Sampled, Statistics, as_statistics, estimate
@@ -19,7 +19,7 @@ _AFFORDABLE = 2**28  # terms of an exact sum: about a second
 _DRAWN_AT_ONCE = 2**24
 
 
-def predict(key: Any, machine: Machine, x: Any, *, statistics: Statistics | None = None) -> jax.Array:
+def predict(key: KeyLike, machine: Machine, x: ArrayLike, *, statistics: Statistics | None = None) -> jax.Array:
     """P(output is on | x), [len(x), outputs]. With one output per class, `argmax(1)` classifies.
 
     The statistics are exact by default if that takes about a second or less, and else sampled. Give a machine
@@ -31,7 +31,9 @@ def predict(key: Any, machine: Machine, x: Any, *, statistics: Statistics | None
     return _infer(key, machine, as_spins("x", x, machine.inputs), None, statistics)[:, : machine.outputs]
 
 
-def marginals(key: Any, machine: Machine, data: Any, known: Any, *, statistics: Statistics | None = None) -> jax.Array:
+def marginals(
+    key: KeyLike, machine: Machine, data: Data, known: ArrayLike, *, statistics: Statistics | None = None
+) -> jax.Array:
     """P(output is on | the inputs and the known outputs), [rows, outputs].
 
     Args:
@@ -42,7 +44,9 @@ def marginals(key: Any, machine: Machine, data: Any, known: Any, *, statistics: 
     return _infer(key, machine, *_partly_known(machine, data, known), statistics)[:, : machine.outputs]
 
 
-def complete(key: Any, machine: Machine, data: Any, known: Any, *, statistics: Statistics | None = None) -> jax.Array:
+def complete(
+    key: KeyLike, machine: Machine, data: Data, known: ArrayLike, *, statistics: Statistics | None = None
+) -> jax.Array:
     """`y` with each unknown entry set to its likelier value under `marginals`, in the encoding of `y`.
 
     Where several completions are likely, this may mix them; `generate` draws whole ones.
@@ -61,7 +65,7 @@ def complete(key: Any, machine: Machine, data: Any, known: Any, *, statistics: S
     return jnp.where(on, 1, jnp.where(signed, -1, 0)).astype(jnp.int8)
 
 
-def hidden_features(key: Any, machine: Machine, data: Any, *, statistics: Statistics | None = None) -> jax.Array:
+def hidden_features(key: KeyLike, machine: Machine, data: Data, *, statistics: Statistics | None = None) -> jax.Array:
     """P(hidden unit is on | data), [rows, hidden]. With inputs, `data` is a tuple `(x, y)` or just `x`."""
     check_machine(machine)
     alone = machine.inputs and not isinstance(data, tuple)
@@ -70,12 +74,12 @@ def hidden_features(key: Any, machine: Machine, data: Any, *, statistics: Statis
 
 
 def generate(
-    key: Any,
+    key: KeyLike,
     machine: Machine,
     count: int,
     *,
-    given: Any = None,
-    known: Any = None,
+    given: Data | None = None,
+    known: ArrayLike | None = None,
     sweeps: int = 1000,
     hottest: float = 4.0,
 ) -> jax.Array:
@@ -101,7 +105,7 @@ def generate(
     return _generate(count, statistics, as_key(key), machine, clamped, held)
 
 
-def _as_known(known: Any, table: Array) -> Array:
+def _as_known(known: ArrayLike, table: Array) -> Array:
     mask = as_array("known", known)
     if mask.shape not in (table.shape, table.shape[1:]):
         raise ValueError(
@@ -110,7 +114,7 @@ def _as_known(known: Any, table: Array) -> Array:
     return as_clamp((mask, 1), table.shape[1], binary=True)[0]
 
 
-def _partly_known(machine: Machine, data: Any, known: Any) -> tuple[Array, Array]:
+def _partly_known(machine: Machine, data: Data, known: ArrayLike) -> tuple[Array, Array]:
     """The inputs, and the other units with 0 for unknown."""
     inputs, outputs = split(machine, data)
     outputs = as_table("data", outputs, machine.outputs)
@@ -123,7 +127,9 @@ def _phase(machine: Machine, clamped: Array, known: Array | None) -> Any:
     return machine.phase(jnp.asarray(clamped, float), None if known is None else jnp.asarray(known, float))
 
 
-def _infer(key: Any, machine: Machine, clamped: Array, known: Array | None, statistics: Any) -> jax.Array:
+def _infer(
+    key: KeyLike, machine: Machine, clamped: Array, known: Array | None, statistics: Statistics | None
+) -> jax.Array:
     phase = jax.eval_shape(_phase, machine, clamped, known)
     statistics, drawn = as_statistics(statistics, phase, _AFFORDABLE), max(phase.fields.size, 1)
     if isinstance(statistics, Sampled):

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 import jax
 import jax.numpy as jnp
 
-from jaxanneal._arrays import Array, as_key
+from jaxanneal._arrays import Array, Data, KeyLike, as_key
 from jaxanneal.learning import enumeration
 from jaxanneal.learning.base import Machine, Phase
 from jaxanneal.learning.data import as_visible
@@ -36,7 +36,7 @@ def free_phase(machine: Machine, visible: jax.Array, shared: bool = True) -> Pha
     return machine.phase(visible[: 1 if shared and not machine.inputs else None, : machine.inputs])
 
 
-def choose_phases(machine: Machine, rows: int, statistics: Any, clamped: Any, training: bool) -> Phases:
+def choose_phases(machine: Machine, rows: int, statistics: Statistics | None, clamped: Any, training: bool) -> Phases:
     visible = jax.ShapeDtypeStruct((rows, machine.inputs + machine.outputs), jnp.result_type(float))
     free = as_statistics(statistics, jax.eval_shape(free_phase, machine, visible), AFFORDABLE)
     if getattr(clamped, "start", "auto") not in ("auto", "annealed"):
@@ -73,7 +73,12 @@ def contrast(
 
 
 def gradient(
-    key: Any, machine: _Machine, data: Any, *, statistics: Statistics | None = None, clamped: Statistics | None = None
+    key: KeyLike,
+    machine: _Machine,
+    data: Data,
+    *,
+    statistics: Statistics | None = None,
+    clamped: Statistics | None = None,
 ) -> _Machine:
     """The gradient of minus `log_likelihood`, which is that of the conditional KL divergence, shaped like `machine`.
 
@@ -92,7 +97,7 @@ def gradient(
     return contrast(as_key(key), machine, visible, phases)[0]
 
 
-def log_likelihood(machine: Machine, data: Any) -> jax.Array:
+def log_likelihood(machine: Machine, data: Data) -> jax.Array:
     """The exact mean of ln Q(y|x) over `data`, in nats.
 
     It enumerates the outputs and hidden units, less a last layer with no connections inside it; for an RBM, the

@@ -8,7 +8,7 @@ import numpy as np
 from jax import lax
 
 from jaxanneal._arrays import PyTree, pytree, static
-from jaxanneal.learning.base import Estimate, Phase, round_at_random
+from jaxanneal.learning.base import Draws, Phase, round_at_random
 from jaxanneal.learning.wiring import products
 from jaxanneal.meanfield.equations import Equations, equations
 from jaxanneal.models.graphs import Graph
@@ -45,7 +45,7 @@ class Pairwise(Phase):
         layout = system.layout
         return -jnp.sum(spins * (layout.coupled(spins) / 2 + layout.biases), 0).reshape(states.shape[:2])
 
-    def gibbs(self, key: jax.Array, states: jax.Array, temperatures: jax.Array, kept: int) -> Estimate:
+    def gibbs(self, key: jax.Array, states: jax.Array, temperatures: jax.Array, kept: int) -> Draws:
         def run(system: Equations, spins: jax.Array, held: jax.Array, key: jax.Array, temperatures: PyTree) -> PyTree:
             source = noise.independent(noise.uniform, key, jnp.arange(spins.shape[1], dtype=jnp.uint32))
 
@@ -65,9 +65,9 @@ class Pairwise(Phase):
         system, spins, held = self._bind(states, tap=False)
         draws = system.layout.unbatched(run, spins.shape[1])(system, spins, held, key, temperatures)
         draws = jax.vmap(system.layout.outward)(draws).reshape(-1, *self.fields.shape)
-        return Estimate(draws, None, draws[-len(states) :])
+        return Draws(draws, None, draws[-len(states) :])
 
-    def relax(self, means: jax.Array, temperatures: jax.Array, tap: bool, damping: float) -> Estimate:
+    def relax(self, means: jax.Array, temperatures: jax.Array, tap: bool, damping: float) -> Draws:
         def run(system: Equations, means: jax.Array, held: jax.Array, temperatures: jax.Array) -> jax.Array:
             return lax.scan(lambda means, t: (system.sweep(means, held, t, damping), None), means, temperatures)[0]
 
@@ -76,7 +76,7 @@ class Pairwise(Phase):
         means = system.layout.outward(end).reshape(means.shape)
         variances = (1 - means**2).reshape(-1, means.shape[-1])
         covariance = self.couplings * products(self.graph.edges, variances, variances) if tap else None
-        return Estimate(means, covariance, means)
+        return Draws(means, covariance, means)
 
     def _bind(self, states: jax.Array, tap: bool) -> tuple[Equations, jax.Array, jax.Array]:
         """The equations with a bias for each replica, and the states and the mask in their layout."""

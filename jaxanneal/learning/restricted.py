@@ -1,16 +1,15 @@
 """Restricted Boltzmann machines: two layers, so every step is a matmul."""
 
 import dataclasses
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxanneal._arrays import Array, PyTree, as_count, as_finite, as_key, pytree, static
+from jaxanneal._arrays import Array, ArrayLike, Data, KeyLike, PyTree, as_count, as_finite, as_key, pytree, static
 from jaxanneal.learning import wiring
-from jaxanneal.learning.base import Estimate, Machine, Phase, matmul, round_at_random
+from jaxanneal.learning.base import Draws, Machine, Phase, matmul, round_at_random
 from jaxanneal.learning.data import as_spins, base_rates
 from jaxanneal.learning.marginal import MarginalPath
 from jaxanneal.learning.pairwise import Pairwise
@@ -50,7 +49,7 @@ class RBM(Machine):
     def learning_rate(self) -> float:
         return 0.1 / self.outputs**0.5
 
-    def marginal_path(self, temperature: Array, data: Any) -> MarginalPath:
+    def marginal_path(self, temperature: Array, data: Data) -> MarginalPath:
         """What `ais` follows."""
         rates = self.centres if data is None else base_rates(as_spins("data", data, self.outputs))
         biases, hidden_biases = jnp.split(self.plain_biases / temperature, [self.outputs])
@@ -69,7 +68,7 @@ class RBM(Machine):
         fields = jnp.broadcast_to(self.plain_biases, (len(clamped), len(self.biases)))
         return Bipartite(fields, jnp.zeros(len(clamped)), known, self)
 
-    def contrast(self, visible: jax.Array, free: Estimate, clamped: Estimate) -> "RBM":
+    def contrast(self, visible: jax.Array, free: Draws, clamped: Draws) -> "RBM":
         # Stacking the phases, with weights of opposite sign, makes the whole gradient one matmul.
         draws = lax.collapse(free.draws, 0, 2)
         units = jnp.concatenate([draws, jnp.concatenate([visible, clamped.draws[0]], 1)])
@@ -109,7 +108,7 @@ class Bipartite(Phase):
         visible, hidden = jnp.split(states, [self.machine.outputs], -1)
         return -jnp.sum(states * self.fields, -1) - jnp.sum(matmul(visible, self.machine.couplings) * hidden, -1)
 
-    def gibbs(self, key: jax.Array, states: jax.Array, temperatures: jax.Array, kept: int) -> Estimate:
+    def gibbs(self, key: jax.Array, states: jax.Array, temperatures: jax.Array, kept: int) -> Draws:
         machine, size = self.machine, self.machine.outputs
         streams = jnp.arange(states.shape[-1], dtype=jnp.uint32)
         below, above = (noise.independent(noise.uniform, key, part) for part in jnp.split(streams, [size]))
@@ -126,9 +125,9 @@ class Bipartite(Phase):
         if len(temperatures) > kept:
             hidden = lax.scan(lambda *args: (sweep(*args)[0], None), hidden, [part[:-kept] for part in steps])[0]
         hidden, draws = lax.scan(sweep, hidden, [part[-kept:] for part in steps])
-        return Estimate(lax.collapse(draws, 0, 2), None, draws[-1].at[..., size:].set(hidden))
+        return Draws(lax.collapse(draws, 0, 2), None, draws[-1].at[..., size:].set(hidden))
 
-    def relax(self, means: jax.Array, temperatures: jax.Array, tap: bool, damping: float) -> Estimate:
+    def relax(self, means: jax.Array, temperatures: jax.Array, tap: bool, damping: float) -> Draws:
         machine, squares = self.machine, self.machine.couplings**2
 
         def update(old: jax.Array, fields: jax.Array, other: jax.Array, squares: Array, t: jax.Array) -> jax.Array:
@@ -145,7 +144,7 @@ class Bipartite(Phase):
         layers = lax.scan(sweep, jnp.split(self.hold(means), [machine.outputs], -1), temperatures)[0]
         visible, hidden = (lax.collapse(1 - layer**2, 0, 2) for layer in layers)
         means = jnp.concatenate(layers, -1)
-        return Estimate(means, machine.couplings * matmul(visible.T, hidden) / len(visible) if tap else None, means)
+        return Draws(means, machine.couplings * matmul(visible.T, hidden) / len(visible) if tap else None, means)
 
     def _hold_visible(self, visible: jax.Array) -> jax.Array:
         if self.known is None:
@@ -154,7 +153,7 @@ class Bipartite(Phase):
         return jnp.where(known == 0, visible, known)
 
 
-def rbm(key: Any, visible: int, hidden: int, *, data: Any = None, scale: Any = 0.01) -> RBM:
+def rbm(key: KeyLike, visible: int, hidden: int, *, data: Data | None = None, scale: ArrayLike = 0.01) -> RBM:
     """A restricted Boltzmann machine, in which only visible and hidden units are connected.
 
     Args:

@@ -1,12 +1,12 @@
 """One step of learning, for `fit` and for users' own loops."""
 
 import dataclasses
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import jax
 import jax.numpy as jnp
 
-from jaxanneal._arrays import Array, PyTree, as_key, pytree, summary
+from jaxanneal._arrays import Array, Data, KeyLike, PyTree, as_key, pytree, summary
 from jaxanneal.learning.base import Machine
 from jaxanneal.learning.data import as_visible
 from jaxanneal.learning.likelihood import Phases, choose_phases, contrast
@@ -41,7 +41,7 @@ class TrainState:
 
 def init(
     machine: Machine,
-    batch: Any,
+    batch: Data,
     optimizer: "GradientTransformation",
     *,
     statistics: Statistics | None = None,
@@ -54,7 +54,7 @@ def init(
     return begin(machine, visible, optimizer, phases)
 
 
-def step(key: Any, state: TrainState, batch: Any, optimizer: "GradientTransformation") -> TrainState:
+def step(key: KeyLike, state: TrainState, batch: Data, optimizer: "GradientTransformation") -> TrainState:
     """Estimate the gradient on `batch` and apply it. Wrap the call in `jax.jit` for speed.
 
     >>> import jax, optax, jaxanneal as ja

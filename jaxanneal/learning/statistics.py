@@ -9,7 +9,7 @@ import numpy as np
 
 from jaxanneal._arrays import as_count, check_choice
 from jaxanneal.learning import enumeration
-from jaxanneal.learning.base import Estimate, Phase, round_at_random
+from jaxanneal.learning.base import Draws, Phase, round_at_random
 from jaxanneal.learning.cooling import cool_together, cooling
 from jaxanneal.sweeps import noise
 
@@ -101,14 +101,14 @@ def count_chains(statistics: Sampled | MeanField, patterns: int, annealed: bool)
 
 def estimate(
     key: jax.Array, statistics: Statistics, phase: Phase, start: jax.Array | None = None, independent: bool = False
-) -> Estimate:
+) -> Draws:
     """The moments of `phase`, by annealing or from the states or means `start`, [any, P, k].
 
     Annealed chains of one pattern are resampled, unless they must stay `independent`.
     """
     if not phase.listed:  # unconnected units need no approximation
         means = phase.hold(jnp.tanh(phase.fields))[None]
-        return Estimate(means, None, means)
+        return Draws(means, None, means)
     if isinstance(statistics, Exact):
         return enumeration.moments(phase)
 

@@ -3,15 +3,27 @@
 import dataclasses
 import functools
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxanneal._arrays import Array, PyTree, as_count, as_finite, as_key, is_traced, pytree, summary
-from jaxanneal.drivers.loop import report_progress
+from jaxanneal._arrays import (
+    Array,
+    ArrayLike,
+    Data,
+    KeyLike,
+    PyTree,
+    as_count,
+    as_finite,
+    as_key,
+    is_traced,
+    pytree,
+    summary,
+)
+from jaxanneal.drivers.progress import NO_BAR, move_bar
 from jaxanneal.learning import enumeration, rule
 from jaxanneal.learning.base import Machine
 from jaxanneal.learning.data import as_visible
@@ -78,16 +90,16 @@ class _Settings(NamedTuple):
 
 
 def fit(
-    key: Any,
+    key: KeyLike,
     machine: Machine | FitResult,
-    data: Any,
+    data: Data,
     optimizer: "GradientTransformation | None" = None,
     *,
     statistics: Statistics | None = None,
     clamped: Statistics | None = None,
     steps: int = 1000,
     batch_size: int | None = None,
-    tolerance: Any = None,
+    tolerance: ArrayLike | None = None,
     observe: Callable[[Machine], PyTree] | None = None,
     record_every: int | None = None,
     progress: bool = False,
@@ -178,16 +190,15 @@ def _fit(
         return rule.advance(jax.random.fold_in(key, state.steps), state, batch(order, state.steps), optimizer), order
 
     def record(carry: PyTree, bounds: jax.Array) -> PyTree:
-        before, order, settled = carry
-        if settings.progress:
-            jax.debug.callback(functools.partial(report_progress, unit="step"), *bounds, settings.steps)
+        before, order, settled, bar = carry
+        bar = move_bar(bar, bounds[1], settings.steps, "step") if settings.progress else bar
         count = bounds[1] - bounds[0]
         state, order = lax.fori_loop(0, count if tolerance is None else count * ~settled, learn, (before, order))
         moved = jax.tree.map(lambda a, b: jnp.max(abs(a - b), initial=0), state.machine, before.machine)
         change = jnp.max(jnp.array(jax.tree.leaves(moved))) / count
         likelihood = mean_log_likelihood(state.machine, visible) if cheap else None
         row = History(state.steps, change, likelihood, settings.observe and settings.observe(state.machine))
-        return (state, order, settled if tolerance is None else change < tolerance), row
+        return (state, order, settled if tolerance is None else change < tolerance, bar), row
 
     spins = visible.astype(float)
     cheap = enumeration.cost(free_phase(machine, spins)) + enumeration.cost(machine.phase(spins)) <= AFFORDABLE
@@ -197,5 +208,6 @@ def _fit(
         chains = state.chains if state.phases.free == phases.free else fresh.chains
         fresh = dataclasses.replace(state, chains=chains, phases=phases)
     marks = np.r_[0 : settings.steps : settings.every, settings.steps]
-    (state, _, settled), history = lax.scan(record, (fresh, order, jnp.array(False)), np.c_[marks[:-1], marks[1:]])
+    carry = fresh, order, jnp.array(False), NO_BAR
+    (state, _, settled, _), history = lax.scan(record, carry, np.c_[marks[:-1], marks[1:]])
     return FitResult(state, history, settled)  # type: ignore[arg-type]

@@ -1,16 +1,17 @@
 """Mean-field annealing: a kernel that moves means, for the ordinary annealing driver."""
 
 import dataclasses
-from collections.abc import Callable, Sequence
-from typing import Any, ClassVar
+from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 
 from jaxanneal import schedules
-from jaxanneal._arrays import Array, PyTree, as_count, as_finite, check_choice, pytree
+from jaxanneal._arrays import Array, ArrayLike, Clamp, KeyLike, PyTree, as_count, as_finite, check_choice, pytree
 from jaxanneal._cache import cached_jit
 from jaxanneal.drivers.anneal import AnnealResult, anneal
+from jaxanneal.drivers.replicas import Devices
 from jaxanneal.kernels import SpinKernel, State
 from jaxanneal.kernels.spin import SCANS, signs
 from jaxanneal.meanfield.equations import as_means
@@ -42,9 +43,9 @@ class MeanFieldKernel(SpinKernel):
     """m_i <- tanh(f_i/T + noise * uniform(-1, 1)). It samples nothing, so it serves `mean_field_anneal` alone."""
 
     noise: Array | float = 0.0
-    settles: ClassVar[bool] = True
+    keeps_last_state = True
 
-    def _as_start(self, start: Any) -> Array:
+    def _as_start(self, start: ArrayLike) -> Array:
         return as_means("start", start, self.layout.num_sites, self.layout.binary)
 
     def _place(self, key: jax.Array, stream: jax.Array, start: PyTree) -> jax.Array:
@@ -53,9 +54,9 @@ class MeanFieldKernel(SpinKernel):
         return _START * super()._place(key, stream, None).astype(float)
 
     def descend(self, state: State) -> State:
-        rounded = dataclasses.replace(state, position=signs(state.position >= 0))
+        rounded = state.replace(position=signs(state.position >= 0))
         state = super().descend(rounded)
-        return dataclasses.replace(state, position=state.position.astype(float))
+        return state.replace(position=state.position.astype(float))
 
     def _step(self, key: jax.Array, state: State, temperature: jax.Array) -> tuple[State, jax.Array]:
         source, order_key = self._draw(noises.uniform, key, state.stream)
@@ -70,20 +71,20 @@ class MeanFieldKernel(SpinKernel):
 
 
 def mean_field_anneal(
-    key: Any,
+    key: KeyLike,
     model: Ising,
-    schedule: Any = None,
+    schedule: ArrayLike | None = None,
     *,
     sweeps: int | None = None,
     replicas: int | None = None,
-    start: Any = None,
-    clamp: Any = None,
+    start: ArrayLike | None = None,
+    clamp: Clamp | None = None,
     scan: str = "systematic",
-    noise: Any = 0.1,
+    noise: ArrayLike = 0.1,
     sweep: str = "auto",
     progress: bool = False,
     stop: Callable[[float], bool] | None = None,
-    devices: Sequence[Any] | None = None,
+    devices: Devices = None,
 ) -> MeanFieldAnnealResult:
     """Follow m = tanh(f(m)/T) from many starts as T falls, then round the means and descend to local minima.
 

@@ -1,11 +1,9 @@
 """The naive and TAP equations, twice: as a fast sweep, and as differentiable functions of a model in spins."""
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 
-from jaxanneal._arrays import Array, as_finite, is_traced, pytree
+from jaxanneal._arrays import Array, ArrayLike, as_finite, is_traced, pytree
 from jaxanneal.models.ising import Ising, as_sitewise, energy, local_fields
 from jaxanneal.sweeps.base import rows
 from jaxanneal.sweeps.layout import Layout, lay_out
@@ -66,7 +64,7 @@ def free_energy(spins: Ising, temperature: jax.Array, means: jax.Array, entropy:
     return naive + energy(squared(spins), 1 - means**2) / (2 * temperature) if tap else naive
 
 
-def as_means(name: str, values: Any, num_sites: int, binary: bool) -> Array:
+def as_means(name: str, values: ArrayLike, num_sites: int, binary: bool) -> Array:
     """Means in a model's encoding, as means of spins."""
     means = as_finite(name, as_sitewise(name, values, num_sites))
     means = 2 * means - 1 if binary else means
@@ -77,7 +75,7 @@ def as_means(name: str, values: Any, num_sites: int, binary: bool) -> Array:
     return means
 
 
-def as_damping(damping: Any, tap: bool) -> Array:
+def as_damping(damping: ArrayLike | None, tap: bool) -> Array:
     damping = as_finite("damping", (0.5 if tap else 0.0) if damping is None else damping)
     if damping.ndim or not (is_traced(damping) or 0 <= damping < 1):
         raise ValueError(f"damping must be one number from 0 to below 1, not {damping}")

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxanneal._arrays import Array, PyTree, as_count, as_finite, as_temperature, pytree, summary
+from jaxanneal._arrays import Array, ArrayLike, Clamp, PyTree, as_count, as_finite, as_temperature, pytree, summary
 from jaxanneal.meanfield.equations import Equations, argument, as_damping, as_means, equations, free_energy
 from jaxanneal.models.ising import Ising, as_clamp, check_model, in_spins, local_fields
 
@@ -40,13 +40,13 @@ class MeanFieldResult:
 
 def mean_field(
     model: Ising,
-    temperature: Any,
+    temperature: ArrayLike,
     *,
-    start: Any = None,
+    start: ArrayLike | None = None,
     tap: bool = False,
-    damping: Any = None,
-    clamp: Any = None,
-    tolerance: Any = None,
+    damping: ArrayLike | None = None,
+    clamp: Clamp | None = None,
+    tolerance: ArrayLike | None = None,
     max_sweeps: int = 2000,
 ) -> MeanFieldResult:
     """Solve m_i = tanh(f_i(m)/T) site by site. Check `converged` in the result.

@@ -1,12 +1,10 @@
 """Hopfield recall: the sign rule, which is mean field at T = 0."""
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jaxanneal._arrays import Array, PyTree, as_key, namespace
+from jaxanneal._arrays import Array, ArrayLike, KeyLike, PyTree, as_key, namespace
 from jaxanneal.models.ising import Ising, as_clamp, as_sitewise, as_states, check_model
 from jaxanneal.sweeps.base import rows
 from jaxanneal.sweeps.layout import Layout, lay_out
@@ -15,7 +13,7 @@ _ROUNDING = 1e-6  # a field below this share of the largest possible is a zero t
 _MOST_ROUNDS = 10_000
 
 
-def recall(key: Any, model: Ising, cues: Any, *, known: Any = None) -> jax.Array:
+def recall(key: KeyLike, model: Ising, cues: ArrayLike, *, known: ArrayLike | None = None) -> jax.Array:
     """Move each cue downhill, one unit at a time, until no unit disagrees with its field. A zero field keeps a unit.
 
     Args:

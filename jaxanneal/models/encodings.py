@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxanneal._arrays import Array, as_finite, is_traced, namespace
+from jaxanneal._arrays import Array, ArrayLike, Matrix, as_finite, is_traced, namespace
 from jaxanneal.models.graphs import Graph, simplify
 from jaxanneal.models.ising import Ising, sum_into
 
@@ -16,7 +16,9 @@ _ALWAYS_DENSE, _SPARSE_SHARE = 128, 0.2
 _ASYMMETRY = 1e-5  # what rounding can leave in a computed matrix, relative to its largest entry
 
 
-def ising(couplings: Any, biases: Any = 0.0, *, graph: Any = None, offset: Any = 0.0) -> Ising:
+def ising(
+    couplings: Matrix, biases: ArrayLike = 0.0, *, graph: Graph | ArrayLike | None = None, offset: ArrayLike = 0.0
+) -> Ising:
     """The model E(s) = offset - s'Ws/2 - b's on spins -1/+1. Positive couplings are ferromagnetic.
 
     Args:
@@ -41,7 +43,7 @@ def ising(couplings: Any, biases: Any = 0.0, *, graph: Any = None, offset: Any =
     return Ising(pairs, biases + np.zeros(loops.shape), _scalar(_as_offset(offset) - loops.sum()), simple)
 
 
-def qubo(Q: Any, *, offset: Any = 0.0, graph: Any = None) -> Ising:
+def qubo(Q: Matrix, *, offset: ArrayLike = 0.0, graph: Graph | ArrayLike | None = None) -> Ising:
     """The model E(x) = x'Qx + offset on states 0/1, for any square Q as written.
 
     With `graph`, Q has one value per edge (i, j), the coefficient of x_i x_j; a loop is a linear term.
@@ -54,7 +56,7 @@ def qubo(Q: Any, *, offset: Any = 0.0, graph: Any = None) -> Ising:
     return Ising(-pairs, -linear, _as_offset(offset), simple, binary=True)
 
 
-def maxcut(weights: Any, *, graph: Any = None) -> Ising:
+def maxcut(weights: Matrix, *, graph: Graph | ArrayLike | None = None) -> Ising:
     """The model E(s) = -cut(s), where the cut is the weight of the edges whose ends differ in sign.
 
     `weights` is a symmetric adjacency matrix or, with `graph`, one value per edge or a scalar. A loop is never cut.
@@ -68,18 +70,20 @@ def maxcut(weights: Any, *, graph: Any = None) -> Ising:
     return Ising(-pairs / 2, np.zeros(loops.shape), _scalar(-total / 2), simple)
 
 
-def _scalar(value: Any) -> Array:
+def _scalar(value: ArrayLike) -> Array:
     return namespace(value).asarray(value)
 
 
-def _as_offset(offset: Any) -> Array:
+def _as_offset(offset: ArrayLike) -> Array:
     offset = as_finite("offset", offset)
     if offset.ndim:
         raise ValueError(f"offset must be a scalar, not of shape {list(offset.shape)}")
     return offset
 
 
-def _split(name: str, values: Any, graph: Any, *, symmetric: bool) -> tuple[Array, Array, Graph | None]:
+def _split(
+    name: str, values: Matrix, graph: Graph | ArrayLike | None, *, symmetric: bool
+) -> tuple[Array, Array, Graph | None]:
     """The coefficients of the products s_i s_j (i < j) and s_i s_i, and the graph of the former.
 
     A matrix M stands for s'Ms/2 if it has to be symmetric, and for s'Ms otherwise.

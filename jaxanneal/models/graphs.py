@@ -3,11 +3,10 @@
 import functools
 import hashlib
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
-from jaxanneal._arrays import as_array, as_count, is_traced
+from jaxanneal._arrays import ArrayLike, as_array, as_count, is_traced
 
 
 class Graph:
@@ -19,7 +18,7 @@ class Graph:
     Graph(num_sites=4, num_edges=2)
     """
 
-    def __init__(self, edges: Any, num_sites: int | None = None) -> None:
+    def __init__(self, edges: ArrayLike, num_sites: int | None = None) -> None:
         pairs = as_array("edges", edges)
         if is_traced(pairs):
             raise TypeError("edges cannot be traced; build the graph outside jit and vmap, and trace its couplings")

@@ -1,17 +1,15 @@
 """Hopfield networks: couplings that make given patterns minima of the energy."""
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxanneal._arrays import Array, as_array, as_finite, check_choice, namespace
+from jaxanneal._arrays import Array, ArrayLike, as_array, as_finite, check_choice, namespace
 from jaxanneal.models.encodings import ising
 from jaxanneal.models.ising import Ising, as_sitewise, as_states
 
 
-def hopfield(patterns: Any, *, rule: str = "hebb", thresholds: Any = 0.0) -> Ising:
+def hopfield(patterns: ArrayLike, *, rule: str = "hebb", thresholds: ArrayLike = 0.0) -> Ising:
     """An ordinary Ising model that stores `patterns` X, [count, n] or [n], of -1 and +1.
 
     Args:
@@ -37,7 +35,7 @@ def hopfield(patterns: Any, *, rule: str = "hebb", thresholds: Any = 0.0) -> Isi
     return ising((couplings + couplings.T) / 2 * (1 - np.eye(size)), 0 - thresholds)
 
 
-def overlaps(states: Any, patterns: Any) -> jax.Array:
+def overlaps(states: ArrayLike, patterns: ArrayLike) -> jax.Array:
     """s'x/n for states or means [..., n] and patterns [count, n], as [..., count]. One pattern [n] gives [...].
 
     It is 1 for a pattern itself, -1 for its negative and near 0 for an unrelated state.
@@ -50,7 +48,7 @@ def overlaps(states: Any, patterns: Any) -> jax.Array:
     return jnp.matmul(states.astype(float), patterns.T.astype(float), precision="highest") / patterns.shape[-1]
 
 
-def _as_patterns(patterns: Any) -> Array:
+def _as_patterns(patterns: ArrayLike) -> Array:
     patterns = as_array("patterns", patterns)
     if patterns.ndim not in (1, 2):
         raise ValueError(

@@ -1,21 +1,23 @@
 """The pairwise binary model, its energy and its local fields."""
 
 import math
-from typing import Any
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxanneal._arrays import Array, as_array, is_traced, namespace, pytree, static
+from jaxanneal._arrays import Array, ArrayLike, Clamp, as_array, chex, is_traced, namespace, pytree, static
+from jaxanneal.models.base import Model, in_float64
 from jaxanneal.models.graphs import Graph
 
 _GATHERED_AT_ONCE = 2**22  # bounds the [states, edges] scratch of `energy` and `local_fields`
+_SPARSE_DEGREE = 16
 
 
 @pytree
-class Ising:
+class Ising(Model):
     """E(s) = offset - s'Ws/2 - b's, as built by `ising`, `qubo` or `maxcut`.
 
     Attributes:
@@ -41,6 +43,27 @@ class Ising:
         """The two values of a site: off, then on."""
         return (0, 1) if self.binary else (-1, 1)
 
+    @property
+    def size(self) -> int:
+        return self.num_sites
+
+    @property
+    def sparse(self) -> bool:
+        return self.graph is not None and 2 * self.graph.num_edges <= _SPARSE_DEGREE * self.num_sites
+
+    def energy(self, states: ArrayLike) -> jax.Array:
+        return energy(self, states)
+
+    def host_energy(self, state: ArrayLike) -> float:
+        model, s = in_float64(self), np.asarray(as_states("state", state, self.num_sites, self.binary), float)
+        if self.graph is None:
+            return float(model.offset - s @ model.couplings @ s / 2 - model.biases @ s)
+        i, j = self.graph.edges.T
+        return float(model.offset - model.couplings @ (s[i] * s[j]) - model.biases @ s)
+
+    def feasible(self, states: ArrayLike) -> Array:
+        return super().feasible(as_states("states", states, self.num_sites, self.binary))
+
     def matrix(self) -> Array:
         """W as a dense symmetric [n, n] array with a zero diagonal."""
         if self.graph is None:
@@ -64,14 +87,15 @@ def sum_into(slots: np.ndarray, values: Array, size: int) -> Array:
     return np.bincount(slots, values, size).astype(float)
 
 
-def check_model(model: Any) -> None:
+def check_model(model: object, refusal: Exception | None = None) -> Ising:
     if not isinstance(model, Ising):
-        raise TypeError(f"expected a model from ising, qubo or maxcut, not {type(model).__name__}")
+        raise refusal or TypeError(f"expected a model from ising, qubo or maxcut, not {type(model).__name__}")
     if model.biases.ndim != 1:
         raise ValueError("this is a batch of models; map over it with jax.vmap")
+    return model
 
 
-def as_sitewise(name: str, values: Any, num_sites: int) -> Array:
+def as_sitewise(name: str, values: ArrayLike, num_sites: int) -> Array:
     """`values` as an array whose last axis runs over the sites."""
     array = as_array(name, values)
     if array.shape[-1:] != (num_sites,):
@@ -81,7 +105,7 @@ def as_sitewise(name: str, values: Any, num_sites: int) -> Array:
     return array
 
 
-def as_states(name: str, values: Any, num_sites: int, binary: bool) -> Array:
+def as_states(name: str, values: ArrayLike, num_sites: int, binary: bool) -> Array:
     """`values` as states [..., n] that hold only the model's two levels."""
     states = as_sitewise(name, values, num_sites)
     if not is_traced(states):
@@ -94,7 +118,7 @@ def as_states(name: str, values: Any, num_sites: int, binary: bool) -> Array:
     return states
 
 
-def as_clamp(clamp: Any, num_sites: int, binary: bool) -> tuple[Array, Array]:
+def as_clamp(clamp: Clamp, num_sites: int, binary: bool) -> tuple[Array, Array]:
     """`(mask, values)` as two arrays of one shape. Values outside the mask are ignored."""
     if not isinstance(clamp, tuple | list) or len(clamp) != 2:
         raise TypeError("clamp must be a pair (mask, values), where mask is True at the sites to hold")
@@ -124,7 +148,7 @@ def in_spins(model: Ising) -> Ising:
     return Ising(model.couplings / 4, model.biases / 2 + totals / 4, offset, model.graph)
 
 
-def local_fields(model: Ising, states: Any) -> jax.Array:
+def local_fields(model: Ising, states: ArrayLike) -> jax.Array:
     """f = Ws + b for states [..., n]. Raising site i by d changes the energy by -d f_i.
 
     >>> import jaxanneal as ja
@@ -135,7 +159,7 @@ def local_fields(model: Ising, states: Any) -> jax.Array:
     return _local_fields(model, as_sitewise("states", states, model.num_sites))
 
 
-def energy(model: Ising, states: Any) -> jax.Array:
+def energy(model: Ising, states: ArrayLike) -> jax.Array:
     check_model(model)
     states = as_sitewise("states", states, model.num_sites)
     if not jnp.issubdtype(states.dtype, jnp.floating):
@@ -143,7 +167,7 @@ def energy(model: Ising, states: Any) -> jax.Array:
     return _energy(model, states)
 
 
-def _each_state(function: Any, graph: Graph, states: jax.Array) -> jax.Array:
+def _each_state(function: Callable[[jax.Array], jax.Array], graph: Graph, states: jax.Array) -> jax.Array:
     rows = states.reshape(math.prod(states.shape[:-1]), graph.num_sites)
     batch = max(1, _GATHERED_AT_ONCE // max(graph.num_edges, 1))
     values = jax.vmap(function)(rows) if len(rows) <= batch else lax.map(function, rows, batch_size=batch)
@@ -152,6 +176,7 @@ def _each_state(function: Any, graph: Graph, states: jax.Array) -> jax.Array:
 
 @jax.jit
 def _local_fields(model: Ising, states: jax.Array) -> jax.Array:
+    chex.assert_shape(model.couplings, (model.size, model.size) if model.graph is None else (model.graph.num_edges,))
     if model.graph is None:
         return jnp.matmul(states, model.matrix(), precision="highest") + model.biases
     i, j = model.graph.edges.T
@@ -163,6 +188,7 @@ def _local_fields(model: Ising, states: jax.Array) -> jax.Array:
 
 @jax.jit
 def _energy(model: Ising, states: jax.Array) -> jax.Array:
+    chex.assert_shape(model.couplings, (model.size, model.size) if model.graph is None else (model.graph.num_edges,))
     if model.graph is None:
         return jnp.asarray(model.offset) - jnp.sum(states * (_local_fields(model, states) + model.biases), -1) / 2
     i, j = model.graph.edges.T

@@ -1,10 +1,9 @@
 """The travelling salesman: states are permutations of the cities, and the energy is the length of the closed tour."""
 
-from typing import Any
-
 import numpy as np
 
-from jaxanneal._arrays import Array, as_array, as_finite, check_choice, is_traced, namespace, pytree, static
+from jaxanneal._arrays import Array, ArrayLike, as_array, as_finite, check_choice, is_traced, namespace, pytree, static
+from jaxanneal.models.base import Model, in_float64
 
 METRICS = ("euclidean", "great-circle", "EUC_2D", "EUC_3D", "CEIL_2D", "ATT", "GEO")
 _EARTH, _PI = 6378.388, 3.141592  # as TSPLIB defines them
@@ -14,7 +13,7 @@ FARTHEST = 1e15  # squares must fit in float32
 
 
 @pytree
-class TSP:
+class TSP(Model):
     """Cities as built by `tsp`.
 
     Attributes:
@@ -32,6 +31,19 @@ class TSP:
     @property
     def num_cities(self) -> int:
         return (self.coordinates if self.distances is None else self.distances).shape[-2]  # type: ignore[union-attr]
+
+    @property
+    def size(self) -> int:
+        return self.num_cities
+
+    def energy(self, states: ArrayLike) -> Array:
+        return tour_length(self, states)
+
+    def host_energy(self, state: ArrayLike) -> float:
+        return float(tour_length(in_float64(self), state))
+
+    def feasible(self, states: ArrayLike) -> Array:
+        return super().feasible(as_tours("states", states, self.size))
 
     def points(self) -> Array:
         """The cities in a space where `measure` turns a squared distance into the metric."""
@@ -64,7 +76,7 @@ class TSP:
         return f"TSP({self.num_cities} cities, {kind})"
 
 
-def measure(metric: str, squares: Any) -> Array:
+def measure(metric: str, squares: Array | int) -> Array:
     xp = namespace(squares)
     if metric == "ATT":
         return xp.ceil(xp.sqrt(squares / 10))
@@ -77,7 +89,7 @@ def measure(metric: str, squares: Any) -> Array:
     return straight if metric == "euclidean" else xp.floor(straight + 0.5)
 
 
-def tsp(coordinates: Any = None, *, distances: Any = None, metric: str = "euclidean") -> TSP:
+def tsp(coordinates: ArrayLike | None = None, *, distances: ArrayLike | None = None, metric: str = "euclidean") -> TSP:
     """The travelling salesman's problem. A state lists the cities, numbered from 0, in the order of the tour.
 
     Args:
@@ -95,6 +107,7 @@ def tsp(coordinates: Any = None, *, distances: Any = None, metric: str = "euclid
         raise ValueError("give exactly one of coordinates and distances=")
     check_choice("metric", metric, METRICS)
     if distances is None:
+        assert coordinates is not None
         points = as_finite("coordinates", coordinates)
         if points.ndim != 2 or not points.size or (metric in _SPHERICAL and points.shape[1] != 2):
             raise ValueError(f"coordinates must have a row for each city, such as [n, 2], not {list(points.shape)}")
@@ -108,7 +121,17 @@ def tsp(coordinates: Any = None, *, distances: Any = None, metric: str = "euclid
     return TSP(None, matrix, metric, not is_traced(matrix) and np.allclose(matrix, matrix.T, 1e-7, 0))
 
 
-def as_tours(name: str, values: Any, num_cities: int) -> Array:
+def check_tsp(model: object) -> None:
+    if not isinstance(model, TSP):
+        raise TypeError(f"expected a model from tsp, not {type(model).__name__}")
+
+
+def as_tsp(cities: TSP | ArrayLike) -> TSP:
+    """A model from `tsp`, or that of coordinates."""
+    return cities if isinstance(cities, TSP) else tsp(cities)
+
+
+def as_tours(name: str, values: ArrayLike, num_cities: int) -> Array:
     """`values` as permutations [..., n]."""
     tours = as_array(name, values)
     if tours.shape[-1:] != (num_cities,):
@@ -118,7 +141,7 @@ def as_tours(name: str, values: Any, num_cities: int) -> Array:
     return tours.astype(np.int32)
 
 
-def tour_length(model: TSP, tours: Any) -> Array:
+def tour_length(model: TSP, tours: ArrayLike) -> Array:
     """The lengths of tours [..., n]; in float64 unless traced."""
     tours = as_tours("states", tours, model.num_cities)
     return model.between(tours, namespace(tours).roll(tours, -1, -1)).sum(-1)

@@ -11,11 +11,11 @@ from matplotlib.axes import Axes
 from matplotlib.colors import CenteredNorm
 from matplotlib.ticker import MaxNLocator
 
-from jaxanneal._arrays import as_array, as_count
+from jaxanneal._arrays import ArrayLike, as_array, as_count
 from jaxanneal.learning.restricted import RBM
 from jaxanneal.models import TSP
 from jaxanneal.models.ising import check_model
-from jaxanneal.models.tsp import as_tours, tour_length, tsp
+from jaxanneal.models.tsp import as_tours, as_tsp, tour_length
 from jaxanneal.plot.canvas import canvas
 
 Shape = Sequence[int] | None
@@ -23,7 +23,7 @@ _GREYS, _SIGNED = "gray_r", "RdBu_r"
 _MOST_NAMES, _MOST_UNITS = 60, 5000
 
 
-def lattice(state: Any, shape: Shape = None, *, ax: Axes | None = None) -> Axes:
+def lattice(state: ArrayLike, shape: Shape = None, *, ax: Axes | None = None) -> Axes:
     """One state [n] or [rows, columns], or its means, with on in black. `shape` is square by default.
 
     >>> import jaxanneal as ja
@@ -34,7 +34,7 @@ def lattice(state: Any, shape: Shape = None, *, ax: Axes | None = None) -> Axes:
     return images(state.reshape(1, -1), state.shape if state.ndim == 2 and shape is None else shape, ax=ax)
 
 
-def images(states: Any, shape: Shape = None, *, columns: int | None = None, ax: Axes | None = None) -> Axes:
+def images(states: ArrayLike, shape: Shape = None, *, columns: int | None = None, ax: Axes | None = None) -> Axes:
     """States [count, n] side by side, each as in `lattice`.
 
     >>> import jaxanneal as ja, numpy as np
@@ -47,7 +47,12 @@ def images(states: Any, shape: Shape = None, *, columns: int | None = None, ax: 
 
 
 def animate(
-    states: Any, shape: Shape = None, *, titles: Any = None, interval: float = 100, ax: Axes | None = None
+    states: ArrayLike,
+    shape: Shape = None,
+    *,
+    titles: Sequence[object] | None = None,
+    interval: float = 100,
+    ax: Axes | None = None,
 ) -> FuncAnimation:
     """States [frames, n] as a film, with `interval` ms and one of `titles` for each frame.
 
@@ -70,14 +75,16 @@ def animate(
     return FuncAnimation(axes.figure.figure, draw, len(frames), interval=interval)
 
 
-def tour(cities: Any, order: Any, *, names: Sequence[str] | None = None, ax: Axes | None = None) -> Axes:
+def tour(
+    cities: TSP | ArrayLike, order: ArrayLike, *, names: Sequence[str] | None = None, ax: Axes | None = None
+) -> Axes:
     """The closed tour `order` through `cities`: a model from `tsp`, or coordinates. Up to 60 `names` are shown.
 
     >>> import jaxanneal as ja
     >>> ja.plot.tour([[0, 0], [3, 0], [3, 4]], [0, 1, 2]).get_title()
     'length 12'
     """
-    model = cities if isinstance(cities, TSP) else tsp(cities)
+    model = as_tsp(cities)
     if model.coordinates is None:
         raise ValueError("these cities have only distances, so there is no map; pass their coordinates")
     order = as_tours("order", order, model.num_cities)
@@ -142,7 +149,7 @@ def filters(
     return _show(canvas(ax), _tiled(pictures, columns), cmap=colours, vmin=-1, vmax=1)
 
 
-def _pictures(name: str, values: Any, shape: Shape) -> np.ndarray:
+def _pictures(name: str, values: ArrayLike, shape: Shape) -> np.ndarray:
     """[count, n] or [count, rows, columns] as the latter."""
     array = np.asarray(as_array(name, values), float)
     if array.ndim not in (2, 3) or not array.size:

@@ -1,26 +1,22 @@
-"""What the sweeps share: their protocol, and the loop that visits one site at a time."""
+"""What the sweeps over spins share: their protocol, and the pricing of a flip by its field."""
 
 import abc
 import functools
 from collections.abc import Callable
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jax.experimental.xla_metadata import set_xla_metadata
 
 from jaxanneal._arrays import Array
+from jaxanneal.sweeps.sites import WIDE as WIDE
+from jaxanneal.sweeps.sites import Index, Pricing, Rule, rows, visit_sites
+from jaxanneal.sweeps.sites import empty_tally as empty_tally
+from jaxanneal.sweeps.sites import one_kernel as one_kernel
 
 UNROLL = 4
-WIDE = 8  # replicas that fill a vector register
-
-Update = Callable[[jax.Array, jax.Array, jax.Array, jax.Array], jax.Array]
-"""`update(sites, visits, old, field) -> new`, for one site (values [R]) or several unconnected ones ([k, R]).
-
-`visits` numbers the draws of a sweep, and so selects their noise.
-"""
+Update = Rule  # for spins, whose price is their field
 
 
 class Sweep(abc.ABC):
@@ -50,26 +46,9 @@ class Sweep(abc.ABC):
         """Update the sites in order or, given a key, at random. Returns the spins and their `tally`."""
 
 
-def rows(array: Array, index: jax.Array) -> jax.Array:
-    """`array[index]`. One unsigned index becomes a bare dynamic slice, which keeps a loop a single kernel."""
-    return jnp.asarray(array)[index] if jnp.ndim(index) else lax.dynamic_index_in_dim(array, index, keepdims=False)
-
-
 def columns(biases: Array) -> Array:
     """Biases [n], or [n, R] where each replica has its own, in a shape that adds to [n, R]."""
     return biases[:, None] if biases.ndim == 1 else biases
-
-
-def one_kernel(loop: Callable[[jax.Array], Any], spins: jax.Array) -> Any:
-    """`loop(spins)`, marked for JAX before 0.12 to compile into one CPU kernel even without `configure_cpu`.
-
-    A marked loop cannot be batched; `Layout.unbatched` sees to that for `WIDE` replicas or more. Few sites are not
-    marked either: XLA crashes on a marked loop that it has simplified away. It may also crash on a constant that
-    the loop closes over as a JAX array, so give those as NumPy scalars.
-    """
-    if jax.__version_info__ >= (0, 12) or min(spins.shape) < WIDE or jax.default_backend() != "cpu":
-        return loop(spins)
-    return set_xla_metadata(jax.jit(loop)(spins), xla_cpu_small_call="true", inlineable="false")
 
 
 def tally(old: jax.Array, new: jax.Array, field: jax.Array) -> jax.Array:
@@ -79,10 +58,6 @@ def tally(old: jax.Array, new: jax.Array, field: jax.Array) -> jax.Array:
     """
     change = (old - new).astype(field.dtype)
     return jnp.where(lax.broadcasted_iota(jnp.int32, (2, *change.shape), 0) == 0, change * field, jnp.abs(change))
-
-
-def empty_tally(spins: jax.Array) -> jax.Array:
-    return jnp.zeros((2, spins.shape[1]))
 
 
 def random_sites(key: jax.Array, count: int) -> jax.Array:
@@ -121,27 +96,13 @@ def walk(
     field_at: Callable[[jax.Array, jax.Array, jax.Array], jax.Array],
     spins: jax.Array,
     site_of: Callable[[jax.Array], jax.Array],
-    begin: Any,
-    end: Any,
+    begin: Index,
+    end: Index,
     count: Callable[[jax.Array, jax.Array, jax.Array], jax.Array] = tally,
 ) -> tuple[jax.Array, jax.Array]:
-    """Make visits `begin` to `end` in turn, to the sites `site_of(visit)`, with `field_at(spins, site, visit)`."""
-
-    def step(visit: jax.Array, carry: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
-        spins, opposite, total = carry
-        site, old = site_of(visit), -opposite
-        field = field_at(spins, site, visit)
-        spins = lax.dynamic_update_index_in_dim(spins, update(site, visit, old, field), site, 0)
-        # `old` is carried, and `new` read back, so that nothing needs the array as it was before the write.
-        # Otherwise XLA copies all of it at every visit. It is carried negated since LLVM unrolls a plain copy of 64
-        # replicas, and then moves them one at a time.
-        return spins, -rows(spins, site_of(visit + 1)), total + count(old, rows(spins, site), field)
-
-    def loop(spins: jax.Array) -> tuple[jax.Array, ...]:
-        return lax.fori_loop(begin, end, step, (spins, -rows(spins, site_of(begin)), empty_tally(spins)))
-
-    spins, _, total = one_kernel(loop, spins)
-    return spins, total
+    """`visit_sites` for spins, which are priced by `field_at(spins, site, visit)`."""
+    pricing = Pricing(lambda spins, _, site, visit: field_at(spins, site, visit), count)
+    return visit_sites(pricing, update, spins, site_of, (begin, end))[::2]
 
 
 class Reader:
@@ -152,9 +113,9 @@ class Reader:
     """
 
     def __init__(self) -> None:
-        self.zero: Any = np.uint32(0)
+        self.zero: Index = np.uint32(0)
 
-    def __call__(self, array: Array, index: Any) -> jax.Array:
+    def __call__(self, array: Array, index: Index) -> jax.Array:
         return self.after(lax.optimization_barrier(rows(array, index + self.zero)))
 
     def after(self, value: jax.Array) -> jax.Array:

@@ -36,7 +36,7 @@ def among_neighbours(
         return read(tour.order, locate(origin, direction, place, size))
 
     def offer(best: PyTree, valid: jax.Array, move: Move, salt: jax.Array) -> PyTree:
-        # Any move within the limit is as likely as another. Favouring the best made tours longer.
+        # Any move within the limit is as likely as another, since favouring the best gives longer tours.
         score = jnp.where(move.change < limit, ((bits + salt) * _SCATTER >> 8) + 1, 0)
         return jax.tree.map(lambda new, old: jnp.where(valid & (score > best[0]), new, old), (score, move), best)
 

@@ -77,9 +77,12 @@ def lazy_exponential(bits: jax.Array) -> jax.Array:
     return jnp.where(bits & 3, exponential(bits), -jnp.inf)
 
 
-def brisk_exponential(bits: jax.Array) -> jax.Array:
+def slightly_lazy_exponential(bits: jax.Array) -> jax.Array:
     """`exponential` fifteen times in sixteen, and otherwise -inf."""
     return jnp.where(bits & 15, exponential(bits), -jnp.inf)
+
+
+brisk_exponential = slightly_lazy_exponential
 
 
 def logistic(bits: jax.Array) -> jax.Array:
@@ -111,6 +114,12 @@ def independent(law: Law, key: jax.Array, streams: jax.Array) -> Source:
     words = _words(key)
     origins, salts = _mix(streams + words[0], words[1]), _mix(streams + words[2], words[3])
     return lambda visits: law(_mix(origins + visits[..., None] * _GOLDEN, salts))
+
+
+def keys(key: jax.Array, stream: jax.Array, turn: Array | int = 0) -> jax.Array:
+    """A key for each stream, from its draws 3 turn and 3 turn + 1. Draw 3 turn + 2 is left for the caller."""
+    words = independent(raw, key, stream)(3 * turn + jnp.arange(2, dtype=jnp.uint32))
+    return jax.random.wrap_key_data(words.T, impl="threefry2x32")
 
 
 def pooled(law: Law, key: jax.Array, streams: jax.Array, count: int) -> Source:

@@ -1,0 +1,155 @@
+"""Several kernels of one model as one."""
+
+from collections.abc import Sequence
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from jaxanneal._arrays import Array, ArrayLike, Clamp, PyTree, as_finite, is_traced, pytree
+from jaxanneal.kernels.base import Kernel, State, advance, model_of, remember
+from jaxanneal.sweeps import noise
+
+
+def _as_first(name: str) -> property:
+    return property(lambda self: getattr(self.kernels[0], name))
+
+
+@pytree
+class Composite(Kernel):
+    """The kernel that `cycle` and `mix` return. `weights` is None for a cycle.
+
+    Its state is the first kernel's, but for `held`, which has an entry for each kernel.
+    """
+
+    kernels: tuple[Kernel, ...]
+    weights: Array | None
+
+    tracks_energy = True
+    uses_streams = property(lambda self: all(kernel.uses_streams for kernel in self.kernels))  # type: ignore[assignment]
+    exact = property(lambda self: all(kernel.exact for kernel in self.kernels))
+    work = property(lambda self: sum(kernel.work for kernel in self.kernels))
+    offset, size = _as_first("offset"), _as_first("size")
+    default_replicas, default_sweeps = _as_first("default_replicas"), _as_first("default_sweeps")
+
+    def prepare(self, start: PyTree, clamp: Clamp | None) -> tuple[PyTree, PyTree, int | None]:
+        start, _, rows = self.kernels[0].prepare(start, clamp)
+        return start, None if clamp is None else tuple(k.prepare(None, clamp)[1] for k in self.kernels), rows
+
+    def init(self, key: jax.Array, replicas: int, start: PyTree = None, clamp: PyTree = None) -> State:
+        first, *others = clamp or [None] * len(self.kernels)
+        state = self.kernels[0].init(key, replicas, start, first)
+        held = (k.init(key, replicas, None, own).held for k, own in zip(self.kernels[1:], others, strict=True))
+        return state.replace(held=(state.held, *held))
+
+    def step(self, key: jax.Array, state: State, temperature: Array | float) -> tuple[State, jax.Array]:
+        first, carry = self.kernels[0], (_first(state), jnp.zeros_like(state.energy))
+        chosen = None
+        if self.weights is not None:
+            chosen = jax.random.categorical(jax.random.fold_in(key, 0), jnp.log(self.weights))
+        for index, kernel in enumerate(self.kernels):
+
+            def sweep(_: int, carry: tuple[State, jax.Array], index: int = index, kernel: Kernel = kernel) -> PyTree:
+                own = _hand_over(first, kernel, carry[0], state.held[index])
+                own, share = advance(kernel, noise.sweep_key(key, np.array(index + 1)), own, temperature)
+                return _hand_over(kernel, first, own, state.held[0]), carry[1] + share
+
+            # A loop of one turn or none, because inside a `lax.cond` XLA copies all the spins at every visit.
+            carry = sweep(0, carry) if chosen is None else lax.fori_loop(0, (chosen == index).astype(int), sweep, carry)
+        return carry[0].replace(held=state.held), carry[1] / (len(self.kernels) if chosen is None else 1)
+
+    def energy(self, state: State) -> jax.Array:
+        return self.kernels[0].energy(_first(state))
+
+    def positions(self, state: State) -> PyTree:
+        return self.kernels[0].positions(_first(state))
+
+    def temperature_range(self) -> tuple[jax.Array, jax.Array]:
+        return self.kernels[0].temperature_range()
+
+    def descend(self, state: State) -> State:
+        return self.kernels[0].descend(_first(state)).replace(held=state.held)
+
+    def log_volume(self, clamp: PyTree) -> Array | float | None:
+        return self.kernels[0].log_volume(clamp and clamp[0])
+
+    def draw_at_infinity(self, key: jax.Array, state: State) -> State:
+        return self.kernels[0].draw_at_infinity(key, _first(state)).replace(held=state.held)
+
+    def for_annealing(self) -> "Composite":
+        return Composite(tuple(kernel.for_annealing() for kernel in self.kernels), self.weights)
+
+    def __repr__(self) -> str:
+        return f"{'cycle' if self.weights is None else 'mix'}({', '.join(map(repr, self.kernels))})"
+
+
+def _first(state: State) -> State:
+    return state.replace(held=state.held[0])
+
+
+def _hand_over(giver: Kernel, taker: Kernel, state: State, held: PyTree) -> State:
+    """`state` in the taker's form. Kernels of one class share a form, and others meet in the user's."""
+    if type(giver) is type(taker) and not isinstance(taker, Composite):
+        return state.replace(held=held)
+    start = taker.prepare(giver.positions(state), None)[0]
+    return taker.refresh(taker.init(jax.random.key(0), len(state.stream), start)).replace(
+        stream=state.stream, held=held
+    )
+
+
+@jax.jit
+def _agree(first: Kernel, other: Kernel) -> jax.Array:
+    """Whether two kernels see some random states, and their energies, alike."""
+    state = first.refresh(first.init(jax.random.key(1), 8))
+    state = advance(first, jax.random.key(2), state, first.temperature_range()[0])[0]
+    handed = _hand_over(first, other, state, other.init(jax.random.key(1), 8).held)
+    same = jax.tree.map(jnp.array_equal, first.positions(state), other.positions(handed))
+    ours, theirs = first.energy(state), other.energy(handed) + (other.offset - first.offset)
+    scale = jnp.max(abs(ours), where=jnp.isfinite(ours), initial=0) + jnp.abs(first.offset)
+    return jnp.all(jnp.array(jax.tree.leaves(same))) & jnp.allclose(ours, theirs, 0, 1e-4 * scale)
+
+
+def _join(kernels: Sequence[Kernel], weights: Array | None) -> Composite:
+    if not kernels or not all(isinstance(kernel, Kernel) for kernel in kernels):
+        raise TypeError("give one kernel or more as separate arguments, as in (ja.gibbs(model), ja.metropolis(model))")
+    first, model = kernels[0], model_of(kernels[0])
+    for kernel in kernels[1:]:
+        if model is not None and model_of(kernel) is model:
+            continue
+        agree = kernel.size == first.size and _agree(first, kernel)
+        if not is_traced(agree) and not agree:
+            raise ValueError(
+                f"{first!r} and {kernel!r} disagree about the same states; they must be kernels of one model, "
+                "and each `init` must honour its start"
+            )
+    return remember(Composite(tuple(kernels), weights), model)
+
+
+def cycle(*kernels: Kernel) -> Composite:
+    """Kernels of one model, all in turn in every sweep. The first gives the start, the temperatures and the descent.
+
+    >>> import jaxanneal as ja
+    >>> ring = ja.ising(1.0, graph=ja.graphs.lattice(10))
+    >>> ja.anneal(0, ja.cycle(ja.gibbs(ring), ja.metropolis(ring)), sweeps=100).best_energy.item()
+    -10.0
+    """
+    return _join(kernels, None)
+
+
+def mix(*kernels: Kernel, weights: ArrayLike | None = None) -> Composite:
+    """Kernels of one model, of which one is drawn for each sweep, the same for all replicas. Otherwise as `cycle`.
+
+    `weights` are their relative chances, equal by default.
+
+    >>> import jaxanneal as ja
+    >>> ring = ja.ising(1.0, graph=ja.graphs.lattice(6))
+    >>> ja.mix(ja.gibbs(ring), ja.metropolis(ring), weights=[3, 1]).size
+    6
+    """
+    weights = as_finite("weights", np.ones(len(kernels)) if weights is None else weights)
+    if kernels and (weights.shape != (len(kernels),) or not (is_traced(weights) or weights.min() >= 0 < weights.sum())):
+        raise ValueError(
+            f"weights must be {len(kernels)} numbers, one for each kernel: none negative, and not all zero"
+        )
+    return _join(kernels, weights)

@@ -1,0 +1,76 @@
+"""What every kind of model answers for itself."""
+
+import abc
+
+import jax
+import numpy as np
+
+from jaxanneal._arrays import Array, ArrayLike, PyTree
+
+
+class Model(abc.ABC):
+    """An energy over states. A subclass is a `kernels.pytree` with a `size` and an `energy`.
+
+    Register its kernel with `kernels.default_kernel`, and every driver and `solve` take it. The other members are
+    `host_energy`, `feasible` and `sparse`, which have defaults.
+    """
+
+    @property
+    @abc.abstractmethod
+    def size(self) -> int:
+        """The number of variables."""
+
+    @abc.abstractmethod
+    def energy(self, states: ArrayLike) -> Array:
+        """The energies [...] of states [..., n]. It should refuse concrete states that the model cannot have."""
+
+    def host_energy(self, state: ArrayLike) -> float:
+        """The energy of one concrete state, summed in float64."""
+        with jax.enable_x64():
+            return float(in_float64(self).energy(in_float64(state)))
+
+    def feasible(self, states: ArrayLike) -> Array:
+        """Whether states [..., n] meet the model's constraints, [...]."""
+        return np.ones(np.shape(states)[:-1], bool)
+
+    @property
+    def sparse(self) -> bool:
+        """Whether each variable meets few others, so that good states differ in separate patches."""
+        return False
+
+
+def in_float64(tree: PyTree) -> PyTree:
+    """Concrete leaves on the host, with their floats widened."""
+    return jax.tree.map(lambda leaf: leaf.astype(float) if leaf.dtype.kind == "f" else leaf, _on_host(tree))
+
+
+def _on_host(tree: PyTree) -> PyTree:
+    return np.asarray(tree) if isinstance(tree, list) else jax.tree.map(np.asarray, tree)
+
+
+def as_model(model: object) -> Model:
+    if not isinstance(model, Model):
+        raise TypeError(f"expected a model, such as one from ising, qubo, maxcut or tsp, not {type(model).__name__}")
+    return model
+
+
+def energy(model: Model, states: ArrayLike) -> Array:
+    """The energies of states [..., n]: offset - s'Ws/2 - b's in the model's own encoding, or the lengths of tours.
+
+    Fractional spins, such as means, are allowed. Integers and booleans must be the model's two levels.
+
+    >>> import jaxanneal as ja
+    >>> ja.energy(ja.ising([[0, 2], [2, 0]], [0.5, 0]), [[1, 1], [1, -1]]).tolist()
+    [-2.5, 1.5]
+    """
+    return as_model(model).energy(states)
+
+
+def feasible(model: Model, states: ArrayLike) -> Array:
+    """Whether each of states [..., n] meets the model's constraints. Spins and tours have none.
+
+    >>> import jaxanneal as ja
+    >>> ja.feasible(ja.qubo([[1, 0], [0, 1]]), [[0, 1], [1, 1]]).tolist()
+    [True, True]
+    """
+    return as_model(model).feasible(states)

@@ -1,0 +1,105 @@
+"""What `method=` chooses. Each prepares a task once, for any number of runs."""
+
+import functools
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import jax
+import numpy as np
+
+import jaxanneal as ja  # its names load when used, so a method pays only for its own imports
+from jaxanneal._arrays import PyTree
+from jaxanneal.drivers.anneal import AnnealResult, Trace
+from jaxanneal.kernels import Kernel
+from jaxanneal.models.ising import check_model
+from jaxanneal.solving.task import Task
+
+if TYPE_CHECKING:
+    from jaxanneal.drivers.tempering import TemperingResult
+
+_REPLICAS, _DEFAULT_VARIABLES, _USUAL_REPLICAS = 256, 2**26, 64
+_TUNING = 2000  # sweeps at most, in which a ladder settles
+
+
+class Run(NamedTuple):
+    """Each replica's best state and energy, the number of sweeps made and, for a run that cools, its course."""
+
+    states: PyTree
+    energies: np.ndarray
+    sweeps: int
+    final_states: PyTree
+    trace: Trace | None = None
+
+
+class Method(NamedTuple):
+    """`run(key, sweeps, start=, stop=, progress=)` and its sizes. A run that `cools` needs all its sweeps."""
+
+    run: Callable[..., Run]
+    sweeps: int
+    replicas: int
+    cools: bool = True
+
+
+def default_replicas(kernel: Kernel) -> int:
+    """More than a driver's default, as far as memory allows, unless the kernel asks for few."""
+    if kernel.default_replicas < _USUAL_REPLICAS:
+        return kernel.default_replicas
+    return _fitting(kernel.size)
+
+
+def _fitting(size: int) -> int:
+    return int(np.clip(_DEFAULT_VARIABLES // max(size, 1) // 16 * 16, 16, _REPLICAS))
+
+
+def _as_run(result: "AnnealResult | TemperingResult", sweeps: int, trace: Trace | None = None) -> Run:
+    states, energies, final_states = jax.device_get((result.best_states, result.best_energies, result.final_states))
+    return Run(states, energies, sweeps, final_states, trace)
+
+
+def _annealing(task: Task, replicas: int | None, population: bool = False) -> Method:
+    """Its runs also take `population`, and `heat`: the share of the range of ln T that they cool through."""
+    kernel, replicas = task.kernel, replicas or default_replicas(task.kernel)
+    hot, cold = map(float, ja.schedules.temperature_range(kernel))
+
+    def run(key: jax.Array, sweeps: int, heat: float = 1, population: bool = population, **options: Any) -> Run:
+        schedule = ja.schedules.geometric(hot * (cold / hot) ** (1 - heat), cold, steps=sweeps)
+        driver: Any = functools.partial(ja.population_anneal, search=True) if population else ja.anneal
+        result = driver(key, kernel, schedule, replicas=replicas, clamp=task.clamp, descend=True, **options)
+        return _as_run(result, len(result.trace.energy), result.trace)
+
+    return Method(run, kernel.default_sweeps, replicas)
+
+
+def _tempering(task: Task, replicas: int | None) -> Method:
+    from jaxanneal.drivers.tempering import default_rungs
+
+    kernel, replicas = task.kernel, replicas or default_replicas(task.kernel)
+    rungs = min(default_rungs(kernel), max(replicas, 2))
+    ladders = max(replicas // rungs, 1)
+
+    def run(key: jax.Array, sweeps: int, **options: Any) -> Run:
+        burn_in = min(sweeps // 4, _TUNING)
+        options |= {"sweeps": sweeps - burn_in, "burn_in": burn_in, "ladders": ladders, "rungs": rungs}
+        result = ja.parallel_tempering(key, kernel, search=True, clamp=task.clamp, **options)
+        return _as_run(result, int(result.sweeps))
+
+    return Method(run, 4 * kernel.default_sweeps, ladders * rungs, cools=False)
+
+
+def _mean_field(task: Task, replicas: int | None) -> Method:
+    model = check_model(task.model, ValueError("the method mean-field is for cuts, QUBOs and Ising models; use anneal"))
+    replicas = replicas or _fitting(model.size)
+
+    def run(key: jax.Array, sweeps: int, **options: Any) -> Run:
+        result = ja.mean_field_anneal(key, model, sweeps=sweeps, replicas=replicas, clamp=task.clamp, **options)
+        return _as_run(result, len(result.trace.energy), result.trace)
+
+    return Method(run, 1000, replicas)
+
+
+METHODS: dict[str, Callable[[Task, int | None], Method]] = {
+    "anneal": _annealing,
+    "mean-field": _mean_field,
+    "tempering": _tempering,
+    "population": functools.partial(_annealing, population=True),
+}

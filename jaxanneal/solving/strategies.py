@@ -1,0 +1,120 @@
+"""How a search spends its runs."""
+
+import itertools
+import time
+
+import jax
+import numpy as np
+
+from jaxanneal._arrays import PyTree
+from jaxanneal.kernels import Kernel
+from jaxanneal.recombination import Merge, merge_all, merger
+from jaxanneal.solving.methods import METHODS, Method, Run, default_replicas
+from jaxanneal.solving.search import Search, leaders
+
+_FIRST_SWEEPS, _GROWTH, _LONGEST_RUN, _ENDLESS = 64, 4, 2**22, 10**8
+_MERGED, _AGREED, _MERGED_SPINS = 128, 4, 2**22
+_REHEATS = ((0.7, 250), (0.55, 250), (1.0, 300), (0.7, 1000))  # the heat, and the sweeps
+_POPULATION_FROM = 8  # seconds in a run, which then pays for compiling another driver
+
+
+def spend(search: Search, name: str, sweeps: int | None, replicas: int | None, start: PyTree) -> Method:
+    """Search by the strategy that suits the task and the budget. Returns the method that made the runs."""
+    task = search.task
+    merge = None if task.model is None else merger(task.model, task.clamp)
+    refines = search.deadline is not None and name == "anneal" and sweeps is None and merge is not None
+    method = METHODS[name](task, replicas or (refining_replicas(task.kernel) if refines else None))
+    if start is not None:
+        states, energies = task.place(start)
+        search.offer_best(states, energies)
+        start = jax.tree.map(lambda leaf: leaf[np.arange(method.replicas) % len(leaf)], states)
+    if refines and merge is not None:
+        refine(search, method, merge, start)
+    elif search.deadline is None:
+        run_once(search, method, merge, sweeps, start)
+    else:
+        repeat(search, method, sweeps, start)
+    return method
+
+
+def run_once(search: Search, method: Method, merge: Merge | None, sweeps: int | None, start: PyTree) -> None:
+    """One run. Its best replicas are recombined where that is likely to gain, by a rule that reads no clock."""
+    run = search.attempt(method, sweeps or method.sweeps, start=start)
+    if merge is not None and _is_sparse(search) and not search.reason() and len(leaders(run.energies)) < _AGREED:
+        count = int(np.clip(_MERGED_SPINS // max(run.states.shape[1], 1), 2, _MERGED))
+        search.offer(merge_all(merge, run.states[np.argsort(run.energies, kind="stable")[:count]]))
+
+
+def repeat(search: Search, method: Method, sweeps: int | None, start: PyTree) -> None:
+    """Independent runs until the deadline, of `sweeps` or else ever longer."""
+    length = sweeps or (_FIRST_SWEEPS if method.cools else _ENDLESS)
+    for index in itertools.count():
+        began = time.perf_counter()
+        search.attempt(method, length, start=start)
+        if search.reason():
+            return
+        if method.cools and sweeps is None:
+            room = 0.9 * search.seconds_left / (time.perf_counter() - began)
+            # The time of the first run is mostly compilation.
+            growth = _GROWTH if room > (_GROWTH**2 if index else 0.5) else room if index else 1
+            length = int(np.clip(length * growth, _FIRST_SWEEPS, _LONGEST_RUN))
+
+
+def refining_replicas(kernel: Kernel) -> int:
+    """Few enough to leave time for long runs, but enough to fill the vector registers."""
+    most, few = default_replicas(kernel), (32 if kernel.size > 4096 else 64) * jax.device_count()
+    return min(most, few) if jax.default_backend() == "cpu" else most
+
+
+def refine(search: Search, method: Method, merge: Merge, start: PyTree) -> None:
+    """Anneal ever longer until the deadline. After each run, improve its answer for as long as that keeps gaining.
+
+    To improve a state, copies of it are reheated part of the way and cooled, and their better patches merged back.
+    """
+    length, rate = _FIRST_SWEEPS, 0.0  # the rate is the best yet in sweeps per second, so it leaves out compilation
+
+    def anneal(sweeps: int, **options: object) -> tuple[Run, float]:
+        nonlocal rate
+        began = time.perf_counter()
+        run = search.attempt(method, sweeps, **options)
+        rate = max(rate, run.sweeps / (time.perf_counter() - began))
+        return run, run.sweeps / rate
+
+    while True:
+        earlier = search.state
+        population = length > _POPULATION_FROM * rate > 0 and search.runs > 1
+        run, seconds = anneal(length, population=population, start=None if search.runs else start)
+        if search.reason():
+            return
+        state = _absorb(search, merge, run.states[run.energies.argmin()], run.states, run.energies, seconds)
+        energy, began = search.offer(state), time.perf_counter()
+        gained = began
+        for heat, sweeps in itertools.cycle(_REHEATS):
+            if search.reason() or time.perf_counter() - gained > max(seconds / 2, gained - began, 0.05):
+                break
+            run, taken = anneal(sweeps, heat=heat, start=state)
+            state = _absorb(search, merge, state, run.final_states, run.energies, taken)
+            state = merge(state, run.states[run.energies.argmin()])
+            if (found := search.offer(state)) < energy:
+                energy, gained = found, time.perf_counter()
+        if earlier is not None:
+            search.offer(merge(earlier, state))
+        if search.reason():
+            return
+        length = int(np.clip(min(length * _GROWTH, 0.6 * search.seconds_left * rate), _FIRST_SWEEPS, _LONGEST_RUN))
+
+
+def _absorb(
+    search: Search, merge: Merge, state: np.ndarray, others: np.ndarray, energies: np.ndarray, seconds: float
+) -> np.ndarray:
+    """Merge `others` into `state`, best first, for no longer than it took to make them."""
+    until = time.perf_counter() + (seconds if _is_sparse(search) else 0)
+    for other in others[np.argsort(energies)]:
+        state = merge(state, other)
+        if time.perf_counter() > until or search.reason():
+            break
+    return state
+
+
+def _is_sparse(search: Search) -> bool:
+    return search.task.model is not None and search.task.model.sparse

@@ -1,0 +1,79 @@
+"""Whatever `solve` is given, in one form."""
+
+import dataclasses
+import functools
+import os
+
+import jax
+import numpy as np
+
+from jaxanneal._arrays import Clamp, PyTree
+from jaxanneal._cache import cached_jit
+from jaxanneal.drivers.replicas import prepare_alike
+from jaxanneal.io import Problem, read_problem
+from jaxanneal.kernels import Kernel, as_kernel, metropolis
+from jaxanneal.kernels.base import model_of
+from jaxanneal.kernels.choice import as_search_kernel
+from jaxanneal.models import Model
+from jaxanneal.models.base import as_model, in_float64
+
+Solvable = Model | Kernel | Problem | str | os.PathLike[str]
+
+
+@dataclasses.dataclass(frozen=True)
+class Task:
+    """What the drivers are `given`, the `model` behind that if it is known, and any file's `problem`."""
+
+    given: Model | Kernel
+    model: Model | None
+    problem: Problem | None
+    clamp: Clamp | None
+
+    @functools.cached_property
+    def kernel(self) -> Kernel:
+        return as_search_kernel(self.given)
+
+    @property
+    def sign(self) -> int:
+        """Energy per unit of objective."""
+        return -1 if self.problem is not None and self.problem.sense == "max" else 1
+
+    def energy(self, state: PyTree, rough: float) -> float:
+        """The energy of one state in float64. `rough` is the kernel's own figure for it."""
+        if self.problem is not None:
+            return self.sign * self.problem.objective(state)
+        if self.model is not None:
+            return self.model.host_energy(state)
+        with jax.enable_x64():
+            kernel, state = in_float64(self.kernel), in_float64(state)
+            try:
+                placed, energies = jax.device_get(_place(kernel, kernel.prepare(state, None)[0], None, 1))
+            except TypeError:  # the kernel mixes in types of its own, so float32 is all that it has
+                return rough
+        honoured = jax.tree.all(jax.tree.map(lambda rows, row: np.array_equal(rows[0], row), placed, state))
+        return float(energies[0]) if honoured else rough
+
+    def feasible(self, states: PyTree, energies: np.ndarray) -> np.ndarray:
+        """Whether each of some states meets the model's constraints and has a finite energy."""
+        return np.isfinite(energies) & (self.model is None or np.asarray(self.model.feasible(states)))
+
+    def place(self, start: PyTree) -> tuple[PyTree, np.ndarray]:
+        """The user's starts with the clamp put in, [rows, n], and their energies."""
+        start, clamp, rows = prepare_alike(self.kernel, start, self.clamp, "comparing")
+        return jax.device_get(_place(self.kernel, start, clamp, rows or 1))
+
+
+@cached_jit(static=(3,))
+def _place(kernel: Kernel, start: PyTree, clamp: PyTree, rows: int) -> tuple[PyTree, jax.Array]:
+    state = kernel.init(jax.random.key(0), rows, start, clamp)
+    return kernel.positions(state), kernel.energy(state) + kernel.offset
+
+
+def as_task(problem: Solvable, clamp: Clamp | None) -> Task:
+    if isinstance(problem, str | os.PathLike):
+        problem = read_problem(problem)
+    if isinstance(problem, Problem):
+        return Task(problem.model, problem.model, problem, clamp)
+    if isinstance(problem, Kernel) or (callable(problem) and not isinstance(problem, Model)):
+        return Task(problem, model_of(as_kernel(problem, metropolis)), None, clamp)
+    return Task(problem, as_model(problem), None, clamp)
