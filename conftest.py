@@ -12,6 +12,12 @@ ja.configure_cpu(4)
 os.environ["MPLBACKEND"] = "agg"
 
 
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if isinstance(item, pytest.DoctestItem):  # nearly every example compiles something of its own
+            item.add_marker("slow")
+
+
 @pytest.fixture(autouse=True, scope="session")
 def private_cache(tmp_path_factory):
     os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))

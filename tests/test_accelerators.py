@@ -1,10 +1,14 @@
 """The drivers lower for GPUs and TPUs, on the sweeps that those would pick. Nothing here runs on one."""
 
+from unittest import mock
+
 import jax
 import numpy as np
 import pytest
+from jax.experimental.xla_metadata import set_xla_metadata
 
 import jaxanneal as ja
+from jaxanneal.sweeps import sparse
 from tests import truth
 
 GLASS, ROWS = truth.glass(300, density=0.02), np.eye(6)
@@ -30,9 +34,30 @@ def as_on_an_accelerator(monkeypatch):
     monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
 
 
+def faults(call):
+    """What would tie a program to a CPU: calls to the host, marks for its compiler, and its loop over single sites."""
+    jax.clear_caches()
+    run = sparse.SiteLoop.run
+    with mock.patch.object(sparse.SiteLoop, "run", autospec=True, side_effect=run) as site_loop:
+        program = jax.jit(call).trace(jax.random.key(0))
+    found = {"site loop"} if site_loop.called else set()
+    if "callback" in str(program.jaxpr):
+        return found | {"host"}
+    for platform in "cuda", "tpu":
+        text = program.lower(lowering_platforms=(platform,)).as_text()
+        assert "stablehlo.while" in text
+        found |= {"mark"} if "xla_cpu" in text else set()
+    return found
+
+
 @pytest.mark.parametrize("name", CALLS)
-def test_it_lowers_for_cuda_and_tpu_without_calling_the_host(name):
-    exported = jax.export.export(jax.jit(CALLS[name]), platforms=["cuda", "tpu"])(jax.random.key(0))
-    program = exported.mlir_module()
-    assert "stablehlo.while" in program
-    assert "callback" not in program and "xla_cpu" not in program
+@pytest.mark.slow
+def test_it_lowers_for_cuda_and_tpu_with_nothing_meant_for_a_cpu(name):
+    assert not faults(CALLS[name])
+
+
+@pytest.mark.slow
+def test_planted_faults_are_found():
+    assert faults(lambda key: ja.anneal(key, GLASS, sweeps=10, progress=True)) == {"host"}
+    assert faults(lambda key: ja.anneal(key, ja.gibbs(GLASS, sweep="sparse"), sweeps=10)) == {"site loop"}
+    assert faults(lambda key: set_xla_metadata(CALLS["ais"](key).log_z + 1, xla_cpu_small_call="true")) == {"mark"}

@@ -8,6 +8,7 @@ from tests import truth
 CRITICAL = 2 / np.log(1 + 2**0.5)
 
 
+@pytest.mark.slow
 def test_values_match_enumeration_and_error_bars_match_the_scatter():
     model, temperature, runs = ja.ising(1.0, 0.1, graph=ja.graphs.lattice((3, 3))), 3.5, 256
     law, states = truth.boltzmann(model, temperature), truth.all_states(9)
@@ -25,6 +26,7 @@ def test_values_match_enumeration_and_error_bars_match_the_scatter():
         assert abs(np.log(found.mean.std() / found.stderr.mean())) < truth.SIGMAS / np.sqrt(2 * len(found.mean))
 
 
+@pytest.mark.slow
 def test_binder_cumulants_cross_at_onsagers_temperature():
     temperatures = CRITICAL * np.linspace(0.97, 1.03, 8)
 

@@ -33,6 +33,13 @@ def test_it_is_never_worse_than_the_best_state(model, count):
     assert truth.energies(model, ja.recombine(model, states)) <= truth.energies(model, states).min() + 1e-12
 
 
+@pytest.mark.parametrize("count", [2, 3, 7])
+def test_every_state_gives_its_good_patch(count):
+    """Each state has another of some separate pairs right, so the optimum needs them all."""
+    model = ja.ising(1.0, 0.1, graph=np.arange(2 * count).reshape(-1, 2))
+    assert (ja.recombine(model, np.repeat(2 * np.eye(count) - 1, 2, 1)) == 1).all()
+
+
 def test_bad_states_and_traces_are_refused():
     model = truth.glass(4)
     with pytest.raises(ValueError, match="one row or more"):

@@ -64,6 +64,7 @@ def test_the_range_ignores_outliers(size):
         assert (np.abs(np.log2(ratios)) < 1).all()
 
 
+@pytest.mark.slow
 def test_a_tiny_bias_does_not_cost_the_best_cut_of_g1(data):
     model = ja.io.read(data / "gset/G1")
     biased = ja.ising(model.couplings, np.eye(800)[0] * 1e-12, graph=model.graph, offset=model.offset)

@@ -50,6 +50,7 @@ def test_seeds(solve):
     assert first == again != other
 
 
+@pytest.mark.slow
 def test_a_qubo_in_both_senses_is_exact_past_float32(solve, tmp_path):
     path = tmp_path / "q.qubo"
     path.write_text("p qubo 0 3 3 1\n0 0 -100000001\n1 1 -2\n2 2 5\n0 1 1000\n")
@@ -66,6 +67,7 @@ def test_a_target_ends_the_search(solve):
 
 
 @pytest.mark.parametrize("sweeps", [[], ["--sweeps", 10**7]])
+@pytest.mark.slow
 def test_a_time_limit_is_used_and_ends_the_search(solve, sweeps):
     report = solve(EXAMPLE, "--time-limit", 1, *sweeps)
     assert report["stopped"] == "time-limit" and report["seconds"] >= 1 and report["sweeps"] < 10**7
@@ -104,6 +106,7 @@ def test_bad_flags(flag, capsys):
     assert f"{flag.split('=')[0]}: expected" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_a_terminal_gets_a_bar_and_ctrl_c_reports_the_best_so_far():
     screen, terminal = pty.openpty()
     termios.tcsetwinsize(terminal, (24, 80))
@@ -123,6 +126,7 @@ def test_a_terminal_gets_a_bar_and_ctrl_c_reports_the_best_so_far():
     assert report["objective"] == cut(report["solution"])
 
 
+@pytest.mark.slow
 def test_mean_field(solve):
     report = solve(EXAMPLE, "--method", "mean-field")
     assert report["objective"] == cut(report["solution"]) > 0.97 * OPTIMUM
@@ -131,6 +135,7 @@ def test_mean_field(solve):
 
 
 @pytest.mark.parametrize("method", ["tempering", "population"])
+@pytest.mark.slow
 def test_equilibrium_methods_stop_at_a_target_or_a_time_limit(solve, method):
     report = solve(EXAMPLE, "--method", method, "--target", OPTIMUM, "--time-limit", 100)
     assert (report["objective"], cut(report["solution"]), report["stopped"]) == (OPTIMUM, OPTIMUM, "target")
@@ -138,6 +143,7 @@ def test_equilibrium_methods_stop_at_a_target_or_a_time_limit(solve, method):
     assert solve(EXAMPLE, "--method", method, "--sweeps", 3)["sweeps"] == 3
 
 
+@pytest.mark.slow
 def test_a_tour_is_solved_saved_and_resumed(solve, tmp_path, capsys):
     cities, tour = tmp_path / "cities.csv", tmp_path / "best.tour"
     cities.write_text("name,x,y\nA,0,0\nC,3,4\nB,3,0\nD,0,4\n")
@@ -155,6 +161,7 @@ def test_a_tour_is_solved_saved_and_resumed(solve, tmp_path, capsys):
 
 
 @pytest.mark.parametrize(("name", "optimum"), [("br17.atsp", 39), ("ulysses16.tsp", 6859)])
+@pytest.mark.slow
 def test_tsplib_optima(solve, data, name, optimum):
     assert solve(data / "tsplib" / name)["objective"] == optimum
 
@@ -166,6 +173,7 @@ def test_a_picture_is_saved(solve, tmp_path, flags):
     assert f"$a_$.gset: cut {report['objective']}" in (tmp_path / "run.svg").read_text()
 
 
+@pytest.mark.slow
 def test_a_time_limit_recombines_to_the_proven_optimum_of_a_glass(solve, data):
     report = solve(data / "spinglass/t2g15_5555", "--time-limit", 200, "--target", 15051133)
     assert report["objective"] == 15051133

@@ -16,6 +16,7 @@ def lowest(model):
 
 
 @pytest.mark.parametrize("scale", [1e-12, 1, 1e12])
+@pytest.mark.slow
 def test_finds_the_ground_state_at_any_scale(scale):
     model = truth.glass(12, scale=scale)
     result = ja.anneal(0, model)
@@ -23,6 +24,7 @@ def test_finds_the_ground_state_at_any_scale(scale):
     assert_allclose(result.energies, truth.energies(model, result.states), rtol=1e-6)
 
 
+@pytest.mark.slow
 def test_a_qubo_with_a_penalty_comes_back_in_bits_without_cancellation():
     matrix = np.random.default_rng(0).normal(size=(12, 12))
     matrix[0, 1] = 1e4
@@ -50,6 +52,7 @@ def test_an_offset_is_reported_and_blurs_nothing():
         (ja.maxcut(1, graph=ja.Graph([(0, 1)], 3)), -1),
     ],
 )
+@pytest.mark.slow
 def test_degenerate_models(model, expected):
     result = ja.anneal(0, model, sweeps=20)
     assert result.best_energy == expected
@@ -74,6 +77,7 @@ def test_the_trace_and_the_best_states_of_a_hot_run():
     assert_allclose(once.trace.acceptance, np.mean(once.final_states != start), rtol=1e-6)
 
 
+@pytest.mark.slow
 def test_continuation_keeps_the_record():
     first = ja.anneal(0, GLASS, np.linspace(1, 20, 200))
     second = ja.anneal(1, GLASS, [np.inf], start=first)
@@ -81,6 +85,7 @@ def test_continuation_keeps_the_record():
     assert (second.energies <= first.energies + 1e-5).all()
 
 
+@pytest.mark.slow
 def test_clamped_sites_hold_through_annealing_and_descent(compilations):
     clamp = (np.arange(12) < 3, -np.asarray(ja.exact.ground_state(GLASS)))
     result = ja.anneal(0, GLASS, clamp=clamp)
@@ -100,6 +105,7 @@ def test_keys_and_seeds():
 
 
 @pytest.mark.parametrize("replicas", [3, 34])
+@pytest.mark.slow
 def test_one_device_and_four_agree_bit_for_bit(replicas):
     model = truth.glass(300, density=0.02, integer=True)
     one, four = (ja.anneal(0, model, sweeps=30, replicas=replicas, devices=jax.devices("cpu")[:n]) for n in (1, 4))
@@ -107,6 +113,7 @@ def test_one_device_and_four_agree_bit_for_bit(replicas):
     jax.tree.map(assert_array_equal, one, four)
 
 
+@pytest.mark.slow
 def test_new_values_compile_nothing_and_memory_stays_flat(compilations):
     ja.anneal(0, GLASS, sweeps=2)
     ja.anneal(0, GLASS, [1.0])
@@ -124,6 +131,7 @@ def test_new_values_compile_nothing_and_memory_stays_flat(compilations):
 
 
 @pytest.mark.parametrize("replicas", [2, 32])
+@pytest.mark.slow
 def test_vmap_over_keys_schedules_couplings_and_biases_equals_a_loop(replicas):
     def run(key, start, couplings, biases):
         model = ja.ising(couplings, biases, graph=GLASS.graph)
@@ -137,6 +145,7 @@ def test_vmap_over_keys_schedules_couplings_and_biases_equals_a_loop(replicas):
         jax.tree.map(lambda a, b, k=k: assert_allclose(a[k], b, rtol=1e-6), batch, run(*(a[k] for a in arguments)))
 
 
+@pytest.mark.slow
 def test_progress_under_jit_and_vmap_is_one_bar_and_changes_nothing(capfd, compilations):
     run = jax.jit(jax.vmap(lambda key, model: ja.anneal(key, model, sweeps=2500, progress=True).states, (0, None)))
     keys = jax.random.split(jax.random.key(0), 2)
@@ -156,6 +165,7 @@ def test_stop_ends_the_run():
         jax.jit(lambda key: ja.anneal(key, GLASS, [1.0], stop=bool))(jax.random.key(0))
 
 
+@pytest.mark.slow
 def test_float64():
     with jax.enable_x64():
         result = ja.anneal(0, truth.glass(12), sweeps=100)

@@ -38,6 +38,7 @@ def assert_close(found, exact):
     assert abs(found.log_z - exact) < truth.SIGMAS * found.stderr + 1e-4 < 0.2
 
 
+@pytest.mark.slow
 def test_a_critical_torus_is_within_a_tenth_of_kaufman():
     exact = truth.kaufman_log_z(32, 1 / CRITICAL)
     schedule = ja.schedules.geometric(4, CRITICAL, steps=6000)
@@ -47,6 +48,7 @@ def test_a_critical_torus_is_within_a_tenth_of_kaufman():
 
 
 @BOTH
+@pytest.mark.slow
 def test_z_is_unbiased_and_the_reported_error_is_the_real_scatter(estimator):
     runs, kernel = 200, ja.gibbs(torus(8))
 
@@ -60,6 +62,7 @@ def test_z_is_unbiased_and_the_reported_error_is_the_real_scatter(estimator):
 
 
 @BOTH
+@pytest.mark.slow
 def test_a_clamped_qubo_on_any_devices(estimator):
     states = truth.all_states(8, (0, 1))
     allowed = (states[:, :2] == CLAMP[1][:2]).all(1)
@@ -75,6 +78,7 @@ def test_one_step_is_plain_importance_sampling_so_weights_come_before_moves():
     assert_close(by_ais(KEY, QUBO, 3.0, 1, replicas=2001), scipy.special.logsumexp(-energies / 3))
 
 
+@pytest.mark.slow
 def test_a_population_follows_equilibrium_along_its_schedule():
     schedule, states = np.geomspace(3, 0.5, 50), truth.all_states(8, (0, 1))
     energies, laws = truth.energies(QUBO, states), np.array([truth.boltzmann(QUBO, t) for t in schedule])
@@ -97,6 +101,7 @@ def permutations(items):
     return np.array(sorted(set(itertools.permutations(items))))
 
 
+@pytest.mark.slow
 def test_tours_flips_swaps_and_priors_bring_their_own_law_at_infinity():
     def energy(x):
         return jnp.where(x[0] == 2, jnp.inf, x @ jnp.arange(5.0))
@@ -114,6 +119,7 @@ def test_tours_flips_swaps_and_priors_bring_their_own_law_at_infinity():
         assert_close(estimator(KEY, problem, 1.0, 100, replicas=2000), scipy.special.logsumexp(-energies))
 
 
+@pytest.mark.slow
 def test_without_that_law_a_population_still_anneals_and_ais_refuses():
     kernel = ja.hastings(lambda x: (x - 2) ** 2, ja.random_walk(), 0.0)
     found = ja.population_anneal(KEY, kernel, np.geomspace(3, 0.01, 50))

@@ -14,6 +14,7 @@ def magnetisation(state):
 
 
 @pytest.mark.parametrize("rule", [ja.gibbs, ja.metropolis])
+@pytest.mark.slow
 def test_the_critical_torus_matches_kaufman(rule):
     critical = 2 / np.log(1 + np.sqrt(2))
     torus = rule(ja.ising(1.0, graph=ja.graphs.lattice((16, 16))))
@@ -36,6 +37,7 @@ def test_each_replica_has_its_own_temperature_and_clamp():
     assert truth.p_value(hot, truth.boltzmann(GLASS, 3.0)) > truth.FALSE_ALARM
 
 
+@pytest.mark.slow
 def test_burn_in_and_thinning_select_from_one_chain_across_chunks():
     model = ja.qubo(np.random.default_rng(0).normal(size=(6, 6)), offset=7)
     whole = ja.sample(1, model, 1.0, samples=3000, burn_in=0, replicas=5)
@@ -49,6 +51,7 @@ def test_burn_in_and_thinning_select_from_one_chain_across_chunks():
     truth.assert_local_minima(model, frozen.final_states)
 
 
+@pytest.mark.slow
 def test_one_device_four_devices_jit_and_vmap_agree():
     def draw(temperature, **options):
         return ja.sample(0, GLASS, temperature, samples=20, burn_in=5, replicas=33, **options).values
@@ -58,6 +61,7 @@ def test_one_device_four_devices_jit_and_vmap_agree():
     assert_array_equal(jax.jit(jax.vmap(draw))(np.array([1.0, 2.0]))[1], expected)
 
 
+@pytest.mark.slow
 def test_memory_does_not_grow_with_unrecorded_sweeps():
     def scratch(sweeps):
         run = jax.jit(lambda key: ja.sample(key, GLASS, 1.0, samples=2, burn_in=sweeps, thin=sweeps))

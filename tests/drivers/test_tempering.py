@@ -27,6 +27,7 @@ def test_every_rung_matches_enumeration(clamp):
     assert min(p_values(clamp)) > truth.FALSE_ALARM
 
 
+@pytest.mark.slow
 def test_an_exchange_with_the_wrong_sign_is_caught(monkeypatch):
     exchange = Ladders.exchange
     monkeypatch.setattr(Ladders, "exchange", lambda self, energy, *rest: exchange(self, -energy, *rest))
@@ -35,6 +36,19 @@ def test_an_exchange_with_the_wrong_sign_is_caught(monkeypatch):
     jax.clear_caches()
 
 
+@pytest.mark.slow
+def test_exchanges_are_made_as_often_as_they_are_reported():
+    """Chains that never move change rungs by exchange alone, so the samples show every one."""
+    frozen = ja.lift(lambda x: x, lambda key, x, temperature: (x, False), 0.0)
+    run = ja.parallel_tempering(KEY, frozen, [0.5, 1.0], sweeps=201, burn_in=40, start=np.tile([0.0, 1.0], 500))
+    low = np.asarray(run.values[:, :, 0] == 0)
+    truth.assert_mean(low.mean(0), 1 / (1 + np.exp(-1)))
+    made = 2 * (low[1:] != low[:-1]).sum(0) / 200  # a pair has its turn every other sweep
+    truth.assert_mean(made, 2 / (1 + np.e))
+    truth.assert_mean(made, run.swap_rates[0])
+
+
+@pytest.mark.slow
 def test_swap_rates_and_round_trips_match_closed_forms():
     run = ja.parallel_tempering(KEY, GLASS, RUNGS, sweeps=1, burn_in=150, ladders=4001, clamp=CLAMP)
     energies = truth.energies(GLASS, truth.all_states(6))
@@ -47,6 +61,7 @@ def test_swap_rates_and_round_trips_match_closed_forms():
     assert (free.round_trips == 400).all() and (free.swap_rates == 1).all()
 
 
+@pytest.mark.slow
 def test_a_tuned_ladder_visits_both_modes_of_a_cold_ferromagnet_and_gibbs_does_not():
     magnet, up = ja.ising(1.0, graph=ja.graphs.lattice((8, 8))), np.ones(64)
     options = {"observe": ja.observables.magnetisation, "start": up}
@@ -63,6 +78,7 @@ def test_a_tuned_ladder_visits_both_modes_of_a_cold_ferromagnet_and_gibbs_does_n
     assert tuned.round_trips.sum() > fixed.round_trips.sum() > 0
 
 
+@pytest.mark.slow
 def test_devices_and_vmap_change_nothing():
     def run(biases, **options):
         model = ja.ising(truth.glass(6, integer=True).couplings, biases, graph=GLASS.graph)
@@ -74,6 +90,7 @@ def test_devices_and_vmap_change_nothing():
         np.testing.assert_array_equal(getattr(mapped, name)[1], getattr(alone, name))
 
 
+@pytest.mark.slow
 def test_a_search_finds_the_ground_state_stops_and_goes_on(compilations):
     model = truth.glass(16)
     first = ja.parallel_tempering(KEY, model, sweeps=10**7, search=True, stop=lambda _: True)
@@ -88,6 +105,7 @@ def test_a_search_finds_the_ground_state_stops_and_goes_on(compilations):
     assert int(third.sweeps) == 96 and not compilations
 
 
+@pytest.mark.slow
 def test_any_kernel_can_be_tempered():
     def wells(x):
         return jnp.minimum((x - 6) ** 2, (x + 6) ** 2 + 2) / 2

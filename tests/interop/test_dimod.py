@@ -68,6 +68,7 @@ def test_a_fixed_beta_samples_its_boltzmann_law_and_no_other():
     assert chance(0.4) > FALSE_ALARM > chance(0.5)
 
 
+@pytest.mark.slow
 def test_reads_at_given_betas_are_independent():
     """Free spins in a field: the mean over a call scatters as that of independent ones does."""
     bqm, up = dimod.BQM(dict.fromkeys(range(256), 1), {}, 0, "SPIN"), scipy.special.expit(-1)
@@ -77,6 +78,7 @@ def test_reads_at_given_betas_are_independent():
     assert scipy.stats.chi2.sf(scatter, 20) > FALSE_ALARM
 
 
+@pytest.mark.slow
 def test_each_way_to_give_a_schedule_means_its_betas():
     bqm = random_bqm(list(range(30)))
 
@@ -113,6 +115,7 @@ def test_a_seed_gives_the_same_reads_on_any_number_of_cores(monkeypatch):
     assert len(np.unique(reads(8, 0), axis=0)) == 128
 
 
+@pytest.mark.slow
 def test_an_interrupt_returns_the_reads_so_far():
     assert 0 < len(SAMPLER.sample(random_bqm(LABELS), num_reads=5000, interrupt_function=lambda: True)) < 5000
 

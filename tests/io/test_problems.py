@@ -80,15 +80,18 @@ def test_errors_name_the_file_the_line_and_the_cause(tmp_path, content, line, ca
         ja.io.read(tmp_path / "bad")
 
 
+@pytest.mark.slow
 def test_every_public_file_has_its_listed_size_and_sense(data):
+    folders = "gset/", "qubo/", "spinglass/"
     with (data / "BEST.tsv").open() as file:
-        rows = [row for row in csv.DictReader(file, delimiter="\t") if not row["file"].startswith("tsplib")]
+        rows = [row for row in csv.DictReader(file, delimiter="\t") if row["file"].startswith(folders)]
     assert len(rows) > 50
     for row in (row for row in rows if row["problem"] == "1"):
         problem = ja.io.read_problem(data / row["file"], maximize=row["file"].endswith(".qubo"))
         assert (problem.model.num_sites, problem.sense) == (int(row["size"]), row["sense"])
 
 
+@pytest.mark.slow
 def test_one_public_problem_in_three_formats(data):
     expected = ja.io.read(data / "qubo/bqp50.txt")
     for model in ja.io.read(data / "qubo/bqp50-1.sparse"), ja.io.read(data / "qubo/bqp50_1.qubo", maximize=True):

@@ -30,10 +30,12 @@ def check_potts(kernel):
 
 
 @pytest.mark.parametrize("scan", ["systematic", "random"])
+@pytest.mark.slow
 def test_a_potts_ring_matches_enumeration(scan):
     check_potts(ja.general_gibbs(potts, recolour, [0] * 5, scan=scan))
 
 
+@pytest.mark.slow
 def test_redrawing_all_components_at_once_is_caught():
     def step(key, x, temperature):
         return jax.vmap(recolour, (0, None, 0, None))(jax.random.split(key, 5), x, jnp.arange(5), temperature), True
@@ -42,6 +44,7 @@ def test_redrawing_all_components_at_once_is_caught():
         check_potts(ja.lift(potts, step, [0] * 5))
 
 
+@pytest.mark.slow
 def test_a_potts_ring_anneals_on_its_automatic_range():
     kernel = ja.general_gibbs(potts, recolour, lambda key: jax.random.randint(key, (30,), 0, 3))
     hot, cold = ja.schedules.temperature_range(kernel)
@@ -58,6 +61,7 @@ def conditional(own, other):
 
 
 @pytest.mark.parametrize("scan", ["systematic", "random"])
+@pytest.mark.slow
 def test_blocks_of_a_pytree(scan):
     kernel = ja.general_gibbs(coupled, [conditional("a", "b"), conditional("b", "a")], {"a": 0, "b": 0}, scan=scan)
     draws = ja.sample(KEY, kernel, 2.0, samples=2000, observe=lambda x: x["a"] * x["b"])
@@ -65,6 +69,7 @@ def test_blocks_of_a_pytree(scan):
     assert ja.anneal(KEY, kernel, sweeps=100, start={"a": 9, "b": 9}).best_energy < 1e-3
 
 
+@pytest.mark.slow
 def test_a_lifted_kernel_with_a_traced_memory():
     def run(memory):
         def step(key, x, temperature):

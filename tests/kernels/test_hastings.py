@@ -57,6 +57,7 @@ def test_the_prior_is_not_tempered():
 
 
 @pytest.mark.parametrize("wall", [np.inf, -np.inf, np.nan])
+@pytest.mark.slow
 def test_energies_that_are_not_finite_are_rejected_and_can_be_left(wall):
     kernel = ja.hastings(lambda x: jnp.where(x > 0, x, wall), ja.random_walk(2.0), -0.5)
     x = ja.sample(KEY, kernel, 1.0, samples=2000).values
@@ -65,6 +66,7 @@ def test_energies_that_are_not_finite_are_rejected_and_can_be_left(wall):
 
 
 @pytest.mark.parametrize(("temperature", "cheap"), [(1.5, False), (1.5, True), (np.inf, False)])
+@pytest.mark.slow
 def test_flips_follow_the_boltzmann_law(temperature, cheap):
     model = truth.glass(5)
 
@@ -78,6 +80,7 @@ def test_flips_follow_the_boltzmann_law(temperature, cheap):
 
 
 @pytest.mark.parametrize("cheap", [False, True])
+@pytest.mark.slow
 def test_swaps_on_an_assignment_problem(cheap):
     costs = jnp.asarray(np.random.default_rng(0).normal(size=(4, 4)))
 
@@ -93,6 +96,7 @@ def test_swaps_on_an_assignment_problem(cheap):
     assert ja.anneal(KEY, kernel, sweeps=20).best_energy == pytest.approx(exact.min())
 
 
+@pytest.mark.slow
 def test_a_pytree_state_with_a_discrete_and_a_continuous_part():
     def energy(state):
         return jnp.sum((state["x"] - state["k"]) ** 2) / 2 + state["k"]
@@ -109,6 +113,7 @@ def test_a_pytree_state_with_a_discrete_and_a_continuous_part():
     assert found.best_state["k"] == 0 and found.best_energy < 1e-2
 
 
+@pytest.mark.slow
 def test_closed_over_parameters_can_be_vmapped():
     def run(centre, scale):
         kernel = ja.hastings(lambda x: (x - centre) ** 2 / 2, ja.random_walk(scale), 0.0)
@@ -120,6 +125,7 @@ def test_closed_over_parameters_can_be_vmapped():
     np.testing.assert_allclose(best, centres, atol=0.01)
 
 
+@pytest.mark.slow
 def test_new_parameters_compile_nothing_and_devices_change_nothing(compilations):
     def bowl(centre, x):
         return jnp.sum((x - centre) ** 2)
@@ -134,6 +140,7 @@ def test_new_parameters_compile_nothing_and_devices_change_nothing(compilations)
     np.testing.assert_allclose(run(1.0, 0.5, devices=jax.devices()[:1]), first, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_the_automatic_range_follows_the_energy_and_escapes_false_minima():
     def rastrigin(scale, x):
         return scale * jnp.sum(x**2 + 10 * (1 - jnp.cos(2 * jnp.pi * x)))

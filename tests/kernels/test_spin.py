@@ -34,6 +34,7 @@ def fit(kernel, model, temperature, clamp=None):
 @pytest.mark.parametrize("sweep", ["sparse", "coloured", "dense"])
 @pytest.mark.parametrize("scan", ["systematic", "random"])
 @pytest.mark.parametrize("rule", [ja.gibbs, ja.metropolis])
+@pytest.mark.slow
 def test_the_law_matches_enumeration(rule, scan, sweep):
     for model, temperature, clamp in [(GLASS, 1.5, None), (GLASS, 1.5, CLAMP), (RING, 2.0, None), (RING, np.inf, None)]:
         assert fit(rule(model, scan=scan, sweep=sweep), model, temperature, clamp) > truth.FALSE_ALARM
@@ -44,6 +45,7 @@ def test_the_law_of_a_qubo():
     assert fit(ja.gibbs(model), model, 0.8) > truth.FALSE_ALARM
 
 
+@pytest.mark.slow
 def test_pooled_noise_keeps_the_law_of_each_replica():
     """Many copies of a small model side by side in one replica give independent samples."""
     copies = 5000

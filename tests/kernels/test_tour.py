@@ -45,6 +45,7 @@ def all_tours(size):
         (9, "asymmetric"),
     ],
 )
+@pytest.mark.slow
 def test_small_problems_match_brute_force(size, kind):
     tours = all_tours(size)
     for seed in range(5):
@@ -54,6 +55,7 @@ def test_small_problems_match_brute_force(size, kind):
         assert result.best_energy == pytest.approx(lengths(matrix, tours).min(), rel=1e-5)
 
 
+@pytest.mark.slow
 def test_coincident_cities():
     assert ja.anneal(KEY, ja.tsp(np.ones((9, 2))), sweeps=50).best_energy == 0
     assert ja.anneal(KEY, ja.tsp(np.tile([[0, 0], [3, 0], [3, 4]], (3, 1))), sweeps=50).best_energy == 12
@@ -73,6 +75,7 @@ def test_samples_follow_the_boltzmann_law(kind):
     assert p_value(*problem(5, kind), temperature=0.7) > truth.FALSE_ALARM
 
 
+@pytest.mark.slow
 def test_the_neighbour_search_would_not_and_so_is_kept_from_sample():
     model, matrix = problem(7, "coordinates")
     every = lengths(matrix, all_tours(7))
@@ -87,6 +90,7 @@ def test_the_neighbour_search_would_not_and_so_is_kept_from_sample():
 
 @pytest.mark.parametrize("annealing", [False, True])
 @pytest.mark.parametrize(("size", "kind"), [(40, "symmetric"), (40, "asymmetric"), (1100, "coordinates")])
+@pytest.mark.slow
 def test_every_move_changes_the_length_by_what_it_claims(size, kind, annealing):
     model, matrix = problem(size, kind)
     kernel = ja.tour_moves(model).for_annealing() if annealing else ja.tour_moves(model)
@@ -97,6 +101,7 @@ def test_every_move_changes_the_length_by_what_it_claims(size, kind, annealing):
     assert 0 < acceptance[3] > acceptance[0]
 
 
+@pytest.mark.slow
 def test_a_circle_at_any_scale_from_any_start_on_any_devices():
     angles = 2 * np.pi * np.random.default_rng(0).permutation(60) / 60
     circle, perimeter = np.c_[np.cos(angles), np.sin(angles)], 120 * np.sin(np.pi / 60)
@@ -109,6 +114,7 @@ def test_a_circle_at_any_scale_from_any_start_on_any_devices():
     np.testing.assert_array_equal(alone.final_states, found.final_states)
 
 
+@pytest.mark.slow
 def test_coordinates_can_be_vmapped():
     points = np.random.default_rng(0).random((3, 7, 2))
     best = jax.vmap(lambda p: ja.anneal(KEY, ja.tsp(p), sweeps=50).best_energy)(points)

@@ -36,6 +36,7 @@ def test_exact_inference_matches_enumeration():
         np.testing.assert_allclose(found[0], expected, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_sampled_inference_matches_enumeration():
     rows, sampled = np.tile(ROW, (50, 1)), ja.Sampled()
     truth.assert_mean(ja.predict(KEY, GENERAL, rows[:, :2], statistics=sampled), on(GENERAL, [0, 1])[2:5])
@@ -44,15 +45,19 @@ def test_sampled_inference_matches_enumeration():
 
 
 @pytest.mark.parametrize("machine", [ja.boltzmann_machine(0, outputs=1, hidden=1), ja.rbm(0, 1, 1)], ids=repr)
+@pytest.mark.slow
 def test_modes_that_freeze_while_cooling_keep_their_shares_only_by_resampling(machine):
     machine = dataclasses.replace(machine, couplings=np.full_like(machine.couplings, 4), biases=np.array([0.2, 0.3]))
     share = truth.boltzmann(machine.model, 1.0) @ (truth.all_states(2)[:, 0] > 0)
     found = ja.marginals(KEY, machine, np.ones((200, 1)), [0], statistics=ja.Sampled(sweeps=40))
     truth.assert_mean(found, [share])
-    with pytest.raises(AssertionError):
-        truth.assert_mean(ja.generate(KEY, machine, 20_000, sweeps=40), [share])
+    # Without resampling the chains freeze while the modes are more even, but the better one is already ahead.
+    rows = np.asarray(ja.generate(KEY, machine, 20_000, sweeps=40))
+    error = truth.SIGMAS * 0.5 / np.sqrt(len(rows))
+    assert np.isin(rows, (0, 1)).all() and 0.5 + error < rows.mean() < share - error
 
 
+@pytest.mark.slow
 def test_generated_rows_have_the_machines_law():
     def passes(rows, law):
         return truth.p_value(rows, law) > truth.FALSE_ALARM

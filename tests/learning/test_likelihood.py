@@ -42,6 +42,7 @@ def flat(machine):
 
 
 @pytest.mark.parametrize("name", MACHINES)
+@pytest.mark.slow
 def test_the_explicit_gradient_is_autodiff_of_the_exact_loss(name):
     machine, visible, data = example(name)
     value, expected = jax.jit(jax.value_and_grad(lambda machine: loss(machine, visible)))(machine)
@@ -50,6 +51,7 @@ def test_the_explicit_gradient_is_autodiff_of_the_exact_loss(name):
 
 
 @pytest.mark.parametrize("name", ["conditional", "generative", "centred rbm"])
+@pytest.mark.slow
 def test_the_sampled_gradient_agrees_within_its_standard_error(name):
     machine, _, data = example(name)
     sampled = jax.lax.map(
@@ -61,6 +63,7 @@ def test_the_sampled_gradient_agrees_within_its_standard_error(name):
 
 
 @pytest.mark.parametrize("name", ["conditional", "wide rbm"])
+@pytest.mark.slow
 def test_tap_is_an_order_closer_than_naive_mean_field_on_weak_couplings(name):
     machine, _, data = example(name)
     machine = dataclasses.replace(machine, couplings=machine.couplings / 10)

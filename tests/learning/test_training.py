@@ -13,15 +13,29 @@ XOR = ja.boltzmann_machine(KEY, inputs=2, outputs=1, hidden=3), parity(2)
 
 
 @pytest.mark.parametrize(
-    "statistics", [ja.Exact(), ja.Sampled(), ja.Sampled(start="data", sweeps=10), ja.MeanField(tap=True)]
+    "statistics",
+    [ja.Exact(), ja.Sampled(start="annealed"), ja.Sampled(start="data", sweeps=10), ja.MeanField(tap=True)],
 )
+@pytest.mark.slow
 def test_an_rbm_learns_from_minibatches(statistics):
     result = ja.fit(KEY, ja.rbm(KEY, 8, 4, data=BARS), BARS, statistics=statistics, steps=1000, batch_size=8)
     independent = 8 * (0.25 * np.log(0.25) + 0.75 * np.log(0.75))
-    assert result.history.log_likelihood.max() > (independent - np.log(4)) / 2
+    assert ja.log_likelihood(result.machine, BARS) > (independent - np.log(4)) / 2
     np.testing.assert_allclose(result.history.log_likelihood[-1], ja.log_likelihood(result.machine, BARS), rtol=1e-4)
 
 
+@pytest.mark.slow
+def test_persistent_chains_learn_data_whose_clusters_they_can_cross():
+    rows = np.tile(BARS, (20, 1)) ^ (np.random.default_rng(0).random((440, 8)) < 0.1)
+    machine = ja.rbm(KEY, 8, 4, data=rows)
+    exact, sampled = (
+        ja.log_likelihood(ja.fit(KEY, machine, rows, statistics=kind, steps=2000, batch_size=40).machine, rows)
+        for kind in (ja.Exact(), ja.Sampled(chains=160))
+    )
+    assert sampled > (ja.log_likelihood(machine, rows) + exact) / 2 > ja.log_likelihood(machine, rows) + 0.1
+
+
+@pytest.mark.slow
 def test_resuming_mid_epoch_is_exact_and_compiles_nothing_the_second_time(compilations):
     options = {"statistics": ja.Sampled(), "batch_size": 5}
     whole = ja.fit(KEY, ja.rbm(KEY, 8, 4), BARS, ADAM, steps=21, **options)
@@ -35,6 +49,7 @@ def test_resuming_mid_epoch_is_exact_and_compiles_nothing_the_second_time(compil
         ja.fit(KEY, parts, BARS, optax.sgd(0.1), steps=1, **options)
 
 
+@pytest.mark.slow
 def test_an_epoch_shows_each_row_once_in_a_new_order():
     machine, rows = ja.boltzmann_machine(KEY, outputs=6, hidden=0, graph=[], scale=0), np.eye(6)
     history = ja.fit(KEY, machine, rows, optax.sgd(1e-3), steps=12, batch_size=1, observe=lambda m: m.biases).history
@@ -42,6 +57,7 @@ def test_an_epoch_shows_each_row_once_in_a_new_order():
     assert sorted(first) == sorted(second) == list(range(6)) and first != second
 
 
+@pytest.mark.slow
 def test_vmap_over_seeds_and_learning_rates_equals_a_loop():
     def train(key, rate):
         machine = ja.boltzmann_machine(key, inputs=2, outputs=1, hidden=3)
@@ -54,6 +70,7 @@ def test_vmap_over_seeds_and_learning_rates_equals_a_loop():
         ja.predict(KEY, both, [0, 1])
 
 
+@pytest.mark.slow
 def test_a_loop_of_single_steps_is_fit():
     machine, data = XOR
     state, step = ja.learning.init(machine, data, ADAM), jax.jit(lambda state: ja.learning.step(KEY, state, data, ADAM))
@@ -71,6 +88,7 @@ def test_training_stops_when_the_weights_settle(capsys):
     assert "step" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_persistent_chains_follow_inputs_only_on_the_full_batch():
     persistent = ja.Sampled(start="persistent")
     with pytest.raises(ValueError, match="one input only"):
@@ -79,6 +97,7 @@ def test_persistent_chains_follow_inputs_only_on_the_full_batch():
     assert result.history.log_likelihood[-1] > -0.4
 
 
+@pytest.mark.slow
 def test_data_starts_the_biases_at_its_base_rates():
     for machine in (
         ja.rbm(KEY, 8, 2, data=BARS),

@@ -10,6 +10,7 @@ GLASS = truth.glass(12)
 
 
 @pytest.mark.parametrize("scale", [1e-12, 1, 1e12])
+@pytest.mark.slow
 def test_answers_are_good_local_minima_at_any_scale(scale):
     model = truth.glass(12, scale=scale)
     result = ja.mean_field_anneal(0, model)
@@ -21,6 +22,7 @@ def test_answers_are_good_local_minima_at_any_scale(scale):
 
 
 @pytest.mark.parametrize(("scan", "sweep"), [("systematic", "coloured"), ("random", "sparse"), ("random", "dense")])
+@pytest.mark.slow
 def test_at_one_temperature_it_reaches_the_fixed_point(scan, sweep):
     clamp = (np.arange(12) < 2, -1)
     result = ja.mean_field_anneal(0, GLASS, np.full(200, 5.0), noise=0, scan=scan, sweep=sweep, clamp=clamp)
@@ -34,6 +36,7 @@ def test_noise_keeps_a_model_without_biases_off_zero():
     assert not ja.mean_field_anneal(0, model, schedule, noise=0).means.any()
 
 
+@pytest.mark.slow
 def test_a_qubo_and_its_continuation():
     model = ja.qubo(np.random.default_rng(0).normal(size=(12, 12)))
     first = ja.mean_field_anneal(0, model, sweeps=100)
@@ -44,6 +47,7 @@ def test_a_qubo_and_its_continuation():
     assert_allclose(second.means, 0.5, atol=0.05)
 
 
+@pytest.mark.slow
 def test_vmap_over_couplings_equals_a_loop():
     def run(couplings):
         return ja.mean_field_anneal(0, ja.ising(couplings, graph=GLASS.graph), sweeps=50, replicas=32).energies
@@ -53,12 +57,14 @@ def test_vmap_over_couplings_equals_a_loop():
 
 
 @pytest.mark.parametrize("size", [0, 3])
+@pytest.mark.slow
 def test_degenerate_models(size):
     result = ja.mean_field_anneal(0, ja.ising(np.zeros((size, size))), sweeps=5)
     assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(result))
 
 
 @pytest.mark.parametrize("model", [GLASS, truth.glass(12, scale=1e-25), truth.glass(400, density=0.02)])
+@pytest.mark.slow
 def test_the_critical_temperature_is_the_largest_eigenvalue(model):
     assert_allclose(ja.critical_temperature(model), np.linalg.eigvalsh(model.matrix())[-1], rtol=0.01)
 

@@ -46,6 +46,7 @@ def test_the_free_energy_never_rises_where_simultaneous_updates_raise_it(damping
     assert np.diff(values).max() < 1e-6 and values[-1] < values[0] - 10
 
 
+@pytest.mark.slow
 def test_tap_is_closer_to_enumeration_in_a_weak_glass():
     for seed in range(5):
         glass = truth.glass(10, seed)
@@ -85,6 +86,7 @@ def test_failure_to_converge_is_reported():
 
 
 @pytest.mark.parametrize(("tap", "temperature"), [(False, 1.5), (True, 4.0)])
+@pytest.mark.slow
 def test_gradients_match_finite_differences(tap, temperature):
     def loss(x):
         model = ja.ising(x[11:], x[1:11], graph=GLASS.graph)
@@ -98,6 +100,7 @@ def test_gradients_match_finite_differences(tap, temperature):
         assert_allclose(jax.jit(jax.jacrev(loss))(x), expected, atol=1e-6)
 
 
+@pytest.mark.slow
 def test_the_susceptibility_is_a_second_derivative_even_where_means_saturate():
     matrix, biases = GLASS.matrix() / 4, np.r_[100, GLASS.biases[1:]]
     means = np.asarray(ja.mean_field(ja.ising(matrix, biases), 1.0).means, float)

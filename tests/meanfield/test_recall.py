@@ -18,11 +18,13 @@ def recalled_overlap(patterns, **options):
     return np.diagonal(ja.overlaps(ja.recall(0, ja.hopfield(patterns, **options), cues), patterns)).mean()
 
 
+@pytest.mark.slow
 def test_capacity():
     assert recalled_overlap(draw(100, 1000)) > 0.97
     assert recalled_overlap(draw(250, 1000)) < 0.5
 
 
+@pytest.mark.slow
 def test_projection_recalls_correlated_patterns_that_hebb_does_not():
     patterns = draw(20, 200, flipped=0.2)
     assert recalled_overlap(patterns, rule="projection") > 0.99
@@ -31,6 +33,7 @@ def test_projection_recalls_correlated_patterns_that_hebb_does_not():
     assert_allclose(repeated.couplings, ja.hopfield(patterns, rule="projection").couplings, atol=1e-12)
 
 
+@pytest.mark.slow
 def test_energy_never_rises_and_recall_ends_at_rest():
     model, cues = ja.hopfield(draw(30, 200), thresholds=0.1), draw(20, 200, seed=2)
     states = ja.recall(0, model, cues)
@@ -41,9 +44,12 @@ def test_energy_never_rises_and_recall_ends_at_rest():
     assert (ja.recall(1, model, cues) != states).any()
     for unit in range(200):  # one unit at a time
         before, cues = cues, ja.recall(0, model, cues, known=np.arange(200) != unit)
-        assert (truth.energies(model, cues) <= truth.energies(model, before)).all()
+        expected = np.array(before)
+        expected[:, unit] = np.sign(expected @ model.matrix()[unit] + model.biases[unit] + 1e-9 * expected[:, unit])
+        assert_array_equal(cues, expected)
 
 
+@pytest.mark.slow
 def test_a_zero_field_keeps_a_unit_and_thresholds_oppose_it():
     model = ja.ising(np.array([0.1, 0.2, -0.3, 9, 9, 9]), graph=[(0, 1), (0, 2), (0, 3), (1, 2), (2, 3), (1, 3)])
     cues = np.array([[1, 1, 1, 1], [-1, 1, 1, 1]])
@@ -51,6 +57,7 @@ def test_a_zero_field_keeps_a_unit_and_thresholds_oppose_it():
     assert_array_equal(ja.recall(0, ja.hopfield([1, 1, 1, 1], thresholds=[2, 0, 0, 0]), cues[0]), cues[1])
 
 
+@pytest.mark.slow
 def test_known_units_hold_and_complete_the_rest():
     patterns, known = draw(5, 200), np.arange(200) < 60
     model = ja.hopfield(patterns)
@@ -60,6 +67,7 @@ def test_known_units_hold_and_complete_the_rest():
     assert_array_equal(ja.recall(0, ja.ising(np.zeros((2, 2))), [-1, 0], known=[1, 0]), [-1, 1])
 
 
+@pytest.mark.slow
 def test_the_drivers_recall_too():
     patterns = draw(4, 100)
     model, cues = ja.hopfield(patterns), patterns * draw(4, 100, 0.2, seed=1)
@@ -67,6 +75,7 @@ def test_the_drivers_recall_too():
     assert_array_equal(np.sign(ja.mean_field(model, 0.3, start=cues).means), patterns)
 
 
+@pytest.mark.slow
 def test_under_jit_and_vmap():
     def run(patterns):
         return ja.recall(0, ja.hopfield(patterns, rule="projection"), patterns.at[:, 0].multiply(-1))

@@ -34,6 +34,7 @@ def test_neighbouring_visits_streams_and_keys_are_independent():
         assert scipy.stats.chisquare(np.bincount((16 * a + b).ravel(), minlength=256)).pvalue > FALSE_ALARM
 
 
+@pytest.mark.slow
 def test_streams_never_run_into_each_other():
     """With a 32-bit key, about 500 pairs of these 2^16 streams would share a stretch of their 512 draws."""
     keys = jax.random.split(jax.random.key(0), 256)

@@ -34,6 +34,7 @@ def run(kernel, temperature, start=None, clamp=None):
         (lambda model, sweep: ja.metropolis(model, sweep=sweep, scan="random"), 70, ["sparse", "dense"]),
     ],
 )
+@pytest.mark.slow
 def test_sweeps_agree_bit_for_bit_on_integer_couplings(bind, size, sweeps):
     model, random = truth.glass(size, density=4 / size, integer=True), np.random.default_rng(0)
     clamp = (random.random((16, size)) < 0.1, random.choice([-1, 1], (16, size)))
@@ -69,6 +70,7 @@ def test_a_cold_sweep_is_the_textbook_loop(sweep):
         (1, [1.5], 2),
     ],
 )
+@pytest.mark.slow
 def test_narrow_types_are_used_only_where_they_are_exact(leaves, others, narrowest):
     weights = np.r_[np.ones(leaves), others, np.zeros(128 - leaves - len(others))]
     model = ja.ising(weights, graph=[(0, k) for k in range(1, 129)])
@@ -82,6 +84,7 @@ def test_narrow_types_are_used_only_where_they_are_exact(leaves, others, narrowe
 
 
 @pytest.mark.parametrize("scan", ["systematic", "random"])
+@pytest.mark.slow
 def test_bits_agree_with_the_site_loop_and_give_way_to_other_couplings(scan):
     random = np.random.default_rng(0)
     signs = np.triu(random.choice([-0.5, 0, 0.5], (261, 261)), 1)
@@ -105,6 +108,7 @@ def test_colour_blocks_have_few_shapes_and_little_padding(exponent):
 
 
 @pytest.mark.parametrize("sweep", ["sparse", "coloured"])
+@pytest.mark.slow
 def test_a_hub_neither_overflows_nor_pads_the_other_rows(sweep):
     kernel = ja.gibbs(ja.ising(1, graph=[(0, k) for k in range(1, 5001)]), sweep=sweep)
     assert_array_equal(run(kernel, 0.0)[1][-1], -5000)
@@ -128,6 +132,7 @@ def test_the_automatic_choice():
 
 @pytest.mark.skipif(jax.default_backend() != "cpu", reason="reads the CPU compiler's output")
 @pytest.mark.parametrize("sweep", ["sparse", "dense"])
+@pytest.mark.slow
 def test_no_visit_copies_all_the_spins(sweep):
     """Small changes to the loop can make XLA do so, which is right but a hundred times slower."""
     kernel = ja.metropolis(truth.glass(300, density=0.02), sweep=sweep).for_annealing()
@@ -137,6 +142,7 @@ def test_no_visit_copies_all_the_spins(sweep):
     assert not any(re.search(r"\[300,16\]\S* copy\(", body) for body in visits)
 
 
+@pytest.mark.slow
 def test_colour_blocks_agree_with_the_site_loop_among_hubs():
     random, share = np.random.default_rng(0), 1 / np.arange(1, 201)
     edges = random.choice(200, (1500, 2), p=share / share.sum())

@@ -1,0 +1,135 @@
+"""What a user can add without touching the package."""
+
+import dataclasses
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import jaxanneal as ja
+from jaxanneal.kernels import Kernel, State, pytree
+from tests import clocks, truth
+from tests.clocks import MODEL, Turn
+
+LOWEST, MANY = clocks.ENERGIES.min(), 20_000
+
+
+def drawn(problem):
+    return ja.sample(0, problem, 1.0, samples=1, burn_in=30, replicas=MANY).values[0]
+
+
+@pytest.mark.parametrize("problem", [MODEL, Turn(MODEL)], ids=["model", "four methods"])
+def test_sample_draws_the_exact_law_and_no_device_repeats_another(problem):
+    states = np.asarray(drawn(problem))
+    assert clocks.p_value(states, 1.0) > truth.FALSE_ALARM
+    same = (states[: MANY // 2] == states[MANY // 2 :]).all(1)
+    truth.assert_mean(same, np.exp(clocks.log_z(0.5) - 2 * clocks.log_z(1.0)))
+
+
+def test_a_wrong_kernel_is_caught():
+    assert clocks.p_value(drawn(clocks.WrongTurn(MODEL)), 1.0) < truth.FALSE_ALARM
+
+
+@pytest.mark.slow
+def test_tempering_draws_the_exact_law_on_every_rung():
+    run = ja.parallel_tempering(0, MODEL, [1.0, 2.0], sweeps=1, burn_in=30, ladders=MANY)
+    assert min(clocks.p_value(run.values[0, :, k], k + 1.0) for k in range(2)) > truth.FALSE_ALARM
+    np.testing.assert_allclose(run.sample_energies, ja.energy(MODEL, run.values), atol=1e-5)
+
+
+@pytest.mark.slow
+def test_populations_and_ais_give_ln_z_and_running_data_follows_its_replica():
+    runs = [ja.population_anneal(seed, MODEL, [4.0, 1.0, 0.5], replicas=512) for seed in range(30)]
+    truth.assert_mean([np.exp(run.log_z - clocks.log_z(0.5)) for run in runs], 1)
+    np.testing.assert_allclose(runs[0].best_energies, ja.energy(MODEL, runs[0].best_states), atol=1e-5)
+    found = ja.ais(0, MODEL, 0.5, steps=50)
+    assert abs(found.log_z - clocks.log_z(0.5)) < truth.SIGMAS * found.stderr < 0.2
+
+
+@pytest.mark.parametrize("problem", [MODEL, Turn(MODEL)], ids=["model", "four methods"])
+@pytest.mark.slow
+def test_anneal_and_solve_find_the_optimum(problem):
+    assert ja.anneal(0, problem).best_energy == pytest.approx(LOWEST)
+    found = ja.solve(0, problem, sweeps=50)
+    assert found.best_energy == pytest.approx(LOWEST, abs=1e-12) and found.feasible
+    assert found.best_state.tolist() == clocks.STATES[clocks.ENERGIES.argmin()].tolist()
+
+
+@pytest.mark.slow
+def test_solve_prefers_a_feasible_state_and_says_if_it_has_none():
+    def constrained(allowed):
+        @pytree
+        class Constrained(clocks.Clocks):
+            def feasible(self, states):
+                return allowed(np.asarray(states))
+
+        return ja.solve(0, Constrained(MODEL.couplings, MODEL.biases), sweeps=5, start=[1, 1, 1])
+
+    found = constrained(lambda states: (states == 1).all(-1))
+    assert found.feasible and found.best_state.tolist() == [1, 1, 1]
+    assert not constrained(lambda states: (states == 3).all(-1)).feasible
+
+
+def test_what_is_missing_is_named():
+    @pytree
+    class Bare(ja.Model):
+        size: int
+
+        def energy(self, states):
+            return jnp.sum(states, -1)
+
+    with pytest.raises(TypeError, match=r"default_kernel\.register"):
+        ja.anneal(0, Bare(3))
+    with pytest.raises(ValueError, match="log_volume"):
+        ja.ais(0, Turn(MODEL))
+    with pytest.raises(ValueError, match="`prepare`"):
+        ja.anneal(0, MODEL, clamp=([1, 0, 0], 0))
+    with pytest.raises(ValueError, match="mean-field is for"):
+        ja.solve(0, MODEL, method="mean-field")
+    assert Kernel.__abstractmethods__ == {"init", "step", "energy", "positions"}
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True, eq=False)
+class Coins(Kernel):
+    """Every member under its first released name. E is `bias` times the number of heads, of three."""
+
+    bias: jax.Array
+    offset, work, size, settles = 0.0, 3, 3, False
+
+    def prepare(self, start, clamp):
+        return start, None, None
+
+    def init(self, key, replicas, start=None, clamp=None):
+        stream = jnp.arange(replicas, dtype=jnp.uint32)
+        return self.refresh(State(jnp.zeros((3, replicas), int), jnp.zeros(replicas), stream, None))
+
+    def step(self, key, state, temperature):
+        draws = jax.vmap(lambda s: jax.random.uniform(jax.random.fold_in(key, s), (3,)), 0, 1)(state.stream)
+        heads = (draws < jax.nn.sigmoid(-self.bias / temperature)).astype(int)
+        return self.refresh(dataclasses.replace(state, position=heads)), jnp.ones_like(state.energy)
+
+    def melt(self, key, state):
+        return self.step(key, state, jnp.inf)[0]
+
+    def energy(self, state):
+        return self.bias * state.position.sum(0)
+
+    def positions(self, state):
+        return state.position.T
+
+    def descend(self, state):
+        return state
+
+    def temperature_range(self):
+        return 2 * self.bias, self.bias / 10
+
+    def log_volume(self, clamp):
+        return 3 * np.log(2)
+
+
+@pytest.mark.slow
+def test_a_kernel_written_for_the_first_protocol_still_runs():
+    found = ja.ais(0, Coins(jnp.array(1.0)), 1.0, steps=2, replicas=4096)  # too few steps to forget a wrong start
+    assert abs(found.log_z - 3 * np.log1p(np.exp(-1))) < truth.SIGMAS * found.stderr

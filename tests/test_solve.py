@@ -1,0 +1,92 @@
+import os
+import signal
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import jax
+import numpy as np
+import pytest
+
+import jaxanneal as ja
+from jaxanneal.solving.search import Search
+from tests import truth
+
+EXAMPLE = Path(__file__).parents[1] / "examples/planted.gset"
+GLASS, STATES = truth.glass(12, density=0.3), truth.all_states(12)
+ENERGIES = truth.energies(GLASS, STATES)
+
+
+@pytest.mark.slow
+def test_a_path_a_problem_a_model_and_a_kernel_give_one_answer():
+    problem = ja.io.read_problem(EXAMPLE)
+    found = [ja.solve(0, given) for given in (str(EXAMPLE), problem, problem.model, ja.metropolis(problem.model))]
+    assert [each.objective for each in found] == [392, 392, -392, -392]
+    assert {(each.best_energy, each.stopped, each.feasible) for each in found} == {(-392, "schedule", True)}
+    assert len({each.best_state.tobytes() for each in found}) == 1
+
+
+def test_the_energy_is_summed_in_float64():
+    found = ja.solve(0, ja.ising(GLASS.couplings, GLASS.biases, graph=GLASS.graph, offset=1e9))
+    assert found.best_energy - 1e9 == pytest.approx(ENERGIES.min(), abs=1e-6)
+
+
+def test_it_says_why_it_stopped():
+    found = ja.solve(0, GLASS, target=ENERGIES.min() + 1e-9, time_limit=100)
+    assert (found.stopped, found.best_energy) == ("target", pytest.approx(ENERGIES.min()))
+    found = ja.solve(0, GLASS, target=ENERGIES.min() - 1e-7, time_limit=0.5)  # too near for float32 to tell
+    assert found.stopped == "time-limit" and found.seconds >= 0.5
+
+
+@pytest.mark.parametrize("method", ["anneal", "population", "tempering", "mean-field"])
+@pytest.mark.slow
+def test_a_clamp_holds(method):
+    best, mask = STATES[ENERGIES.argmin()], np.arange(12) < 3
+    found = ja.solve(0, GLASS, method=method, clamp=(mask, -best))
+    assert found.best_energy == pytest.approx(ENERGIES[(-best == STATES)[:, mask].all(1)].min())
+    assert (found.best_state == -best)[mask].all()
+
+
+@pytest.mark.slow
+def test_the_answer_is_never_worse_than_the_start():
+    model = ja.io.read(EXAMPLE)
+    assert ja.solve(0, model, sweeps=1).best_energy > -392
+    assert ja.solve(0, model, sweeps=1, start=ja.solve(0, model)).best_energy == -392
+
+
+def test_ctrl_c_returns_the_best_so_far_and_restores_the_handler(monkeypatch):
+    stop, before = Search._stop, signal.getsignal(signal.SIGINT)
+    monkeypatch.setattr(Search, "_stop", lambda *args: os.kill(os.getpid(), signal.SIGINT) or stop(*args))
+    found = ja.solve(0, GLASS, sweeps=10**6)
+    assert found.stopped == "interrupt" and found.sweeps < 10**4
+    assert found.best_energy == pytest.approx(truth.energies(GLASS, found.best_state))
+    assert signal.getsignal(signal.SIGINT) is before
+
+
+def test_it_runs_in_threads():
+    with ThreadPoolExecutor(1) as pool:
+        assert pool.submit(ja.solve, 0, GLASS).result().best_energy == pytest.approx(ENERGIES.min())
+
+
+@pytest.mark.slow
+def test_a_cache_spares_a_later_process_all_the_drivers_compilations(tmp_path, compilations):
+    first = ja.solve(0, GLASS)
+    for _ in range(2):  # the first time, the programs have already run
+        ja.solve(0, GLASS, cache=tmp_path / "programs")
+        jax.clear_caches()
+    jax.random.key(np.uint32(0))
+    compilations.clear()
+    assert ja.solve(0, GLASS, cache=tmp_path / "programs").best_energy == first.best_energy
+    assert not compilations
+
+
+@pytest.mark.parametrize("options", [{"time_limit": 0}, {"target": np.nan}, {"method": "magic"}, {"sweeps": 0.5}])
+def test_a_bad_option_is_named(options):
+    with pytest.raises(ValueError, match=next(iter(options))):
+        ja.solve(0, GLASS, **options)
+
+
+def test_what_cannot_be_solved_is_refused():
+    with pytest.raises(TypeError, match="use anneal"):
+        jax.jit(lambda key: ja.solve(key, GLASS))(jax.random.key(0))
+    with pytest.raises(TypeError, match="ising, qubo"):
+        ja.solve(0, np.eye(3))
