@@ -22,16 +22,17 @@ from jaxlib import xla_client  # nothing public identifies the processor that co
 
 from jaxanneal._arrays import Array, is_traced
 from jaxanneal._atomic import write_atomically
+from jaxanneal._jit import bounded_jit
 
 _KEPT, _SUFFIX, _DIGEST = 300, ".program", 32
 _open: contextvars.ContextVar["_Store | None"] = contextvars.ContextVar("store", default=None)
 
 
 def cached_jit(static: tuple[int, ...] = (), donate: tuple[int, ...] = ()) -> Callable[[Callable], Callable]:
-    """`jax.jit` over positional arguments, which inside `caching` keeps what it compiles."""
+    """`bounded_jit`, which inside `caching` keeps what it compiles."""
 
     def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
-        jitted = jax.jit(function, static_argnums=static, donate_argnums=donate)
+        jitted = bounded_jit(static, donate)(function)
 
         @functools.wraps(function)
         def call(*args: Any) -> Any:

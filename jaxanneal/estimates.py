@@ -8,6 +8,7 @@ import numpy as np
 from jaxanneal._arrays import Array, PyTree, as_array, namespace, pytree, summary
 
 _LEAST_SAMPLES = 4
+_STUCK = np.inf, 0, np.inf, np.inf  # the fields after the mean
 
 
 @pytree
@@ -20,6 +21,7 @@ class Estimate:
         ess: the number of independent samples that would give that error.
         autocorrelation_time: samples per independent one, 1 + 2 (the sum of the autocorrelations).
         r_hat: 1 if the halves of all chains agree. Above 1.01, burn in or sample for longer.
+        mixed: whether `r_hat` is at most 1.01. If nothing ever changed, `r_hat` and `stderr` are inf and `ess` is 0.
     """
 
     mean: PyTree
@@ -27,6 +29,10 @@ class Estimate:
     ess: PyTree
     autocorrelation_time: PyTree
     r_hat: PyTree
+
+    @property
+    def mixed(self) -> PyTree:
+        return jax.tree.map(lambda r_hat: r_hat <= 1.01, self.r_hat)
 
     def __repr__(self) -> str:
         return summary(self, "mean", "stderr", "ess", "r_hat")
@@ -44,15 +50,22 @@ def estimate(values: Any, *, pool: bool = True) -> Estimate:
     >>> round(float(ja.estimate(held).autocorrelation_time))
     5
     """
+    witnesses = []
     if hasattr(values, "final_states"):
-        values = values.values
-
-    def fields(leaf: Any) -> tuple[Array, ...]:
-        chains = as_chains(leaf)
-        return _diagnose(chains if pool else chains[:, None])
-
+        values, witnesses = values.values, [values.energies]
     leaves, structure = jax.tree.flatten(values, is_leaf=lambda node: isinstance(node, list))
-    return Estimate(*(jax.tree.unflatten(structure, field) for field in zip(*map(fields, leaves), strict=True)))
+    chains = [chain if pool else chain[:, None] for chain in map(as_chains, leaves + witnesses)]
+    # One constant among values that vary may be a clamped site. If all are constant, the chains are stuck.
+    moved = sum((x != x[0]).any((0, 1, *range(3 - pool, x.ndim))) for x in chains) > 0
+
+    def fields(chains: Array) -> tuple[Array, ...]:
+        mean, *errors = _diagnose(chains)
+        xp = namespace(moved)
+        stuck = ~xp.reshape(moved, xp.shape(moved) + (1,) * (mean.ndim - xp.ndim(moved)))
+        return mean, *(xp.where(stuck, flag, error)[()] for flag, error in zip(_STUCK, errors, strict=True))
+
+    found = zip(*map(fields, chains[: len(leaves)]), strict=True)
+    return Estimate(*(jax.tree.unflatten(structure, field) for field in found))
 
 
 def as_chains(values: Any) -> Array:

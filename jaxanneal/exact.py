@@ -12,6 +12,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from jaxanneal._arrays import Array, ArrayLike, Clamp, PyTree, as_temperature
+from jaxanneal._jit import bounded_jit
 from jaxanneal.models.ising import Ising, as_clamp, check_model, energy
 
 MAX_SITES = 30
@@ -111,18 +112,18 @@ def _weighted_sum(function: Callable[..., PyTree], model: Ising, clamp: _Clamp, 
     return floor, jax.tree.map(lambda parts: parts.sum(0), _over_chunks(weigh, model, clamp))
 
 
-@jax.jit
+@bounded_jit()
 def _ground_state(model: Ising, clamp: _Clamp) -> jax.Array:
     return _lowest(model, clamp)[0]
 
 
-@jax.jit
+@bounded_jit()
 def _log_z(model: Ising, clamp: _Clamp, temperature: Array) -> jax.Array:
     floor, total = _weighted_sum(lambda _, weights: weights.sum(), model, clamp, temperature)
     return jnp.log(total) - (floor + model.offset) / temperature
 
 
-@jax.jit
+@bounded_jit()
 def _moments(model: Ising, clamp: _Clamp, temperature: Array) -> Moments:
     def sums(states: jax.Array, weights: jax.Array) -> PyTree:
         weighted = weights[:, None] * states

@@ -21,6 +21,7 @@ from jaxanneal._arrays import (
     pytree,
     summary,
 )
+from jaxanneal._jit import bounded_jit
 from jaxanneal.drivers.loop import Carry, Chains, Chunk, Driver, Start, run
 from jaxanneal.drivers.replicas import Devices, Replicas, plan_replicas, prepare_alike, spread_over
 from jaxanneal.drivers.weights import Sum, effective_size, from_infinity, log_gain, normalise
@@ -234,7 +235,7 @@ class _Weighing(Driver[tuple]):
         return weights.total, shift, states
 
 
-@jax.jit
+@bounded_jit()
 def _summarise(log_weights: jax.Array, shift: jax.Array, states: PyTree) -> AISResult:
     log_z, stderr, ess = judge(log_weights)
     return AISResult(

@@ -20,6 +20,7 @@ from jaxanneal._arrays import (
     summary,
 )
 from jaxanneal.drivers.loop import Carry, Chains, Chunk, Driver, Start, Stop, run
+from jaxanneal.drivers.precision import rescored
 from jaxanneal.drivers.records import keep_better, polish, winners, write
 from jaxanneal.drivers.replicas import Devices, plan_replicas
 from jaxanneal.kernels import Kernel, State
@@ -117,7 +118,7 @@ def anneal(
     found, trace = run(
         key, driver, Start(start, record, clamp), temperatures, descend=descend, progress=progress, stop=stop
     )
-    return AnnealResult(*(*found, trace))
+    return rescored(problem, AnnealResult(*(*found, trace)))
 
 
 def resume(kernel: Kernel, start: PyTree) -> tuple[PyTree, PyTree]:

@@ -7,7 +7,6 @@ Under a trace the same chunks run in a `lax.scan`. Between stages a driver recor
 
 import abc
 import contextlib
-import functools
 from collections.abc import Callable
 from typing import Generic, NamedTuple, TypeVar
 
@@ -18,6 +17,8 @@ from jax import lax
 
 from jaxanneal._arrays import Array, PyTree, chex, is_traced, namespace, pytree, static
 from jaxanneal._cache import cached_jit
+from jaxanneal._jit import bounded_jit
+from jaxanneal.drivers.gradients import detached, without_gradient
 from jaxanneal.drivers.progress import NO_BAR, move_bar, open_bar
 from jaxanneal.drivers.replicas import Collective, Replicas
 from jaxanneal.kernels import Kernel, State
@@ -74,6 +75,10 @@ class Driver(abc.ABC, Generic[_Result]):
         """Sweeps in a chunk."""
         return chunk_length(self.kernel.work, self.spread.count)
 
+    @property
+    def draws_samples(self) -> bool:
+        return False
+
     def start(self, key: jax.Array, start: Start) -> State:
         return self.spread.init(self.kernel, key, start.states, start.clamp)
 
@@ -128,6 +133,9 @@ def run(
     stop: Stop | None = None,
 ) -> tuple[_Result, PyTree]:
     """Sweep once at each temperature of `schedule`, or that many times. Returns the result and the joined reports."""
+    inputs = driver, start, schedule
+    if traced := is_traced(inputs):
+        driver, start, schedule = detached(inputs)
     sweeps, length = schedule if isinstance(schedule, int) else len(schedule), driver.length
     begins = np.arange(0, sweeps, length, dtype=np.int32)
     ends, temperatures = np.append(begins[1:], np.int32(sweeps)), np.zeros((len(begins), 0))
@@ -135,13 +143,14 @@ def run(
         temperatures = namespace(schedule).pad(schedule, (0, -sweeps % length), mode="edge").reshape(-1, length)
     driver, key, start = driver.spread.share((driver, key, start))
     key, carry = _begin(driver, key, start)
-    if not is_traced(driver, key, carry, temperatures):
+    if not traced and not is_traced(key, carry):
         carry, reports = _call_chunks(sweeps, progress, stop, driver, key, carry, (begins, ends, temperatures))
     elif stop is None:
         carry, reports = _scan_chunks(sweeps, progress, driver, key, carry, (begins, ends, temperatures))
     else:
         raise ValueError("stop needs concrete values, so it cannot be used under jit or vmap")
-    return _finish(descend, driver, carry), reports
+    outputs = _finish(descend, driver, carry), reports
+    return without_gradient(outputs, inputs, at_once=driver.draws_samples) if traced else outputs
 
 
 @cached_jit()
@@ -202,7 +211,7 @@ def _call_chunks(
     return carry, jax.device_put(jax.tree.map(lambda *leaves: np.concatenate(leaves), *reports))
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1))
+@bounded_jit(static=(0, 1))
 def _scan_chunks(
     sweeps: int, progress: bool, driver: Driver, key: jax.Array, carry: Carry, chunks: PyTree
 ) -> tuple[Carry, PyTree]:

@@ -24,6 +24,7 @@ from jaxanneal._arrays import (
 )
 from jaxanneal.drivers.anneal import Annealing, AnnealResult, Trace, as_schedule, resume
 from jaxanneal.drivers.loop import Carry, Chains, Chunk, Start, Stop, run
+from jaxanneal.drivers.precision import rescored
 from jaxanneal.drivers.records import Observe, blank, keep_better, observed, write
 from jaxanneal.drivers.replicas import Devices, plan_replicas, prepare_alike
 from jaxanneal.drivers.resampling import Population, resample
@@ -135,7 +136,7 @@ def population_anneal(
         key, driver, Start(start, record, clamp), temperatures, descend=descend, progress=progress, stop=watch
     )
     trace = _rows(trace, slice(lead_in, None)) if lead_in else trace
-    return PopulationResult(*(*found, trace, _rows(trace.log_z, -1), stderr, families))
+    return rescored(problem, PopulationResult(*(*found, trace, _rows(trace.log_z, -1), stderr, families)))
 
 
 def _rows(tree: PyTree, index: int | slice) -> PyTree:

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jaxanneal._arrays import Array, PyTree
+from jaxanneal._arrays import Array, PyTree, is_traced, namespace
 from jaxanneal.drivers.replicas import Replicas
 from jaxanneal.kernels import Kernel, State
 from jaxanneal.kernels.base import keep_better as keep_better
@@ -68,3 +68,17 @@ def winners(kernel: Kernel, best: State) -> tuple[PyTree, jax.Array, PyTree, jax
     """Each replica's best state and energy, and the best of all, which is chosen before the offset can blur it."""
     states, winner, energies = kernel.positions(best), best.energy.argmin(), best.energy + kernel.offset
     return states, energies, jax.tree.map(lambda leaf: leaf[winner], states), energies[winner]
+
+
+def finite_along(axis: int) -> property:
+    """Whether all of a chain's samples have a finite energy. `axis` counts from the end, so that `vmap` keeps it."""
+    return property(lambda samples: namespace(samples.energies).isfinite(samples.energies).all(axis))
+
+
+def check_finite(samples: PyTree) -> PyTree:
+    if not is_traced(samples.energies) and not (finite := samples.finite).all():
+        raise ValueError(
+            f"{(~finite).sum()} of {finite.size} chains were sampled where the energy is inf or NaN; "
+            "give a start whose energy is finite, or burn in for longer"
+        )
+    return samples

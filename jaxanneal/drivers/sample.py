@@ -18,7 +18,16 @@ from jaxanneal._arrays import (
     summary,
 )
 from jaxanneal.drivers.loop import Carry, Chains, Chunk, Driver, Start, run
-from jaxanneal.drivers.records import Observe, Thinning, blank, by_sample, measure, write
+from jaxanneal.drivers.records import (
+    Observe,
+    Thinning,
+    blank,
+    by_sample,
+    check_finite,
+    finite_along,
+    measure,
+    write,
+)
 from jaxanneal.drivers.replicas import Devices, plan_replicas
 from jaxanneal.kernels import Kernel, State
 from jaxanneal.kernels.choice import as_exact_kernel
@@ -34,6 +43,7 @@ class Samples:
         sample_energies: the energy of each sample, [samples, R]. Also named `energies`.
         final_states: where the chains ended, [R, n].
         acceptance: each replica's share of visits that made a move after burn-in, [R].
+        finite: whether all of a replica's samples have a finite energy, [R]. Outside a trace, False is an error.
     """
 
     values: PyTree
@@ -41,7 +51,7 @@ class Samples:
     final_states: PyTree
     acceptance: jax.Array
 
-    sample_energies = alias("energies")
+    sample_energies, finite = alias("energies"), finite_along(-2)
 
     def __repr__(self) -> str:
         return summary(self, "values", "energies")
@@ -92,7 +102,7 @@ def sample(
     counts = {"temperature": len(temperature) if temperature.ndim else None, "start or clamp": implied}
     spread = plan_replicas(kernel, replicas, counts, devices)
     driver = _Sampling(kernel, spread, temperature, Thinning(burn_in, thin), samples, observe)
-    return run(key, driver, Start(start, None, clamp), sweeps, progress=progress)[0]
+    return check_finite(run(key, driver, Start(start, None, clamp), sweeps, progress=progress)[0])
 
 
 @pytree
@@ -103,6 +113,7 @@ class _Sampling(Driver[Samples]):
     thinning: Thinning
     samples: int = static()
     observe: Observe = static()
+    draws_samples = True
 
     def begin(self, state: State, record: State | None) -> Carry:
         spread = self.spread

@@ -27,11 +27,14 @@ from jaxanneal._arrays import (
 from jaxanneal.drivers.anneal import resume
 from jaxanneal.drivers.ladders import Ladders, respace
 from jaxanneal.drivers.loop import Carry, Chains, Chunk, Driver, Start, Stop, run
+from jaxanneal.drivers.precision import rescored
 from jaxanneal.drivers.records import (
     Observe,
     Thinning,
     blank,
     by_sample,
+    check_finite,
+    finite_along,
     keep_better,
     measure,
     observed,
@@ -65,6 +68,7 @@ class TemperingResult:
         best_states, best_energies: the same for each replica, [L K, n] and [L K].
         final_states: what is on each rung at the end, ladder after ladder, [L K, n].
         sweeps: how many were made, with the burn-in.
+        finite: as for `Samples`, [L, K].
     """
 
     values: PyTree
@@ -79,7 +83,7 @@ class TemperingResult:
     final_states: PyTree
     sweeps: jax.Array
 
-    sample_energies = alias("energies")
+    sample_energies, finite = alias("energies"), finite_along(-3)
 
     def __repr__(self) -> str:
         return summary(self, "best_energy", "values")
@@ -144,7 +148,8 @@ def parallel_tempering(
     rounds = np.append(burn_in * _ROUNDS, 2**31 - 1).astype(np.int32)
     samples, total = 0 if search else sweeps // thin, as_count("burn_in + sweeps", burn_in + sweeps)
     driver = _Tempering(kernel, spread, temperatures, rounds, tune, Thinning(burn_in, thin), samples, observe)
-    return run(key, driver, Start(start, record, clamp), total, descend=search, progress=progress, stop=stop)[0]
+    result = run(key, driver, Start(start, record, clamp), total, descend=search, progress=progress, stop=stop)[0]
+    return check_finite(rescored(problem, result))
 
 
 def default_rungs(kernel: Kernel) -> int:
@@ -206,6 +211,10 @@ class _Tempering(Driver[TemperingResult]):
     thinning: Thinning
     samples: int = static()
     observe: Observe = static()
+
+    @property
+    def draws_samples(self) -> bool:
+        return self.samples > 0
 
     def begin(self, state: State, record: State | None) -> Carry:
         padded = Replicas(len(state.stream), self.spread.mesh)

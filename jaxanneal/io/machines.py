@@ -30,6 +30,8 @@ def save(path: str | os.PathLike[str], machine: Machine) -> None:
         tensors["centres"] = np.ascontiguousarray(machine.centres)
     elif isinstance(machine, BoltzmannMachine):
         tensors["edges"] = machine.graph.edges
+    for name in (name for name, tensor in tensors.items() if not np.isfinite(tensor).all()):
+        raise ValueError(f"the machine's {name} contain NaN or inf, so it was not saved; train with a lower rate")
     _build(tensors)  # never write what `load` would refuse
     metadata = {"format": FORMAT, "version": VERSION, "sha256": _digest(tensors)}
     write_atomically(path, safetensors.numpy.save(tensors, metadata))

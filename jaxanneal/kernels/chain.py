@@ -38,6 +38,13 @@ class ChainKernel(Kernel):
     uses_streams = tracks_energy = True
     span: ClassVar[float] = 100.0
     """The least ratio of the hot temperature to the cold one."""
+    redraws: ClassVar[bool] = True
+    """Whether a trial may redraw many entries that a step would decide one by one."""
+
+    @property
+    def count(self) -> int:
+        """The number of components, of which a trial may move one."""
+        return self.size
 
     @abc.abstractmethod
     def trial(self, key: jax.Array, x: PyTree) -> PyTree:
@@ -82,7 +89,8 @@ class ChainKernel(Kernel):
         return jax.tree.map(lambda leaf: jnp.moveaxis(leaf, -1, 0), state.position)
 
     def descend(self, state: State) -> State:
-        return self._try_moves(state)[0]
+        state = self._try_moves(state)[0]
+        return super().descend(state) if self.redraws else state
 
     def temperature_range(self) -> tuple[jax.Array, jax.Array]:
         changes = without_runaways(abs(self._try_moves(self.init(jax.random.key(0), _PROBES))[1]))
@@ -98,13 +106,16 @@ class ChainKernel(Kernel):
         def attempt(key: jax.Array, x: PyTree, energy: jax.Array) -> PyTree:
             new = self.trial(key, x)
             new_energy = self.energy_of(new)
-            return *choose(new_energy < energy, (new, new_energy), (x, energy)), new_energy - energy
+            # The changes of k entries add up with random signs, to about sqrt(k) times that of one.
+            entries = sum(jax.tree.leaves(jax.tree.map(lambda a, b: jnp.sum(a != b), new, x))) if self.redraws else 1
+            change = (new_energy - energy) / jnp.sqrt(jnp.maximum(entries, 1))
+            return *choose(new_energy < energy, (new, new_energy), (x, energy)), change
 
         def advance(state: State, turn: jax.Array) -> tuple[State, jax.Array]:
             return each_chain(attempt, keys(jax.random.key(1), state.stream, turn), state)
 
         return lax.scan(
-            advance, self.refresh(state), jnp.arange(max(_TRIALS, min(8 * self.size, 4096)), dtype=jnp.uint32)
+            advance, self.refresh(state), jnp.arange(max(_TRIALS, min(8 * self.count, 4096)), dtype=jnp.uint32)
         )
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from jax import lax
 
 from jaxanneal._arrays import Array, ArrayLike, Clamp, PyTree, as_finite, is_traced, pytree
+from jaxanneal._jit import bounded_jit
 from jaxanneal.kernels.base import Kernel, State, advance, model_of, remember
 from jaxanneal.sweeps import noise
 
@@ -98,7 +99,7 @@ def _hand_over(giver: Kernel, taker: Kernel, state: State, held: PyTree) -> Stat
     )
 
 
-@jax.jit
+@bounded_jit()
 def _agree(first: Kernel, other: Kernel) -> jax.Array:
     """Whether two kernels see some random states, and their energies, alike."""
     state = first.refresh(first.init(jax.random.key(1), 8))

@@ -9,38 +9,51 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxanneal._arrays import Array, ArrayLike, PyTree, as_count, pytree, static
+from jaxanneal._arrays import Array, ArrayLike, PyTree, as_count, namespace, pytree, static
+from jaxanneal._jit import bounded_jit
+from jaxanneal.kernels.barriers import count_changes
 from jaxanneal.kernels.base import State
 from jaxanneal.kernels.chain import ChainKernel, Energy, chain_fields, choose
 from jaxanneal.kernels.functions import bind, cast_like
 from jaxanneal.kernels.proposals import Flip, RandomWalk, Swap
 from jaxanneal.sweeps import noise
 
+_LOCAL = 32  # entries for each that a proposal changes, from which one move is too little for a sweep
+
 
 @pytree
 class Hastings(ChainKernel):
-    """The kernel that `hastings` returns. `incremental` says that `propose` also gives the change in energy."""
+    """The kernel that `hastings` returns.
+
+    Attributes:
+        incremental: whether `propose` also gives the change in energy.
+        space: the ready proposal that knows which states there are, if that is the one in use.
+        needed: the moves that make a sweep, where that had to be found by trial and `moves` does not say.
+    """
 
     propose: Callable[[jax.Array, PyTree], tuple[Any, ...]]
     log_prior: Callable[[PyTree], jax.Array] | None
     incremental: bool = static()
     moves: int | None = static()
+    space: Flip | Swap | None = None
+    needed: Array | None = None
+    redraws = False
 
     @property
     def work(self) -> int:
-        return super().work * (self.moves or 1)
+        return super().work * (self.moves or (1 if self.needed is None else self.size))
 
     def for_annealing(self) -> "Hastings":
         return dataclasses.replace(self, moves=self.moves or int(np.clip(self.size, 10, 100)))
 
     def log_volume(self, clamp: PyTree) -> Array | None:
-        if self.volume is None and self.log_prior is None and isinstance(self.propose, Flip | Swap):
-            return self.propose.log_count(self.start)
+        if self.volume is None and self.log_prior is None and self.space is not None:
+            return self.space.log_count(self.start)
         return self.volume
 
     def draw_one(self, key: jax.Array) -> PyTree:
-        if self.volume is None and isinstance(self.propose, Flip | Swap):
-            return self.propose.uniform(key, self.start)
+        if self.volume is None and self.space is not None:
+            return self.space.uniform(key, self.start)
         return super().draw_one(key)
 
     def measure(self, state: State) -> jax.Array:
@@ -63,10 +76,10 @@ class Hastings(ChainKernel):
             state, accepted = self._decide(carry[0], *proposed, temperature, source(3 * turn + 2))
             return state, carry[1] + accepted
 
-        moves, carry = self.moves or 1, (state, jnp.zeros_like(state.energy))
-        if moves == 1:
+        moves, carry = self.moves or self.needed, (state, jnp.zeros_like(state.energy))
+        if moves is None or self.moves == 1:
             return move(jnp.uint32(0), carry)
-        state, accepted = lax.fori_loop(np.uint32(0), np.uint32(moves), move, carry)
+        state, accepted = lax.fori_loop(np.uint32(0), namespace(moves).uint32(moves), move, carry)
         return state, accepted / moves
 
     def trial(self, key: jax.Array, x: PyTree) -> PyTree:
@@ -124,7 +137,8 @@ def hastings(
         propose: `propose(key, x) -> (new x, log q(x|new) - log q(new|x))`, such as `random_walk`, `flip` or `swap`.
             It may return dE as a third value, which then spares the call of `energy`.
         start: a state, or a function `start(key)` that draws one.
-        moves: proposals in a sweep. By default 1, or when annealing one per entry of the state, from 10 to 100.
+        moves: proposals in a sweep. By default 1 or, if a proposal changes at most a 32nd of the entries, enough to
+            offer each a change. When annealing, one per entry of the state, from 10 to 100.
         log_prior: a term that the temperature leaves alone, so that the law is exp(log_prior(x) - E(x)/T).
         log_volume: for estimates of ln Z. Giving it says that `start(key)` draws from the law at T = inf, and that
             this is ln Z there: ln of the number of states, or 0 for a normalised prior. `flip` and `swap` need none.
@@ -150,4 +164,17 @@ def hastings(
     incremental = len(jax.eval_shape(lambda: propose(key, state))) == 3
     prior = None if log_prior is None else bind(log_prior, state)
     moves = None if moves is None else as_count("moves", moves)
-    return Hastings(function, state, draw, volume, bind(propose, key, state), prior, incremental, moves)
+    space = dataclasses.replace(propose, difference=None) if isinstance(propose, Flip | Swap) else None
+    bound = propose if isinstance(propose, RandomWalk) else bind(propose, key, state)
+    kernel = Hastings(function, state, draw, volume, bound, prior, incremental, moves, space)
+    if moves is None and kernel.size >= _LOCAL and not isinstance(propose, RandomWalk):
+        return dataclasses.replace(kernel, needed=_moves_needed(bound, state))
+    return kernel
+
+
+@bounded_jit()
+def _moves_needed(propose: Callable[[jax.Array, PyTree], tuple[Any, ...]], x: PyTree) -> jax.Array:
+    new = jax.vmap(lambda key: propose(key, x)[0], out_axes=-1)(jax.random.split(jax.random.key(0), _LOCAL))
+    changed = count_changes(new, jax.tree.map(lambda leaf: leaf[..., None], x))
+    needed = sum(leaf.size for leaf in jax.tree.leaves(x)) // jnp.maximum(changed.max(), 1)
+    return jnp.where(needed >= _LOCAL, needed, 1)

@@ -45,7 +45,9 @@ class Flip:
         site, shift = jax.random.randint(key, (2,), jnp.array([-1, 1]), jnp.array([x.size, count]))
         # Site -1 changes nothing. Otherwise a chain that accepts every move would alternate in parity.
         site, shift = jnp.maximum(site, 0), shift * (site >= 0)
-        value = self.levels[(jnp.argmax(self.levels == flat[site]) + shift) % count].astype(x.dtype)
+        value = self.levels[(jnp.argmax(self.levels == flat[site]) + shift) % count]
+        if jnp.issubdtype(x.dtype, jnp.floating) or not jnp.issubdtype(value.dtype, jnp.floating):
+            value = value.astype(x.dtype)
         new = _put(flat, site, value).reshape(x.shape)
         if self.difference is None:
             return new, 0.0

@@ -6,13 +6,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxanneal._arrays import Array, ArrayLike, Data, as_array, is_traced, namespace
+from jaxanneal._arrays import Array, ArrayLike, Data, Matrix, as_array, is_traced, namespace
 from jaxanneal.learning.base import Machine, check_machine
 
 
-def as_table(name: str, values: ArrayLike, width: int) -> Array:
+def as_table(name: str, values: Matrix, width: int) -> Array:
     """`values` as [rows, width]. A vector is one row or, where the width is 1, one column."""
-    table = as_array(name, values)
+    table = as_array(name, values.toarray() if hasattr(values, "tocoo") else values)
     if table.ndim == 1 and width in (1, len(table)):
         table = table[:, None] if width == 1 else table[None]
     if table.ndim != 2 or table.shape[1] != width:
@@ -46,7 +46,7 @@ def split(machine: Machine, data: Data) -> tuple[Array | None, Any]:
     """`y` or `(x, y)` as the inputs in spins, if the machine has any, and the outputs as given."""
     check_machine(machine)
     if not machine.inputs:
-        if isinstance(data, tuple) and len(data) == 2 and as_array("data", data[0]).ndim == 2:
+        if isinstance(data, tuple) and len(data) == 2 and np.ndim(data[0]) == 2:
             raise ValueError("this machine has no inputs, so data is one table; join x and y side by side")
         return None, data
     if not isinstance(data, tuple | list) or len(data) != 2:

@@ -1,7 +1,6 @@
 """Using a trained machine."""
 
 import dataclasses
-import functools
 from typing import Any
 
 import jax
@@ -10,6 +9,7 @@ import numpy as np
 from jax import lax
 
 from jaxanneal._arrays import Array, ArrayLike, Data, KeyLike, PyTree, as_array, as_count, as_key, namespace
+from jaxanneal._jit import bounded_jit
 from jaxanneal.learning.base import Machine, check_machine, round_at_random
 from jaxanneal.learning.data import as_spins, as_table, as_visible, beside, split
 from jaxanneal.learning.statistics import Sampled, Statistics, as_statistics, estimate
@@ -141,7 +141,7 @@ def _infer(
     )
 
 
-@functools.partial(jax.jit, static_argnums=0)
+@bounded_jit(static=(0,))
 def _probabilities(
     blocks: int, statistics: Statistics, key: jax.Array, machine: Machine, clamped: Array, known: Array | None
 ) -> jax.Array:
@@ -154,7 +154,7 @@ def _probabilities(
     return jnp.clip((lax.collapse(found, 0, 2)[: len(clamped)] + 1) / 2, 0, 1)
 
 
-@functools.partial(jax.jit, static_argnums=0)
+@bounded_jit(static=(0,))
 def _generate(
     count: int, statistics: Sampled, key: jax.Array, machine: Machine, clamped: Array, known: Array | None
 ) -> jax.Array:

@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 
 from jaxanneal._arrays import Array, Data, KeyLike, as_key
+from jaxanneal._jit import bounded_jit
 from jaxanneal.learning import enumeration
 from jaxanneal.learning.base import Machine, Phase
 from jaxanneal.learning.data import as_visible
@@ -55,7 +56,7 @@ def choose_phases(machine: Machine, rows: int, statistics: Statistics | None, cl
     return Phases(free, as_statistics(clamped or free, phase, AFFORDABLE))
 
 
-@jax.jit
+@bounded_jit()
 def contrast(
     key: jax.Array, machine: _Machine, visible: Array, phases: Phases, chains: jax.Array | None = None
 ) -> tuple[_Machine, jax.Array | None]:
@@ -111,7 +112,7 @@ def log_likelihood(machine: Machine, data: Data) -> jax.Array:
     return mean_log_likelihood(machine, as_visible(machine, data))
 
 
-@jax.jit
+@bounded_jit()
 def mean_log_likelihood(machine: Machine, visible: Array) -> jax.Array:
     spins = jnp.asarray(visible, float)
     return jnp.mean(enumeration.log_z(machine.phase(spins)) - enumeration.log_z(free_phase(machine, spins)))

@@ -1,6 +1,7 @@
 """One step of learning, for `fit` and for users' own loops."""
 
 import dataclasses
+import re
 from typing import TYPE_CHECKING
 
 import jax
@@ -15,6 +16,11 @@ from jaxanneal.learning.statistics import Exact, Statistics, count_chains
 
 if TYPE_CHECKING:  # optax takes a while to import, which the command line need not pay
     from optax import GradientTransformation
+
+_NEEDS_MORE = (
+    "this optimizer needs the loss's value or a second set of parameters (as lbfgs, polyak_sgd, reduce_on_plateau and "
+    "lookahead do), but learning has only a gradient; use one such as adam or sgd"
+)
 
 
 @pytree
@@ -80,7 +86,15 @@ def begin(machine: Machine, visible: Array, optimizer: "GradientTransformation",
         spins = jnp.asarray(visible, float)
         chains = jnp.concatenate([spins[:, machine.inputs :], jnp.tanh(machine.phase(spins).fields)], 1)
         chains = jnp.broadcast_to(chains, (count_chains(phases.free, len(spins), annealed=False), *chains.shape))
-    return TrainState(machine, optimizer.init(machine), chains, jnp.zeros((), jnp.int32), phases)
+    return TrainState(machine, start_optimizer(optimizer, machine), chains, jnp.zeros((), jnp.int32), phases)
+
+
+def start_optimizer(optimizer: "GradientTransformation", machine: Machine) -> PyTree:
+    import optax
+
+    if getattr(optimizer.init, "__module__", None) == optax.lookahead.__module__:  # it would log a warning first
+        raise TypeError(_NEEDS_MORE)
+    return optimizer.init(machine)
 
 
 def advance(key: jax.Array, state: TrainState, visible: Array, optimizer: "GradientTransformation") -> TrainState:
@@ -92,7 +106,12 @@ def advance(key: jax.Array, state: TrainState, visible: Array, optimizer: "Gradi
             "keep the batch size, or start again from the machine"
         )
     gradient, chains = contrast(key, state.machine, visible, state.phases, state.chains)
-    updates, optimizer_state = optimizer.update(gradient, state.optimizer_state, state.machine)
+    try:
+        updates, optimizer_state = optimizer.update(gradient, state.optimizer_state, state.machine)
+    except (TypeError, AttributeError, ValueError) as error:
+        if not re.search(r"'(value|value_fn|grad|fast|slow)'", str(error)):
+            raise
+        raise TypeError(_NEEDS_MORE) from None
     machine = optax.apply_updates(state.machine, updates)
     if isinstance(state.machine, RBM):  # weight decay must not move the centres
         machine = dataclasses.replace(machine, centres=state.machine.centres)

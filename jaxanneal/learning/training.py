@@ -23,12 +23,14 @@ from jaxanneal._arrays import (
     pytree,
     summary,
 )
+from jaxanneal._jit import bounded_jit
 from jaxanneal.drivers.progress import NO_BAR, move_bar
 from jaxanneal.learning import enumeration, rule
 from jaxanneal.learning.base import Machine
 from jaxanneal.learning.data import as_visible
 from jaxanneal.learning.likelihood import AFFORDABLE, Phases, choose_phases, free_phase, mean_log_likelihood
 from jaxanneal.learning.rule import TrainState
+from jaxanneal.learning.settling import Motion
 from jaxanneal.learning.statistics import Statistics
 
 if TYPE_CHECKING:
@@ -65,11 +67,13 @@ class FitResult:
         state: the machine, the optimiser's state, the persistent chains and the number of steps.
         history: the records of this call.
         settled: whether the parameters came to rest within `tolerance`.
+        given: the hyperparameters that `optax.inject_hyperparams` began with, by which resuming tells new ones.
     """
 
     state: TrainState
     history: History
     settled: jax.Array
+    given: PyTree = None
 
     @property
     def machine(self) -> Machine:
@@ -115,7 +119,7 @@ def fit(
         clamped: other statistics for the clamped phase.
         steps: the number of updates.
         batch_size: all the rows by default. Otherwise each epoch shuffles them and drops the few left over.
-        tolerance: stop at the first record whose `change` is below this.
+        tolerance: stop at the first record whose `change` has fallen below this. A warm-up or a pause is no fall.
         observe: a JAX function of the machine, to record in the history.
         record_every: steps between records. By default there are about 100 records.
 
@@ -126,7 +130,8 @@ def fit(
     >>> ja.predict(key, result.machine, x).round().ravel().tolist()
     [0.0, 1.0, 1.0, 0.0]
     """
-    state = machine.state if isinstance(machine, FitResult) else None
+    earlier = machine if isinstance(machine, FitResult) else None
+    state = None if earlier is None else earlier.state
     machine = machine.machine if isinstance(machine, FitResult) else machine
     visible, steps = as_visible(machine, data), as_count("steps", steps)
     batch_size = len(visible) if batch_size is None else min(as_count("batch_size", batch_size), len(visible))
@@ -139,12 +144,15 @@ def fit(
     if state is not None and statistics is None and clamped is None:
         phases = state.phases
     rule.check_persistence(machine, phases, same_batch=batch_size == len(visible))
-    if state is not None and _shapes(jax.eval_shape(optimizer.init, machine)) != _shapes(state.optimizer_state):
+    if state is not None and _shapes(jax.eval_shape(lambda: rule.start_optimizer(optimizer, machine))) != _shapes(
+        state.optimizer_state
+    ):
         raise ValueError("the result was trained with another kind of optimizer; pass its .machine to start afresh")
     tolerance = None if tolerance is None else as_finite("tolerance", tolerance)
 
     settings = _Settings(optimizer, phases, batch_size, steps, every, observe, progress)
-    result = _fit(settings, as_key(key), machine, state, visible, tolerance)
+    given = None if earlier is None else (earlier.given, earlier.settled)
+    result = _fit(settings, as_key(key), machine, state, given, visible, tolerance)
     if tolerance is None or is_traced(result):
         return result
     made = len(np.unique(result.history.step))
@@ -162,12 +170,13 @@ def _adam(rate: float) -> "GradientTransformation":
     return optax.adam(lambda step: rate / (1 + step / 100) ** 0.5)
 
 
-@functools.partial(jax.jit, static_argnums=0)
+@bounded_jit(static=(0,))
 def _fit(
     settings: _Settings,
     key: jax.Array,
     machine: Machine,
     state: TrainState | None,
+    earlier: tuple[PyTree, jax.Array] | None,
     visible: jax.Array,
     tolerance: PyTree,
 ) -> FitResult:
@@ -190,24 +199,43 @@ def _fit(
         return rule.advance(jax.random.fold_in(key, state.steps), state, batch(order, state.steps), optimizer), order
 
     def record(carry: PyTree, bounds: jax.Array) -> PyTree:
-        before, order, settled, bar = carry
+        before, order, motion, bar = carry
         bar = move_bar(bar, bounds[1], settings.steps, "step") if settings.progress else bar
         count = bounds[1] - bounds[0]
-        state, order = lax.fori_loop(0, count if tolerance is None else count * ~settled, learn, (before, order))
+        state, order = lax.fori_loop(0, count if tolerance is None else count * ~motion.settled, learn, (before, order))
         moved = jax.tree.map(lambda a, b: jnp.max(abs(a - b), initial=0), state.machine, before.machine)
         change = jnp.max(jnp.array(jax.tree.leaves(moved))) / count
         likelihood = mean_log_likelihood(state.machine, visible) if cheap else None
         row = History(state.steps, change, likelihood, settings.observe and settings.observe(state.machine))
-        return (state, order, settled if tolerance is None else change < tolerance, bar), row
+        return (state, order, motion if tolerance is None else motion.after(change, count, tolerance), bar), row
 
     spins = visible.astype(float)
     cheap = enumeration.cost(free_phase(machine, spins)) + enumeration.cost(machine.phase(spins)) <= AFFORDABLE
     order = shuffle(np.int32(0) if state is None else state.steps)  # type: ignore[arg-type]
     fresh = rule.begin(machine, batch(order, np.zeros((), np.int32)), optimizer, phases)
-    if state is not None:
+    given = jax.tree.map(lambda node: getattr(node, "hyperparams", None), fresh.optimizer_state, is_leaf=_is_injected)
+    if earlier is not None and state is not None:
         chains = state.chains if state.phases.free == phases.free else fresh.chains
-        fresh = dataclasses.replace(state, chains=chains, phases=phases)
+        renewed = _renew(state.optimizer_state, earlier[0], given)
+        fresh = dataclasses.replace(state, optimizer_state=renewed, chains=chains, phases=phases)
     marks = np.r_[0 : settings.steps : settings.every, settings.steps]
-    carry = fresh, order, jnp.array(False), NO_BAR
-    (state, _, settled, _), history = lax.scan(record, carry, np.c_[marks[:-1], marks[1:]])
-    return FitResult(state, history, settled)  # type: ignore[arg-type]
+    carry = fresh, order, Motion.start(earlier is not None and earlier[1]), NO_BAR
+    (state, _, motion, _), history = lax.scan(record, carry, np.c_[marks[:-1], marks[1:]])
+    settled = motion.settled | ((motion.peak == 0) & (tolerance is not None))
+    return FitResult(state, history, settled, given)  # type: ignore[arg-type]
+
+
+def _is_injected(node: object) -> bool:
+    return hasattr(node, "hyperparams")
+
+
+def _renew(optimizer_state: PyTree, before: PyTree, given: PyTree) -> PyTree:
+    """Put in the hyperparameters that differ from those given before. Others keep any value that the user has set."""
+
+    def renew(node: PyTree, before: PyTree, given: PyTree) -> PyTree:
+        if not _is_injected(node):
+            return node
+        values = jax.tree.map(lambda own, old, new: jnp.where(old == new, own, new), node.hyperparams, before, given)
+        return node._replace(hyperparams=values)
+
+    return jax.tree.map(renew, optimizer_state, given if before is None else before, given, is_leaf=_is_injected)

@@ -11,6 +11,7 @@ from jaxanneal import schedules
 from jaxanneal._arrays import Array, ArrayLike, Clamp, KeyLike, PyTree, as_count, as_finite, check_choice, pytree
 from jaxanneal._cache import cached_jit
 from jaxanneal.drivers.anneal import AnnealResult, anneal
+from jaxanneal.drivers.precision import rescored
 from jaxanneal.drivers.replicas import Devices
 from jaxanneal.kernels import SpinKernel, State
 from jaxanneal.kernels.spin import SCANS, signs
@@ -112,7 +113,8 @@ def mean_field_anneal(
     if isinstance(start, AnnealResult):
         start = dataclasses.replace(start, final_states=getattr(start, "means", start.final_states))
     options: dict[str, Any] = {"sweeps": sweeps, "replicas": replicas, "progress": progress, "devices": devices}
-    return _finish(kernel, anneal(key, kernel, schedule, start=start, clamp=clamp, descend=True, stop=stop, **options))
+    run = anneal(key, kernel, schedule, start=start, clamp=clamp, descend=True, stop=stop, **options)
+    return rescored(model, _finish(kernel, run))
 
 
 @cached_jit()

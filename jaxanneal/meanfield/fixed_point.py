@@ -9,6 +9,7 @@ import numpy as np
 from jax import lax
 
 from jaxanneal._arrays import Array, ArrayLike, Clamp, PyTree, as_count, as_finite, as_temperature, pytree, summary
+from jaxanneal._jit import bounded_jit
 from jaxanneal.meanfield.equations import Equations, argument, as_damping, as_means, equations, free_energy
 from jaxanneal.models.ising import Ising, as_clamp, check_model, in_spins, local_fields
 
@@ -85,7 +86,7 @@ def mean_field(
     return _mean_field(shape, model.binary, spins, temperature, system, start, held, values > 0, controls)
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1))
+@bounded_jit(static=(0, 1))
 def _mean_field(
     shape: tuple[int, ...],
     binary: bool,

@@ -5,6 +5,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from jaxanneal._arrays import Array, ArrayLike, KeyLike, PyTree, as_key, namespace
+from jaxanneal._jit import bounded_jit
 from jaxanneal.models.ising import Ising, as_clamp, as_sitewise, as_states, check_model
 from jaxanneal.sweeps.base import rows
 from jaxanneal.sweeps.layout import Layout, lay_out
@@ -43,7 +44,7 @@ def recall(key: KeyLike, model: Ising, cues: ArrayLike, *, known: ArrayLike | No
     return _recall(lay_out(model), as_key(key), cues.astype(jnp.int8), known)
 
 
-@jax.jit
+@bounded_jit()
 def _recall(layout: Layout, key: jax.Array, cues: Array, known: Array | None) -> jax.Array:
     count = len(cues) if cues.ndim == 2 else 1
     if not cues.size:

@@ -12,7 +12,7 @@ class Model(abc.ABC):
     """An energy over states. A subclass is a `kernels.pytree` with a `size` and an `energy`.
 
     Register its kernel with `kernels.default_kernel`, and every driver and `solve` take it. The other members are
-    `host_energy`, `feasible` and `sparse`, which have defaults.
+    `host_energy`, `rounding`, `feasible` and `sparse`, which have defaults.
     """
 
     @property
@@ -28,6 +28,11 @@ class Model(abc.ABC):
         """The energy of one concrete state, summed in float64."""
         with jax.enable_x64():
             return float(in_float64(self).energy(in_float64(state)))
+
+    @property
+    def rounding(self) -> float:
+        """How far float32 may move an energy. Drivers compare states that are so near by `host_energy`."""
+        return 0.0
 
     def feasible(self, states: ArrayLike) -> Array:
         """Whether states [..., n] meet the model's constraints, [...]."""

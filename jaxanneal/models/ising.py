@@ -1,5 +1,6 @@
 """The pairwise binary model, its energy and its local fields."""
 
+import functools
 import math
 from collections.abc import Callable
 
@@ -9,6 +10,7 @@ import numpy as np
 from jax import lax
 
 from jaxanneal._arrays import Array, ArrayLike, Clamp, as_array, chex, is_traced, namespace, pytree, static
+from jaxanneal._jit import bounded_jit
 from jaxanneal.models.base import Model, in_float64
 from jaxanneal.models.graphs import Graph
 
@@ -60,6 +62,13 @@ class Ising(Model):
             return float(model.offset - s @ model.couplings @ s / 2 - model.biases @ s)
         i, j = self.graph.edges.T
         return float(model.offset - model.couplings @ (s[i] * s[j]) - model.biases @ s)
+
+    @functools.cached_property
+    def rounding(self) -> float:
+        terms = [np.abs(np.asarray(leaf, float)) for leaf in (self.couplings, self.biases, self.offset)]
+        total = float(sum(term.sum() for term in terms))
+        exact = total < 2**21 and all((2 * term == np.rint(2 * term)).all() for term in terms)
+        return 0.0 if exact else total * 2.0**-23
 
     def feasible(self, states: ArrayLike) -> Array:
         return super().feasible(as_states("states", states, self.num_sites, self.binary))
@@ -174,7 +183,7 @@ def _each_state(function: Callable[[jax.Array], jax.Array], graph: Graph, states
     return values.reshape(states.shape[:-1] + values.shape[1:])
 
 
-@jax.jit
+@bounded_jit()
 def _local_fields(model: Ising, states: jax.Array) -> jax.Array:
     chex.assert_shape(model.couplings, (model.size, model.size) if model.graph is None else (model.graph.num_edges,))
     if model.graph is None:
@@ -186,7 +195,7 @@ def _local_fields(model: Ising, states: jax.Array) -> jax.Array:
     )
 
 
-@jax.jit
+@bounded_jit()
 def _energy(model: Ising, states: jax.Array) -> jax.Array:
     chex.assert_shape(model.couplings, (model.size, model.size) if model.graph is None else (model.graph.num_edges,))
     if model.graph is None:

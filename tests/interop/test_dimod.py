@@ -9,8 +9,8 @@ import scipy.special
 import scipy.stats
 
 import jaxanneal as ja
-from jaxanneal.interop.dimod import AnnealingSampler, batches, from_bqm, to_bqm
-from tests.truth import FALSE_ALARM, all_states
+from jaxanneal.interop.dimod import AnnealingSampler, Neal, batches, from_bqm, to_bqm
+from tests.truth import FALSE_ALARM, all_states, assert_mean
 
 SAMPLER = AnnealingSampler()
 LABELS = ["a", ("b", 1), 7, frozenset({2}), "", -1]
@@ -165,3 +165,34 @@ def test_bad_options_are_named(options, cause):
 def test_an_unknown_option_is_named():
     with pytest.warns(dimod.exceptions.SamplerUnknownArgWarning, match="chain_strength"):
         SAMPLER.sample(random_bqm(LABELS), chain_strength=2)
+
+
+def test_a_fixed_beta_samples_a_ring_on_which_plain_metropolis_cycles():
+    ring = dimod.BQM({}, {(i, (i + 1) % 4): -1 for i in range(4)}, 0, "SPIN")
+    energies = ring.energies((all_states(4), range(4)))
+    found = SAMPLER.sample(ring, beta_range=(0.5, 0.5), num_sweeps=100, num_reads=8000, seed=0).record.energy
+    assert_mean(found, scipy.special.softmax(-0.5 * energies) @ energies)
+
+
+def test_habits_from_dwave_samplers():
+    bqm, runs = random_bqm(list(range(40))), []
+    for _ in range(2):
+        np.random.seed(7)
+        runs.append(Neal().sample(bqm, num_reads=9, num_sweeps=2))
+    np.random.seed(7)
+    runs.append(Neal().sample(bqm, num_reads=9, num_sweeps=2, beta_range=runs[0].info["beta_range"]))
+    reads = [run.record.sample.tolist() for run in [*runs, Neal().sample(bqm, num_reads=9, num_sweeps=2)]]
+    assert reads[0] == reads[1] == reads[2] != reads[3]
+
+
+@pytest.mark.slow
+def test_an_interrupt_that_raises_returns_the_reads_so_far():
+    assert 0 < len(SAMPLER.sample(random_bqm(LABELS), num_reads=5000, interrupt_function=lambda: 1 / 0)) < 5000
+
+
+@pytest.mark.slow
+def test_a_random_order_keeps_the_law():
+    bqm = random_bqm(LABELS[:4])
+    energies = bqm.energies((all_states(4), LABELS[:4]))
+    found = SAMPLER.sample(bqm, beta_range=(0.4, 0.4), num_sweeps=200, num_reads=4000, randomize_order=True, seed=0)
+    assert_mean(found.record.energy, scipy.special.softmax(-0.4 * energies) @ energies)

@@ -6,5 +6,5 @@ with needs("dimod"):
     from jaxanneal.interop.dimod.models import from_bqm, to_bqm
     from jaxanneal.interop.dimod.sampler import AnnealingSampler
 
-SimulatedAnnealingSampler = AnnealingSampler
-__all__ = ["AnnealingSampler", "SimulatedAnnealingSampler", "from_bqm", "to_bqm"]
+Neal = SimulatedAnnealingSampler = AnnealingSampler
+__all__ = ["AnnealingSampler", "Neal", "SimulatedAnnealingSampler", "from_bqm", "to_bqm"]

@@ -24,14 +24,19 @@ _FEWEST, _MOST_ON_A_CORE, _MOST, _MOST_SPINS = 16, 128, 4096, 2**26
 class _Batch(SpinKernel):
     """Replicas numbered from `first`, so that no read depends on how the reads were divided.
 
-    Unless they only `search`, each has noise of its own: a pool would make their energies rise and fall together.
+    Unless they only `search`, they take none of annealing's shortcuts, which would spoil samples.
     """
 
     first: Array | int = 0
     search: bool = static(default=True)
 
+    def for_annealing(self) -> SpinKernel:
+        if self.search:
+            return super().for_annealing()
+        return dataclasses.replace(self, rule="slightly_lazy") if self.rule == "metropolis" else self
+
     def _draw(self, law: noise.Law, key: jax.Array, stream: jax.Array) -> tuple[noise.Source, jax.Array | None]:
-        return SpinKernel._draw(dataclasses.replace(self, annealing=self.search), law, key, stream + self.first)
+        return super()._draw(law, key, stream + self.first)
 
 
 def anneal_in_batches(
@@ -67,9 +72,16 @@ def anneal_in_batches(
     try:
         for batch in pool.map(run, range(0, count, replicas)):
             reads.append(batch)
-            if interrupt is not None and interrupt():
+            if interrupt is not None and _says_stop(interrupt):
                 break
     finally:  # also after Ctrl-C
         abandoned.set()
         pool.shutdown(cancel_futures=True)
     return np.concatenate(reads)
+
+
+def _says_stop(interrupt: Callable[[], bool]) -> bool:
+    try:
+        return bool(interrupt())
+    except Exception:  # as in dwave-samplers, which loses no reads to it
+        return True

@@ -1,7 +1,6 @@
 """`anneal` behind dimod's sampler interface."""
 
 import functools
-import secrets
 import time
 from collections.abc import Callable
 from typing import Any
@@ -59,7 +58,7 @@ class AnnealingSampler(dimod.Sampler, dimod.Initialized):
     ) -> dimod.SampleSet:
         """Anneal `num_reads` times. An unknown option is named in a warning, as is usual in dimod.
 
-        On the automatic range a read is the best state of its run, finished by descent. With `beta_range` or
+        On the automatic range a read is the best state of its run, finished by descent. With another `beta_range` or a
         `beta_schedule` it is the last state, so that those options can sample.
 
         Args:
@@ -67,8 +66,8 @@ class AnnealingSampler(dimod.Sampler, dimod.Initialized):
             num_reads: by default one, or one for each initial state.
             num_sweeps: 1,000 by default. Each beta is held for `num_sweeps_per_beta` of them.
             beta_schedule_type: "geometric", "linear", or "custom" for the betas in `beta_schedule`.
-            seed: any whole number from 0. A random one by default.
-            interrupt_function: called after each batch of reads; True returns those made so far.
+            seed: any whole number from 0. By default it is drawn from `numpy.random`.
+            interrupt_function: called after each batch of reads; True, or an exception, returns those made so far.
             initial_states: dimod samples. If they are too few, `initial_states_generator` is "random" to add
                 random ones, "tile" to repeat them, or "none" to refuse.
             randomize_order: visit sites at random, and not in turn.
@@ -80,7 +79,7 @@ class AnnealingSampler(dimod.Sampler, dimod.Initialized):
         check_choice("proposal_acceptance_criteria", rule, ("metropolis", "gibbs"))
         if interrupt_function is not None and not callable(interrupt_function):
             raise TypeError("interrupt_function must be a function of no arguments")
-        seed = secrets.randbits(32) if seed is None else seed
+        seed = np.random.randint(2**31) if seed is None else seed
         if not isinstance(seed, int | np.integer):
             raise TypeError(f"seed must be a whole number or None, not {seed!r}")
         key, (model, labels) = as_key(seed), from_bqm(bqm)
@@ -93,7 +92,7 @@ class AnnealingSampler(dimod.Sampler, dimod.Initialized):
         betas, ends = plan_betas(*options, functools.partial(_beta_range, kernel))
         prepared = time.perf_counter_ns()
         if reads.size and betas.size:
-            search = beta_range is None and beta_schedule is None
+            search = beta_schedule is None and (beta_range is None or _is_automatic(kernel, ends))
             reads = anneal_in_batches(key, kernel, betas, reads, search, interrupt_function)
         sampled = time.perf_counter_ns()
 
@@ -102,6 +101,11 @@ class AnnealingSampler(dimod.Sampler, dimod.Initialized):
         timing["postprocessing_ns"] = time.perf_counter_ns() - sampled
         info = {"beta_range": ends, "beta_schedule_type": beta_schedule_type, "timing": timing}
         return dimod.SampleSet.from_samples((reads, labels), bqm.vartype, energies, info=info)
+
+
+def _is_automatic(kernel: SpinKernel, ends: list[float]) -> bool:
+    """Whether a range is the one that an earlier call reported. It stops short of freezing, so it needs the descent."""
+    return ends[0] < ends[1] and np.allclose(ends, _beta_range(kernel), 1e-5, 0)
 
 
 def _beta_range(kernel: SpinKernel) -> tuple[float, float]:
