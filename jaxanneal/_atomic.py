@@ -1,17 +1,35 @@
 """Writing a file whole or not at all."""
 
+import contextlib
 import os
 import shutil
 import tempfile
 from pathlib import Path
 
 
+def is_stream(path: str | os.PathLike[str]) -> bool:
+    """Whether `path` is a pipe, a device or a file that this process was given open, none of which may be replaced."""
+    for descriptor in 1, 2:
+        with contextlib.suppress(OSError):
+            if os.path.samestat(os.stat(path), os.fstat(descriptor)):
+                return True
+    given = os.path.abspath(path).startswith(("/dev/fd/", "/proc/self/fd/"))
+    return Path(path).exists() and (given or not Path(path).is_file())
+
+
 def write_atomically(path: str | os.PathLike[str], content: bytes) -> None:
     """Replace the file at `path`, or the one that it links to. A failure leaves the old file as it was."""
-    if Path(path).exists() and not Path(path).is_file():  # a pipe or a device must not be replaced
-        Path(path).write_bytes(content)
-        return
-    target = Path(path).resolve()
+    try:
+        if is_stream(path):
+            with open(path, "ab") as stream:
+                stream.write(content)
+        else:
+            _replace(Path(path).resolve(), content)
+    except OSError as error:  # it would name the draft, or no file
+        raise OSError(error.errno, error.strerror or str(error), os.fspath(path)) from None
+
+
+def _replace(target: Path, content: bytes) -> None:
     with tempfile.TemporaryDirectory(dir=target.parent, prefix=".jaxanneal-") as folder:
         draft = Path(folder, target.name)
         with draft.open("wb") as file:

@@ -1,5 +1,6 @@
 import os
 import signal
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -8,7 +9,9 @@ import numpy as np
 import pytest
 
 import jaxanneal as ja
+from jaxanneal.solving import methods
 from jaxanneal.solving.search import Search
+from jaxanneal.solving.task import as_task
 from tests import truth
 
 EXAMPLE = Path(__file__).parents[1] / "examples/planted.gset"
@@ -90,3 +93,32 @@ def test_what_cannot_be_solved_is_refused():
         jax.jit(lambda key: ja.solve(key, GLASS))(jax.random.key(0))
     with pytest.raises(TypeError, match="ising, qubo"):
         ja.solve(0, np.eye(3))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("method", ["anneal", "population", "mean-field"])
+def test_a_long_run_cools_once_through_its_segments(monkeypatch, method):
+    monkeypatch.setattr(methods, "_SEGMENT", 256)
+    monkeypatch.setattr(methods, "_TRACED", 250)
+    found = ja.solve(0, GLASS, method=method, sweeps=1000)
+    assert (found.sweeps, found.runs, len(found.trace.energy)) == (1000, 1, 250)
+    assert np.ptp(np.diff(np.log(found.trace.temperature))) < 1e-5
+    assert found.best_energy == pytest.approx(ENERGIES.min())
+
+
+def test_the_memory_of_a_run_does_not_follow_its_length():
+    ja.solve(0, GLASS)
+    tracemalloc.start()
+    found = ja.solve(0, GLASS, sweeps=10**8, target=0)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert found.stopped == "target" and peak < 5e7
+
+
+def test_a_heavy_problem_starts_with_a_short_run_and_freezes_in_place_of_a_descent(monkeypatch):
+    monkeypatch.setattr(methods, "_HEAVY", 1)
+    monkeypatch.setattr(methods, "_FIRST_WORK", 1)
+    assert methods.METHODS["anneal"](as_task(GLASS, None), None).shortest == 4
+    found = ja.solve(0, GLASS, sweeps=30)
+    assert found.trace.acceptance[-1] == 0
+    truth.assert_local_minima(GLASS, found.best_state)

@@ -4,21 +4,26 @@ import os
 import sys
 from collections.abc import Sequence
 
-import jax
+from jaxanneal.cli.signals import INTERRUPTED, NO_SOLUTION, endings_as_ctrl_c, exiting_at_once
 
-from jaxanneal.cli.arguments import parse
-from jaxanneal.cli.solve import solve
-
-INTERRUPTED = 130
+INFEASIBLE = 3
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command and return its exit status."""
+    with exiting_at_once():
+        import jax
+
+        from jaxanneal.cli.arguments import parse
+        from jaxanneal.cli.solve import solve
+
     options = parse(argv)
     try:
-        return INTERRUPTED if solve(options)["stopped"] == "interrupt" else 0
+        with endings_as_ctrl_c():
+            report = solve(options)
+        return INTERRUPTED if report["stopped"] == "interrupt" else 0 if report["feasible"] else INFEASIBLE
     except KeyboardInterrupt:
-        print("jaxanneal: interrupted before there was a solution", file=sys.stderr)
+        sys.stderr.write(NO_SOLUTION)
         return INTERRUPTED
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python complains again on exit

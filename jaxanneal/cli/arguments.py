@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from jaxanneal import __version__
-from jaxanneal.io import FORMATS
+from jaxanneal.io import FORMATS, KINDS
 from jaxanneal.solving.methods import METHODS
 
 MAX_SWEEPS = 10**8
@@ -34,12 +34,13 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(dest="command", required=True)
     # Abbreviations would stop working whenever a flag is added.
-    about = "find a good solution of a max-cut, QUBO or travelling salesman file"
+    about = "find a good solution of a max-cut, QUBO, Ising or travelling salesman file"
     add = commands.add_parser("solve", help=about, description=about, allow_abbrev=False).add_argument
-    add("file", type=Path, help="a Gset, Biq Mac, OR-Library, qbsolv, TSPLIB or CSV file, which may be gzipped")
+    add("file", type=Path, help="a graph, a matrix, a list of cities or a benchmark file, which may be gzipped")
+    add("--as", dest="kind", choices=KINDS, help="what a bare graph, matrix or table means")
     add("--format", choices=FORMATS, help="by default the header and the file's name decide")
     add("--problem", type=count, default=1, metavar="K", help="which problem of a bqp file, from 1")
-    add("--maximize", action="store_true", help="maximise a sparse or qubo file (gset and bqp always are)")
+    add("--maximize", action="store_true", help="maximise a QUBO or an Ising model (cuts and bqp always are)")
     add("--method", choices=METHODS, default="anneal", help="default: anneal")
     add(
         "--sweeps",
@@ -58,7 +59,7 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     add("--target", type=finite, metavar="V", help="stop once the objective is V or better")
     add("--start", type=Path, metavar="F", help="a .tour file to start from; the answer is never worse")
     add("--json", action="store_true", help="print the report as one JSON object")
-    add("--output", type=Path, metavar="F", help="also save the JSON report in F, or the tour if F ends in .tour")
+    add("--output", type=Path, metavar="F", help="also save the answer in F: as a .tour, as .csv, or else as JSON")
     add("--plot", type=Path, metavar="F", help="draw the tour or the cooling in F, such as run.png (needs matplotlib)")
     add("--no-cache", action="store_true", help="neither read nor keep compiled programs")
     return parser.parse_args(argv)

@@ -31,7 +31,7 @@ def save_picture(path: Path, problem: Problem, found: Solution, name: str, title
     figure, sign = Figure((7, 5), layout="constrained"), 1 if problem.sense == "min" else -1
     ax = figure.subplots()
     if isinstance(problem, TourProblem) and problem.model.coordinates is not None:
-        plot.tour(problem.model, found.best_state, names=problem.names, ax=ax)
+        plot.tour(problem.model, found.best_state, names=problem.names and [*map(_printable, problem.names)], ax=ax)
     elif found.trace is not None:
         sweeps = len(found.trace.energy)
         kept = np.linspace(0, sweeps - 1, min(sweeps, _POINTS)).astype(int)
@@ -43,7 +43,12 @@ def save_picture(path: Path, problem: Problem, found: Solution, name: str, title
     else:
         values = [found.objective] if found.best_energies is None else sign * found.best_energies
         plot.energies(values, ax=ax).set_xlabel(name)
-    ax.set_title(title, parse_math=False)
+    ax.set_title(_printable(title), parse_math=False)
     content = io.BytesIO()
     figure.savefig(content, format=path.suffix[1:].lower(), dpi=120)
     write_atomically(path, content.getvalue())
+
+
+def _printable(text: str) -> str:
+    """Control characters would break an SVG file, and a file name's stray bytes the font."""
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)

@@ -3,10 +3,8 @@
 from collections.abc import Hashable
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from jaxanneal._arrays import Array, as_finite
-from jaxanneal.models.graphs import Graph
+from jaxanneal._arrays import Array
+from jaxanneal.models.graphs import Graph, is_network, unpack_network
 
 
 class LabelledGraph(NamedTuple):
@@ -29,14 +27,7 @@ def from_networkx(network: Any, weight: str | None = "weight") -> LabelledGraph:
     >>> side["a"] == side["c"] != side["b"]
     True
     """
-    if not hasattr(network, "is_directed"):
+    if not is_network(network):
         raise TypeError(f"expected a NetworkX graph, not {type(network).__name__}")
-    if network.is_directed():
-        raise ValueError("couplings have no direction; pass network.to_undirected(), or a MultiGraph to sum both ways")
-    site = {label: index for index, label in enumerate(network)}
-    edges = list(network.edges(data=True))
-    given = [attributes[weight] for *_, attributes in edges if weight in attributes]
-    if edges and not given and weight not in ("weight", None):
-        raise ValueError(f"no edge has the attribute {weight!r}; name another, or pass weight=None")
-    weights = as_finite(f"the edge attribute {weight!r}", [attributes.get(weight, 1) for *_, attributes in edges])
-    return LabelledGraph(Graph(np.array([(site[u], site[v]) for u, v, _ in edges]), len(site)), weights, list(site))
+    edges, weights, labels = unpack_network(network, weight)
+    return LabelledGraph(Graph(edges, len(labels)), weights, labels)

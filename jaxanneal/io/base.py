@@ -2,7 +2,7 @@
 
 import abc
 import dataclasses
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,7 +10,21 @@ from jaxanneal._arrays import ArrayLike
 from jaxanneal.models import TSP, Model
 from jaxanneal.models.tsp import as_tours, tour_length
 
-MAX_CITIES = 1_000_000
+MAX_CITIES, MAX_TABLED_CITIES = 1_000_000, 10_000
+KINDS = ("maxcut", "qubo", "ising", "tsp")
+
+
+class Request(NamedTuple):
+    """What the user has said about a file."""
+
+    format: str | None = None
+    kind: str | None = None
+    problem: int = 1
+    maximize: bool = False
+
+
+def counted(count: int, thing: str, things: str | None = None) -> str:
+    return f"{count:,} {thing if count == 1 else things or thing + 's'}"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -21,15 +35,19 @@ class Problem(abc.ABC):
         model: its energy is the file's objective where `sense` is "min", and minus that where it is "max".
         sense: "min" or "max".
         format: the format that the file was read as.
+        kind: "maxcut", "qubo", "ising" or "tsp".
+        summary: what was read, in words.
     """
 
     model: Model
     sense: str
     format: str
+    kind: str = dataclasses.field(default="", kw_only=True)
+    summary: str = dataclasses.field(default="", kw_only=True, repr=False)
 
     @abc.abstractmethod
     def objective(self, state: ArrayLike) -> float:
-        """The cut, QUBO value or tour length of one state, summed in float64 from the file's own entries."""
+        """The cut, value or tour length of one state, summed in float64 from the file's own entries."""
 
     def describe(self, state: ArrayLike) -> dict[str, Any]:
         """`solution`, which is the state as the file would write it, and whatever else explains it."""
@@ -43,6 +61,7 @@ class TourProblem(Problem):
     model: TSP
     first: int = 1
     names: tuple[str, ...] | None = dataclasses.field(default=None, repr=False)
+    kind: str = dataclasses.field(default="tsp", kw_only=True)
 
     def objective(self, state: ArrayLike) -> float:
         return float(tour_length(self.model, state))

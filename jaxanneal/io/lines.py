@@ -1,5 +1,6 @@
 """The meaningful lines of a text file, with their numbers for error messages."""
 
+import collections
 import contextlib
 import gzip
 import io
@@ -10,8 +11,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TextIO
 
-_COMMENT = re.compile(r"#|%|//|^[cC]\b")
-_LONGEST_LINE = 2**26
+SAVE_AS_UTF8 = "this is not UTF-8 text; save it as UTF-8"
+COMMENT_MARKS = ("#", "%", "//")
+_LONGEST_LINE, _BLOCK, _PEEKED = 2**26, 2**20, 2**18
 
 
 class FormatError(ValueError):
@@ -23,29 +25,44 @@ class Lines:
 
     def __init__(self, name: str, stream: TextIO) -> None:
         self.name, self.number, self._stream = name, 0, stream
-        self._verbatim = self.verbatim()
+        self.comment = re.compile(r"#|%|//|^[cC]\b")
+        self._ahead: collections.deque[str] = collections.deque()
 
     def __iter__(self) -> "Lines":
         return self
 
     def __next__(self) -> str:
-        for line in self._verbatim:
-            if text := _COMMENT.split(line.strip(), maxsplit=1)[0].rstrip():
+        for line in self.verbatim():
+            if text := self.meaning(line):
                 return text
         raise StopIteration
+
+    def meaning(self, line: str) -> str:
+        return self.comment.split(line.strip(), maxsplit=1)[0].rstrip()
 
     @property
     def suffix(self) -> str:
         """The ending of the file's name that may tell its format."""
         return Path(self.name.lower().removesuffix(".gz").removesuffix(".txt")).suffix
 
+    def peek(self) -> list[str]:
+        """The next lines as they are, which are still to be read: the whole of a small file."""
+        self._fill(_PEEKED)
+        return list(self._ahead)
+
     def verbatim(self) -> Iterator[str]:
         """The remaining lines as they are."""
-        while line := self._stream.readline(_LONGEST_LINE):
+        while self._fill():
             self.number += 1
-            if "\0" in line or len(line) == _LONGEST_LINE:
-                raise self.error("this is not lines of UTF-8 text; save the file as plain text")
-            yield line
+            yield self._ahead.popleft()
+
+    def take(self, most: int | None = None) -> list[str]:
+        """Many lines as they are, for NumPy to read at once. There are none only at the end."""
+        self._fill()
+        block = list(self._ahead)
+        self._ahead = collections.deque(() if most is None else block[most:])
+        self.number += len(block) - len(self._ahead)
+        return block[:most]
 
     def expect(self, what: str) -> str:
         """The next line, which must exist."""
@@ -54,7 +71,21 @@ class Lines:
         raise self.error(f"the file ends before {what}; it is {'truncated' if self.number else 'empty'}")
 
     def error(self, cause: str, number: int | None = None) -> FormatError:
+        cause = SAVE_AS_UTF8 if "\\udc" in cause else cause  # how `quote` shows a byte that is not UTF-8
         return FormatError(f"{self.name}, line {max(number or self.number, 1)}: {cause}")
+
+    def check_text(self, text: str, number: int) -> None:
+        """Refuse a name that was not UTF-8. Such bytes do no harm in a comment."""
+        if not text.isascii() and re.search("[\udc80-\udcff]", text):
+            raise self.error(SAVE_AS_UTF8, number)
+
+    def _fill(self, size: int = _BLOCK) -> bool:
+        if not self._ahead and (text := self._stream.read(size)):
+            text += self._stream.readline(_LONGEST_LINE)
+            if "\0" in text or len(text) >= size + _LONGEST_LINE:
+                raise self.error(SAVE_AS_UTF8, self.number + 1 + text.partition("\0")[0].count("\n"))
+            self._ahead.extend(text.removesuffix("\n").split("\n"))
+        return bool(self._ahead)
 
 
 def quote(text: str) -> str:
@@ -67,7 +98,7 @@ def open_lines(path: str | os.PathLike[str]) -> Iterator[Lines]:
     """Open a file that may be gzipped."""
     with open(path, "rb") as raw:
         source = gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(b"\x1f\x8b") else raw
-        with io.TextIOWrapper(source, encoding="utf-8-sig", errors="replace") as stream:
+        with io.TextIOWrapper(source, encoding="utf-8-sig", errors="surrogateescape") as stream:
             lines = Lines(os.fspath(path), stream)
             try:
                 yield lines

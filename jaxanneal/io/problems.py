@@ -1,51 +1,125 @@
 """From a file of any format to a model."""
 
 import os
+import re
+from pathlib import Path
 
 from jaxanneal._arrays import as_count, check_choice
-from jaxanneal.io.base import Problem
-from jaxanneal.io.binary import read_binary
-from jaxanneal.io.lines import open_lines
+from jaxanneal.io.arrays import read_market, read_npy
+from jaxanneal.io.base import KINDS, Problem, Request
+from jaxanneal.io.binary import read_binary, read_dimacs
+from jaxanneal.io.lines import FormatError, Lines, open_lines, quote
 from jaxanneal.io.tables import read_table
 from jaxanneal.io.tsplib import is_tsplib, read_tsplib
 from jaxanneal.models import Model
 
-FORMATS = ("gset", "sparse", "bqp", "qubo", "tsplib", "csv")
-_SUFFIXES = {".tsp": "tsplib", ".atsp": "tsplib", ".tour": "tsplib", ".csv": "csv", ".tsv": "csv"}
+FORMATS = ("gset", "sparse", "bqp", "qubo", "tsplib", "csv", "edges", "matrix", "dimacs", "mtx", "coo", "npy")
+_SUFFIXES = {
+    **dict.fromkeys((".tsp", ".atsp", ".tour"), "tsplib"),
+    **dict.fromkeys((".gset", ".mc", ".rud"), "gset"),
+    **{".csv": "csv", ".tsv": "csv", ".sparse": "sparse"},
+}
+_ONLY_KIND = {"sparse": "qubo", "bqp": "qubo", "qubo": "qubo", "tsplib": "tsp"}
+_VARTYPE = re.compile(r"^\s*#.*vartype\s*[:=]\s*(spin|binary)\b", re.IGNORECASE | re.MULTILINE)
 
 
-def read(path: str | os.PathLike[str], format: str | None = None, *, problem: int = 1, maximize: bool = False) -> Model:
+def read(
+    path: str | os.PathLike[str],
+    format: str | None = None,
+    *,
+    kind: str | None = None,
+    problem: int = 1,
+    maximize: bool = False,
+) -> Model:
     """The model in a file, whose lowest energy is the file's best solution. See `read_problem`."""
-    return read_problem(path, format, problem=problem, maximize=maximize).model
+    return read_problem(path, format, kind=kind, problem=problem, maximize=maximize).model
 
 
 def read_problem(
-    path: str | os.PathLike[str], format: str | None = None, *, problem: int = 1, maximize: bool = False
+    path: str | os.PathLike[str],
+    format: str | None = None,
+    *,
+    kind: str | None = None,
+    problem: int = 1,
+    maximize: bool = False,
 ) -> Problem:
-    """Read a file, which may be gzipped.
+    """Read a file. Text may be gzipped.
 
     Args:
-        format: "gset", "sparse", "bqp", "qubo", "tsplib" or "csv". By default the header and the file's name decide.
+        format: one of `io.FORMATS`. By default the first lines and the file's name decide.
+        kind: what a bare graph, matrix or table means: "maxcut", "qubo", "ising" or "tsp".
         problem: which of the problems in a "bqp" file, from 1.
-        maximize: maximise a "sparse" or "qubo" file. "gset" and "bqp" always are, and tours never.
+        maximize: maximise a QUBO or an Ising model. Cuts and "bqp" files always are, and tours never.
 
     Raises:
-        FormatError: naming the file, the line and the cause.
+        FormatError: naming the file, the cause and any line at fault.
     """
-    if format is not None:
-        check_choice("format", format, FORMATS)
-    problem = as_count("problem", problem)
-    with open_lines(path) as lines:
-        format = format or _SUFFIXES.get(lines.suffix)
-        if format == "csv":
-            found = read_table(lines)
+    for name, value, choices in ("format", format, FORMATS), ("kind", kind, KINDS):
+        if value is not None:
+            check_choice(name, value, choices)
+    request, name = Request(format, kind, as_count("problem", problem), maximize), os.fspath(path)
+    try:
+        if format == "npy" or (format is None and Path(name).suffix.lower() == ".npy"):
+            found = read_npy(name, request)
         else:
-            first_line = lines.expect("its header")
-            if format != "tsplib" and (format or not is_tsplib(first_line)):
-                return read_binary(lines, first_line, format, problem, maximize)
-            found = read_tsplib(lines, first_line)
-    if problem > 1:
+            with open_lines(path) as lines:
+                found = _read_text(lines, request)
+    except ValueError as error:
+        raise error if isinstance(error, FormatError) else FormatError(f"{name}: {error}") from None
+    if request.problem > 1 and found.format != "bqp":
         raise ValueError(f"there is no problem {problem}: {path} holds 1")
-    if maximize:
+    if maximize and found.kind == "tsp":
         raise ValueError("a tour is always minimised; leave maximize out")
     return found
+
+
+def _read_text(lines: Lines, request: Request) -> Problem:
+    ahead = lines.peek()[:10_000]
+    format, kind = request.format or _detect(lines, ahead, request.kind), request.kind
+    stated = _ONLY_KIND.get(format or "")
+    if format == "coo" and (vartype := _VARTYPE.search("\n".join(ahead))):
+        stated = "ising" if vartype[1].lower() == "spin" else "qubo"
+    if stated and kind not in (None, stated):
+        raise lines.error(f"this {format} file says that it is {stated}, not {kind}; leave --as out")
+    request = request._replace(kind=stated or kind)
+    if format == "tsplib":
+        return read_tsplib(lines, lines.expect("its header"))
+    if format in (None, "gset", "sparse", "bqp", "qubo"):
+        return read_binary(lines, format, request)
+    if format in ("mtx", "dimacs"):
+        return (read_market if format == "mtx" else read_dimacs)(lines, request)
+    return read_table(lines, request._replace(format="coo") if format == "coo" else request)
+
+
+def _detect(lines: Lines, ahead: list[str], kind: str | None) -> str | None:
+    """The format, "csv" for any bare table, or None for a header `n m` that could be "gset" or "sparse"."""
+    if re.match(r"\s*%%?matrixmarket", "".join(ahead[:9])[:99], re.IGNORECASE):
+        return "mtx"
+    if _VARTYPE.search("\n".join(line[:999] for line in ahead[:20])):
+        return "coo"
+    meant = list(filter(None, map(lines.meaning, ahead)))
+    opening = next((line for line in meant if line[0] not in "cC"), "")
+    if match := re.match(r"p\s+(\w+)\s+\S+\s+\d", opening, re.IGNORECASE):
+        if match[1].lower() not in ("qubo", "edge", "edges", "col"):
+            raise ValueError(f"the DIMACS problem {quote(match[1])} is not supported, only 'p edge' and 'p qubo'")
+        return "qubo" if match[1].lower() == "qubo" else "dimacs"
+    rows, format = [line.split() for line in meant[:3]], _SUFFIXES.get(lines.suffix)
+    shape = [len(row) for row in rows]
+    if format in ("tsplib", "csv", "sparse") or (format == "gset" and shape[1:2] != [2]):
+        return format
+    if meant and is_tsplib(meant[0]):
+        return "tsplib"
+    if not meant or kind == "tsp" or not all(map(str.isdigit, rows[0])):
+        return "csv"
+    if shape[0] == 1 and shape[1:2] in ([], [2]) and kind in (None, "qubo") and (3 in shape or kind is None):
+        return "bqp"
+    if shape[:2] == [2, 3] or (shape == [2] and (kind is None or rows[0][1] == "0")):
+        return None
+    return "gset" if shape[0] == 3 and kind is None and _is_padded_header(rows[0], meant) else "csv"
+
+
+def _is_padded_header(first: list[str], ahead: list[str]) -> bool:
+    """Whether `n m x` counts the lines below it, as far as they can be seen."""
+    return len(first[1]) < 10 and (
+        int(first[1]) == len(ahead) - 1 > 1 or (first[2] == "0" and int(first[1]) > len(ahead) > 999)
+    )

@@ -1,6 +1,6 @@
 """Blocks of `i j value` lines, the body of every graph and QUBO format."""
 
-import itertools
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,16 +10,16 @@ from jaxanneal.models.graphs import Graph
 
 MAX_VARIABLES = 10_000_000
 MAX_ENTRIES = 100_000_000
-_LARGEST_VALUE = 1e29
-_BATCH = 2**16
+LARGEST_VALUE = 1e29
 
 
 class Triplets(NamedTuple):
-    """The entries as edges numbered from 0, and the line of the first with i = j, if any."""
+    """The entries as edges numbered from 0, the line of the first with i = j, and the nodes' names, where known."""
 
     graph: Graph
     values: np.ndarray
-    diagonal_line: int | None
+    diagonal_line: int | None = None
+    names: Sequence[object] | np.ndarray | None = None
 
 
 def parse_counts(lines: Lines, words: list[str], layout: str) -> list[int]:
@@ -33,45 +33,64 @@ def parse_counts(lines: Lines, words: list[str], layout: str) -> list[int]:
     return [int(word) for word in words]
 
 
-def read_triplets(lines: Lines, variables: int, entries: int, first: int) -> Triplets:
-    """Read `entries` lines whose indices count from `first`. Memory follows the file, not the header's claim."""
+def check_size(lines: Lines, variables: int, entries: int, subject: str = "the header claims") -> None:
     for count, limit, what in ((variables, MAX_VARIABLES, "variables"), (entries, MAX_ENTRIES, "entries")):
         if count > limit:
-            raise lines.error(f"the header claims {count:,} {what}, more than the limit of {limit:,}")
-    parts, done, diagonal_line = [np.zeros((0, 3))], 0, None
+            raise lines.error(f"{subject} {count:,} {what}, more than the limit of {limit:,}")
+
+
+def read_triplets(lines: Lines, variables: int, entries: int, first: int | None) -> Triplets:
+    """Read `entries` lines whose indices count from `first`, or for None from 0 or 1, whichever they show.
+
+    Memory follows the file, not the header's claim.
+    """
+    check_size(lines, variables, entries)
+    parts, numbers, done = [np.zeros((0, 3))], [np.zeros(0, int)], 0
     while done < entries:
-        batch = [(text, lines.number) for text in itertools.islice(lines, min(_BATCH, entries - done))]
-        if not batch:
+        if not (block := lines.take(entries - done)):
             raise lines.error(f"the file ends after {done} of the {entries} entries in its header; it is truncated")
-        table = _parse(lines, batch)
-        indices = table[:, :2]
-        stray = ~((indices >= first) & (indices < first + variables) & (indices == np.floor(indices)))
-        for row, column in np.argwhere(stray)[:1]:
-            allowed = f"the header allows {first} to {first + variables - 1}"
-            raise lines.error(f"index {indices[row, column]:.15g} is out of range: {allowed}", batch[row][1])
-        for row in np.flatnonzero(~(np.abs(table[:, 2]) <= _LARGEST_VALUE))[:1]:
-            raise lines.error(
-                f"the value {table[row, 2]} is not a finite number within {_LARGEST_VALUE:g}", batch[row][1]
-            )
-        for row in np.flatnonzero(indices[:, 0] == indices[:, 1])[:1]:
-            diagonal_line = diagonal_line or batch[row][1]
+        numbers.append(np.arange(lines.number - len(block), lines.number) + 1)
+        if (table := load(block, 3)) is None or len(table) < len(block):
+            block = list(map(lines.meaning, block))
+            numbers[-1] = numbers[-1][list(map(bool, block))]
+            table = parse_rows(lines, list(filter(None, block)), numbers[-1])
         parts.append(table)
-        done += len(batch)
-    table = np.concatenate(parts)
-    return Triplets(Graph(table[:, :2] - first, variables), table[:, 2], diagonal_line)
+        done += len(table)
+    return as_triplets(lines, np.concatenate(parts), np.concatenate(numbers), variables, first)
 
 
-def _parse(lines: Lines, batch: list[tuple[str, int]]) -> np.ndarray:
-    """The numbers [len(batch), 3]. A batch that fails is halved until the line at fault is found."""
+def as_triplets(lines: Lines, table: np.ndarray, numbers: np.ndarray, variables: int, first: int | None) -> Triplets:
+    """Check the rows `i j value` that were on the lines `numbers`."""
+    indices, values = np.ascontiguousarray(table[:, :2]), table[:, 2].copy()
+    if first is None:
+        first = int(indices.min(initial=1) != 0 or indices.max() >= variables)
+    stray = ~((indices >= first) & (indices < first + variables) & (indices == np.floor(indices)))
+    for place in np.flatnonzero(stray)[:1]:
+        allowed = f"the header allows {first} to {first + variables - 1}"
+        raise lines.error(f"index {indices.flat[place]:.15g} is out of range: {allowed}", numbers[place // 2])
+    for row in np.flatnonzero(~(np.abs(values) <= LARGEST_VALUE))[:1]:
+        raise lines.error(f"the value {values[row]} is not a finite number within {LARGEST_VALUE:g}", numbers[row])
+    diagonal = numbers[indices[:, 0] == indices[:, 1]]
+    return Triplets(Graph(indices.astype(np.int32) - first, variables), values, diagonal[0] if len(diagonal) else None)
+
+
+def load(block: list[str], width: int, delimiter: str | None = None) -> np.ndarray | None:
+    """The numbers [rows, width] of lines that hold nothing else, or None."""
+    if not any(map(str.strip, block)):
+        return np.zeros((0, width))
     try:
-        table = np.loadtxt([text for text, _ in batch], ndmin=2, comments=None)
-        if table.shape == (len(batch), 3):
-            return table
+        table = np.loadtxt(block, ndmin=2, comments=None, delimiter=delimiter)
     except ValueError:
-        pass
-    if len(batch) == 1:
-        text, number = batch[0]
-        hint = "; separate them with spaces and write decimals with a point" if set(text) & set(",;") else ""
-        raise lines.error(f"expected three numbers 'i j value', found {quote(text)}{hint}", number)
-    middle = len(batch) // 2
-    return np.concatenate([_parse(lines, batch[:middle]), _parse(lines, batch[middle:])])
+        return None
+    return table if table.shape[1] == width else None
+
+
+def parse_rows(lines: Lines, block: list[str], numbers: np.ndarray) -> np.ndarray:
+    """The numbers [len(block), 3]. A block that fails is halved until the line at fault is found."""
+    if (table := load(block, 3)) is not None:
+        return table
+    if len(block) == 1:
+        hint = "; separate them with spaces and write decimals with a point" if set(block[0]) & set(",;") else ""
+        raise lines.error(f"expected three numbers 'i j value', found {quote(block[0])}{hint}", numbers[0])
+    half = len(block) // 2
+    return np.r_[parse_rows(lines, block[:half], numbers[:half]), parse_rows(lines, block[half:], numbers[half:])]

@@ -9,12 +9,11 @@ import numpy as np
 
 from jaxanneal._arrays import ArrayLike, as_array
 from jaxanneal._atomic import write_atomically
-from jaxanneal.io.base import MAX_CITIES, TourProblem
+from jaxanneal.io.base import MAX_CITIES, MAX_TABLED_CITIES, TourProblem, counted
 from jaxanneal.io.lines import Lines, open_lines, quote
 from jaxanneal.models.tsp import FARTHEST, as_tours, tsp
 
-MAX_TABLED_CITIES = 10_000
-_AXES = {"EUC_2D": 2, "CEIL_2D": 2, "ATT": 2, "GEO": 2, "EUC_3D": 3}
+_AXES = {"EUC_2D": 2, "CEIL_2D": 2, "ATT": 2, "GEO": 2, "EUC_3D": 3, "MAN_2D": 2, "MAN_3D": 3, "MAX_2D": 2, "MAX_3D": 3}
 # A triangle by columns is the other triangle by rows. The number says how far from the diagonal it starts.
 _TRIANGLES = {
     **dict.fromkeys(("UPPER_ROW", "LOWER_COL"), (np.triu_indices, 1)),
@@ -90,6 +89,8 @@ class _File:
     def _section(self, key: str, rest: str) -> np.ndarray:
         if key == "TOUR_SECTION" and "TOUR" in self.types:
             return self._tour(rest)
+        if key == "FIXED_EDGES_SECTION":
+            return self._fixed_edges(rest)
         if key == "EDGE_WEIGHT_SECTION":
             return self._matrix(rest)
         if key in ("NODE_COORD_SECTION", "DISPLAY_DATA_SECTION"):
@@ -152,6 +153,14 @@ class _File:
         matrix[indices(size, offset)] = np.concatenate(parts)
         return matrix + matrix.T
 
+    def _fixed_edges(self, rest: str) -> np.ndarray:
+        size, ends = self.size(MAX_TABLED_CITIES), self._numbers(rest, "the fixed edges").tolist()
+        while ends[-1:] != [-1] and len(ends) <= 2 * size:
+            ends += self._numbers(self.lines.expect("the -1 after the fixed edges"), "their closing -1").tolist()
+        if ends.pop() != -1 or len(ends) % 2:
+            raise self.lines.error(f"expected up to {size} pairs of cities as fixed edges, and then -1")
+        return np.reshape(ends, (-1, 2))
+
     def _tour(self, rest: str) -> np.ndarray:
         size = self.size(MAX_CITIES) if "DIMENSION" in self.keywords else None
         ids: list[float] = []
@@ -190,9 +199,14 @@ def _is_number(word: str) -> bool:
 
 def read_tsplib(lines: Lines, first_line: str) -> TourProblem:
     file = _File(lines, first_line, ("TSP", "ATSP"))
+    fixed = file.sections["FIXED_EDGES_SECTION"] - file.first if "FIXED_EDGES_SECTION" in file.sections else None
     if file.metric() == "EXPLICIT":
-        return TourProblem(tsp(distances=file.section("EDGE_WEIGHT_SECTION")), "min", "tsplib")
-    return TourProblem(tsp(file.section("NODE_COORD_SECTION"), metric=file.metric()), "min", "tsplib", file.first)
+        model = tsp(distances=file.section("EDGE_WEIGHT_SECTION"), fixed=fixed)
+    else:
+        model = tsp(file.section("NODE_COORD_SECTION"), metric=file.metric(), fixed=fixed)
+    parts = [counted(model.size, "city", "cities"), f"{file.metric()} distances"]
+    parts += [] if fixed is None else [counted(len(fixed), "fixed edge")]
+    return TourProblem(model, "min", "tsplib", file.first, summary=", ".join([*parts, "as a tour"]))
 
 
 def read_tour(path: str | os.PathLike[str]) -> np.ndarray:

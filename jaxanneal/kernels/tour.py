@@ -9,16 +9,17 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxanneal._arrays import Array, ArrayLike, Clamp, PyTree, as_count, pytree, static
+from jaxanneal._arrays import Array, ArrayLike, Clamp, PyTree, as_count, is_traced, pytree, static
 from jaxanneal.kernels.barriers import typical_and_low
-from jaxanneal.kernels.base import Kernel, State, remember
+from jaxanneal.kernels.base import Kernel, State, keep_better, remember
 from jaxanneal.models.tsp import TSP, as_tours, check_tsp
 from jaxanneal.sweeps import noise
-from jaxanneal.sweeps.cities import Cities, lay_out_cities
+from jaxanneal.sweeps.cities import Cities, lay_out_cities, unsearched
 from jaxanneal.sweeps.moves import among_neighbours, anywhere
 from jaxanneal.sweeps.tours import sweep_tour
 
 _HOT, _COLD = 0.7, 0.11  # times the spacing of the cities; see docs/tours.md
+_CROWD = 8  # cities at one place, from which they would be all each other's neighbours
 _SHUFFLED = 3000  # cities up to which annealing can untangle a random tour quickly
 _DESCENT_SWEEPS = 1000  # only rounding can keep a descent going so long
 
@@ -29,11 +30,12 @@ class TourKernel(Kernel):
 
     cities: Cities
     annealing: bool = static(default=False)
-    uses_streams = tracks_energy = True
+    uses_streams = True
+    tracks_energy = property(lambda self: self.cities.guide is None)  # type: ignore[assignment]
 
     @property
     def work(self) -> int:
-        return 1000 * self.cities.count
+        return 1000 * self.cities.count * (1 + self.cities.count // 50_000)  # reversals lengthen with the tour
 
     @property
     def size(self) -> int:
@@ -41,7 +43,7 @@ class TourKernel(Kernel):
 
     @property
     def exact(self) -> bool:
-        return not self.annealing
+        return not self.annealing and self.cities.fixed is None
 
     @property
     def default_replicas(self) -> int:
@@ -62,10 +64,10 @@ class TourKernel(Kernel):
 
     def prepare(self, start: ArrayLike | None, clamp: Clamp | None) -> tuple[PyTree, PyTree, int | None]:
         if clamp is not None:
-            raise ValueError("a tour cannot be clamped; to force an edge, shorten it in a matrix of distances")
+            raise ValueError("a tour cannot be clamped; to force an edge, give it to tsp as fixed=")
         if start is None:
             return None, None, None
-        tours = as_tours("start", start, self.cities.count)
+        tours = as_tours("start", start, self.size)
         if tours.ndim > 2:
             raise ValueError(f"start must have shape [n] or [replicas, n], not {list(tours.shape)}")
         return tours, None, len(tours) if tours.ndim == 2 else None
@@ -93,7 +95,7 @@ class TourKernel(Kernel):
         return state, made / self.cities.count
 
     def energy(self, state: State) -> jax.Array:
-        return self.cities.edges(state.position).sum(0)
+        return self.cities.length(state.position)
 
     def positions(self, state: State) -> jax.Array:
         return jnp.asarray(self.cities.labels)[state.position.T]
@@ -111,14 +113,15 @@ class TourKernel(Kernel):
             state, made = lax.scan(sweep, carry[0], jnp.stack([draws, ~draws]))  # both edges of every city
             return state, made.any(), carry[2] + 2
 
-        return lax.while_loop(lambda c: c[1] & (c[2] < _DESCENT_SWEEPS), twice, (state, jnp.array(True), 0))[0]
+        lower = lax.while_loop(lambda c: c[1] & (c[2] < _DESCENT_SWEEPS), twice, (state, jnp.array(True), 0))[0]
+        return lower if self.tracks_energy else keep_better(self.refresh(state), self.refresh(lower))
 
     def temperature_range(self) -> tuple[jax.Array, jax.Array]:
         spacing = self._spacing()
         return _HOT * spacing, _COLD * spacing
 
     def _shuffle(self, key: jax.Array, stream: jax.Array) -> jax.Array:
-        draws = noise.independent(noise.raw, key, stream)(jnp.arange(self.size, dtype=jnp.uint32))
+        draws = noise.independent(noise.raw, key, stream)(jnp.arange(self.cities.count, dtype=jnp.uint32))
         return jnp.argsort(draws.T).astype(jnp.uint32)
 
     def _spacing(self) -> jax.Array:
@@ -129,11 +132,45 @@ class TourKernel(Kernel):
             return state, jnp.zeros_like(state.stream, jnp.int32)
         looped = jax.custom_batching.sequential_vmap(functools.partial(_sweep_each, self.annealing))
         columns = state.position, draws, limits.astype(state.energy.dtype)
-        order, change, made = looped(*lax.stop_gradient((self.cities, columns)))
+        guided = self.annealing and self.cities.guide is not None
+        cities = dataclasses.replace(self.cities, table=self.cities.guide) if guided else self.cities
+        order, change, made = looped(*lax.stop_gradient((cities, columns)))
         return state.replace(position=order.T, energy=state.energy + change), made
 
     def __repr__(self) -> str:
         return f"tour_moves({self.cities.count} cities)"
+
+
+@pytree
+class _Crowded(TourKernel):
+    """Cities of which many share a place. Annealing tours the `places`, since moves within one would gain nothing."""
+
+    places: Cities | None = None
+    place_of: Array | None = None
+
+    def for_annealing(self) -> TourKernel:
+        assert self.places is not None and self.place_of is not None
+        return _ByPlace(self.places, True, self.place_of)
+
+
+@pytree
+class _ByPlace(TourKernel):
+    """Its `cities` are places. A state lists all the cities of one place before those of the next."""
+
+    place_of: Array = dataclasses.field(default_factory=lambda: np.zeros(0, int))
+
+    @property
+    def size(self) -> int:
+        return len(self.place_of)
+
+    def init(self, key: jax.Array, replicas: int, start: PyTree = None, clamp: PyTree = None) -> State:
+        def by_first_visit(tour: jax.Array) -> jax.Array:
+            return jnp.argsort(jax.ops.segment_min(jnp.arange(self.size), self.place_of[tour], self.cities.count))
+
+        return super().init(key, replicas, None if start is None else jax.vmap(by_first_visit)(jnp.atleast_2d(start)))
+
+    def positions(self, state: State) -> jax.Array:
+        return jnp.argsort(jnp.argsort(super().positions(state))[:, self.place_of], stable=True).astype(jnp.int32)
 
 
 def _sweep_each(annealing: bool, cities: Cities, columns: PyTree) -> PyTree:
@@ -159,4 +196,23 @@ def tour_moves(model: TSP, *, neighbours: int | None = None) -> TourKernel:
     check_tsp(model)
     if neighbours is None:
         neighbours = 8 if model.distances is None else 16
-    return remember(TourKernel(lay_out_cities(model, as_count("neighbours", neighbours))), model)
+    neighbours = as_count("neighbours", neighbours)
+    if (crowded := _find_places(model)) is None:
+        return remember(TourKernel(lay_out_cities(model, neighbours)), model)
+    places = lay_out_cities(dataclasses.replace(model, coordinates=crowded[0]), neighbours)
+    return remember(_Crowded(unsearched(model, places.spacing), False, places, jnp.asarray(crowded[1])), model)
+
+
+def _find_places(model: TSP) -> tuple[np.ndarray, np.ndarray] | None:
+    """The distinct places and each city's, if any is crowded. GEO puts even cities at one place a kilometre apart."""
+    if model.coordinates is None or is_traced(model) or model.fixed or model.metric == "GEO":
+        return None
+    if (
+        np.unique(np.asarray(model.coordinates) @ np.pi ** np.arange(model.coordinates.shape[1]), return_counts=True)[
+            1
+        ].max()
+        < _CROWD
+    ):
+        return None
+    places, place_of = np.unique(model.coordinates, return_inverse=True, axis=0)
+    return places, place_of.ravel()

@@ -5,14 +5,16 @@ Concrete values stay on the host in float64, so building a model starts no backe
 
 from typing import Any
 
+import jax
 import numpy as np
 
 from jaxanneal._arrays import Array, ArrayLike, Matrix, as_finite, is_traced, namespace
-from jaxanneal.models.graphs import Graph, simplify
+from jaxanneal.models.graphs import Graph, is_network, simplify, unpack_network
 from jaxanneal.models.ising import Ising, sum_into
 
 # A concrete array with more rows and a smaller share of non-zeros than this is stored as a graph.
 _ALWAYS_DENSE, _SPARSE_SHARE = 128, 0.2
+_SMALLEST = 1e-32
 _ASYMMETRY = 1e-5  # what rounding can leave in a computed matrix, relative to its largest entry
 
 
@@ -24,7 +26,8 @@ def ising(
     Args:
         couplings: W, a symmetric array or SciPy sparse matrix. With `graph`, one value per edge or a scalar.
         biases: b, one value per site or a scalar.
-        graph: a `Graph` or a list of edges. Repeated edges are summed.
+        graph: a `Graph` or a list of edges, whose repeats are summed; or a NetworkX graph, whose weights
+            a scalar multiplies.
         offset: a constant. Loops and the diagonal of W, being constant too, are folded into it.
 
     >>> import jaxanneal as ja
@@ -33,14 +36,14 @@ def ising(
     -6.0
     """
     biases = as_finite("biases", biases)
-    if graph is not None and not isinstance(graph, Graph):
+    if graph is not None and not isinstance(graph, Graph) and not is_network(graph):
         graph = Graph(graph, biases.size if biases.ndim == 1 else None)
     pairs, loops, simple = _split("couplings", couplings, graph, symmetric=True)
     if biases.shape not in ((), loops.shape):
         raise ValueError(
             f"biases has shape {list(biases.shape)}; give a scalar or one for each of the {len(loops)} sites"
         )
-    return Ising(pairs, biases + np.zeros(loops.shape), _scalar(_as_offset(offset) - loops.sum()), simple)
+    return _sized(Ising(pairs, biases + np.zeros(loops.shape), _scalar(_as_offset(offset) - loops.sum()), simple))
 
 
 def qubo(Q: Matrix, *, offset: ArrayLike = 0.0, graph: Graph | ArrayLike | None = None) -> Ising:
@@ -53,7 +56,7 @@ def qubo(Q: Matrix, *, offset: ArrayLike = 0.0, graph: Graph | ArrayLike | None 
     [-2.0, 0.0]
     """
     pairs, linear, simple = _split("Q", Q, graph, symmetric=False)
-    return Ising(-pairs, -linear, _as_offset(offset), simple, binary=True)
+    return _sized(Ising(-pairs, -linear, _as_offset(offset), simple, binary=True))
 
 
 def maxcut(weights: Matrix, *, graph: Graph | ArrayLike | None = None) -> Ising:
@@ -67,7 +70,15 @@ def maxcut(weights: Matrix, *, graph: Graph | ArrayLike | None = None) -> Ising:
     """
     pairs, loops, simple = _split("weights", weights, graph, symmetric=True)
     total = pairs.sum() / (2 if simple is None else 1)
-    return Ising(-pairs / 2, np.zeros(loops.shape), _scalar(-total / 2), simple)
+    return _sized(Ising(-pairs / 2, np.zeros(loops.shape), _scalar(-total / 2), simple))
+
+
+def _sized(model: Ising) -> Ising:
+    if not is_traced(model) and not jax.config.read("jax_enable_x64"):
+        largest = max(np.abs(terms).max(initial=0) for terms in (model.couplings, model.biases))
+        if 0 < largest < _SMALLEST:
+            raise ValueError(f"every term is below {_SMALLEST:g}, which float32 would lose; scale the problem up")
+    return model
 
 
 def _scalar(value: ArrayLike) -> Array:
@@ -88,6 +99,11 @@ def _split(
 
     A matrix M stands for s'Ms/2 if it has to be symmetric, and for s'Ms otherwise.
     """
+    if is_network(graph):
+        (edges, weights, labels), values = unpack_network(graph, "weight"), as_finite(name, values)
+        values = values if values.ndim else values * weights
+        pairs, loops, simple = _split_edges(name, values, Graph(edges, len(labels)))
+        return pairs, loops / (1 + symmetric), simple  # a loop is an entry on the diagonal of NetworkX's matrix
     if graph is not None:
         return _split_edges(name, as_finite(name, values), graph if isinstance(graph, Graph) else Graph(graph))
     sparse = hasattr(values, "tocoo")

@@ -2,11 +2,12 @@
 
 import functools
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
+from typing import Any
 
 import numpy as np
 
-from jaxanneal._arrays import ArrayLike, as_array, as_count, is_traced
+from jaxanneal._arrays import Array, ArrayLike, as_array, as_count, as_finite, is_traced
 
 
 class Graph:
@@ -19,6 +20,9 @@ class Graph:
     """
 
     def __init__(self, edges: ArrayLike, num_sites: int | None = None) -> None:
+        if is_network(edges):
+            edges, _, labels = unpack_network(edges, None)
+            num_sites = len(labels) if num_sites is None else num_sites
         pairs = as_array("edges", edges)
         if is_traced(pairs):
             raise TypeError("edges cannot be traced; build the graph outside jit and vmap, and trace its couplings")
@@ -26,7 +30,9 @@ class Graph:
             pairs = np.zeros((0, 2), int)
         if pairs.ndim != 2 or pairs.shape[1] != 2:
             raise ValueError(f"edges must be pairs of sites, of shape [num_edges, 2], not {list(pairs.shape)}")
-        if not np.isfinite(pairs).all() or (pairs % 1).any() or pairs.min(initial=0) < 0:
+        if (pairs.dtype.kind == "f" and (not np.isfinite(pairs).all() or (pairs % 1).any())) or pairs.min(
+            initial=0
+        ) < 0:
             raise ValueError("edges must number their sites with whole numbers from 0")
         needed = int(pairs.max()) + 1 if pairs.size else 0
         self.num_sites = as_count("num_sites", needed if num_sites is None else num_sites, 0)
@@ -48,6 +54,22 @@ class Graph:
 
     def __repr__(self) -> str:
         return f"Graph(num_sites={self.num_sites}, num_edges={self.num_edges})"
+
+
+def is_network(graph: object) -> bool:
+    return hasattr(graph, "is_directed")
+
+
+def unpack_network(network: Any, weight: str | None) -> tuple[np.ndarray, Array, list[Hashable]]:
+    """The edges, the weights and the nodes of a NetworkX graph."""
+    if network.is_directed():
+        raise ValueError("couplings have no direction; pass network.to_undirected(), or a MultiGraph to sum both ways")
+    site = {label: index for index, label in enumerate(network)}
+    edges = list(network.edges(data=True))
+    if edges and weight not in ("weight", None) and not any(weight in attributes for *_, attributes in edges):
+        raise ValueError(f"no edge has the attribute {weight!r}; name another, or pass weight=None")
+    weights = as_finite(f"the edge attribute {weight!r}", [attributes.get(weight, 1) for *_, attributes in edges])
+    return np.array([(site[u], site[v]) for u, v, _ in edges], int).reshape(-1, 2), weights, list(site)
 
 
 def lattice(shape: int | Sequence[int], periodic: bool | Sequence[bool] = True) -> Graph:
@@ -85,10 +107,10 @@ def simplify(graph: Graph) -> tuple[Graph, np.ndarray | None]:
 
     A graph that is already simple comes back as it is, with `None`.
     """
-    low, high = np.sort(graph.edges, axis=1).astype(np.int64).T
-    loop = graph.num_sites**2
-    codes, target = np.unique(np.where(low == high, loop, low * graph.num_sites + high), return_inverse=True)
-    codes = codes[codes < loop]
-    if len(codes) == graph.num_edges:
+    (i, j), loop = graph.edges.T, graph.num_sites**2
+    codes = np.where(i == j, loop, np.minimum(i, j).astype(np.int64) * graph.num_sites + np.maximum(i, j))
+    if np.diff(np.sort(codes), append=loop).all():
         return graph, None
+    codes, target = np.unique(codes, return_inverse=True)
+    codes = codes[codes < loop]
     return Graph(np.column_stack(np.divmod(codes, graph.num_sites)), graph.num_sites), target

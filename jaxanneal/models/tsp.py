@@ -1,11 +1,15 @@
 """The travelling salesman: states are permutations of the cities, and the energy is the length of the closed tour."""
 
+import functools
+from collections.abc import Sequence
+
 import numpy as np
 
 from jaxanneal._arrays import Array, ArrayLike, as_array, as_finite, check_choice, is_traced, namespace, pytree, static
 from jaxanneal.models.base import Model, in_float64
 
-METRICS = ("euclidean", "great-circle", "EUC_2D", "EUC_3D", "CEIL_2D", "ATT", "GEO")
+NORMS = {"MAN_2D": 1, "MAN_3D": 1, "MAX_2D": np.inf, "MAX_3D": np.inf}  # the other metrics are Euclidean
+METRICS = ("euclidean", "great-circle", "EUC_2D", "EUC_3D", "CEIL_2D", "ATT", "GEO", *NORMS)
 _EARTH, _PI = 6378.388, 3.141592  # as TSPLIB defines them
 _MEAN_RADIUS = 6371.0088  # km
 _SPHERICAL = ("great-circle", "GEO")
@@ -21,12 +25,14 @@ class TSP(Model):
         distances: from the row's city to the column's, [n, n], or None.
         metric: how coordinates give distances.
         symmetric: whether a tour is as long as its reverse.
+        fixed: the pairs of cities that a feasible tour must join, [k, 2], or None.
     """
 
     coordinates: Array | None
     distances: Array | None
     metric: str = static()
     symmetric: bool = static()
+    fixed: tuple[tuple[int, int], ...] | None = static(default=None)
 
     @property
     def num_cities(self) -> int:
@@ -43,10 +49,16 @@ class TSP(Model):
         return float(tour_length(in_float64(self), state))
 
     def feasible(self, states: ArrayLike) -> Array:
-        return super().feasible(as_tours("states", states, self.size))
+        """Whether tours have every fixed edge, and no infinite one."""
+        tours = as_tours("states", states, self.size)
+        xp, (i, j) = namespace(self, tours), np.array(self.fixed or (), int).reshape(-1, 2).T
+        places = xp.argsort(tours)
+        steps = (places[..., j] - places[..., i]) % self.size
+        joined = (steps == 1) | ((steps == self.size - 1) & self.symmetric)
+        return joined.all(-1) & (self.distances is None or xp.isfinite(tour_length(self, tours)))
 
     def points(self) -> Array:
-        """The cities in a space where `measure` turns a squared distance into the metric."""
+        """The cities in a space where `measure` turns differences into the metric."""
         assert self.coordinates is not None
         if self.metric not in _SPHERICAL:
             return self.coordinates
@@ -63,8 +75,8 @@ class TSP(Model):
         xp = namespace(self, origins, ends)
         if self.distances is not None:
             return xp.asarray(self.distances)[origins, ends]
-        squares = sum((axis[origins] - axis[ends]) ** 2 for axis in xp.asarray(self.points()).T)
-        return measure(self.metric, squares) * (origins != ends)
+        gaps = [axis[origins] - axis[ends] for axis in xp.asarray(self.points()).T]
+        return measure(self.metric, gaps) * (origins != ends)
 
     def matrix(self) -> Array:
         """All the distances, [n, n]."""
@@ -76,8 +88,12 @@ class TSP(Model):
         return f"TSP({self.num_cities} cities, {kind})"
 
 
-def measure(metric: str, squares: Array | int) -> Array:
-    xp = namespace(squares)
+def measure(metric: str, gaps: Sequence[Array]) -> Array:
+    """The distance between points that differ by `gaps` on each axis."""
+    xp = namespace(gaps)
+    if metric in NORMS:
+        return xp.floor(functools.reduce(xp.add if NORMS[metric] == 1 else xp.maximum, map(xp.abs, gaps)) + 0.5)
+    squares = sum(gap**2 for gap in gaps)
     if metric == "ATT":
         return xp.ceil(xp.sqrt(squares / 10))
     straight = xp.sqrt(squares)
@@ -89,15 +105,23 @@ def measure(metric: str, squares: Array | int) -> Array:
     return straight if metric == "euclidean" else xp.floor(straight + 0.5)
 
 
-def tsp(coordinates: ArrayLike | None = None, *, distances: ArrayLike | None = None, metric: str = "euclidean") -> TSP:
+def tsp(
+    coordinates: ArrayLike | None = None,
+    *,
+    distances: ArrayLike | None = None,
+    metric: str = "euclidean",
+    fixed: ArrayLike | None = None,
+) -> TSP:
     """The travelling salesman's problem. A state lists the cities, numbered from 0, in the order of the tour.
 
     Args:
         coordinates: [n, dimensions].
         distances: in their place, a square matrix. It may be asymmetric, and its diagonal is ignored.
-            A traced matrix counts as asymmetric.
+            A missing road is inf, or any one huge number. A traced matrix counts as asymmetric.
         metric: "euclidean"; "great-circle", in km between latitudes and longitudes in degrees;
-            or TSPLIB's whole-numbered "EUC_2D", "EUC_3D", "CEIL_2D", "ATT" or "GEO".
+            or TSPLIB's whole-numbered "EUC_2D", "EUC_3D", "CEIL_2D", "ATT", "GEO", "MAN_2D", "MAN_3D", "MAX_2D" or
+            "MAX_3D".
+        fixed: pairs of cities that the tour must join, in that direction if the distances are asymmetric.
 
     >>> import jaxanneal as ja
     >>> float(ja.energy(ja.tsp([[0, 0], [3, 0], [3, 4]]), [0, 1, 2]))
@@ -113,12 +137,24 @@ def tsp(coordinates: ArrayLike | None = None, *, distances: ArrayLike | None = N
             raise ValueError(f"coordinates must have a row for each city, such as [n, 2], not {list(points.shape)}")
         if not is_traced(points) and np.abs(points).max() > FARTHEST:
             raise ValueError(f"coordinates exceed {FARTHEST:g}; scale them down")
-        return TSP(points, None, metric, True)
+        return TSP(points, None, metric, True, _as_fixed(fixed, len(points)))
     matrix = as_array("distances", distances)
     if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1] or not matrix.size:
         raise ValueError(f"distances must be a square matrix of one city or more, not of shape {list(matrix.shape)}")
-    matrix = as_finite("distances", namespace(matrix).where(np.eye(len(matrix), dtype=bool), 0, matrix))
-    return TSP(None, matrix, metric, not is_traced(matrix) and np.allclose(matrix, matrix.T, 1e-7, 0))
+    xp = namespace(matrix)
+    matrix = xp.where(np.eye(len(matrix), dtype=bool), 0, matrix.astype(float))
+    as_finite("distances", xp.where(matrix == np.inf, 0, matrix))
+    symmetric = not is_traced(matrix) and np.allclose(matrix, matrix.T, 1e-7, 0)
+    return TSP(None, matrix, metric, symmetric, _as_fixed(fixed, len(matrix)))
+
+
+def _as_fixed(fixed: ArrayLike | None, size: int) -> tuple[tuple[int, int], ...] | None:
+    pairs = np.zeros(0) if fixed is None else np.asarray(as_array("fixed", fixed))
+    if pairs.size and (
+        pairs.shape[1:] != (2,) or not np.isin(pairs, np.arange(size)).all() or np.equal(*pairs.T).any()
+    ):
+        raise ValueError(f"each fixed edge must be a pair of different cities, among the {size}")
+    return tuple(dict.fromkeys(map(tuple, pairs.astype(int).tolist()))) or None
 
 
 def check_tsp(model: object) -> None:

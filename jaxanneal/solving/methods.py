@@ -13,11 +13,15 @@ from jaxanneal.drivers.anneal import AnnealResult, Trace
 from jaxanneal.kernels import Kernel
 from jaxanneal.models.ising import check_model
 from jaxanneal.solving.task import Task
+from jaxanneal.sweeps.layout import lay_out
 
 if TYPE_CHECKING:
     from jaxanneal.drivers.tempering import TemperingResult
 
 _REPLICAS, _DEFAULT_VARIABLES, _USUAL_REPLICAS = 256, 2**26, 64
+_FIRST_SWEEPS, _FIRST_WORK = 64, 2**32  # the first run under a deadline, at most
+_SEGMENT, _TRACED = 2**18, 2**16  # sweeps in one call of a driver, and in the trace of a longer run
+_HEAVY = 2**28  # work in a sweep from which a descent, which cannot be interrupted, would take seconds
 _TUNING = 2000  # sweeps at most, in which a ladder settles
 
 
@@ -38,12 +42,13 @@ class Method(NamedTuple):
     sweeps: int
     replicas: int
     cools: bool = True
+    shortest: int = _FIRST_SWEEPS
 
 
 def default_replicas(kernel: Kernel) -> int:
     """More than a driver's default, as far as memory allows, unless the kernel asks for few."""
     if kernel.default_replicas < _USUAL_REPLICAS:
-        return kernel.default_replicas
+        return kernel.default_replicas if kernel.work < _HEAVY // 2 else 2
     return _fitting(kernel.size)
 
 
@@ -56,18 +61,46 @@ def _as_run(result: "AnnealResult | TemperingResult", sweeps: int, trace: Trace 
     return Run(states, energies, sweeps, final_states, trace)
 
 
+def _cool(
+    driver: Callable[..., AnnealResult],
+    key: jax.Array,
+    ends: tuple[float, float],
+    sweeps: int,
+    frozen: int = 0,
+    **options: Any,
+) -> Run:
+    """Cool geometrically between `ends`, in segments that keep memory flat. The last `frozen` sweeps are far colder."""
+    (hot, cold), stop, stopped = ends, options.pop("stop"), [False]
+    stride, traces, made = 1 if sweeps <= _SEGMENT else -(-sweeps // _TRACED), [], 0
+
+    def watch(energy: float) -> bool:
+        stopped[0] = stop(energy)
+        return stopped[0]
+
+    while made < sweeps and not stopped[0]:
+        steps = np.arange(made, min(made + _SEGMENT, sweeps))
+        schedule = hot * (cold / hot) ** np.where(steps < sweeps - frozen, steps / max(sweeps - frozen - 1, 1), 9)
+        result = options["start"] = driver(
+            jax.random.fold_in(key, made) if made else key, schedule=schedule, stop=watch, **options
+        )
+        traces.append(jax.tree.map(lambda leaf: np.array(np.asarray(leaf)[::stride]), result.trace))
+        made += len(result.trace.energy)
+    return _as_run(result, made, jax.tree.map(lambda *leaves: np.concatenate(leaves), *traces))
+
+
 def _annealing(task: Task, replicas: int | None, population: bool = False) -> Method:
     """Its runs also take `population`, and `heat`: the share of the range of ln T that they cool through."""
     kernel, replicas = task.kernel, replicas or default_replicas(task.kernel)
     hot, cold = map(float, ja.schedules.temperature_range(kernel))
+    work = max(kernel.work * replicas, 1)
 
     def run(key: jax.Array, sweeps: int, heat: float = 1, population: bool = population, **options: Any) -> Run:
-        schedule = ja.schedules.geometric(hot * (cold / hot) ** (1 - heat), cold, steps=sweeps)
         driver: Any = functools.partial(ja.population_anneal, search=True) if population else ja.anneal
-        result = driver(key, kernel, schedule, replicas=replicas, clamp=task.clamp, descend=True, **options)
-        return _as_run(result, len(result.trace.energy), result.trace)
+        options |= {"problem": kernel, "replicas": replicas, "clamp": task.clamp, "descend": work < _HEAVY}
+        frozen = 0 if work < _HEAVY else min(sweeps // 3, 8)
+        return _cool(driver, key, (hot * (cold / hot) ** (1 - heat), cold), sweeps, frozen, **options)
 
-    return Method(run, kernel.default_sweeps, replicas)
+    return Method(run, kernel.default_sweeps, replicas, shortest=int(np.clip(_FIRST_WORK // work, 4, _FIRST_SWEEPS)))
 
 
 def _tempering(task: Task, replicas: int | None) -> Method:
@@ -87,12 +120,15 @@ def _tempering(task: Task, replicas: int | None) -> Method:
 
 
 def _mean_field(task: Task, replicas: int | None) -> Method:
+    from jaxanneal.meanfield.stability import cooling_range
+
     model = check_model(task.model, ValueError("the method mean-field is for cuts, QUBOs and Ising models; use anneal"))
-    replicas = replicas or _fitting(model.size)
+    replicas, (hot, cold) = replicas or _fitting(model.size), map(float, cooling_range(lay_out(model)))
 
     def run(key: jax.Array, sweeps: int, **options: Any) -> Run:
-        result = ja.mean_field_anneal(key, model, sweeps=sweeps, replicas=replicas, clamp=task.clamp, **options)
-        return _as_run(result, len(result.trace.energy), result.trace)
+        return _cool(
+            ja.mean_field_anneal, key, (hot, cold), sweeps, model=model, replicas=replicas, clamp=task.clamp, **options
+        )
 
     return Method(run, 1000, replicas)
 

@@ -19,6 +19,8 @@ from jaxanneal.solving.task import Task
 if TYPE_CHECKING:
     from tqdm import tqdm
 
+_SLOW_CHUNK = 0.5  # seconds
+
 
 @dataclasses.dataclass
 class Search:
@@ -38,8 +40,11 @@ class Search:
     shown: Run | None = None
     sweeps: int = 0
     runs: int = 0
+    prepared: bool = False
     interrupted: bool = False
     _misled: float = math.inf  # the lowest float32 energy that seemed to reach the target and did not
+    _margin: float = 0.0  # half of a slow chunk, so that the search ends at the one nearest to the deadline
+    _checked: float = math.inf
     _clock: "tqdm | None" = None
 
     @property
@@ -52,7 +57,7 @@ class Search:
             return "interrupt"
         if self.feasible and self._reaches(self.energy, 1e-12):
             return "target"
-        return "time-limit" if self.seconds_left <= 0 else None
+        return "time-limit" if self.seconds_left <= self._margin else None
 
     def offer(self, state: PyTree, rough: float = math.nan) -> float:
         """Keep `state` if it is the best, where any feasible one beats any other. Returns its energy in float64."""
@@ -74,6 +79,7 @@ class Search:
         """One run, which is cut short only for a `reason`."""
         while True:
             key = jax.random.fold_in(self.key, self.runs) if self.runs else self.key
+            self._checked = math.inf  # the first chunk may include compilation
             run = method.run(key, sweeps, stop=self._stop, progress=self.progress and self.deadline is None, **options)
             self.runs, self.sweeps = self.runs + 1, self.sweeps + run.sweeps
             self.offer_best(run.states, run.energies)
@@ -88,6 +94,8 @@ class Search:
         """A deadline gets one bar. The first Ctrl-C ends the search, and a second goes to the usual handler."""
 
         def interrupt(*_: object) -> None:
+            if not self.prepared:  # there is nothing to lose yet
+                raise KeyboardInterrupt
             self.interrupted = True
             signal.signal(signal.SIGINT, previous)
 
@@ -106,6 +114,8 @@ class Search:
         return self.target is not None and energy <= self.target + tolerance * abs(self.target)
 
     def _stop(self, energy: float) -> bool:
+        took, self._checked = time.perf_counter() - self._checked, time.perf_counter()
+        self._margin = took / 2 if took > _SLOW_CHUNK else 0.0
         if self._clock is not None:
             self._clock.n = max(self._clock.total - max(self.seconds_left, 0), 0)
             self._clock.set_postfix_str(f"best {self.task.sign * np.fmin(energy, self.energy):.8g}")

@@ -12,7 +12,7 @@ from jaxanneal.recombination import Merge, merge_all, merger
 from jaxanneal.solving.methods import METHODS, Method, Run, default_replicas
 from jaxanneal.solving.search import Search, leaders
 
-_FIRST_SWEEPS, _GROWTH, _LONGEST_RUN, _ENDLESS = 64, 4, 2**22, 10**8
+_GROWTH, _LONGEST_RUN, _ENDLESS = 4, 2**22, 10**8
 _MERGED, _AGREED, _MERGED_SPINS = 128, 4, 2**22
 _REHEATS = ((0.7, 250), (0.55, 250), (1.0, 300), (0.7, 1000))  # the heat, and the sweeps
 _POPULATION_FROM = 8  # seconds in a run, which then pays for compiling another driver
@@ -24,6 +24,7 @@ def spend(search: Search, name: str, sweeps: int | None, replicas: int | None, s
     merge = None if task.model is None else merger(task.model, task.clamp)
     refines = search.deadline is not None and name == "anneal" and sweeps is None and merge is not None
     method = METHODS[name](task, replicas or (refining_replicas(task.kernel) if refines else None))
+    search.prepared = True
     if start is not None:
         states, energies = task.place(start)
         search.offer_best(states, energies)
@@ -47,7 +48,7 @@ def run_once(search: Search, method: Method, merge: Merge | None, sweeps: int | 
 
 def repeat(search: Search, method: Method, sweeps: int | None, start: PyTree) -> None:
     """Independent runs until the deadline, of `sweeps` or else ever longer."""
-    length = sweeps or (_FIRST_SWEEPS if method.cools else _ENDLESS)
+    length = sweeps or (method.shortest if method.cools else _ENDLESS)
     for index in itertools.count():
         began = time.perf_counter()
         search.attempt(method, length, start=start)
@@ -57,7 +58,7 @@ def repeat(search: Search, method: Method, sweeps: int | None, start: PyTree) ->
             room = 0.9 * search.seconds_left / (time.perf_counter() - began)
             # The time of the first run is mostly compilation.
             growth = _GROWTH if room > (_GROWTH**2 if index else 0.5) else room if index else 1
-            length = int(np.clip(length * growth, _FIRST_SWEEPS, _LONGEST_RUN))
+            length = int(np.clip(length * growth, method.shortest, _LONGEST_RUN))
 
 
 def refining_replicas(kernel: Kernel) -> int:
@@ -71,7 +72,7 @@ def refine(search: Search, method: Method, merge: Merge, start: PyTree) -> None:
 
     To improve a state, copies of it are reheated part of the way and cooled, and their better patches merged back.
     """
-    length, rate = _FIRST_SWEEPS, 0.0  # the rate is the best yet in sweeps per second, so it leaves out compilation
+    length, rate = method.shortest, 0.0  # the rate is the best yet in sweeps per second, so it leaves out compilation
 
     def anneal(sweeps: int, **options: object) -> tuple[Run, float]:
         nonlocal rate
@@ -101,7 +102,7 @@ def refine(search: Search, method: Method, merge: Merge, start: PyTree) -> None:
             search.offer(merge(earlier, state))
         if search.reason():
             return
-        length = int(np.clip(min(length * _GROWTH, 0.6 * search.seconds_left * rate), _FIRST_SWEEPS, _LONGEST_RUN))
+        length = int(np.clip(min(length * _GROWTH, 0.6 * search.seconds_left * rate), method.shortest, _LONGEST_RUN))
 
 
 def _absorb(

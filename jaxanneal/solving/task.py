@@ -12,7 +12,7 @@ from jaxanneal._cache import cached_jit
 from jaxanneal.drivers.replicas import prepare_alike
 from jaxanneal.io import Problem, read_problem
 from jaxanneal.kernels import Kernel, as_kernel, metropolis
-from jaxanneal.kernels.base import model_of
+from jaxanneal.kernels.base import model_of, remember
 from jaxanneal.kernels.choice import as_search_kernel
 from jaxanneal.models import Model
 from jaxanneal.models.base import as_model, in_float64
@@ -31,7 +31,7 @@ class Task:
 
     @functools.cached_property
     def kernel(self) -> Kernel:
-        return as_search_kernel(self.given)
+        return remember(as_search_kernel(self.given), self.model)
 
     @property
     def sign(self) -> int:

@@ -1,16 +1,19 @@
 """Cities laid out for the tour loop: distances in O(1), and each city's near neighbours."""
 
+import dataclasses
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from jaxanneal._arrays import Array, is_traced, namespace, pytree, static
-from jaxanneal.models.tsp import TSP, measure
+from jaxanneal.models.tsp import NORMS, TSP, measure
 from jaxanneal.sweeps.base import Reader
 
 _TABLED = 1000  # cities up to which distances are tabled, so that they are rounded in float64
 _SEARCHED, _BLOCK = 100, 4096  # near cities among which to find some on every side; cities searched at once
-_SPACED = 5
+_FIRST_SEARCHED, _SPACED = 24, 5
+_HUGE, _DETOUR = 10, 4.0  # in longest real roads: what marks a missing one, and what moves pay for it
 
 
 @pytree
@@ -24,6 +27,8 @@ class Cities:
         reach: their distances to it, [n * k].
         spacing: how much farther each city's fifth neighbour is than its first, which is what a move costs there.
         labels: the model's number of each city.
+        guide: where roads are missing or edges fixed, the table that annealing's moves go by, [n * n]. Else None.
+        fixed: the edges that a tour must have, [k, 2], or None.
     """
 
     table: Array | None
@@ -34,6 +39,8 @@ class Cities:
     labels: Array
     metric: str = static()
     symmetric: bool = static()
+    guide: Array | None = None
+    fixed: Array | None = None
 
     @property
     def count(self) -> int:
@@ -42,32 +49,82 @@ class Cities:
     def distance(self, read: Reader, origin: jax.Array, end: jax.Array) -> jax.Array:
         if self.table is not None:
             return read(self.table, origin * self.count + end)
-        return jnp.asarray(measure(self.metric, sum((read(x, origin) - read(x, end)) ** 2 for x in self.axes)))
+        return jnp.asarray(measure(self.metric, [read(x, origin) - read(x, end) for x in self.axes]))
 
     def edges(self, order: jax.Array) -> jax.Array:
         """The length of each edge of tours [n, ...]."""
         return self.distance(lambda array, index: jnp.asarray(array)[index], order, jnp.roll(order, -1, 0))  # type: ignore[arg-type]
 
+    def length(self, order: jax.Array) -> jax.Array:
+        """The lengths of tours [n, R], which are inf without the fixed edges."""
+        if self.fixed is None:
+            return self.edges(order).sum(0)
+        places = jnp.argsort(order, 0)
+        steps = (places[self.fixed[:, 1]] - places[self.fixed[:, 0]]) % self.count
+        joined = (steps == 1) | ((steps == self.count - 1) & self.symmetric)
+        return jnp.where(joined.all(0), self.edges(order).sum(0), jnp.inf)
+
 
 def lay_out_cities(model: TSP, neighbours: int) -> Cities:
-    size, xp = model.num_cities, namespace(model)
-    wanted, searched = min(neighbours, size - 1), min(max(neighbours, _SEARCHED), size - 1)
-    axes: tuple[Array, ...] = ()
-    table: Array | None
-    if model.distances is not None or is_traced(model):
-        labels, table = np.arange(size), model.matrix()
-        nearest = xp.argsort(xp.where(np.eye(size, dtype=bool), np.inf, table.T), stable=True)[:, :searched]
-        near, nearest = nearest[:, :wanted], nearest[:, :_SPACED]
-    else:
-        labels, near, nearest = _search(model, wanted, searched)
-        table = model.between(labels[:, None], labels) if size <= _TABLED else None
-        if table is None:  # centred, so that float32 keeps the differences
-            axes = tuple((model.points() - np.round(model.points().mean(0)))[labels].T)
-    reach, gaps = (model.between(xp.asarray(labels)[cities], labels[:, None]) for cities in (near, nearest))
-    spacing = (gaps[:, -1:] - gaps[:, :1]).ravel()
-    flat = None if table is None else table.ravel()
-    tables = flat, axes, near.ravel().astype(np.uint32), reach.ravel(), spacing, labels.astype(np.int32)
-    return jax.tree.map(jnp.asarray, Cities(*tables, model.metric if axes else "", model.symmetric))
+    size, traced = model.num_cities, is_traced(model)
+    if traced and model.fixed:
+        raise TypeError("cities with fixed edges cannot be traced; build the model outside jit and vmap")
+    if model.distances is not None or traced or model.fixed:
+        table = model.matrix()
+        guided = None if traced else _guided(model, np.asarray(table), neighbours)
+        return guided or _tabled(table, neighbours, model.symmetric)
+    labels, near, nearest = _search(model, min(neighbours, size - 1), min(max(neighbours, _SEARCHED), size - 1))
+    reach, gaps = (model.between(labels[cities], labels[:, None]) for cities in (near, nearest))
+    return jax.tree.map(jnp.asarray, _located(model, labels, near, reach, (gaps[:, -1:] - gaps[:, :1]).ravel()))
+
+
+def _located(model: TSP, labels: np.ndarray, near: np.ndarray, reach: Array, spacing: Array) -> Cities:
+    tables = near.ravel().astype(np.uint32), reach.ravel(), spacing, labels.astype(np.int32)
+    if model.size <= _TABLED:
+        return Cities(model.between(labels[:, None], labels).ravel(), (), *tables, "", True)
+    centred = model.points() - np.round(model.points().mean(0))  # so that float32 keeps the differences
+    return Cities(None, tuple(centred[labels].T), *tables, model.metric, True)
+
+
+def _tabled(table: Array, neighbours: int, symmetric: bool) -> Cities:
+    xp, labels = namespace(table), np.arange(len(table), dtype=np.int32)
+    nearest = xp.argsort(xp.where(labels[:, None] == labels, np.inf, table.T), stable=True)[:, :-1]
+    near = nearest[:, :neighbours]
+    reach, gaps = (table[cities, labels[:, None]] for cities in (near, nearest[:, :_SPACED]))
+    tables = near.ravel().astype(np.uint32), reach.ravel(), (gaps[:, -1:] - gaps[:, :1]).ravel(), labels
+    return jax.tree.map(jnp.asarray, Cities(table.ravel(), (), *tables, "", symmetric))
+
+
+def _guided(model: TSP, table: np.ndarray, neighbours: int) -> Cities | None:
+    """Cities with missing roads or fixed edges, or None if there are neither.
+
+    Moves see a missing road as a few times the longest real one, whatever number marks it. So float32 keeps the real
+    lengths, and a tour can pass through missing roads on its way to a better one. A fixed edge is as much shorter.
+    """
+    missing = np.isinf(table)
+    largest = table.max(where=~missing, initial=0)
+    if largest > _HUGE * np.abs(table).max(where=table < largest, initial=0) > 0:
+        missing = table >= largest
+    if not missing.any() and not model.fixed:
+        return None
+    longest = np.abs(table).max(where=~missing, initial=0) or 1.0
+    guide = np.where(missing, _DETOUR * longest, table)
+    nearest = np.sort(np.where(missing | np.eye(len(table), dtype=bool), np.nan, table), 0)[:_SPACED]
+    spacing = np.nan_to_num(np.fmax.reduce(nearest) - nearest[0])
+    for i, j in model.fixed or ():
+        guide[i, j] = table[i, j] - _DETOUR * longest
+        guide[j, i] = guide[i, j] if model.symmetric else guide[j, i]
+    cities = _tabled(guide, neighbours, model.symmetric)
+    fixed = jnp.array(model.fixed) if model.fixed else None
+    return dataclasses.replace(
+        cities, table=jnp.asarray(table.ravel()), spacing=jnp.asarray(spacing), guide=cities.table, fixed=fixed
+    )
+
+
+def unsearched(model: TSP, spacing: Array) -> Cities:
+    """Cities with coordinates and no neighbours, which is enough for sampling."""
+    labels, none = np.arange(model.size, dtype=np.int32), np.zeros(0, np.uint32)
+    return jax.tree.map(jnp.asarray, _located(model, labels, none, none, spacing))
 
 
 def _search(model: TSP, wanted: int, searched: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -78,15 +135,20 @@ def _search(model: TSP, wanted: int, searched: int) -> tuple[np.ndarray, np.ndar
     from scipy.spatial import KDTree  # slow to import
 
     labels = KDTree(model.points(), leafsize=1).indices
-    points, plane = model.points()[labels], np.asarray(model.coordinates)[labels, :2]
-    tree, near, nearest = KDTree(points), [], []
-    for own in np.array_split(np.arange(len(points)), -(-len(points) // _BLOCK)):
-        found = tree.query(points[own], np.arange(1, searched + 2))[1]
-        found = np.take_along_axis(found, np.argsort(found == own[:, None], stable=True)[:, :searched], 1)
-        offsets = plane[found] - plane[own, None]
-        quadrants = np.floor(np.arctan2(offsets[..., 1:].sum(-1), offsets[..., 0]) / (np.pi / 2)) % 4
-        inside = (quadrants == np.arange(4)[:, None, None]) & offsets.any(-1)
-        chosen = (inside & (inside.cumsum(-1) <= wanted // 4)).any(0)
-        near.append(np.take_along_axis(found, np.sort(np.argsort(~chosen, stable=True)[:, :wanted]), 1))
-        nearest.append(found[:, :_SPACED])
-    return labels, np.concatenate(near), np.concatenate(nearest)
+    points, plane = model.points()[labels], np.pad(np.asarray(model.coordinates)[labels], ((0, 0), (0, 1))).T[:2]
+    tree, norm = KDTree(points), NORMS.get(model.metric, 2)
+
+    def choose(own: np.ndarray, count: int = min(max(wanted, _FIRST_SEARCHED), searched)) -> np.ndarray:
+        found = tree.query(points[own], np.arange(1, count + 2), p=norm)[1]
+        found = np.take_along_axis(found, np.argsort(found == own[:, None], stable=True)[:, :count], 1)
+        x, y = (axis[found] - axis[own, None] for axis in plane)
+        inside = np.stack([(x > 0) & (y >= 0), (x <= 0) & (y > 0), (x < 0) & (y <= 0), (x >= 0) & (y < 0)])
+        chosen = (inside & (inside.cumsum(-1, np.int16) <= wanted // 4)).any(0)
+        near = np.take_along_axis(found, np.sort(np.argsort(~chosen, stable=True)[:, :wanted]), 1)
+        both, lacking = np.c_[near, found[:, :_SPACED]], chosen.sum(1) < wanted // 4 * 4
+        if count < searched and lacking.any():
+            both[lacking] = choose(own[lacking], searched)
+        return both
+
+    both = np.concatenate([*map(choose, np.array_split(np.arange(len(points)), -(-len(points) // _BLOCK)))])
+    return labels, both[:, :wanted], both[:, wanted:]

@@ -26,7 +26,7 @@ def read(tmp_path):
         ("Depots,2026\n\n,y (km),x (km),demand\n,1.5,0,7\n,0,-3,8\n,40,3,9\n", None),
         ("1\t0\t1.5\n2\t-3\t0\n3\t3\t40\n", ("1", "2", "3")),
         ("id,x,y\n007,0,1.5\n1e3,-3,0\n12,3,40\n", ("007", "1e3", "12")),
-        ('city,east,north\n"Zürich, HB",0,1.5\n#2 c,-3,0\nNA,3,40\n', ("Zürich, HB", "#2 c", "NA")),
+        ('city,east,north\n"Zürich, HB",0,1.5\n"#2 c",-3,0\nNA,3,40\n', ("Zürich, HB", "#2 c", "NA")),
         ("0,1.5,a\n-3,0,b\n3,40,c\n", ("a", "b", "c")),
     ],
 )

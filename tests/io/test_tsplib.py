@@ -79,7 +79,7 @@ def test_rounding(file, metric, distance):
         (CLEAN.replace("TSP", "CVRP"), "line 2: TYPE 'CVRP' is not supported"),
         (CLEAN.replace("TSP", "TOUR"), "line 2: .*no distances"),
         (CLEAN.replace("EUC_2D", "XRAY1"), "line 4: EDGE_WEIGHT_TYPE 'XRAY1' is not supported"),
-        (CLEAN.replace("EOF", "FIXED_EDGES_SECTION\n1 2\n-1"), "line 9: FIXED_EDGES_SECTION is not supported"),
+        (CLEAN.replace("EOF", "DEMAND_SECTION\n1 2\n-1"), "line 9: DEMAND_SECTION is not supported"),
         (CLEAN.replace("DIMENSION: 3\n", ""), "DIMENSION is missing"),
         (CLEAN.replace(": 3", ": 4"), "line 9: .*truncated"),
         (CLEAN.replace(": 3", ": 2"), "line 8: .*DIMENSION too small"),

@@ -1,0 +1,51 @@
+"""Reading a million edges into a model, beside `numpy.loadtxt` on the same file, and against a tenth as many."""
+
+import tempfile
+import tracemalloc
+from pathlib import Path
+
+import numpy as np
+from common import finish, once, verdict
+
+import jaxanneal as ja
+from jaxanneal.models.graphs import simplify
+
+# The header, the layout of a row, and what loadtxt needs to read it.
+FORMS = {
+    "gset": ("{n} {m}\n", "%d %d %d", {"skiprows": 1}),
+    "pairs.txt": ("", "%d %d%.0s", {}),
+    "weighted.txt": ("", "%d\t%d\t%d.25", {}),
+    "edges.csv": ("source,target,weight\n", "%d,%d,%d", {"skiprows": 1, "delimiter": ","}),
+    "named.txt": ("", "n%d n%d %d", {"dtype": str}),
+    "dimacs": ("p edge {n} {m}\n", "e %d %d%.0s", {"skiprows": 1, "usecols": (1, 2)}),
+    "graph.mtx": ("%%MatrixMarket matrix coordinate real symmetric\n{n} {n} {m}\n", "%d %d %d", {"skiprows": 2}),
+}
+
+
+def measure(path, count):
+    """Seconds for us and for NumPy, and our peak of memory."""
+    (header, layout, options), random = FORMS[path.name], np.random.default_rng(0)
+    edges = np.sort(random.integers(1, count // 5 + 1, (count, 2)))[:, ::-1]
+    rows = np.c_[edges, random.choice([-1, 1], count)].tolist()
+    path.write_text(header.format(n=count // 5, m=count) + "".join(layout % tuple(row) + "\n" for row in rows))
+
+    def read():
+        simplify.cache_clear()
+        return ja.io.read(path, kind="maxcut")
+
+    seconds = np.min([(once(read)[0], once(lambda: np.loadtxt(path, **options))[0]) for _ in range(3)], 0)
+    tracemalloc.start()
+    read()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return *seconds, peak
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder:
+        for name in FORMS:
+            (tenth, _, small), (ours, peer, peak) = (measure(Path(folder, name), count) for count in (10**5, 10**6))
+            verdict(f"{name}: {ours:.2f} s, at most 3 times loadtxt ({ours / peer:.1f})", ours <= 3 * peer)
+            growth = ours / tenth, peak / small
+            verdict(f"  ten times the edges: time {growth[0]:.1f}, memory {growth[1]:.1f}", max(growth) < 15)
+    finish()

@@ -1,0 +1,106 @@
+"""Where an answer goes: the terminal, and `--output`."""
+
+import argparse
+import csv
+import io
+import json
+import math
+import os
+import re
+import sys
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from jaxanneal._atomic import is_stream, write_atomically
+from jaxanneal.io import write_tour
+
+Report = dict[str, Any]
+OBJECTIVES = {"maxcut": "cut", "tsp": "length", "qubo": "value", "ising": "energy"}
+_SHOWN = 100
+_FORMULA = re.compile(r"(?!-\d+$)[-=+@\t\r]")  # a spreadsheet would run a cell that starts so
+
+
+def is_tour(output: Path | None) -> bool:
+    return output is not None and output.suffix.lower() == ".tour"
+
+
+def check_outputs(options: argparse.Namespace) -> None:
+    """Fail before the work, not after it."""
+    outputs = {flag: path for flag, path in {"--output": options.output, "--plot": options.plot}.items() if path}
+    for flag, path in outputs.items():
+        needed = [path] * path.exists() + [path.resolve().parent] * (not is_stream(path))
+        if path.is_dir():
+            raise ValueError(f"{flag} {path} is a folder; name a file")
+        if not all(os.access(each, os.W_OK) for each in needed) or not (is_stream(path) or needed[-1].is_dir()):
+            raise ValueError(
+                f"{flag} {path} cannot be written: its folder is missing, or it or its folder is read-only"
+            )
+        if path.is_file() and path.samefile(options.file):
+            raise ValueError(f"{flag} {path} is the problem file; name another")
+        if path.is_file() and options.start and path.samefile(options.start) and not is_tour(path):
+            raise ValueError(f"{flag} {path} is the tour to start from; name another")
+    if len({path.resolve() for path in outputs.values()}) < len(outputs):
+        raise ValueError("--output and --plot name the same file")
+
+
+def deliver(report: Report, options: argparse.Namespace) -> None:
+    """Print and save. If one fails, the other gets the whole answer."""
+    try:
+        _print(_as_json(report) if options.json else _describe(report))
+    finally:
+        try:
+            if options.output is not None:
+                _save(options.output, report)
+        except OSError:
+            if not options.json and len(report["solution"]) > _SHOWN:
+                _print(_as_json(report))
+            raise
+
+
+def _print(text: str) -> None:
+    encoding = sys.stdout.encoding or "utf-8"
+    print(text.encode(encoding, "backslashreplace").decode(encoding), flush=True)
+
+
+def _save(path: Path, report: Report) -> None:
+    if is_tour(path):
+        write_tour(
+            path, np.array(report["solution"]) - min(report["solution"]), comment=f"Length {report['objective']}"
+        )
+    else:
+        write_atomically(path, (_as_csv(report) if path.suffix.lower() == ".csv" else _as_json(report) + "\n").encode())
+
+
+def _as_json(report: Report) -> str:
+    return json.dumps(report if math.isfinite(report["objective"]) else report | {"objective": None})
+
+
+def _as_csv(report: Report) -> str:
+    """A row for each variable, or for each stop of a tour."""
+    order, value = ("stop", "city") if report["kind"] == "tsp" else ("variable", "value")
+    columns = {order: range(1, len(report["solution"]) + 1), value: report["solution"]}
+    if "names" in report:
+        columns["name"] = ["'" * bool(_FORMULA.match(name)) + name for name in report["names"]]
+    text = io.StringIO()
+    csv.writer(text, quoting=csv.QUOTE_NONNUMERIC).writerows([list(columns), *zip(*columns.values(), strict=True)])
+    return text.getvalue()
+
+
+def _describe(report: Report) -> str:
+    solution = " ".join(map(str, report["solution"][:_SHOWN]))
+    if "names" in report:  # quoted, so that no name can pass for two or drive the terminal
+        pairs = zip(report["names"][:_SHOWN], report["solution"], strict=False)
+        solution = ", ".join(repr(name) + f": {value}" * (report["kind"] != "tsp") for name, value in pairs)
+    unit = " km" if report.get("metric") == "great-circle" else ""
+    if len(report["solution"]) > _SHOWN:
+        solution += f" ... (all {len(report['solution'])} with --json or --output)"
+    ending = {"schedule": "", "interrupt": ", interrupted"}.get(report["stopped"], f", reached the {report['stopped']}")
+    return (
+        f"{OBJECTIVES[report['kind']]}: {report['objective']}{unit} ({report['sense']}imised)"
+        f"{'' if report['feasible'] else ', NOT FEASIBLE'}\n"
+        f"{report['replicas']} replicas x {report['sweeps']} sweeps in {report['seconds']:.2f} s{ending}\n"
+        f"solution: {solution}\n"
+        f"read: {report['read']}"
+    )
