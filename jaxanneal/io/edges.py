@@ -32,7 +32,7 @@ def find_header(sheet: Sheet) -> Row | None:
     """The row that names the ends of the edges. Names such as `u v` are nodes if the rows below have their like."""
     for index, row in enumerate(sheet.preview[:5]):
         if ends := find_ends(row.cells):
-            below = {other[end].rstrip("0123456789") for other in sheet.preview[index + 1 :] for end in ends}
+            below = {other[end].rstrip("0123456789") for other in sheet.preview[index + 1 :] for end in (0, *ends)}
             return None if below & {row[end].rstrip("0123456789") for end in ends} else row
     fits = len(sheet.remark.cells) == len(sheet.preview[0].cells)
     return sheet.remark if fits and find_ends(sheet.remark.cells) else None
@@ -89,17 +89,22 @@ def _find_columns(sheet: Sheet, request: Request) -> tuple[_Columns, Row | None]
         header, rows, used = rows[0], rows[1:], used[1:]
     elif len(used) == 3 and len(cells := [*filter(None, rows[0].cells)]) == 2 and all(map(_WHOLE.fullmatch, cells)):
         header = counts = Row(rows[0].number, cells)
-    elif not header.cells and sheet.delimiter in ",;" and not numeric and request.format != "edges":
-        recurring = {*rows[0].cells} & {cell for row in rows[1:] for cell in row.cells if cell}
-        if not recurring:
-            cause = f"{quote(','.join(rows[0].cells))} could be a header or an edge"
-            raise sheet.lines.error(
-                f"{cause}; name the columns source and target, or give --format edges", rows[0].number
-            )
+    elif not header.cells and sheet.delimiter in ",;" and request.format != "edges" and _may_be_header(rows):
+        cause = f"{quote(','.join(rows[0].cells))} could be a header or an edge"
+        raise sheet.lines.error(f"{cause}; name the columns source and target, or give --format edges", rows[0].number)
     if len(used) not in (2, 3):
         cause = f"expected 'node node', 'node node weight' or a square matrix, found {len(used)} columns"
         raise sheet.lines.error(f"{cause}; to pick among columns, name them source, target and weight", last.number)
     return _Columns(header, (used[0], used[1]), used[2] if used[2:] else None, used[-1] + 1), counts
+
+
+def _may_be_header(rows: list[Row]) -> bool:
+    """Whether the first row is words that are no nodes below, or the 0,1 that pandas writes and an unlikely edge."""
+    first, pairs = rows[0].cells, [{cell.removesuffix(".0") for cell in row.cells[:2]} for row in rows[1:]]
+    if first in (["0", "1"], ["0", "1", "2"]):
+        doubled = any(row.cells[:2] in (["0", "1"], ["0.0", "1.0"]) for row in rows[1:])
+        return doubled or (len(first) == 3 and not any("0" in pair for pair in pairs))
+    return not count_numbers(first) and not any(pair & {*first} for pair in pairs)
 
 
 def _load(sheet: Sheet, columns: _Columns, block: list[str]) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
@@ -155,10 +160,8 @@ def _by_name(
     spelt = collections.defaultdict[str, int](itertools.count().__next__)
     edges = np.fromiter(map(spelt.__getitem__, ends.flat), np.int32, ends.size)
     edges = np.array([sites.setdefault(plain(name), len(sites)) for name in spelt])[edges]
-    firsts, uses = (
-        numbers[np.searchsorted(np.maximum.accumulate(edges), np.arange(len(sites))) // 2],
-        np.bincount(edges),
-    )
+    firsts = numbers[np.searchsorted(np.maximum.accumulate(edges), np.arange(len(sites))) // 2]
+    uses = np.bincount(edges)
     numbered = 2 * sum(map(str.isdigit, sites)) > len(sites)
     heads = header.cells if len(header.cells) == 2 else []
     for name, site in sites.items():
@@ -201,15 +204,15 @@ def _by_number(
 
 def _starts_with_counts(lines: Lines, ends: np.ndarray, values: np.ndarray, number: int) -> bool:
     """Whether the first row is `nodes edges` and not an edge. If it could be either, that is an error."""
-    (nodes, second), rest, plain = ends[0], ends[1:], (values == 1).all()
+    (nodes, second), rest, unweighted = ends[0], ends[1:], (values == 1).all()
     if len(rest) < 2 or rest.max() > nodes or (rest.max() == nodes and rest.min() == 0):
         return False
-    if second == len(rest) and (plain or values[0] == 0):
+    if second == len(rest) and (unweighted or values[0] == 0):
         repeated = (np.sort(rest) == np.sort(ends[0])).all(1).any()
-        if not plain or second >= nodes or rest.max() < nodes or repeated:
+        if not unweighted or second >= nodes or rest.max() < nodes or repeated:
             return True
     if second == len(rest) or second > nodes or (second == nodes and values[0] == len(rest) > 2):
-        third = "" if plain else f" with the third number {values[0]:g}"
+        third = "" if unweighted else f" with the third number {values[0]:g}"
         cause = f"'{nodes} {second}'{third} could be an edge, or a header that counts the nodes and the edges"
         raise lines.error(f"{cause}; give --format edges for an edge, or delete the line", number)
     return False

@@ -7,7 +7,7 @@ _AXES = {
     **{"x": "x", "easting": "x", "y": "y", "northing": "y", "z": "z"},
     **{"lat": "lat", "latitude": "lat", "lon": "lon", "long": "lon", "lng": "lon", "longitude": "lon"},
 }
-_FILLER = re.compile(r"co-?ord(inate)?s?|pos(ition)?|decimal|deg(rees?)?|\b(dd|wgs|in|k?m|axis)\b")
+_FILLER = re.compile(r"co-?ord(inate)?s?|pos(ition)?|decimal|deg(rees?)?|\b(dd|wgs( 84)?|in|k?m|axis|[nsew])\b")
 _ENDS = re.findall(
     r"(\w+)/(\w+)",
     "source/target source/destination source/dest source/sink src/dst src/dest src/tgt src/target from/to "
@@ -27,17 +27,16 @@ def find_axes(cells: list[str]) -> dict[str, int]:
     """The column of each coordinate, or nothing. A whole name beats part of one, and parts must be named alike."""
     found: dict[str, list[tuple[int, list[str]]]] = {axis: [] for axis in _AXES.values()}
     for column, cell in enumerate(cells):
-        words = re.findall(r"[^\W\d]+", _FILLER.sub(" ", re.sub("(l[a-z]+itude)", r" \1", _spaced(cell))))
+        words = _FILLER.sub(" ", re.sub("(l[a-z]+itude)", r" \1", _spaced(cell))).split()
         for word in [word for word in words if word in _AXES][:1]:
             found[_AXES[word]].append((column, [other for other in words if other != word]))
     ranked: dict[tuple[int, bool], list[dict[str, int]]] = {}
     for first, second in ("x", "y"), ("lat", "lon"):
         for (one, rest), (other, also) in itertools.product(found[first][:9], found[second][:9]):
             rank = bool(rest) + bool(also) + 2 * (rest != also)
-            if rest == also or not also or "long" not in _spaced(cells[other]).split():
-                heights = [column for column, own in found["z"] if own in (rest, []) and first == "x"]
-                third = {"z": heights[0]} if heights else {}
-                ranked.setdefault((rank, first != "x"), []).append({first: one, second: other} | third)
+            heights = [column for column, own in found["z"] if own in (rest, []) and first == "x"]
+            third = {"z": heights[0]} if heights else {}
+            ranked.setdefault((rank, first != "x"), []).append({first: one, second: other} | third)
     best = ranked[min(ranked)] if ranked else [{}]
     if len(best) > 1:
         pair, rival = (" and ".join(repr(cells[column][:40]) for column in axes.values()) for axes in best[:2])

@@ -77,7 +77,7 @@ def _is_meant(matrix: np.ndarray, names: list[str] | None, request: Request) -> 
     """Whether two or three columns, which could also list cities or edges, are a matrix."""
     size, diagonal, ends = len(matrix), np.nan_to_num(matrix.diagonal()), matrix[:, :2]
     if request.kind in (None, "tsp"):
-        return size == 3 and bool((diagonal == diagonal[0]).all())
+        return size == 3 and (not diagonal.any() or bool((diagonal == np.nan_to_num(matrix).max()).all()))
     matrix = np.nan_to_num(matrix)
     shaped = (matrix == matrix.T).all() or not np.tril(matrix, -1).any() or not np.triu(matrix, 1).any()
     if not (np.isfinite(ends) & (ends >= 0) & (ends == np.floor(ends))).all():

@@ -21,6 +21,7 @@ _PREVIEW, _MOST_CELLS = 200, 5001**2
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _ATTRIBUTES = re.compile(r"[ \t,;]\{(?=\}|').*\}\s*$")  # NetworkX writes a dictionary after each edge
 _ERROR_CELL = re.compile(r"#(N/A|DIV/0!|VALUE!|REF!|NAME\?|NUM!|NULL!)")
+_REMARK = re.compile(r" (#|%|//) .*")
 _WEIGHT = re.compile(r"""[{ ]'weight': (?:np\.\w+\()?([^,)}]+)""")
 
 
@@ -71,19 +72,21 @@ class Sheet:
 
         def cleaned() -> Iterator[str]:
             for line in text:
-                if _is_comment(line):
+                if _is_comment(line) and (self.delimiter not in ",;" or line.lstrip()[:1] == "#"):
                     line = ""
                 elif self.attributed and (found := _ATTRIBUTES.search(line)):
                     weight = _WEIGHT.search(found[0])
                     line = line[: found.start()] + self.delimiter + (weight[1] if weight else "1")
                 if self.delimiter == " ":
-                    line = line.replace("\t", " ").partition(" # ")[0].strip()
+                    line = _REMARK.sub("", line.replace("\t", " ")).strip()
                 yield line + "\n"
 
         reader = csv.reader(cleaned(), delimiter=self.delimiter, skipinitialspace=True)
         try:
             for cells in reader:
-                if any(cells := [cell.strip() for cell in cells]) and cells[0][:4] != "sep=":
+                if any(cells := [cell.strip() for cell in cells]) and not (
+                    before + reader.line_num == 1 and cells[0][:4] == "sep="
+                ):
                     yield Row(before + reader.line_num, cells)
         except csv.Error as error:
             raise self.lines.error(f"this is not a CSV file ({error})", before + reader.line_num) from None

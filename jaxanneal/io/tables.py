@@ -27,9 +27,7 @@ def _read(sheet: Sheet, request: Request) -> Problem:
     if format != "matrix":
         if kind in (None, "tsp") and cities.find_header(sheet)[0]:
             return cities.read_cities(sheet, request)
-        if (header := edges.find_header(sheet)) and len(header.cells) not in range(
-            max(len(sheet.preview) - 1, 5), len(sheet.preview) + 1
-        ):
+        if header := edges.find_header(sheet):
             if kind is None and any(word in " ".join(header.cells).lower() for word in ("dist", "length", "km")):
                 raise lines.error("these could be roads or a graph to cut; give --as tsp or --as maxcut", header.number)
             return edges.read_edges(sheet, request._replace(kind=kind or "maxcut"))
