@@ -8,7 +8,7 @@ Under a trace the same chunks run in a `lax.scan`. Between stages a driver recor
 import abc
 import contextlib
 from collections.abc import Callable
-from typing import Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -199,7 +199,8 @@ def _call_chunks(
     sweeps: int, progress: bool, stop: Stop | None, driver: Driver, key: jax.Array, carry: Carry, chunks: PyTree
 ) -> tuple[Carry, PyTree]:
     reports = []
-    with open_bar(sweeps) if progress else contextlib.nullcontext() as bar:
+    shared: Any = progress if hasattr(progress, "update") else None  # the bar of a run that is made in segments
+    with open_bar(sweeps) if progress and shared is None else contextlib.nullcontext(shared) as bar:
         for begin, end, temperatures in zip(*chunks, strict=True):
             carry, report = _advance(driver, key, carry, begin, end, temperatures)
             jax.block_until_ready(carry)

@@ -1,5 +1,6 @@
 """What `method=` chooses. Each prepares a task once, for any number of runs."""
 
+import contextlib
 import functools
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -10,6 +11,7 @@ import numpy as np
 import jaxanneal as ja  # its names load when used, so a method pays only for its own imports
 from jaxanneal._arrays import PyTree
 from jaxanneal.drivers.anneal import AnnealResult, Trace
+from jaxanneal.drivers.progress import open_bar
 from jaxanneal.kernels import Kernel
 from jaxanneal.models.ising import check_model
 from jaxanneal.solving.task import Task
@@ -77,14 +79,14 @@ def _cool(
         stopped[0] = stop(energy)
         return stopped[0]
 
-    while made < sweeps and not stopped[0]:
-        steps = np.arange(made, min(made + _SEGMENT, sweeps))
-        schedule = hot * (cold / hot) ** np.where(steps < sweeps - frozen, steps / max(sweeps - frozen - 1, 1), 9)
-        result = options["start"] = driver(
-            jax.random.fold_in(key, made) if made else key, schedule=schedule, stop=watch, **options
-        )
-        traces.append(jax.tree.map(lambda leaf: np.array(np.asarray(leaf)[::stride]), result.trace))
-        made += len(result.trace.energy)
+    with open_bar(sweeps) if options["progress"] else contextlib.nullcontext(False) as options["progress"]:
+        while made < sweeps and not stopped[0]:
+            steps = np.arange(made, min(made + _SEGMENT, sweeps))
+            schedule = hot * (cold / hot) ** np.where(steps < sweeps - frozen, steps / max(sweeps - frozen - 1, 1), 9)
+            own = jax.random.fold_in(key, made) if made else key
+            result = options["start"] = driver(own, schedule=schedule, stop=watch, **options)
+            traces.append(jax.tree.map(lambda leaf: np.array(np.asarray(leaf)[::stride]), result.trace))
+            made += len(result.trace.energy)
     return _as_run(result, made, jax.tree.map(lambda *leaves: np.concatenate(leaves), *traces))
 
 
