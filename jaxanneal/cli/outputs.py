@@ -30,10 +30,11 @@ def check_outputs(options: argparse.Namespace) -> None:
     """Fail before the work, not after it."""
     outputs = {flag: path for flag, path in {"--output": options.output, "--plot": options.plot}.items() if path}
     for flag, path in outputs.items():
-        needed = [path] * path.exists() + [path.resolve().parent] * (not is_stream(path))
         if path.is_dir():
             raise ValueError(f"{flag} {path} is a folder; name a file")
-        if not all(os.access(each, os.W_OK) for each in needed) or not (is_stream(path) or needed[-1].is_dir()):
+        folder = path.resolve().parent
+        has_room = is_stream(path) or (folder.is_dir() and os.access(folder, os.W_OK))
+        if not has_room or (path.exists() and not os.access(path, os.W_OK)):
             raise ValueError(
                 f"{flag} {path} cannot be written: its folder is missing, or it or its folder is read-only"
             )

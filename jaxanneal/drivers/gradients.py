@@ -28,10 +28,8 @@ batching.defvectorized(_poison)
 ad.deflinear2(_poison, lambda cotangent, _: _refuse())
 
 
-def _floats(tree: PyTree) -> list[jax.Array]:
-    return [
-        x for x in jax.tree.leaves(tree) if isinstance(x, jax.core.Tracer) and jnp.issubdtype(x.dtype, jnp.floating)
-    ]
+def _is_traced_float(leaf: PyTree) -> bool:
+    return isinstance(leaf, jax.core.Tracer) and jnp.issubdtype(leaf.dtype, jnp.floating)
 
 
 def without_gradient(outputs: PyTree, inputs: PyTree, at_once: bool) -> PyTree:
@@ -54,11 +52,11 @@ def without_gradient(outputs: PyTree, inputs: PyTree, at_once: bool) -> PyTree:
 
     guard.defjvp(differentiate, symbolic_zeros=True)
     leaves = [leaf for leaf in jax.tree.leaves(outputs) if jnp.issubdtype(leaf.dtype, jnp.floating)]
-    guarded = dict(zip(map(id, leaves), guard(leaves, _floats(inputs)), strict=True))
+    sources = list(filter(_is_traced_float, jax.tree.leaves(inputs)))
+    guarded = dict(zip(map(id, leaves), guard(leaves, sources), strict=True))
     return jax.tree.map(lambda leaf: guarded.get(id(leaf), leaf), outputs)
 
 
 def detached(tree: PyTree) -> PyTree:
     """`lax.stop_gradient`, which leaves concrete values on the host."""
-    traced = {id(leaf) for leaf in _floats(tree)}
-    return jax.tree.map(lambda leaf: jax.lax.stop_gradient(leaf) if id(leaf) in traced else leaf, tree)
+    return jax.tree.map(lambda leaf: jax.lax.stop_gradient(leaf) if _is_traced_float(leaf) else leaf, tree)

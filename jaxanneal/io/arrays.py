@@ -53,7 +53,7 @@ def _clean_body(lines: Lines, count: int, width: int) -> str:
             if (table := load(block, width)) is None:
                 row = next(row for row, text in enumerate(block) if load([text], width) is None)
                 cause = f"expected {width} plain numbers, found {quote(block[row])}"
-                raise lines.error(cause, lines.number - len(block) + row + 1)
+                raise lines.error(cause, lines.numbers_of(block)[row])
         parts.append("\n".join(block).replace(" +", " ") + "\n")
         done += len(table)
     if done != count:

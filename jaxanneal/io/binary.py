@@ -9,7 +9,7 @@ from jaxanneal.io.lines import Lines, quote
 from jaxanneal.io.meanings import BinaryProblem as BinaryProblem
 from jaxanneal.io.meanings import from_entries
 from jaxanneal.io.triplets import Triplets, as_triplets, check_size, parse_counts, parse_rows, read_triplets
-from jaxanneal.models.graphs import Graph
+from jaxanneal.models.graphs import Graph, edge_codes
 
 _DIMACS_COMMENT = re.compile(r"#|%|//|^[cC]")
 
@@ -73,10 +73,9 @@ def read_dimacs(lines: Lines, request: Request) -> Problem:
     check_size(lines, nodes, claimed)
     parts, numbers = [np.zeros((0, 3))], [np.zeros(0, int)]
     while block := lines.take():
-        numbers.append(np.arange(lines.number - len(block), lines.number) + 1)
+        numbers.append(lines.numbers_of(block))
         if (table := _load_edges(block)) is None:
-            block = list(map(lines.meaning, block))
-            numbers[-1], block = numbers[-1][list(map(bool, block))], list(filter(None, block))
+            block, numbers[-1] = lines.meant_in(block)
             for text, number in zip(block, numbers[-1], strict=True):
                 if not re.match(r"[eE]\s", text):
                     raise lines.error(f"expected an edge 'e i j', found {quote(text)}", number)
@@ -85,8 +84,7 @@ def read_dimacs(lines: Lines, request: Request) -> Problem:
         if sum(map(len, parts)) > 2 * claimed:
             break
     listed = as_triplets(lines, np.concatenate(parts), lined := np.concatenate(numbers), nodes, None)
-    (i, j), values = listed.graph.edges.T, listed.values
-    codes = np.minimum(i, j).astype(np.int64) * nodes + np.maximum(i, j)
+    codes, values = edge_codes(listed.graph), listed.values
     if not np.diff(np.sort(codes)).all():
         _, kept, same = np.unique(codes, return_index=True, return_inverse=True)
         for row in np.flatnonzero(values != values[kept][same])[:1]:

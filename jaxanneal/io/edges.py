@@ -126,7 +126,7 @@ def _load(sheet: Sheet, columns: _Columns, block: list[str]) -> tuple[np.ndarray
             values = np.ones(len(table)) if columns.weight is None else table[f"f{columns.weight}"].copy()
             fit = all(map(str.strip, ends.flat)) if ends.dtype == object else (ends.clip(0, 1e15).round() == ends).all()
             if fit and len(table) == len(block) and (abs(values) <= LARGEST_VALUE).all():
-                return _numbered(ends), values, np.arange(len(block)) + sheet.lines.number - len(block) + 1
+                return _numbered(ends), values, sheet.lines.numbers_of(block)
     return None
 
 

@@ -11,6 +11,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TextIO
 
+import numpy as np
+
 SAVE_AS_UTF8 = "this is not UTF-8 text; save it as UTF-8"
 COMMENT_MARKS = ("#", "%", "//")
 _LONGEST_LINE, _BLOCK, _PEEKED = 2**26, 2**20, 2**18
@@ -59,10 +61,21 @@ class Lines:
     def take(self, most: int | None = None) -> list[str]:
         """Many lines as they are, for NumPy to read at once. There are none only at the end."""
         self._fill()
-        block = list(self._ahead)
-        self._ahead = collections.deque(() if most is None else block[most:])
-        self.number += len(block) - len(self._ahead)
-        return block[:most]
+        if most is not None and most < len(self._ahead):
+            block = [self._ahead.popleft() for _ in range(most)]
+        else:
+            block, self._ahead = list(self._ahead), collections.deque()
+        self.number += len(block)
+        return block
+
+    def numbers_of(self, block: list[str]) -> np.ndarray:
+        """The line numbers of the block that was just taken."""
+        return np.arange(self.number - len(block), self.number) + 1
+
+    def meant_in(self, block: list[str]) -> tuple[list[str], np.ndarray]:
+        """That block without its comments and blank lines, and the numbers of those that are left."""
+        texts = list(map(self.meaning, block))
+        return list(filter(None, texts)), self.numbers_of(block)[list(map(bool, texts))]
 
     def expect(self, what: str) -> str:
         """The next line, which must exist."""

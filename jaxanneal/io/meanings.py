@@ -10,7 +10,7 @@ from jaxanneal._arrays import ArrayLike
 from jaxanneal.io.base import MAX_TABLED_CITIES, Problem, Request, TourProblem, counted
 from jaxanneal.io.triplets import Triplets
 from jaxanneal.models.encodings import ising, maxcut, qubo
-from jaxanneal.models.graphs import Graph
+from jaxanneal.models.graphs import Graph, edge_codes
 from jaxanneal.models.ising import Ising, as_states
 from jaxanneal.models.tsp import tsp
 
@@ -91,7 +91,7 @@ def one_way(entries: Triplets) -> Triplets | None:
     (i, j), values = entries.graph.edges.T, entries.values
     if (i < j).sum() != (i > j).sum() or (i == j).all():
         return None
-    codes = np.minimum(i, j).astype(np.int64) * entries.graph.num_sites + np.maximum(i, j)
+    codes = edge_codes(entries.graph)
     up, down = (np.flatnonzero(side)[np.lexsort((values[side], codes[side]))] for side in (i < j, i > j))
     if (codes[up] != codes[down]).any() or not np.allclose(values[up], values[down], 1e-7, 0):
         return None

@@ -49,11 +49,10 @@ def read_triplets(lines: Lines, variables: int, entries: int, first: int | None)
     while done < entries:
         if not (block := lines.take(entries - done)):
             raise lines.error(f"the file ends after {done} of the {entries} entries in its header; it is truncated")
-        numbers.append(np.arange(lines.number - len(block), lines.number) + 1)
+        numbers.append(lines.numbers_of(block))
         if (table := load(block, 3)) is None or len(table) < len(block):
-            block = list(map(lines.meaning, block))
-            numbers[-1] = numbers[-1][list(map(bool, block))]
-            table = parse_rows(lines, list(filter(None, block)), numbers[-1])
+            block, numbers[-1] = lines.meant_in(block)
+            table = parse_rows(lines, block, numbers[-1])
         parts.append(table)
         done += len(table)
     return as_triplets(lines, np.concatenate(parts), np.concatenate(numbers), variables, first)
@@ -74,12 +73,12 @@ def as_triplets(lines: Lines, table: np.ndarray, numbers: np.ndarray, variables:
     return Triplets(Graph(indices.astype(np.int32) - first, variables), values, diagonal[0] if len(diagonal) else None)
 
 
-def load(block: list[str], width: int, delimiter: str | None = None) -> np.ndarray | None:
+def load(block: list[str], width: int) -> np.ndarray | None:
     """The numbers [rows, width] of lines that hold nothing else, or None."""
     if not any(map(str.strip, block)):
         return np.zeros((0, width))
     try:
-        table = np.loadtxt(block, ndmin=2, comments=None, delimiter=delimiter)
+        table = np.loadtxt(block, ndmin=2, comments=None)
     except ValueError:
         return None
     return table if table.shape[1] == width else None

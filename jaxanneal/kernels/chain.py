@@ -10,7 +10,7 @@ import numpy as np
 from jax import lax
 
 from jaxanneal._arrays import Array, ArrayLike, PyTree, as_finite, pytree
-from jaxanneal.kernels.barriers import SCORCHING, typical_and_low, without_runaways
+from jaxanneal.kernels.barriers import SCORCHING, count_changes, typical_and_low, without_runaways
 from jaxanneal.kernels.base import Kernel, State
 from jaxanneal.kernels.functions import as_state, bind, cast_like, check_energy, widen
 from jaxanneal.sweeps.noise import keys
@@ -107,7 +107,8 @@ class ChainKernel(Kernel):
             new = self.trial(key, x)
             new_energy = self.energy_of(new)
             # The changes of k entries add up with random signs, to about sqrt(k) times that of one.
-            entries = sum(jax.tree.leaves(jax.tree.map(lambda a, b: jnp.sum(a != b), new, x))) if self.redraws else 1
+            as_replica = jax.tree.map(lambda leaf: leaf[..., None], (new, x))
+            entries = count_changes(*as_replica)[0] if self.redraws else 1
             change = (new_energy - energy) / jnp.sqrt(jnp.maximum(entries, 1))
             return *choose(new_energy < energy, (new, new_energy), (x, energy)), change
 

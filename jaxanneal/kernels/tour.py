@@ -207,12 +207,9 @@ def _find_places(model: TSP) -> tuple[np.ndarray, np.ndarray] | None:
     """The distinct places and each city's, if any is crowded. GEO puts even cities at one place a kilometre apart."""
     if model.coordinates is None or is_traced(model) or model.fixed or model.metric == "GEO":
         return None
-    if (
-        np.unique(np.asarray(model.coordinates) @ np.pi ** np.arange(model.coordinates.shape[1]), return_counts=True)[
-            1
-        ].max()
-        < _CROWD
-    ):
+    # Sorting one number for each city is far quicker than sorting rows, and most problems need no more.
+    fingerprints = np.asarray(model.coordinates) @ np.pi ** np.arange(model.coordinates.shape[1])
+    if np.unique(fingerprints, return_counts=True)[1].max() < _CROWD:
         return None
     places, place_of = np.unique(model.coordinates, return_inverse=True, axis=0)
     return places, place_of.ravel()

@@ -46,7 +46,7 @@ class Model(abc.ABC):
 
 def in_float64(tree: PyTree) -> PyTree:
     """Concrete leaves on the host, with their floats widened."""
-    return jax.tree.map(lambda leaf: leaf.astype(float) if leaf.dtype.kind == "f" else leaf, _on_host(tree))
+    return jax.tree.map(lambda leaf: leaf.astype(float, copy=False) if leaf.dtype.kind == "f" else leaf, _on_host(tree))
 
 
 def _on_host(tree: PyTree) -> PyTree:
@@ -72,7 +72,7 @@ def energy(model: Model, states: ArrayLike) -> Array:
 
 
 def feasible(model: Model, states: ArrayLike) -> Array:
-    """Whether each of states [..., n] meets the model's constraints. Spins and tours have none.
+    """Whether each of states [..., n] meets the model's constraints, such as a tour's fixed edges and missing roads.
 
     >>> import jaxanneal as ja
     >>> ja.feasible(ja.qubo([[1, 0], [0, 1]]), [[0, 1], [1, 1]]).tolist()

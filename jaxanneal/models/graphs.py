@@ -101,14 +101,20 @@ def complete(num_sites: int) -> Graph:
     return Graph(np.column_stack(np.triu_indices(as_count("num_sites", num_sites, 0), 1)), num_sites)
 
 
+def edge_codes(graph: Graph) -> np.ndarray:
+    """One number for each edge, the same in both directions: lower site * num_sites + higher site."""
+    i, j = graph.edges.T
+    return np.minimum(i, j).astype(np.int64) * graph.num_sites + np.maximum(i, j)
+
+
 @functools.lru_cache(maxsize=8)
 def simplify(graph: Graph) -> tuple[Graph, np.ndarray | None]:
     """`graph` without loops or repeated edges, and the index there of each old edge (one past the end for a loop).
 
     A graph that is already simple comes back as it is, with `None`.
     """
-    (i, j), loop = graph.edges.T, graph.num_sites**2
-    codes = np.where(i == j, loop, np.minimum(i, j).astype(np.int64) * graph.num_sites + np.maximum(i, j))
+    loop = graph.num_sites**2
+    codes = np.where(np.equal(*graph.edges.T), loop, edge_codes(graph))
     if np.diff(np.sort(codes), append=loop).all():
         return graph, None
     codes, target = np.unique(codes, return_inverse=True)

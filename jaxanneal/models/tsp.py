@@ -51,11 +51,8 @@ class TSP(Model):
     def feasible(self, states: ArrayLike) -> Array:
         """Whether tours have every fixed edge, and no infinite one."""
         tours = as_tours("states", states, self.size)
-        xp, (i, j) = namespace(self, tours), np.array(self.fixed or (), int).reshape(-1, 2).T
-        places = xp.argsort(tours)
-        steps = (places[..., j] - places[..., i]) % self.size
-        joined = (steps == 1) | ((steps == self.size - 1) & self.symmetric)
-        return joined.all(-1) & (self.distances is None or xp.isfinite(tour_length(self, tours)))
+        joined = has_edges(tours, np.array(self.fixed or (), int).reshape(-1, 2), self.symmetric)
+        return joined & (self.distances is None or namespace(self, tours).isfinite(tour_length(self, tours)))
 
     def points(self) -> Array:
         """The cities in a space where `measure` turns differences into the metric."""
@@ -175,6 +172,13 @@ def as_tours(name: str, values: ArrayLike, num_cities: int) -> Array:
     if not is_traced(tours) and (np.sort(tours) != np.arange(num_cities)).any():
         raise ValueError(f"{name} must list each city once, numbered from 0 to {num_cities - 1}")
     return tours.astype(np.int32)
+
+
+def has_edges(tours: Array, edges: Array, either_way: bool) -> Array:
+    """Whether each of tours [..., n] has all of `edges` [k, 2]."""
+    places, size = namespace(tours, edges).argsort(tours), tours.shape[-1]
+    steps = (places[..., edges[:, 1]] - places[..., edges[:, 0]]) % size
+    return ((steps == 1) | ((steps == size - 1) & either_way)).all(-1)
 
 
 def tour_length(model: TSP, tours: ArrayLike) -> Array:

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxanneal._arrays import Array, is_traced, namespace, pytree, static
-from jaxanneal.models.tsp import NORMS, TSP, measure
+from jaxanneal.models.tsp import NORMS, TSP, has_edges, measure
 from jaxanneal.sweeps.base import Reader
 
 _TABLED = 1000  # cities up to which distances are tabled, so that they are rounded in float64
@@ -57,12 +57,10 @@ class Cities:
 
     def length(self, order: jax.Array) -> jax.Array:
         """The lengths of tours [n, R], which are inf without the fixed edges."""
+        lengths = self.edges(order).sum(0)
         if self.fixed is None:
-            return self.edges(order).sum(0)
-        places = jnp.argsort(order, 0)
-        steps = (places[self.fixed[:, 1]] - places[self.fixed[:, 0]]) % self.count
-        joined = (steps == 1) | ((steps == self.count - 1) & self.symmetric)
-        return jnp.where(joined.all(0), self.edges(order).sum(0), jnp.inf)
+            return lengths
+        return jnp.where(has_edges(order.T, self.fixed, self.symmetric), lengths, jnp.inf)
 
 
 def lay_out_cities(model: TSP, neighbours: int) -> Cities:
