@@ -1,5 +1,6 @@
 """Every test and doctest runs on four CPU devices, so sharding is always exercised."""
 
+import contextlib
 import os
 from pathlib import Path
 
@@ -10,6 +11,20 @@ import jaxanneal as ja
 
 ja.configure_cpu(4)
 os.environ["MPLBACKEND"] = "agg"
+
+
+def pytest_addoption(parser):
+    parser.addoption("--as-accelerator", action="store_true", help="take the paths for an accelerator on a CPU")
+
+
+@pytest.fixture(autouse=True)
+def chosen_hardware(request, monkeypatch):
+    """Tests marked `cpu` are about what a CPU does, and stay on one."""
+    if request.config.getoption("--as-accelerator"):
+        monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    on_cpu = request.node.get_closest_marker("cpu") and jax.default_backend() != "cpu"
+    with jax.default_device("cpu") if on_cpu else contextlib.nullcontext():
+        yield
 
 
 def pytest_collection_modifyitems(items):
@@ -51,3 +66,18 @@ def release_compiled_code():
     """Each compilation keeps some hundred memory maps, and Linux allows a process only 65,530."""
     yield
     jax.clear_caches()
+
+
+@pytest.fixture
+def accelerator(monkeypatch):
+    """The library takes its paths for an accelerator, on whatever device there is."""
+    jax.clear_caches()
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    yield
+    jax.clear_caches()
+
+
+@pytest.fixture(params=["as it is", "accelerator"])
+def either_hardware(request):
+    if request.param == "accelerator":
+        request.getfixturevalue("accelerator")

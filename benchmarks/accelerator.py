@@ -1,41 +1,99 @@
-"""Updates per second on JAX's default device, for each sweep, beside THRML and simulated-bifurcation.
+"""Run the tests and the benchmarks on JAX's default device, and write a table to accelerator.md or the file named.
 
-Install JAX for the accelerator first. The target is for a GPU, and is not checked elsewhere.
+Install JAX for the accelerator first, and then `.[dev,bench]`. The targets are checked only on a GPU.
 """
 
 import os
+import subprocess
+import sys
+from pathlib import Path
 
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # the tests and PyTorch need memory too
 import jax
+import numpy as np
 import peers
 import torch
-from common import data, finish, start, timed, verdict
+from common import best_known, data, finish, once, start, timed, verdict
 
 import jaxanneal as ja
 
+TESTS = {
+    "Tests: the quick tier": ["-m", "not slow"],
+    "Tests: laws and agreement with the CPU": [
+        "tests/accelerators/test_paths.py",
+        "tests/meanfield/test_bifurcation.py",
+    ],
+}
+rows = {}
 
-def compare(name, replicas, count):
+
+def note(name, value):
+    rows[name] = value
+    print(f"{name}: {value}", flush=True)
+
+
+def run_tests():
+    for name, arguments in TESTS.items():
+        command = [sys.executable, "-m", "pytest", "-q", *arguments]
+        done = subprocess.run(command, cwd=Path(__file__).parents[1], capture_output=True, text=True)
+        print(done.stdout if done.returncode else "", done.stderr, end="")
+        note(name, done.stdout.strip().rpartition("\n")[2])
+        verdict(f"{name} pass", not done.returncode)
+
+
+def updates(name, replicas, count):
+    """Updates per second, as a multiple of THRML's."""
     model = ja.io.read(data(f"gset/{name}"))
-    temperature = float(ja.schedules.automatic(model, steps=3)[1])
-    sweeps = ["coloured", "dense"] if model.num_sites <= 5000 else ["coloured"]
+    temperature, kernel = float(ja.schedules.automatic(model, steps=3)[1]), ja.gibbs(model)
     runs = {
-        sweep: lambda kernel=kernel: ja.sample(0, kernel, temperature, samples=1, burn_in=count - 1, replicas=replicas)
-        for sweep in sweeps
-        for kernel in [ja.gibbs(model, sweep=sweep)]
+        "`gibbs`": lambda: ja.sample(0, kernel, temperature, samples=1, burn_in=count - 1, replicas=replicas),
+        "THRML": peers.thrml_gibbs(model, temperature, replicas, count),
+        "`bifurcate`": lambda: ja.bifurcate(0, model, steps=count, replicas=replicas),
     }
-    runs["THRML"] = peers.thrml_gibbs(model, temperature, replicas, count)
-    if "dense" in runs:  # it too holds the whole matrix
-        run = peers.bifurcation(model, device="cuda" if torch.cuda.is_available() else "cpu")
-        runs["simulated-bifurcation"] = lambda: run(count, replicas, 0)
-    rates = {label: count * replicas * model.num_sites / timed(run)[0] for label, run in runs.items()}
-    print(name, "updates per second:", ", ".join(f"{label} {value:.3g}" for label, value in rates.items()), flush=True)
-    return rates["coloured"] / rates["THRML"]
+    if model.size <= 5000:  # it holds the whole matrix
+        package = peers.bifurcation(model, device="cuda" if torch.cuda.is_available() else "cpu")
+        runs["simulated-bifurcation"] = lambda: package(count, replicas, 0)
+    rates = {label: count * replicas * model.size / timed(run)[0] for label, run in runs.items()}
+    for label, rate in rates.items():
+        note(f"{name}, {label}: updates per second", f"{rate:.3g}")
+    return rates["`gibbs`"] / rates["THRML"]
+
+
+def time_to_solution(replicas):
+    """Seconds to the best known cut of G1 with 99% confidence, and at least one call."""
+    model, best, times = ja.io.read(data("gset/G1")), best_known("gset/G1"), []
+    drivers = {
+        "`anneal`": lambda seed, length: ja.anneal(seed, model, sweeps=length, replicas=replicas),
+        "`bifurcate`": lambda seed, length: ja.bifurcate(seed, model, steps=length, replicas=replicas),
+    }
+    for label, run in drivers.items():
+        for length in (64, 256, 1024):
+            trials = [once(lambda: run(seed, length)) for seed in range(9)][1:]  # noqa: B023
+            hits = np.mean([result.energies <= -best for _, result in trials])
+            calls = np.log(0.01) / (replicas * np.log1p(-min(hits, 0.999))) if hits else np.inf
+            times.append(np.median([seconds for seconds, _ in trials]) * max(calls, 1))
+            note(f"G1, {label} of {length}: ms to the best known cut", f"{1000 * times[-1]:.1f}")
+    return min(times)
+
+
+def tours():
+    model = ja.io.read(data("tsplib/kroA100.tsp"))
+    seconds, result = timed(lambda: ja.anneal(0, model, sweeps=100), 1)
+    note("kroA100, `anneal`: moves per second", f"{100 * result.states.size / seconds:.3g}")
 
 
 if __name__ == "__main__":
-    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # PyTorch needs memory too
+    output = Path(sys.argv[1] if sys.argv[1:] else "accelerator.md")
     start()
-    sizes = (32, 10) if jax.default_backend() == "cpu" else (1024, 200)
-    ratio = min(compare(name, *sizes) for name in ("G22", "G81"))
+    note("Device", f"{jax.device_count()} x {jax.devices()[0].device_kind}, JAX {jax.__version__}")
+    replicas, count = (64, 64) if jax.default_backend() == "cpu" else (1024, 256)
+    try:
+        run_tests()
+        ratio, seconds = min(updates(name, replicas, count) for name in ("G22", "G81")), time_to_solution(replicas)
+        tours()
+    finally:
+        output.write_text("| What | Result |\n|---|---|\n" + "".join(f"| {k} | {v} |\n" for k, v in rows.items()))
     if jax.default_backend() == "gpu":
         verdict(f"10 times THRML's updates per second ({ratio:.1f})", ratio >= 10)
+        verdict(f"the best known cut of G1 in 15 ms ({1000 * seconds:.1f})", seconds <= 0.015)
     finish()

@@ -15,7 +15,7 @@ TOPICS = {
     "kernels.Kernel kernels.State kernels.pytree kernels.static kernels.default_kernel",
     "Schedules": "schedules.geometric schedules.logarithmic schedules.linear schedules.automatic "
     "schedules.temperature_range",
-    "Annealing": "anneal AnnealResult Trace recombine configure_cpu",
+    "Annealing": "anneal AnnealResult Trace bifurcate recombine configure_cpu",
     "Sampling": "sample Samples parallel_tempering TemperingResult population_anneal PopulationResult PopulationTrace "
     "ais AISResult",
     "Estimates": "estimate Estimate observables.magnetisation observables.overlap observables.specific_heat "

@@ -54,6 +54,7 @@ from .learning.training import FitResult as FitResult
 from .learning.training import fit as fit
 from .meanfield.annealing import MeanFieldAnnealResult as MeanFieldAnnealResult
 from .meanfield.annealing import mean_field_anneal as mean_field_anneal
+from .meanfield.bifurcation import bifurcate as bifurcate
 from .meanfield.fixed_point import MeanFieldResult as MeanFieldResult
 from .meanfield.fixed_point import mean_field as mean_field
 from .meanfield.recall import recall as recall

@@ -23,6 +23,7 @@ from jaxlib import xla_client  # nothing public identifies the processor that co
 from jaxanneal._arrays import Array, is_traced
 from jaxanneal._atomic import write_atomically
 from jaxanneal._jit import bounded_jit
+from jaxanneal.devices import hardware, local_devices
 
 _KEPT, _SUFFIX, _DIGEST = 300, ".program", 32
 _open: contextvars.ContextVar["_Store | None"] = contextvars.ContextVar("store", default=None)
@@ -78,7 +79,7 @@ def caching(folder: Path | None) -> Iterator[None]:
     """Keep programs for the CPU in `folder`. They are code, so a folder that others can write to is left alone."""
     store = None
     with contextlib.suppress(OSError):  # without a cache, a command is only slower
-        if folder is not None and hasattr(os, "getuid") and jax.default_backend() == "cpu":
+        if folder is not None and hasattr(os, "getuid") and hardware().cpu:
             folder.mkdir(0o700, parents=True, exist_ok=True)
             if folder.stat().st_uid == os.getuid() and not folder.stat().st_mode & 0o022:
                 store = _Store(folder)
@@ -92,7 +93,7 @@ def caching(folder: Path | None) -> Iterator[None]:
 class _Store:
     def __init__(self, folder: Path) -> None:
         sources = sorted((str(path), path.stat().st_mtime_ns) for path in Path(__file__).parent.rglob("*.py"))
-        processor = xla_client.get_topology_for_devices(jax.devices()).fingerprint()
+        processor = xla_client.get_topology_for_devices(local_devices()).fingerprint()
         settings = sorted(jax.config.values.items()), os.environ.get("XLA_FLAGS")
         self.context = repr((sources, jax.__file__, jax.__version__, jaxlib.__version__, processor, settings))
         self.folder, self.loaded = folder, dict[str, Compiled]()
@@ -112,7 +113,7 @@ def _read(path: Path, inputs: PyTreeDef) -> Compiled | None:
             path.touch()
             count, code, outputs = pickle.loads(content[_DIGEST:])
             return serialize_executable.deserialize_and_load(
-                code, inputs, outputs, execution_devices=jax.devices()[:count]
+                code, inputs, outputs, execution_devices=local_devices()[:count]
             )
     return None
 

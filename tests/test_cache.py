@@ -5,6 +5,8 @@ import pytest
 from jaxanneal import _cache
 from jaxanneal._cache import cached_jit, caching
 
+pytestmark = pytest.mark.cpu
+
 
 @pytest.fixture
 def traces():

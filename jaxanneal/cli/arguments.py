@@ -41,7 +41,12 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     add("--format", choices=FORMATS, help="by default the header and the file's name decide")
     add("--problem", type=count, default=1, metavar="K", help="which problem of a bqp file, from 1")
     add("--maximize", action="store_true", help="maximise a QUBO or an Ising model (cuts and bqp always are)")
-    add("--method", choices=METHODS, default="anneal", help="default: anneal")
+    add(
+        "--method",
+        choices=METHODS,
+        default="auto",
+        help="default: auto, which anneals or, on a large dense glass, bifurcates",
+    )
     add(
         "--sweeps",
         type=count,

@@ -22,6 +22,7 @@ from jaxanneal._arrays import (
     summary,
 )
 from jaxanneal._jit import bounded_jit
+from jaxanneal.devices import hardware, placed
 from jaxanneal.drivers.loop import Carry, Chains, Chunk, Driver, Start, run
 from jaxanneal.drivers.replicas import Devices, Replicas, plan_replicas, prepare_alike, spread_over
 from jaxanneal.drivers.weights import Sum, effective_size, from_infinity, log_gain, normalise
@@ -132,13 +133,14 @@ class _Machine(Protocol):
     def model(self) -> Model: ...
 
 
+@placed
 def ais(
     key: KeyLike,
     problem: Model | Kernel | _Machine,
     temperature: ArrayLike = 1.0,
     *,
     steps: int | None = None,
-    replicas: int = 256,
+    replicas: int | None = None,
     clamp: Clamp | None = None,
     data: ArrayLike | None = None,
     progress: bool = False,
@@ -153,6 +155,7 @@ def ais(
         temperature: one positive temperature.
         steps: the number of temperatures, with a sweep at each. By default 16 per variable, from 2,000 to 16,384
             (for an RBM, from 10,000).
+        replicas: 256 by default, and 1,024 on an accelerator.
         clamp: one for all replicas; the sum is then over the free sites.
         data: for an RBM, a table whose base rates the path starts from. By default the one that it was built with.
         key, progress, devices: as for `anneal`.
@@ -165,7 +168,7 @@ def ais(
     key, temperature = as_key(key), as_temperature("temperature", temperature, positive=True)
     if temperature.ndim:
         raise ValueError("temperature must be one number; population_anneal gives ln Z along a whole schedule")
-    count = as_count("replicas", replicas, 2)
+    count = as_count("replicas", hardware().replicas(256, 1) if replicas is None else replicas, 2)
     if clamp is None and hasattr(problem, "marginal_path"):
         path, spread = problem.marginal_path(temperature, data), spread_over(count, devices)
     elif data is not None:
@@ -181,7 +184,7 @@ def ais(
                 "that method, or build the kernel with log_volume= and a start(key) that draws from the law there"
             )
     result = _summarise(*weigh(key, path, steps, spread, progress))
-    warn_of_collapse(result.ess, replicas)
+    warn_of_collapse(result.ess, count, 4)
     return result
 
 
@@ -202,12 +205,12 @@ def has_collapsed(ess: Array, replicas: int) -> Array:
     return ess < max(min(_LEAST_ESS, replicas / 2), _LEAST_SHARE * replicas)
 
 
-def warn_of_collapse(ess: jax.Array, replicas: int) -> None:
+def warn_of_collapse(ess: jax.Array, replicas: int, stacklevel: int = 3) -> None:
     if not is_traced(ess) and has_collapsed(np.asarray(ess), replicas):
         warnings.warn(
             f"the weights have collapsed: the effective sample size is {ess:.1f} of {replicas} replicas, so ln Z is "
             "probably too low by more than its standard error; use more steps",
-            stacklevel=3,
+            stacklevel=stacklevel,
         )
 
 

@@ -19,6 +19,7 @@ from jaxanneal._arrays import (
     pytree,
     summary,
 )
+from jaxanneal.devices import placed
 from jaxanneal.drivers.loop import Carry, Chains, Chunk, Driver, Start, Stop, run
 from jaxanneal.drivers.precision import rescored
 from jaxanneal.drivers.records import keep_better, polish, winners, write
@@ -76,6 +77,7 @@ class AnnealResult:
         return summary(self, "best_energy", "states")
 
 
+@placed
 def anneal(
     key: KeyLike,
     problem: Model | Kernel,
@@ -97,14 +99,14 @@ def anneal(
         problem: a kernel, or a model, which gets `metropolis` or `tour_moves`.
         schedule: one temperature per sweep. The default is `schedules.automatic`.
         sweeps: the length of the automatic schedule, 1,000 by default; for tours it depends on their size.
-        replicas: 64 by default (fewer for tours), or as many as `start` or `clamp` has rows.
+        replicas: as many as `start` or `clamp` has rows, or else 64: fewer for tours, up to 1,024 on an accelerator.
         start: states [n] or [R, n], random by default. An earlier result continues from its final states
             and keeps its best ones.
         clamp: `(mask, values)`, [n] or [R, n]. Sites where the mask is True are held at those values.
         progress: show a progress bar.
         descend: finish the best states by descent to local minima. By default, on the automatic schedule only.
         stop: called with the best energy several times a second; True ends the run. Not under `jit` or `vmap`.
-        devices: those to spread the replicas over, all local ones by default.
+        devices: those to spread the replicas over, all local ones by default. Their kind decides the sweep.
 
     >>> import jax, jaxanneal as ja
     >>> ja.anneal(jax.random.key(0), ja.maxcut(1, graph=ja.graphs.lattice((6, 6))))

@@ -3,6 +3,7 @@
 A run is made of chunks, a chunk of stages, and a stage of sweeps. A chunk is compiled. With concrete arguments
 Python calls the chunks, so a run can be watched and interrupted, and its length is no part of what is compiled.
 Under a trace the same chunks run in a `lax.scan`. Between stages a driver records samples or lets its replicas meet.
+On an accelerator every chunk has the same stages, and masks the sweeps that are past the end of the run.
 """
 
 import abc
@@ -17,6 +18,7 @@ from jax import lax
 
 from jaxanneal._arrays import Array, PyTree, chex, is_traced, namespace, pytree, static
 from jaxanneal._cache import cached_jit
+from jaxanneal._control import repeat, select
 from jaxanneal._jit import bounded_jit
 from jaxanneal.drivers.gradients import detached, without_gradient
 from jaxanneal.drivers.progress import NO_BAR, move_bar, open_bar
@@ -27,7 +29,7 @@ from jaxanneal.sweeps import noise
 
 Stop = Callable[[float], bool]
 _Result = TypeVar("_Result")
-_CHUNK_WORK = 2**27  # spin updates: about a twentieth of a second on two cores
+_Stages = tuple[int, int] | None
 
 
 class Start(NamedTuple):
@@ -73,7 +75,7 @@ class Driver(abc.ABC, Generic[_Result]):
     @property
     def length(self) -> int:
         """Sweeps in a chunk."""
-        return chunk_length(self.kernel.work, self.spread.count)
+        return self.spread.hardware.chunk_length(self.kernel.work, self.spread.count)
 
     @property
     def draws_samples(self) -> bool:
@@ -101,7 +103,13 @@ class Driver(abc.ABC, Generic[_Result]):
         """Where the stage that starts at sweep `first` ends, unless its chunk does sooner."""
         return 2**31 - 1
 
+    @property
+    def period(self) -> int:
+        """A divisor of the sweeps at which stages must end, or 0. An accelerator ends a stage at each multiple."""
+        return 0
+
     def end_stage(self, chunk: Chunk, first: jax.Array, last: jax.Array, carry: Carry) -> Carry:
+        """It may also be called before the stage is due, or after the run's end, and must leave the records right."""
         return carry
 
     def end_chunk(self, state: State) -> State:
@@ -116,12 +124,6 @@ class Driver(abc.ABC, Generic[_Result]):
         """The result."""
 
 
-def chunk_length(work: int, replicas: int) -> int:
-    """Sweeps in a chunk: at least 32, to spread its overhead, unless those would keep Ctrl-C waiting."""
-    fitting = _CHUNK_WORK / max(work * replicas, 1)
-    return int(np.clip(fitting, np.clip(16 * fitting, 1, 32), 1024))
-
-
 def run(
     key: jax.Array,
     driver: Driver[_Result],
@@ -133,10 +135,13 @@ def run(
     stop: Stop | None = None,
 ) -> tuple[_Result, PyTree]:
     """Sweep once at each temperature of `schedule`, or that many times. Returns the result and the joined reports."""
-    inputs = driver, start, schedule
+    inputs, stages = (driver, start, schedule), _fixed_stages(driver)
     if traced := is_traced(inputs):
         driver, start, schedule = detached(inputs)
-    sweeps, length = schedule if isinstance(schedule, int) else len(schedule), driver.length
+    sweeps, length = (
+        schedule if isinstance(schedule, int) else len(schedule),
+        stages[0] * stages[1] if stages else driver.length,
+    )
     begins = np.arange(0, sweeps, length, dtype=np.int32)
     ends, temperatures = np.append(begins[1:], np.int32(sweeps)), np.zeros((len(begins), 0))
     if not isinstance(schedule, int):
@@ -144,13 +149,22 @@ def run(
     driver, key, start = driver.spread.share((driver, key, start))
     key, carry = _begin(driver, key, start)
     if not traced and not is_traced(key, carry):
-        carry, reports = _call_chunks(sweeps, progress, stop, driver, key, carry, (begins, ends, temperatures))
+        carry, reports = _call_chunks(stages, sweeps, progress, stop, driver, key, carry, (begins, ends, temperatures))
     elif stop is None:
-        carry, reports = _scan_chunks(sweeps, progress, driver, key, carry, (begins, ends, temperatures))
+        carry, reports = _scan_chunks(stages, sweeps, progress, driver, key, carry, (begins, ends, temperatures))
     else:
         raise ValueError("stop needs concrete values, so it cannot be used under jit or vmap")
     outputs = _finish(descend, driver, carry), reports
     return without_gradient(outputs, inputs, at_once=driver.draws_samples) if traced else outputs
+
+
+def _fixed_stages(driver: Driver) -> _Stages:
+    """The number of stages in a chunk and their length, where those must be constants."""
+    if driver.spread.hardware.cpu:
+        return None
+    length = driver.length
+    stride = max(count for count in range(1, length + 1) if driver.period % count == 0)
+    return length // stride, stride
 
 
 @cached_jit()
@@ -160,10 +174,12 @@ def _begin(driver: Driver, key: jax.Array, start: Start) -> tuple[jax.Array, Car
     return key, driver.begin(driver.start(start_key, start), record)
 
 
-@cached_jit(donate=(2,))
+@cached_jit(static=(0,), donate=(3,))
 def _advance(
-    driver: Driver, key: jax.Array, carry: Carry, begin: Array, end: Array, temperatures: jax.Array
+    stages: _Stages, driver: Driver, key: jax.Array, carry: Carry, begin: Array, end: Array, temperatures: jax.Array
 ) -> tuple[Carry, PyTree]:
+    count, stride = stages or (0, 0)
+
     def on_each_device(collective: Collective, common: PyTree, own: PyTree) -> PyTree:
         driver, key, begin, end, temperatures, shared = common
         chunk = Chunk(collective, key, begin, temperatures)
@@ -173,15 +189,19 @@ def _advance(
                 return driver.sweep(chunk, noise.sweep_key(key, index), index, chains, carry.shared)
 
             first, carry = loop
-            last = jnp.minimum(driver.stage_end(first), end)
-            chains = lax.fori_loop(first, last, sweep, carry.chains)
-            return last, driver.end_stage(chunk, first, last, carry._replace(chains=chains))
+            last = jnp.minimum(first + stride if stages else driver.stage_end(first), end)
+            carry = carry._replace(chains=repeat(first, last, stride, sweep, carry.chains))
+            ended = driver.end_stage(chunk, first, last, carry)
+            return last, select(first < end, ended, carry._replace(records=ended.records)) if stages else ended
 
         loop = begin, Carry(own[0], own[1], shared)
-        staged = type(driver).stage_end is not Driver.stage_end
-        chains, records, shared = (lax.while_loop(lambda loop: loop[0] < end, stage, loop) if staged else stage(loop))[
-            1
-        ]
+        if stages:
+            loop = lax.fori_loop(0, count, lambda _, loop: stage(loop), loop)
+        elif type(driver).stage_end is Driver.stage_end:
+            loop = stage(loop)
+        else:
+            loop = lax.while_loop(lambda loop: loop[0] < end, stage, loop)
+        chains, records, shared = loop[1]
         return (chains._replace(state=driver.end_chunk(chains.state)), records), shared
 
     common = driver, key, begin, end, temperatures, carry.shared
@@ -196,13 +216,20 @@ def _finish(descend: bool, driver: Driver[_Result], carry: Carry) -> _Result:
 
 
 def _call_chunks(
-    sweeps: int, progress: bool, stop: Stop | None, driver: Driver, key: jax.Array, carry: Carry, chunks: PyTree
+    stages: _Stages,
+    sweeps: int,
+    progress: bool,
+    stop: Stop | None,
+    driver: Driver,
+    key: jax.Array,
+    carry: Carry,
+    chunks: PyTree,
 ) -> tuple[Carry, PyTree]:
     reports = []
     shared: Any = progress if hasattr(progress, "update") else None  # the bar of a run that is made in segments
     with open_bar(sweeps) if progress and shared is None else contextlib.nullcontext(shared) as bar:
         for begin, end, temperatures in zip(*chunks, strict=True):
-            carry, report = _advance(driver, key, carry, begin, end, temperatures)
+            carry, report = _advance(stages, driver, key, carry, begin, end, temperatures)
             jax.block_until_ready(carry)
             reports.append(jax.tree.map(lambda leaf, count=end - begin: np.array(leaf)[:count], report))
             if bar is not None:
@@ -212,12 +239,12 @@ def _call_chunks(
     return carry, jax.device_put(jax.tree.map(lambda *leaves: np.concatenate(leaves), *reports))
 
 
-@bounded_jit(static=(0, 1))
+@bounded_jit(static=(0, 1, 2))
 def _scan_chunks(
-    sweeps: int, progress: bool, driver: Driver, key: jax.Array, carry: Carry, chunks: PyTree
+    stages: _Stages, sweeps: int, progress: bool, driver: Driver, key: jax.Array, carry: Carry, chunks: PyTree
 ) -> tuple[Carry, PyTree]:
     def body(loop: PyTree, chunk: PyTree) -> PyTree:
-        carry, report = _advance(driver, key, loop[0], *chunk)
+        carry, report = _advance(stages, driver, key, loop[0], *chunk)
         return (carry, move_bar(loop[1], chunk[1], sweeps) if progress else loop[1]), report
 
     (carry, _), reports = lax.scan(body, (carry, NO_BAR), chunks)

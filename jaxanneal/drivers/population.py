@@ -22,6 +22,8 @@ from jaxanneal._arrays import (
     static,
     summary,
 )
+from jaxanneal._control import when
+from jaxanneal.devices import hardware, placed
 from jaxanneal.drivers.anneal import Annealing, AnnealResult, Trace, as_schedule, resume
 from jaxanneal.drivers.loop import Carry, Chains, Chunk, Start, Stop, run
 from jaxanneal.drivers.precision import rescored
@@ -75,6 +77,7 @@ class PopulationResult(AnnealResult):
         return summary(self, "best_energy", "log_z", "families")
 
 
+@placed
 def population_anneal(
     key: KeyLike,
     problem: Model | Kernel,
@@ -96,7 +99,7 @@ def population_anneal(
 
     Args:
         schedule: one positive temperature per sweep. The default runs from T = inf to where the problem freezes.
-        replicas: 1,024 by default, and fewer for tours.
+        replicas: by default 1,024 (fewer for tours, and up to 4,096 on an accelerator).
         lead_in: unrecorded sweeps that cool from T = inf to the first of your `schedule`, by default as many again.
             Where ln Z is not estimated they are made at that temperature.
         observe: a JAX function of one state, whose mean is recorded at every temperature.
@@ -113,8 +116,9 @@ def population_anneal(
     kernel = as_search_kernel(problem) if search else as_exact_kernel(problem, slightly_lazy_metropolis)
     start, record = resume(kernel, start)
     start, clamp, implied = prepare_alike(kernel, start, clamp, "resampling")
-    replicas = 16 * kernel.default_replicas if replicas is None and implied is None else replicas
-    spread = plan_replicas(kernel, replicas, {"start": implied}, devices)
+    spread = plan_replicas(
+        kernel, replicas, {"start": implied}, devices, hardware().population * kernel.default_replicas
+    )
     has_log_z = not search and start is None and kernel.log_volume(clamp) is not None
     if schedule is None and has_log_z:
         temperatures = from_infinity(
@@ -155,6 +159,7 @@ class _Resampling(Annealing):
     clamp: PyTree
     observe: Observe = static()
     has_log_z: bool = static()
+    period = _INTERVAL
 
     @property
     def length(self) -> int:
@@ -200,7 +205,7 @@ class _Resampling(Annealing):
         )
         due = (effective_size(shares) < _RESAMPLE_BELOW * self.spread.count) | (last == self.sweeps)
         renew = functools.partial(resample, chunk.collective, noise.sweep_key(chunk.key, ~first), shares)
-        state, population = lax.cond(due, renew, lambda *same: same, chains.state, population)
+        state, population = when(due, renew, chains.state, population)
         traces = write(traces, trace, (first - chunk.begin) // _INTERVAL)
         return Carry(chains._replace(state=state), None, (population, traces))
 

@@ -1,5 +1,6 @@
 """What drivers keep of a run: samples, and the best states."""
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -29,6 +30,12 @@ def measure(kernel: Kernel, state: State, observe: Observe) -> PyTree:
     return observed(kernel, state, observe), kernel.measure(state) + kernel.offset
 
 
+def observed_bytes(kernel: Kernel, observe: Observe) -> int:
+    """The size of one replica's sample."""
+    shapes = jax.eval_shape(lambda: observed(kernel, kernel.init(jax.random.key(0), 1), observe))
+    return sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(shapes))
+
+
 def blank(function: Callable[[], PyTree], rows: int, replicas: int) -> PyTree:
     """Room for `rows` results of `function`."""
     return jax.tree.map(
@@ -45,6 +52,10 @@ class Thinning(NamedTuple):
 
     burn_in: int
     thin: int
+
+    @property
+    def period(self) -> int:
+        return math.gcd(self.burn_in, self.thin)
 
     def row(self, first: jax.Array) -> jax.Array:
         """The sample that a stage from sweep `first` works toward. If it is cut short, the next stage overwrites it."""

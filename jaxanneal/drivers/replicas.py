@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
@@ -12,19 +12,21 @@ from jax import lax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from jaxanneal._arrays import Clamp, PyTree, as_count, chex, is_traced
+from jaxanneal.devices import Devices as Devices
+from jaxanneal.devices import Hardware, hardware, local_devices
 from jaxanneal.kernels import Kernel, State
 
-Devices = Sequence[jax.Device] | None  # type: ignore[name-defined]
 _AXIS = "replicas"
 
 
 @dataclasses.dataclass(frozen=True)
 class Replicas:
-    """`count` replicas, padded to fill the devices of `mesh` evenly, in whole groups. No mesh means one device."""
+    """`count` replicas, padded to fill the devices of `mesh` evenly, in whole groups. No mesh means the default one."""
 
     count: int
     mesh: Mesh | None
     group: int = 1
+    hardware: Hardware = dataclasses.field(default_factory=hardware)
 
     def pad(self, tree: PyTree) -> PyTree:
         """Extend the last axis of each leaf with copies of the last replica, and shard it."""
@@ -114,25 +116,27 @@ def _last_axis(leaf: jax.Array) -> PartitionSpec:
     return PartitionSpec(*[None] * (leaf.ndim - 1), _AXIS)
 
 
-def plan_replicas(kernel: Kernel, requested: int | None, implied: dict[str, int | None], devices: Devices) -> Replicas:
+def plan_replicas(
+    kernel: Kernel, requested: int | None, implied: dict[str, int | None], devices: Devices, default: int | None = None
+) -> Replicas:
     """Settle the number of replicas from the argument and from the inputs that have a replica axis."""
     counts = {name: count for name, count in {"replicas": requested, **implied}.items() if count is not None}
     counts = {name: as_count(name, count) for name, count in counts.items()}
     if len(set(counts.values())) > 1:
         given = ", ".join(f"{count} from {name}" for name, count in counts.items())
         raise ValueError(f"the number of replicas is inconsistent: {given}; make them agree or leave replicas out")
-    spread = spread_over(next(iter(counts.values()), kernel.default_replicas), devices)
+    spread = spread_over(next(iter(counts.values()), None) or default or kernel.default_replicas, devices)
     return spread if kernel.uses_streams else Replicas(spread.count, None)
 
 
 def spread_over(count: int, devices: Devices) -> Replicas:
+    # Under a trace the default device counts for nothing, so one that is named needs a mesh too.
+    named = devices is not None and devices[0] != jax.local_devices()[0]
     if devices is None:
         # Inside the user's own mesh, the devices are already theirs to divide.
-        devices = jax.local_devices() if jax.sharding.get_abstract_mesh().empty else []
-    elif len(devices) == 0:
-        raise ValueError("devices is empty; give some of jax.devices(), or None for all")
+        devices = local_devices() if jax.sharding.get_abstract_mesh().empty else []
     devices = devices[:count]
-    return Replicas(count, Mesh(np.array(devices), (_AXIS,)) if len(devices) > 1 else None)
+    return Replicas(count, Mesh(np.array(devices), (_AXIS,)) if named or len(devices) > 1 else None)
 
 
 def prepare_alike(kernel: Kernel, start: PyTree, clamp: Clamp | None, mixing: str) -> tuple[PyTree, PyTree, int | None]:

@@ -22,7 +22,7 @@ class Population(NamedTuple):
     rounding: jax.Array  # the part of the families' scatter that resampling made, which is no error in ln Z
 
     def families(self) -> jax.Array:
-        return jnp.count_nonzero(_by_family(self.family, 1))
+        return jnp.count_nonzero(_by_family(self.family, 1 / len(self.family)))
 
     def stderr(self) -> jax.Array:
         """Of ln Z, treating the families as independent."""
@@ -46,4 +46,6 @@ def resample(
 
 
 def _by_family(family: jax.Array, amounts: Array | float) -> jax.Array:
-    return jnp.zeros(len(family)).at[family].add(amounts)
+    """The sums of shares of 1, in fixed point: a GPU adds floats in an order that changes from run to run."""
+    ticks = jnp.round(jnp.asarray(amounts, float) * 2.0**31).astype(jnp.uint32)
+    return jnp.zeros(len(family), jnp.uint32).at[family].add(ticks) * 2.0**-31

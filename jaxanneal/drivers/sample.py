@@ -17,6 +17,7 @@ from jaxanneal._arrays import (
     static,
     summary,
 )
+from jaxanneal.devices import hardware, placed
 from jaxanneal.drivers.loop import Carry, Chains, Chunk, Driver, Start, run
 from jaxanneal.drivers.records import (
     Observe,
@@ -26,6 +27,7 @@ from jaxanneal.drivers.records import (
     check_finite,
     finite_along,
     measure,
+    observed_bytes,
     write,
 )
 from jaxanneal.drivers.replicas import Devices, plan_replicas
@@ -57,6 +59,7 @@ class Samples:
         return summary(self, "values", "energies")
 
 
+@placed
 def sample(
     key: KeyLike,
     problem: Model | Kernel,
@@ -81,7 +84,7 @@ def sample(
         samples: how many to record from each replica.
         burn_in: sweeps to discard first.
         thin: sweeps per recorded sample.
-        replicas: 64 by default, or as many as `temperature`, `start` or `clamp` has rows.
+        replicas: by default as for `anneal`, or as many as `temperature`, `start` or `clamp` has rows.
         observe: a JAX function of one state, whose result (any pytree) is recorded in place of the state.
             It is compiled in, so define it once and not anew for each call.
         start: states [n] or [R, n], or an earlier result to continue from. Random by default.
@@ -100,9 +103,19 @@ def sample(
         raise ValueError(f"temperature must be a scalar or one per replica, not of shape {list(temperature.shape)}")
     start, clamp, implied = kernel.prepare(getattr(start, "final_states", start), clamp)
     counts = {"temperature": len(temperature) if temperature.ndim else None, "start or clamp": implied}
-    spread = plan_replicas(kernel, replicas, counts, devices)
+    spread = plan_replicas(kernel, replicas, counts, devices, _default_replicas(kernel, observe, samples))
     driver = _Sampling(kernel, spread, temperature, Thinning(burn_in, thin), samples, observe)
     return check_finite(run(key, driver, Start(start, None, clamp), sweeps, progress=progress)[0])
+
+
+def _default_replicas(kernel: Kernel, observe: Observe, samples: int) -> int:
+    """The kernel's, less any that an accelerator has added and whose samples would fill its memory."""
+    count = kernel.default_replicas
+    return (
+        count
+        if hardware().cpu
+        else min(count, hardware().replicas(64, samples * observed_bytes(kernel, observe) // 16))
+    )
 
 
 @pytree
@@ -128,6 +141,10 @@ class _Sampling(Driver[Samples]):
 
     def stage_end(self, first: jax.Array) -> jax.Array:
         return self.thinning.due(first)
+
+    @property
+    def period(self) -> int:
+        return self.thinning.period if self.samples > 1 else 0
 
     def end_stage(self, chunk: Chunk, first: jax.Array, last: jax.Array, carry: Carry) -> Carry:
         taken = measure(self.kernel, carry.chains.state, self.observe)

@@ -7,7 +7,6 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
 
 from jaxanneal import schedules
 from jaxanneal._arrays import (
@@ -24,6 +23,8 @@ from jaxanneal._arrays import (
     static,
     summary,
 )
+from jaxanneal._control import when
+from jaxanneal.devices import placed
 from jaxanneal.drivers.anneal import resume
 from jaxanneal.drivers.ladders import Ladders, respace
 from jaxanneal.drivers.loop import Carry, Chains, Chunk, Driver, Start, Stop, run
@@ -37,7 +38,7 @@ from jaxanneal.drivers.records import (
     finite_along,
     keep_better,
     measure,
-    observed,
+    observed_bytes,
     polish,
     winners,
     write,
@@ -89,6 +90,7 @@ class TemperingResult:
         return summary(self, "best_energy", "values")
 
 
+@placed
 def parallel_tempering(
     key: KeyLike,
     problem: Model | Kernel,
@@ -115,7 +117,7 @@ def parallel_tempering(
         sweeps: how many follow the burn-in.
         burn_in: a quarter of `sweeps` by default.
         thin: sweeps per sample. By default enough to record at most 1,000 samples and 256 MB.
-        ladders: how many independent ones, by default enough for about 128 replicas. Each stays on one device.
+        ladders: how many independent ones, by default enough for twice `anneal`'s replicas. Each stays on one device.
         rungs: how many the automatic ladder has. By default about the square root of the number of variables.
         tune: during burn-in, move the inner rungs until their swap rates are even. By default only automatic ones.
         search: look only for minima. No samples are kept, the kernel takes the shortcuts of `anneal`, and the best
@@ -182,8 +184,7 @@ def _plan(kernel: Kernel, rungs: int, ladders: int | None, implied: int | None, 
 
 
 def _thinning(kernel: Kernel, observe: Observe, sweeps: int, replicas: int) -> int:
-    shapes = jax.eval_shape(lambda: observed(kernel, kernel.init(jax.random.key(0), 1), observe))
-    size = replicas * sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(shapes))
+    size = replicas * observed_bytes(kernel, observe)
     return -(-sweeps // int(np.clip(_MOST_BYTES // max(size, 1), 1, _MOST_SAMPLES)))
 
 
@@ -234,6 +235,10 @@ class _Tempering(Driver[TemperingResult]):
     def stage_end(self, first: jax.Array) -> jax.Array:
         return jnp.minimum(self.rounds[jnp.argmax(self.rounds > first)], self.thinning.due(first))
 
+    @property
+    def period(self) -> int:
+        return self.thinning.period if self.samples else 8
+
     def end_stage(self, chunk: Chunk, first: jax.Array, last: jax.Array, carry: Carry) -> Carry:
         def end_round(ladders: Ladders, shared: _Shared) -> tuple[Ladders, _Shared]:
             spaced = respace(shared.temperatures, shared.swap_rates(chunk.collective.gather(ladders.chances)))
@@ -246,8 +251,8 @@ class _Tempering(Driver[TemperingResult]):
             taken = measure(self.kernel, state, self.observe)
             taken = jax.tree.map(lambda leaf: ladders.by_slot(leaf, self.spread.group), taken)
             records = write(records, taken, self.thinning.row(first))
-        ended = jnp.any(self.rounds == last)
-        ladders, shared = lax.cond(ended, end_round, lambda *same: same, ladders, shared._replace(done=last))
+        ended = jnp.any((first < self.rounds) & (self.rounds <= last))
+        ladders, shared = when(ended, end_round, ladders, shared._replace(done=last))
         return Carry(Chains(state, best, ladders), records, shared)
 
     def report(self, carry: Carry, temperatures: jax.Array) -> _Report:

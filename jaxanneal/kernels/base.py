@@ -2,6 +2,8 @@
 
 import abc
 import dataclasses
+import functools
+from collections.abc import Callable
 from typing import ClassVar, Self, TypeVar
 
 import jax
@@ -9,6 +11,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from jaxanneal._arrays import Array, Clamp, PyTree, alias, pytree
+from jaxanneal.devices import hardware
 from jaxanneal.kernels.barriers import SCORCHING, costs_per_entry, typical_and_low
 from jaxanneal.kernels.functions import as_start
 from jaxanneal.models import Model
@@ -104,7 +107,7 @@ class Kernel(abc.ABC):
 
     @property
     def default_replicas(self) -> int:
-        return 64
+        return hardware().replicas(64, self.size)
 
     @property
     def default_sweeps(self) -> int:
@@ -147,6 +150,11 @@ class Kernel(abc.ABC):
     def for_annealing(self) -> "Kernel":
         """This kernel with any shortcuts that find minima sooner but would spoil samples."""
         return self
+
+    def for_devices(self) -> "Kernel":
+        """This kernel laid out for the devices in use, if it was built for another kind."""
+        kind, rebuild = vars(self).get("_built", (None, None))
+        return self if kind in (None, hardware()) else rebuild()
 
     def measure(self, state: State) -> jax.Array:
         """The energies to record with a sample: `energy`, or the running ones where those cannot drift."""
@@ -203,6 +211,13 @@ def keep_better(best: State | None, state: State) -> State:
 def remember(kernel: _Kernel, model: Model | None) -> _Kernel:
     """Let `solve` find the model behind a kernel. It is no leaf, so it costs no compilation."""
     vars(kernel)["_remembered"] = model
+    return kernel
+
+
+def rebuildable(build: Callable[[], _Kernel]) -> _Kernel:
+    """`build()`, which `for_devices` calls again where it must."""
+    kernel = build()
+    vars(kernel)["_built"] = hardware(), functools.partial(rebuildable, build)
     return kernel
 
 

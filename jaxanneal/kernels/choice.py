@@ -30,7 +30,7 @@ default_kernel.register(TSP, lambda model, rule=None: tour_moves(model))
 def as_kernel(problem: Model | Kernel, spin_rule: Rule) -> Kernel:
     """`problem` if it is a kernel, or else the kernel of that model."""
     if isinstance(problem, Kernel):
-        return problem
+        return problem.for_devices()
     if callable(problem) and not isinstance(problem, Model):
         raise TypeError("an energy function needs a move and a start; pass ja.hastings(energy, propose, start)")
     return default_kernel(problem, spin_rule)

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
 
 from jaxanneal._arrays import Array, ArrayLike, Clamp, PyTree, as_finite, is_traced, pytree
+from jaxanneal._control import repeat
 from jaxanneal._jit import bounded_jit
 from jaxanneal.kernels.base import Kernel, State, advance, model_of, remember
 from jaxanneal.sweeps import noise
@@ -51,13 +51,13 @@ class Composite(Kernel):
             chosen = jax.random.categorical(jax.random.fold_in(key, 0), jnp.log(self.weights))
         for index, kernel in enumerate(self.kernels):
 
-            def sweep(_: int, carry: tuple[State, jax.Array], index: int = index, kernel: Kernel = kernel) -> PyTree:
+            def sweep(_: object, carry: tuple[State, jax.Array], index: int = index, kernel: Kernel = kernel) -> PyTree:
                 own = _hand_over(first, kernel, carry[0], state.held[index])
                 own, share = advance(kernel, noise.sweep_key(key, np.array(index + 1)), own, temperature)
                 return _hand_over(kernel, first, own, state.held[0]), carry[1] + share
 
             # A loop of one turn or none, because inside a `lax.cond` XLA copies all the spins at every visit.
-            carry = sweep(0, carry) if chosen is None else lax.fori_loop(0, (chosen == index).astype(int), sweep, carry)
+            carry = sweep(0, carry) if chosen is None else repeat(0, (chosen == index).astype(int), 1, sweep, carry)
         return carry[0].replace(held=state.held), carry[1] / (len(self.kernels) if chosen is None else 1)
 
     def energy(self, state: State) -> jax.Array:
@@ -80,6 +80,9 @@ class Composite(Kernel):
 
     def for_annealing(self) -> "Composite":
         return Composite(tuple(kernel.for_annealing() for kernel in self.kernels), self.weights)
+
+    def for_devices(self) -> "Composite":
+        return remember(Composite(tuple(kernel.for_devices() for kernel in self.kernels), self.weights), model_of(self))
 
     def __repr__(self) -> str:
         return f"{'cycle' if self.weights is None else 'mix'}({', '.join(map(repr, self.kernels))})"

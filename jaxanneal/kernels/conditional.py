@@ -1,5 +1,6 @@
 """Gibbs sampling from the user's own conditionals."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 from jax import lax
 
 from jaxanneal._arrays import Array, ArrayLike, PyTree, check_choice, pytree, static
+from jaxanneal.devices import hardware
 from jaxanneal.kernels.barriers import SCORCHING, count_changes
 from jaxanneal.kernels.base import State
 from jaxanneal.kernels.chain import ChainKernel, Energy, chain_fields, each_chain
@@ -40,13 +42,20 @@ class GeneralGibbs(ChainKernel):
             key, order_key = jax.random.split(key)
             order = jax.random.randint(order_key, order.shape, 0, self.count)
 
-        def redraw(turn: jax.Array, moved: State) -> State:
+        def redraw(turn: Any, moved: State) -> State:
+            index = turn if unrolled else order[turn]
+
             def advance(key: jax.Array, x: PyTree, energy: jax.Array, temperature: jax.Array) -> PyTree:
-                return _redraw(self.conditionals, key, x, order[turn], temperature), energy, energy
+                return _redraw(self.conditionals, key, x, index, temperature), energy, energy
 
             return each_chain(advance, keys(key, state.stream, turn), moved, temperature)[0]
 
-        new = lax.fori_loop(np.uint32(0), np.uint32(self.count), redraw, state)
+        if unrolled := isinstance(self.conditionals, tuple) and self.scan != "random" and not hardware().cpu:
+            new = functools.reduce(
+                lambda moved, turn: redraw(turn, moved), np.arange(self.count, dtype=np.uint32), state
+            )
+        else:
+            new = lax.fori_loop(np.uint32(0), np.uint32(self.count), redraw, state)
         return self.refresh(new), count_changes(new.position, state.position) / self.size
 
     def trial(self, key: jax.Array, x: PyTree) -> PyTree:
@@ -63,7 +72,11 @@ def _redraw(conditionals: _Conditionals, key: jax.Array, x: PyTree, index: jax.A
         return lax.dynamic_update_index_in_dim(
             x, jnp.asarray(conditionals(key, x, index, temperature), x.dtype), index, 0
         )
-    return lax.switch(index, [lambda draw=draw: cast_like(draw(key, x, temperature), x) for draw in conditionals])
+    draws = [lambda draw=draw: cast_like(draw(key, x, temperature), x) for draw in conditionals]
+    if hardware().cpu:
+        return lax.switch(index, draws)
+    # A branch would wait for the host. Where the index is a constant, XLA drops the other draws.
+    return jax.tree.map(lambda *leaves: lax.select_n(jnp.int32(index), *leaves), *(draw() for draw in draws))
 
 
 def general_gibbs(

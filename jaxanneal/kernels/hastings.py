@@ -9,8 +9,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxanneal._arrays import Array, ArrayLike, PyTree, as_count, namespace, pytree, static
+from jaxanneal._arrays import Array, ArrayLike, PyTree, as_count, is_traced, namespace, pytree, static
 from jaxanneal._jit import bounded_jit
+from jaxanneal.devices import hardware
 from jaxanneal.kernels.barriers import count_changes
 from jaxanneal.kernels.base import State
 from jaxanneal.kernels.chain import ChainKernel, Energy, chain_fields, choose
@@ -29,6 +30,7 @@ class Hastings(ChainKernel):
         incremental: whether `propose` also gives the change in energy.
         space: the ready proposal that knows which states there are, if that is the one in use.
         needed: the moves that make a sweep, where that had to be found by trial and `moves` does not say.
+        fixed: the same as a constant, which spares an accelerator a wait at each move.
     """
 
     propose: Callable[[jax.Array, PyTree], tuple[Any, ...]]
@@ -37,14 +39,20 @@ class Hastings(ChainKernel):
     moves: int | None = static()
     space: Flip | Swap | None = None
     needed: Array | None = None
+    fixed: int | None = static(default=None)
     redraws = False
 
     @property
     def work(self) -> int:
-        return super().work * (self.moves or (1 if self.needed is None else self.size))
+        return super().work * (self.moves or self.fixed or (1 if self.needed is None else self.size))
 
     def for_annealing(self) -> "Hastings":
         return dataclasses.replace(self, moves=self.moves or int(np.clip(self.size, 10, 100)))
+
+    def for_devices(self) -> "Hastings":
+        if self.needed is None or is_traced(self.needed) or hardware().cpu:
+            return self
+        return dataclasses.replace(self, needed=None, fixed=int(self.needed))
 
     def log_volume(self, clamp: PyTree) -> Array | None:
         if self.volume is None and self.log_prior is None and self.space is not None:
@@ -76,7 +84,7 @@ class Hastings(ChainKernel):
             state, accepted = self._decide(carry[0], *proposed, temperature, source(3 * turn + 2))
             return state, carry[1] + accepted
 
-        moves, carry = self.moves or self.needed, (state, jnp.zeros_like(state.energy))
+        moves, carry = self.moves or self.fixed or self.needed, (state, jnp.zeros_like(state.energy))
         if moves is None or self.moves == 1:
             return move(jnp.uint32(0), carry)
         state, accepted = lax.fori_loop(np.uint32(0), namespace(moves).uint32(moves), move, carry)
@@ -168,7 +176,7 @@ def hastings(
     bound = propose if isinstance(propose, RandomWalk) else bind(propose, key, state)
     kernel = Hastings(function, state, draw, volume, bound, prior, incremental, moves, space)
     if moves is None and kernel.size >= _LOCAL and not isinstance(propose, RandomWalk):
-        return dataclasses.replace(kernel, needed=_moves_needed(bound, state))
+        return dataclasses.replace(kernel, needed=_moves_needed(bound, state)).for_devices()
     return kernel
 
 

@@ -5,6 +5,7 @@ noise Metropolis, and neither T = 0 nor T = inf needs a branch.
 """
 
 import dataclasses
+import functools
 
 import jax
 import jax.numpy as jnp
@@ -13,7 +14,7 @@ from jax import lax
 
 from jaxanneal._arrays import Array, ArrayLike, Clamp, PyTree, check_choice, chex, namespace, pytree, static
 from jaxanneal.kernels.barriers import typical_and_low
-from jaxanneal.kernels.base import Kernel, State, remember
+from jaxanneal.kernels.base import Kernel, State, rebuildable, remember
 from jaxanneal.models.ising import Ising, as_clamp, as_states
 from jaxanneal.sweeps import noise
 from jaxanneal.sweeps.base import Update, rows
@@ -175,6 +176,7 @@ def gibbs(model: Ising, *, scan: str = "systematic", sweep: str = "auto") -> Spi
     Args:
         scan: "systematic" visits each site once; "random" draws n sites.
         sweep: "sparse" (the site loop), "coloured" (colour blocks), "dense" (matmul panels) or "auto".
+            An accelerator has no site loop, and takes colour blocks for it.
 
     >>> import jaxanneal as ja
     >>> ja.gibbs(ja.ising(1.0, graph=ja.graphs.lattice((8, 8))), sweep="coloured")
@@ -206,4 +208,8 @@ brisk_metropolis = slightly_lazy_metropolis
 
 def _bind(model: Ising, rule: str, scan: str, sweep: str) -> SpinKernel:
     check_choice("scan", scan, SCANS)
+    return rebuildable(functools.partial(_build, model, rule, scan, sweep))
+
+
+def _build(model: Ising, rule: str, scan: str, sweep: str) -> SpinKernel:
     return remember(SpinKernel(lay_out(model, sweep), rule, scan), model)

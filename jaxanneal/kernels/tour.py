@@ -10,13 +10,15 @@ import numpy as np
 from jax import lax
 
 from jaxanneal._arrays import Array, ArrayLike, Clamp, PyTree, as_count, is_traced, pytree, static
+from jaxanneal.devices import hardware
 from jaxanneal.kernels.barriers import typical_and_low
 from jaxanneal.kernels.base import Kernel, State, keep_better, remember
 from jaxanneal.models.tsp import TSP, as_tours, check_tsp
 from jaxanneal.sweeps import noise
+from jaxanneal.sweeps.abreast import sweep_abreast
 from jaxanneal.sweeps.cities import Cities, lay_out_cities, unsearched
 from jaxanneal.sweeps.moves import among_neighbours, anywhere
-from jaxanneal.sweeps.tours import sweep_tour
+from jaxanneal.sweeps.tours import Chooser, sweep_tour
 
 _HOT, _COLD = 0.7, 0.11  # times the spacing of the cities; see docs/tours.md
 _CROWD = 8  # cities at one place, from which they would be all each other's neighbours
@@ -47,7 +49,9 @@ class TourKernel(Kernel):
 
     @property
     def default_replicas(self) -> int:
-        return int(np.clip(2 ** (4096 // self.cities.count).bit_length() // 2, 4, 32))
+        # Side by side, every move rewrites all the tours, so they must stay in the cache.
+        usual = int(np.clip(2 ** (4096 // self.cities.count).bit_length() // 2, 4, 32))
+        return hardware().replicas(usual, 32 * self.cities.count)
 
     @property
     def default_sweeps(self) -> int:
@@ -130,7 +134,11 @@ class TourKernel(Kernel):
     def _sweep(self, state: State, draws: tuple[jax.Array, ...], limits: jax.Array) -> tuple[State, jax.Array]:
         if self.cities.count < 3:
             return state, jnp.zeros_like(state.stream, jnp.int32)
-        looped = jax.custom_batching.sequential_vmap(functools.partial(_sweep_each, self.annealing))
+        choose = among_neighbours if self.annealing else anywhere
+        if hardware().cpu:
+            looped = jax.custom_batching.sequential_vmap(functools.partial(_sweep_each, choose))
+        else:
+            looped = jax.vmap(lambda cities, columns: sweep_abreast(choose, cities, *columns), (None, -1))
         columns = state.position, draws, limits.astype(state.energy.dtype)
         guided = self.annealing and self.cities.guide is not None
         cities = dataclasses.replace(self.cities, table=self.cities.guide) if guided else self.cities
@@ -173,9 +181,8 @@ class _ByPlace(TourKernel):
         return jnp.argsort(jnp.argsort(super().positions(state))[:, self.place_of], stable=True).astype(jnp.int32)
 
 
-def _sweep_each(annealing: bool, cities: Cities, columns: PyTree) -> PyTree:
-    """Replicas take turns: side by side, every visit would cost as much as the longest reversal."""
-    choose = among_neighbours if annealing else anywhere
+def _sweep_each(choose: Chooser, cities: Cities, columns: PyTree) -> PyTree:
+    """On a CPU the replicas take turns: side by side, every visit would cost as much as the longest reversal."""
     return lax.map(lambda own: sweep_tour(choose, cities, *own), jax.tree.map(jnp.transpose, columns))
 
 

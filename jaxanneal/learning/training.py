@@ -23,7 +23,9 @@ from jaxanneal._arrays import (
     pytree,
     summary,
 )
+from jaxanneal._control import repeat
 from jaxanneal._jit import bounded_jit
+from jaxanneal.devices import hardware
 from jaxanneal.drivers.progress import NO_BAR, move_bar
 from jaxanneal.learning import enumeration, rule
 from jaxanneal.learning.base import Machine
@@ -31,7 +33,9 @@ from jaxanneal.learning.data import as_visible
 from jaxanneal.learning.likelihood import AFFORDABLE, Phases, choose_phases, free_phase, mean_log_likelihood
 from jaxanneal.learning.rule import TrainState
 from jaxanneal.learning.settling import Motion
+from jaxanneal.learning.shuffling import shuffled
 from jaxanneal.learning.statistics import Statistics
+from jaxanneal.sweeps.noise import sweep_key
 
 if TYPE_CHECKING:
     from optax import GradientTransformation
@@ -185,12 +189,17 @@ def _fit(
     batches = len(visible) // size
 
     def shuffle(step: Array) -> jax.Array | None:
-        if size == len(visible):
+        if size == len(visible) or not hardware().cpu:  # an accelerator would wait to hear whether an epoch has ended
             return None
         return jax.random.permutation(jax.random.fold_in(order_key, step // batches), len(visible))
 
     def batch(order: jax.Array | None, step: Array) -> jax.Array:
-        return visible if order is None else visible[lax.dynamic_slice_in_dim(order, step % batches * size, size)]
+        first = step % batches * size
+        if order is not None:
+            return visible[lax.dynamic_slice_in_dim(order, first, size)]
+        if size == len(visible):
+            return visible
+        return visible[shuffled(sweep_key(order_key, step // batches), first + jnp.arange(size), len(visible))]
 
     def learn(_: jax.Array, carry: PyTree) -> PyTree:
         state, order = carry
@@ -202,7 +211,12 @@ def _fit(
         before, order, motion, bar = carry
         bar = move_bar(bar, bounds[1], settings.steps, "step") if settings.progress else bar
         count = bounds[1] - bounds[0]
-        state, order = lax.fori_loop(0, count if tolerance is None else count * ~motion.settled, learn, (before, order))
+        steps = functools.partial(repeat, 0, count, settings.every, learn)
+        state, order = (
+            steps((before, order))
+            if tolerance is None
+            else lax.fori_loop(0, 1 - motion.settled, lambda _, carry: steps(carry), (before, order))
+        )
         moved = jax.tree.map(lambda a, b: jnp.max(abs(a - b), initial=0), state.machine, before.machine)
         change = jnp.max(jnp.array(jax.tree.leaves(moved))) / count
         likelihood = mean_log_likelihood(state.machine, visible) if cheap else None

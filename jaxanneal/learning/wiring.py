@@ -12,6 +12,7 @@ import numpy as np
 from jaxanneal._arrays import Array
 from jaxanneal.learning.base import matmul
 from jaxanneal.models.graphs import Graph
+from jaxanneal.models.ising import sum_into
 
 _MATMUL_GAIN = 64  # a matmul does about this many products in the time of one gathered product
 
@@ -61,4 +62,4 @@ def pull(edges: np.ndarray, couplings: Array, left: jax.Array, width: int) -> ja
     i, j = edges.T
     if left.shape[1] * width <= _MATMUL_GAIN * len(edges):
         return matmul(left, jnp.zeros((left.shape[1], width), left.dtype).at[i, j].set(couplings))
-    return jnp.zeros((width, len(left)), left.dtype).at[j].add(left.T[i] * couplings[:, None]).T
+    return jnp.transpose(sum_into(j, left.T[i] * couplings[:, None], width))

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 from jaxanneal import schedules
 from jaxanneal._arrays import Array, ArrayLike, Clamp, KeyLike, PyTree, as_count, as_finite, check_choice, pytree
 from jaxanneal._cache import cached_jit
+from jaxanneal.devices import placed
 from jaxanneal.drivers.anneal import AnnealResult, anneal
 from jaxanneal.drivers.precision import rescored
 from jaxanneal.drivers.replicas import Devices
@@ -71,6 +72,7 @@ class MeanFieldKernel(SpinKernel):
         return state, self._share(moved, state)
 
 
+@placed
 def mean_field_anneal(
     key: KeyLike,
     model: Ising,

@@ -9,7 +9,9 @@ import numpy as np
 from jax import lax
 
 from jaxanneal._arrays import Array, ArrayLike, Clamp, PyTree, as_count, as_finite, as_temperature, pytree, summary
+from jaxanneal._control import repeat
 from jaxanneal._jit import bounded_jit
+from jaxanneal.devices import hardware
 from jaxanneal.meanfield.equations import Equations, argument, as_damping, as_means, equations, free_energy
 from jaxanneal.models.ising import Ising, as_clamp, check_model, in_spins, local_fields
 
@@ -129,10 +131,12 @@ def _iterate(system: Equations, start: jax.Array, held: jax.Array, temperature: 
         tolerance = 1e-10 if start.dtype == jnp.float64 else 1e-5
     means, held = system.layout.inward(start, len(start)), system.layout.inward(held, len(start))
 
+    per_check = _SWEEPS_PER_CHECK * (1 if hardware().cpu else 4)
+
     def advance(carry: PyTree) -> PyTree:
         means, _, done = carry
-        until = jnp.minimum(done + _SWEEPS_PER_CHECK, limit)
-        means = lax.fori_loop(done, until, lambda _, means: system.sweep(means, held, temperature, damping), means)
+        until = jnp.minimum(done + per_check, limit)
+        means = repeat(done, until, per_check, lambda _, means: system.sweep(means, held, temperature, damping), means)
         return means, system.residual(means, held, temperature), until
 
     def unsettled(carry: PyTree) -> jax.Array:

@@ -9,8 +9,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxanneal._arrays import Array, ArrayLike, Clamp, as_array, chex, is_traced, namespace, pytree, static
+from jaxanneal._arrays import Array, ArrayLike, Clamp, PyTree, as_array, chex, is_traced, namespace, pytree, static
 from jaxanneal._jit import bounded_jit
+from jaxanneal.devices import hardware
 from jaxanneal.models.base import Model, in_float64
 from jaxanneal.models.graphs import Graph
 
@@ -90,10 +91,21 @@ class Ising(Model):
 
 
 def sum_into(slots: np.ndarray, values: Array, size: int) -> Array:
-    """The total of `values` in each of `size` slots."""
-    if is_traced(values):
+    """The total of `values` [k] in each of `size` slots. JAX's may have further axes."""
+    if not is_traced(values) and values.ndim == 1:
+        return np.bincount(slots, values, size).astype(float)
+    if hardware().cpu:
         return jax.ops.segment_sum(values, slots, size)
-    return np.bincount(slots, values, size).astype(float)
+    # A GPU would add in an order that changes from run to run. So slots with like counts gather their values.
+    order, (used, counts) = np.argsort(slots, kind="stable"), np.unique(slots, return_counts=True)
+    starts, tiers = np.cumsum(counts) - counts, np.ceil(np.log2(counts)).astype(int)
+    totals = jnp.zeros((size, *values.shape[1:]), values.dtype)
+    for tier in np.unique(tiers):
+        own, places = tiers == tier, np.arange(2**tier)
+        entries = np.where(places < counts[own, None], order.take(starts[own, None] + places, mode="clip"), len(slots))
+        sums = jnp.take(values, entries, 0, fill_value=0).sum(1)
+        totals = totals.at[used[own]].set(sums, unique_indices=True)
+    return totals
 
 
 def check_model(model: object, refusal: Exception | None = None) -> Ising:
@@ -176,7 +188,7 @@ def energy(model: Ising, states: ArrayLike) -> jax.Array:
     return _energy(model, states)
 
 
-def _each_state(function: Callable[[jax.Array], jax.Array], graph: Graph, states: jax.Array) -> jax.Array:
+def _each_state(function: Callable[[jax.Array], PyTree], graph: Graph, states: jax.Array) -> jax.Array:
     rows = states.reshape(math.prod(states.shape[:-1]), graph.num_sites)
     batch = max(1, _GATHERED_AT_ONCE // max(graph.num_edges, 1))
     values = jax.vmap(function)(rows) if len(rows) <= batch else lax.map(function, rows, batch_size=batch)
@@ -189,10 +201,8 @@ def _local_fields(model: Ising, states: jax.Array) -> jax.Array:
     if model.graph is None:
         return jnp.matmul(states, model.matrix(), precision="highest") + model.biases
     i, j = model.graph.edges.T
-    biases = jnp.asarray(model.biases)
-    return _each_state(
-        lambda s: biases.at[i].add(model.couplings * s[j]).at[j].add(model.couplings * s[i]), model.graph, states
-    )
+    ends, others, couplings = np.r_[i, j], np.r_[j, i], jnp.tile(model.couplings, 2)
+    return _each_state(lambda s: model.biases + sum_into(ends, couplings * s[others], model.size), model.graph, states)
 
 
 @bounded_jit()

@@ -10,9 +10,11 @@ import numpy as np
 
 import jaxanneal as ja  # its names load when used, so a method pays only for its own imports
 from jaxanneal._arrays import PyTree
+from jaxanneal.devices import hardware
 from jaxanneal.drivers.anneal import AnnealResult, Trace
 from jaxanneal.drivers.progress import open_bar
 from jaxanneal.kernels import Kernel
+from jaxanneal.meanfield.bifurcation import beats_annealing, bifurcation
 from jaxanneal.models.ising import check_model
 from jaxanneal.solving.task import Task
 from jaxanneal.sweeps.layout import lay_out
@@ -24,17 +26,22 @@ _REPLICAS, _DEFAULT_VARIABLES, _USUAL_REPLICAS = 256, 2**26, 64
 _FIRST_SWEEPS, _FIRST_WORK = 64, 2**32  # the first run under a deadline, at most
 _SEGMENT, _TRACED = 2**18, 2**16  # sweeps in one call of a driver, and in the trace of a longer run
 _HEAVY = 2**28  # work in a sweep from which a descent, which cannot be interrupted, would take seconds
+_BALLISTIC = 1024  # steps, beyond which annealing catches up
 _TUNING = 2000  # sweeps at most, in which a ladder settles
 
 
 class Run(NamedTuple):
-    """Each replica's best state and energy, the number of sweeps made and, for a run that cools, its course."""
+    """Each replica's best state and energy, the number of sweeps made and, for a run that cools, its course.
+
+    `method` is the one that "auto" chose.
+    """
 
     states: PyTree
     energies: np.ndarray
     sweeps: int
     final_states: PyTree
     trace: Trace | None = None
+    method: str = "anneal"
 
 
 class Method(NamedTuple):
@@ -55,7 +62,7 @@ def default_replicas(kernel: Kernel) -> int:
 
 
 def _fitting(size: int) -> int:
-    return int(np.clip(_DEFAULT_VARIABLES // max(size, 1) // 16 * 16, 16, _REPLICAS))
+    return hardware().replicas(int(np.clip(_DEFAULT_VARIABLES // max(size, 1) // 16 * 16, 16, _REPLICAS)), size)
 
 
 def _as_run(result: "AnnealResult | TemperingResult", sweeps: int, trace: Trace | None = None) -> Run:
@@ -63,16 +70,20 @@ def _as_run(result: "AnnealResult | TemperingResult", sweeps: int, trace: Trace 
     return Run(states, energies, sweeps, final_states, trace)
 
 
+def _geometric(hot: float, cold: float, sweeps: int) -> Callable[[np.ndarray], np.ndarray]:
+    """Any steps after `sweeps` are far colder."""
+    return lambda steps: hot * (cold / hot) ** np.where(steps < sweeps, steps / max(sweeps - 1, 1), 9)
+
+
 def _cool(
     driver: Callable[..., AnnealResult],
     key: jax.Array,
-    ends: tuple[float, float],
+    schedule: Callable[[np.ndarray], np.ndarray],
     sweeps: int,
-    frozen: int = 0,
     **options: Any,
 ) -> Run:
-    """Cool geometrically between `ends`, in segments that keep memory flat. The last `frozen` sweeps are far colder."""
-    (hot, cold), stop, stopped = ends, options.pop("stop"), [False]
+    """Cool along `schedule(steps)`, in segments that keep memory flat."""
+    stop, stopped = options.pop("stop"), [False]
     stride, traces, made = 1 if sweeps <= _SEGMENT else -(-sweeps // _TRACED), [], 0
 
     def watch(energy: float) -> bool:
@@ -82,9 +93,8 @@ def _cool(
     with open_bar(sweeps) if options["progress"] else contextlib.nullcontext(False) as options["progress"]:
         while made < sweeps and not stopped[0]:
             steps = np.arange(made, min(made + _SEGMENT, sweeps))
-            schedule = hot * (cold / hot) ** np.where(steps < sweeps - frozen, steps / max(sweeps - frozen - 1, 1), 9)
             own = jax.random.fold_in(key, made) if made else key
-            result = options["start"] = driver(own, schedule=schedule, stop=watch, **options)
+            result = options["start"] = driver(own, schedule=schedule(steps), stop=watch, **options)
             traces.append(jax.tree.map(lambda leaf: np.array(np.asarray(leaf)[::stride]), result.trace))
             made += len(result.trace.energy)
     return _as_run(result, made, jax.tree.map(lambda *leaves: np.concatenate(leaves), *traces))
@@ -100,7 +110,9 @@ def _annealing(task: Task, replicas: int | None, population: bool = False) -> Me
         driver: Any = functools.partial(ja.population_anneal, search=True) if population else ja.anneal
         options |= {"problem": kernel, "replicas": replicas, "clamp": task.clamp, "descend": work < _HEAVY}
         frozen = 0 if work < _HEAVY else min(sweeps // 3, 8)
-        return _cool(driver, key, (hot * (cold / hot) ** (1 - heat), cold), sweeps, frozen, **options)
+        return _cool(
+            driver, key, _geometric(hot * (cold / hot) ** (1 - heat), cold, sweeps - frozen), sweeps, **options
+        )
 
     return Method(run, kernel.default_sweeps, replicas, shortest=int(np.clip(_FIRST_WORK // work, 4, _FIRST_SWEEPS)))
 
@@ -129,14 +141,52 @@ def _mean_field(task: Task, replicas: int | None) -> Method:
 
     def run(key: jax.Array, sweeps: int, **options: Any) -> Run:
         return _cool(
-            ja.mean_field_anneal, key, (hot, cold), sweeps, model=model, replicas=replicas, clamp=task.clamp, **options
+            ja.mean_field_anneal,
+            key,
+            _geometric(hot, cold, sweeps),
+            sweeps,
+            model=model,
+            replicas=replicas,
+            clamp=task.clamp,
+            **options,
         )
 
     return Method(run, 1000, replicas)
 
 
+def _bifurcation(task: Task, replicas: int | None, discrete: bool | None = None) -> Method:
+    model = check_model(task.model, ValueError("the method bifurcate is for cuts, QUBOs and Ising models; use anneal"))
+    kernel, replicas = bifurcation(model, discrete), replicas or _fitting(model.size)
+
+    def run(key: jax.Array, sweeps: int, **options: Any) -> Run:
+        options |= {"problem": kernel, "replicas": replicas, "clamp": task.clamp, "descend": True}
+        return _cool(ja.anneal, key, lambda steps: 1 - (steps + 1) / sweeps, sweeps, **options)._replace(
+            method="bifurcate"
+        )
+
+    return Method(run, 1000, replicas)
+
+
+def _automatic(task: Task, replicas: int | None) -> Method:
+    """Annealing, but for the short runs from random states in which ballistic bifurcation does better."""
+    if task.given is not task.model or task.clamp is not None or not beats_annealing(task.model):
+        return _annealing(task, replicas)
+    first = _bifurcation(task, replicas, discrete=False)
+    later = functools.cache(lambda: _annealing(task, first.replicas))
+
+    def run(key: jax.Array, sweeps: int, population: bool = False, **options: Any) -> Run:
+        if options["start"] is None and sweeps <= _BALLISTIC:
+            return first.run(key, sweeps, **options)
+        return later().run(key, sweeps, population=population, **options)
+
+    return first._replace(run=run)
+
+
 METHODS: dict[str, Callable[[Task, int | None], Method]] = {
+    "auto": _automatic,
     "anneal": _annealing,
+    "bifurcate": _bifurcation,
+    "bifurcation": _bifurcation,
     "mean-field": _mean_field,
     "tempering": _tempering,
     "population": functools.partial(_annealing, population=True),

@@ -59,7 +59,7 @@ def solve(
     *,
     time_limit: float | None = None,
     target: float | None = None,
-    method: str = "anneal",
+    method: str = "auto",
     sweeps: int | None = None,
     replicas: int | None = None,
     start: PyTree = None,
@@ -77,7 +77,8 @@ def solve(
         problem: a model, a kernel, an `io.Problem`, or the path of a file.
         time_limit: keep improving the answer for this many seconds, which include reading and compiling.
         target: stop once the objective is this or better.
-        method: "anneal", "population", "tempering" or, for spins, "mean-field".
+        method: "anneal", "population", "tempering" or, for spins, "mean-field" or "bifurcate". "auto" anneals,
+            but begins with bifurcation on a large, dense glass.
         sweeps: in a run. By default 1,000, more for tours and tempering, or fitted to `time_limit`.
         replicas: in a run. By default 256, and fewer for tours, huge problems and under a `time_limit`.
         start: a state, several, or an earlier result. The answer is never worse.
@@ -114,7 +115,7 @@ def solve(
         search.feasible,
         search.reason() or "schedule",
         time.perf_counter() - began,
-        method,
+        method if method != "auto" else shown.method if shown else "anneal",
         used.replicas,
         search.runs,
         search.sweeps,

@@ -7,6 +7,7 @@ import jax
 import numpy as np
 
 from jaxanneal._arrays import PyTree
+from jaxanneal.devices import hardware, local_devices
 from jaxanneal.kernels import Kernel
 from jaxanneal.recombination import Merge, merge_all, merger
 from jaxanneal.solving.methods import METHODS, Method, Run, default_replicas
@@ -22,7 +23,7 @@ def spend(search: Search, name: str, sweeps: int | None, replicas: int | None, s
     """Search by the strategy that suits the task and the budget. Returns the method that made the runs."""
     task = search.task
     merge = None if task.model is None else merger(task.model, task.clamp)
-    refines = search.deadline is not None and name == "anneal" and sweeps is None and merge is not None
+    refines = search.deadline is not None and name in ("auto", "anneal") and sweeps is None and merge is not None
     method = METHODS[name](task, replicas or (refining_replicas(task.kernel) if refines else None))
     search.prepared = True
     if start is not None:
@@ -63,8 +64,8 @@ def repeat(search: Search, method: Method, sweeps: int | None, start: PyTree) ->
 
 def refining_replicas(kernel: Kernel) -> int:
     """Few enough to leave time for long runs, but enough to fill the vector registers."""
-    most, few = default_replicas(kernel), (32 if kernel.size > 4096 else 64) * jax.device_count()
-    return min(most, few) if jax.default_backend() == "cpu" else most
+    most, few = default_replicas(kernel), (32 if kernel.size > 4096 else 64) * len(local_devices())
+    return min(most, few) if hardware().cpu else most
 
 
 def refine(search: Search, method: Method, merge: Merge, start: PyTree) -> None:

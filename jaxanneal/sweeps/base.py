@@ -122,3 +122,10 @@ class Reader:
         """Make later reads wait for `value`."""
         self.zero = ~(value.astype(jnp.uint32) | 1) & 1
         return value
+
+
+class Gatherer(Reader):
+    """Reads with no false dependency, for replicas side by side."""
+
+    def __call__(self, array: Array, index: Index) -> jax.Array:
+        return rows(array, index)

@@ -29,27 +29,34 @@ class BitRows:
     degrees: Array
     unit: Array
 
+    def _field(self, packed: jax.Array, site: jax.Array) -> jax.Array:
+        def add(chunk: jax.Array, total: jax.Array) -> jax.Array:
+            count = jnp.uint8(0)
+            for k in range(_BYTES):
+                slot = chunk * _BYTES + k
+                differ = rows(packed, slot - site * len(packed)) ^ rows(self.positive, slot)
+                count += lax.population_count(differ & rows(self.present, slot))
+            return total + count
+
+        chunks = len(packed) // _BYTES
+        opposed = lax.fori_loop(site * chunks, (site + 1) * chunks, add, jnp.zeros(packed.shape[1], jnp.int32))
+        return (rows(self.degrees, site) - 2 * opposed) * self.unit
+
+    def fields(self, spins: jax.Array) -> jax.Array:
+        """W @ spins, for int8 spins, where `unit` is not 0."""
+        packed = _pack(spins > 0)
+        return lax.map(lambda site: self._field(packed, site), jnp.arange(len(spins), dtype=jnp.uint32))
+
     def run(
         self, update: Update, spins: jax.Array, biases: Array, site_of: Callable[[jax.Array], jax.Array]
     ) -> tuple[jax.Array, jax.Array]:
         """As `Sweep.run`, for int8 spins. Where `unit` is 0 it makes no visits."""
         size = len(spins)
         packed = _pack(spins > 0)
-        chunks = len(packed) // _BYTES
 
         def field_at(packed: jax.Array, _: jax.Array, visit: jax.Array) -> jax.Array:
             site = site_of(visit)
-
-            def add(chunk: jax.Array, total: jax.Array) -> jax.Array:
-                count = jnp.uint8(0)
-                for k in range(_BYTES):
-                    slot = chunk * _BYTES + k
-                    differ = rows(packed, slot - site * len(packed)) ^ rows(self.positive, slot)
-                    count += lax.population_count(differ & rows(self.present, slot))
-                return total + count
-
-            opposed = lax.fori_loop(site * chunks, (site + 1) * chunks, add, jnp.zeros(spins.shape[1], jnp.int32))
-            return (rows(self.degrees, site) - 2 * opposed) * self.unit + rows(biases, site)
+            return self._field(packed, site) + rows(biases, site)
 
         def update_bit(_: jax.Array, visit: jax.Array, byte: jax.Array, field: jax.Array) -> jax.Array:
             site = site_of(visit)

@@ -13,11 +13,13 @@ from jax import lax
 
 from jaxanneal._arrays import Array, pytree
 from jaxanneal.models.graphs import Graph
-from jaxanneal.sweeps.base import Sweep, Update, columns, empty_tally, random_sites, rows, tally
+from jaxanneal.sweeps.base import Sweep, Update, columns, empty_tally, random_sites, rows
+from jaxanneal.sweeps.noise import sweep_key
 from jaxanneal.sweeps.ordering import Adjacency, ordering
 
 _Carry = tuple[jax.Array, jax.Array]
-_TIER_WASTE, _BAND_WASTE = 1.75, 2.5  # the most slots for each coupling
+_TIER_WASTE, _BAND_WASTE = 2.0, 2.5  # the most slots for each coupling
+_WRITTEN_OUT = 48  # slots; a wider row is summed in groups of up to 16
 _FREE = 256  # slots that a block may waste besides, since launching it costs more than they do
 
 
@@ -37,7 +39,7 @@ class Stack:
     active: Array
 
     def fields(self, spins: jax.Array, block: jax.Array) -> jax.Array:
-        return jnp.sum(rows(self.weights, block)[..., None] * spins[rows(self.neighbours, block)], axis=1)
+        return _gathered(rows(self.weights, block), rows(self.neighbours, block), spins)
 
     def visit(self, update: Update, biases: Array, draws: Array | None, block: jax.Array, carry: _Carry) -> _Carry:
         """Update one block. Its visits are numbered from `draws`, or else as its sites are."""
@@ -47,14 +49,16 @@ class Stack:
         field = self.fields(spins, block) + columns(lax.dynamic_slice_in_dim(biases, first, size))
         new = update(first + places, places + (first if draws is None else draws), old, field)
         new = jnp.where(rows(self.active, block)[:, None], new, old)
-        return lax.dynamic_update_slice_in_dim(spins, new, first, 0), total + tally(old, new, field).sum(1)
+        return lax.dynamic_update_slice_in_dim(spins, new, first, 0), total + jnp.stack(
+            [((old - new) * field).sum(0), abs(old - new).sum(0, field.dtype)]
+        )
 
 
 @pytree
 class ColourBlocks(Sweep):
     """Blocks of sites with one colour and like degrees, so that a hub pads only itself.
 
-    A random scan draws whole blocks, as many times as there are blocks.
+    A random scan takes the bands in turn, and in each draws as many whole colours as it has.
 
     Attributes:
         bands: consecutive colours of like size, as one stack for each tier.
@@ -77,41 +81,58 @@ class ColourBlocks(Sweep):
         return ColourBlocks(tuple(bands), self.homes)
 
     def fields(self, spins: jax.Array) -> jax.Array:
-        parts = (lax.map(functools.partial(s.fields, spins), jnp.arange(len(s.weights))) for s in self.stacks)
+        parts = (_gathered(stack.weights, stack.neighbours, spins) for stack in self.stacks)
         return jnp.concatenate([part.reshape(-1, spins.shape[1]) for part in parts])[self.homes]
 
     def run(self, update: Update, spins: jax.Array, biases: Array, key: jax.Array | None) -> _Carry:
-        carry = (spins, empty_tally(spins))
+        def visit(stack: Stack, block: jax.Array, draws: jax.Array | None, carry: _Carry) -> _Carry:
+            return stack.visit(update, biases, draws, block, carry)
 
-        def visit_colour(band: tuple[Stack, ...], colour: jax.Array, carry: _Carry) -> _Carry:
-            for stack in band:
-                carry = stack.visit(update, biases, None, colour, carry)
-            return carry
+        return self.each_block(visit, (spins, empty_tally(spins)), key)
 
-        if key is None:
-            for band in self.bands:
-                count = np.uint32(len(band[0].firsts))
-                carry = lax.fori_loop(np.uint32(0), count, functools.partial(visit_colour, band), carry)
-            return carry
+    def each_block(self, visit: Callable[..., _Carry], carry: _Carry, key: jax.Array | None) -> _Carry:
+        """`visit(stack, block, draws, carry)` for each block. With a key, `draws` is the number of its first visit."""
+        first = 0
+        for number, band in enumerate(self.bands):
+            count, starts = len(band[0].firsts), first + np.cumsum([0, *(stack.active.size for stack in band)])
+            drawn = None if key is None else random_sites(sweep_key(key, np.array(number)), count)
 
-        counts = [len(stack.firsts) for stack in self.stacks]
-        stack_of = np.repeat(np.arange(len(counts)), counts)
-        block_of = np.concatenate([np.arange(count, dtype=np.uint32) for count in counts])
-        widest = max(stack.weights.shape[1] for stack in self.stacks)
-        drawn = random_sites(key, sum(counts))
+            def visit_colour(
+                turn: jax.Array, carry: _Carry, band: Any = band, starts: Any = starts, drawn: Any = drawn
+            ) -> _Carry:
+                for stack, start in zip(band, starts.tolist(), strict=False):
+                    if drawn is None:
+                        carry = visit(stack, turn, None, carry)
+                    else:  # a block that is drawn twice needs new noise, so visits are numbered by turn
+                        carry = visit(stack, rows(drawn, turn), start + turn * stack.active.shape[1], carry)
+                return carry
 
-        def draw(turn: jax.Array, carry: _Carry) -> _Carry:
-            # A block that is drawn twice needs new noise, so visits are numbered by turn and not by site.
-            branches = [functools.partial(stack.visit, update, biases, turn * widest) for stack in self.stacks]
-            return lax.switch(rows(stack_of, drawn[turn]), branches, rows(block_of, drawn[turn]), carry)
+            carry = lax.fori_loop(np.uint32(0), np.uint32(count), visit_colour, carry, unroll=count <= 2)
+            first = starts[-1]
+        return carry
 
-        return lax.fori_loop(np.uint32(0), np.uint32(len(drawn)), draw, carry)
+
+def _gathered(weights: Array, neighbours: Array, spins: jax.Array) -> jax.Array:
+    return sum_slots(lambda weight, other: weight[..., None] * spins[other], weights, neighbours)
+
+
+def sum_slots(term: Callable[..., jax.Array], *tables: Array) -> jax.Array:
+    """The sum of `term` over the last axis of `tables`, written out: XLA would store the terms of a reduction."""
+    *shape, width = tables[0].shape
+    groups = _groups(width)
+    tables = tuple(table.reshape(*shape, groups, -1) for table in tables)
+    terms = (term(*(table[..., slot] for table in tables)) for slot in range(width // groups))
+    return functools.reduce(jnp.add, terms).sum(len(shape))
+
+
+def _groups(width: int) -> int:
+    return 1 if width <= _WRITTEN_OUT else -(-width // 16)
 
 
 @functools.lru_cache(maxsize=8)
-def colour_blocks(graph: Graph) -> ColourBlocks:
+def colour_blocks(graph: Graph, simultaneous: bool = False) -> ColourBlocks:
     """The index tables for `graph`, ready for `load`."""
-    _, colours, adjacency = ordering(graph)
+    _, colours, adjacency = ordering(graph, True) if simultaneous else ordering(graph)
     degrees = np.maximum(adjacency.degrees, 1)
     levels, counts = np.unique(degrees, return_counts=True)
     tiers = _group(len(levels), lambda s: counts[s].sum() * levels[s][-1] <= _TIER_WASTE * counts[s] @ levels[s])
@@ -140,7 +161,7 @@ def colour_blocks(graph: Graph) -> ColourBlocks:
 
 
 def _stack(adjacency: Adjacency, stops: np.ndarray, sizes: np.ndarray, width: int) -> Stack:
-    starts, size = stops - sizes, sizes.max()
+    starts, size, width = stops - sizes, sizes.max(), width + -width % _groups(width)
     sites = np.minimum(starts, len(adjacency.starts) - 1 - size)[:, None] + np.arange(size)
     active = (starts[:, None] <= sites) & (sites < stops[:, None])
     blocks = [

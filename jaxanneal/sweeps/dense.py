@@ -1,8 +1,10 @@
-"""Matmul panels, for dense graphs.
+"""Matmul panels, for dense graphs on a CPU.
 
 One matmul gives a panel of sites their field from all the others. The site loop then adds the field from
 inside the panel, which changes as it goes, so the result is that of strictly sequential updates.
 """
+
+import functools
 
 import jax
 import jax.numpy as jnp
@@ -18,7 +20,7 @@ _PANEL, _BITS_FROM = 64, 256
 
 @pytree
 class Panels(Sweep):
-    """W as a matrix in visiting order or, before `load`, that order. On a CPU, a large one is also kept as bits."""
+    """W as a matrix in visiting order or, before `load`, that order. A large one is also kept as bits."""
 
     matrix: Array
     bits: BitRows | None = None
@@ -29,12 +31,16 @@ class Panels(Sweep):
 
     def load(self, couplings: jax.Array) -> "Panels":
         matrix = couplings[self.matrix][:, self.matrix]
-        return Panels(
-            matrix, bit_rows(matrix) if len(matrix) >= _BITS_FROM and jax.default_backend() == "cpu" else None
-        )
+        return Panels(matrix, bit_rows(matrix) if len(matrix) >= _BITS_FROM else None)
 
     def fields(self, spins: jax.Array) -> jax.Array:
-        return jnp.matmul(self.matrix, spins, precision="highest")
+        product = functools.partial(jnp.matmul, self.matrix, precision="highest")
+        if self.bits is None or spins.dtype != jnp.int8 or spins.shape[1] < WIDE:
+            return product(spins)
+        return lax.cond(self.bits.unit > 0, self.bits.fields, product, spins)
+
+    def alignment(self, spins: jax.Array, biases: Array) -> jax.Array:
+        return super().alignment(spins.astype(self.matrix.dtype), biases)  # too rare to be worth compiling the bits
 
     def run(
         self, update: Update, spins: jax.Array, biases: Array, key: jax.Array | None

@@ -12,6 +12,7 @@ from jax import lax
 
 from jaxanneal._arrays import Array, check_choice, namespace, pytree, static
 from jaxanneal._cache import cached_jit
+from jaxanneal.devices import ACCELERATOR, CPU, hardware
 from jaxanneal.models import graphs
 from jaxanneal.models.ising import Ising, check_model
 from jaxanneal.sweeps.base import WIDE, Sweep, Update, columns, empty_tally
@@ -19,6 +20,7 @@ from jaxanneal.sweeps.coloured import colour_blocks
 from jaxanneal.sweeps.dense import Panels
 from jaxanneal.sweeps.ordering import bucket, ordering
 from jaxanneal.sweeps.sparse import site_loop
+from jaxanneal.sweeps.unrolled import UnrolledPanels
 
 SWEEPS = ("auto", "sparse", "coloured", "dense")
 _Result = TypeVar("_Result")
@@ -58,7 +60,11 @@ class Layout:
 
     def strengths(self) -> jax.Array:
         """The largest field that each site can feel, [n, 1]."""
-        return jax.tree.map(jnp.abs, self).fields(jnp.ones((self.num_sites, 1)))
+        return self.mapped(jnp.abs).fields(jnp.ones((self.num_sites, 1)))
+
+    def mapped(self, function: Callable[[jax.Array], jax.Array]) -> "Layout":
+        """With `function` of each coupling and bias. It is good only for the fields of floats."""
+        return jax.tree.map(lambda leaf: function(leaf) if jnp.issubdtype(leaf.dtype, jnp.floating) else leaf, self)
 
     def energy(self, spins: jax.Array) -> jax.Array:
         """The model's energy less its offset, [R]."""
@@ -88,34 +94,34 @@ class Layout:
 
         That is so on a CPU once the replicas fill a vector, and for a `random` order, which would need scatters.
         """
-        if random or (replicas >= WIDE and jax.default_backend() == "cpu"):
+        if random or (replicas >= WIDE and hardware().cpu):
             looped = jax.custom_batching.sequential_vmap(function)
             return lambda *args: looped(*lax.stop_gradient(args))
         return function
 
 
-def choose_sweep(model: Ising, platform: str) -> str:
-    """The sweep expected to be fastest. docs/performance.md has the measurements."""
-    size = model.num_sites
-    degree = size - 1 if model.graph is None else 2 * model.graph.num_edges / max(size, 1)
-    if platform == "cpu":
-        return "dense" if degree > 50 + 0.6 * size else "sparse"
-    return "dense" if degree > size / 4 else "coloured"
+def choose_sweep(model: Ising, platform: str | None = None) -> str:
+    """The sweep for a platform, by default that of the devices in use."""
+    size, kind = model.num_sites, hardware() if platform is None else CPU if platform == "cpu" else ACCELERATOR
+    return kind.sweep(size, size - 1 if model.graph is None else 2 * model.graph.num_edges / max(size, 1))
 
 
-def lay_out(model: Ising, sweep: str = "auto", slots: int = 0) -> Layout:
-    """Bind `model` to the named sweep, with room for `slots` couplings. All three visit the sites in one order."""
+def lay_out(model: Ising, sweep: str = "auto", slots: int = 0, *, simultaneous: bool = False) -> Layout:
+    """Bind `model` to the named sweep, with room for `slots` couplings. All three visit the sites in one order.
+
+    A `simultaneous` layout is only for fields. On an accelerator it has no colours, and so needs fewer launches.
+    """
     check_model(model)
     check_choice("sweep", sweep, SWEEPS)
-    if sweep == "auto":
-        sweep = choose_sweep(model, jax.default_backend())
-    sites = np.arange(model.num_sites, dtype=np.int32) if model.graph is None else ordering(model.graph).sites
+    sweep, cpu = choose_sweep(model) if sweep == "auto" else sweep, hardware().cpu
+    options = (True,) if simultaneous and not cpu else ()
+    sites = np.arange(model.num_sites, dtype=np.int32) if model.graph is None else ordering(model.graph, *options).sites
     tables: Any
     if sweep == "dense" or not model.num_sites:
-        tables, couplings = Panels(sites), model.matrix()
+        tables, couplings = (Panels if cpu else UnrolledPanels)(sites), model.matrix()
     else:
         graph = model.graph or _complete(model.num_sites)
-        tables = site_loop(graph, slots) if sweep == "sparse" else colour_blocks(graph)
+        tables = site_loop(graph, slots) if sweep == "sparse" and cpu else colour_blocks(graph, *options)
         couplings = model.couplings if model.graph else model.matrix()[tuple(graph.edges.T)]
         spare = bucket(max(graph.num_edges + 1, slots)) - graph.num_edges - 1
         couplings = namespace(couplings).pad(couplings, (1, spare))  # edge 0 is the zero that pads rows
@@ -135,9 +141,7 @@ def lay_out_padded(model: Ising) -> Layout:
         size = model.num_sites + -model.num_sites % (size // 8)
     graph, biases = graphs.Graph(model.graph.edges, size), np.pad(model.biases, (0, size - model.num_sites))
     padded = dataclasses.replace(model, biases=biases, graph=graph)
-    return (
-        lay_out(padded, "sparse" if jax.default_backend() == "cpu" else "dense", size**2) if small else lay_out(padded)
-    )
+    return lay_out(padded, "sparse" if hardware().cpu else "dense", size**2) if small else lay_out(padded)
 
 
 _complete = functools.lru_cache(maxsize=8)(graphs.complete)

@@ -9,15 +9,22 @@ import numpy as np
 from jax import lax
 
 from jaxanneal._arrays import PyTree
-from jaxanneal.sweeps.base import Reader, rows
+from jaxanneal._control import select
+from jaxanneal.sweeps.base import Gatherer, Reader, rows
 from jaxanneal.sweeps.cities import Cities
-from jaxanneal.sweeps.tours import EXCHANGE, FOLD, FOLD_BACK, NONE, REVERSE, REVERSE_EACH, Move, Tour, locate, wrap
+from jaxanneal.sweeps.tours import EXCHANGE, FOLD, FOLD_BACK, NONE, REVERSE, REVERSE_EACH, Move, Tour, locate, place_of
 
 _SCATTER = np.uint32(0x9E3779B9)
 
 
 def _move(kind: Any, a: Any, b: Any, change: jax.Array) -> Move:
     return Move(jnp.uint32(kind), jnp.uint32(a), jnp.uint32(b), change)
+
+
+def _highest(offers: PyTree) -> PyTree:
+    """Of scores and their moves [k], the pair with the highest score. One reduction is one launch."""
+    zeros = jax.tree.map(lambda leaf: np.zeros((), leaf.dtype), offers)
+    return lax.reduce(offers, zeros, lambda one, other: select(other[0] > one[0], other, one), (0,))
 
 
 def among_neighbours(
@@ -27,6 +34,7 @@ def among_neighbours(
 
     As in Lin and Kernighan's search, edges t1-t2, t3-t4 and t5-t6 give way to t2-t3, t4-t5 and t6-t1, where t3 is
     near t2 and t5 near t4. Neighbours come nearest first, so a scan ends as soon as it has spent the limit.
+    A `Gatherer` weighs the same moves all at once.
     """
     size, width, distance = cities.count, len(cities.near) // cities.count, cities.distance
     origin, t2 = read(tour.where, visit), visit
@@ -45,12 +53,16 @@ def among_neighbours(
             return (carry[0] < (city + 1) * width) & (spent + rows(cities.reach, carry[0]) < limit)
 
         def step(carry: PyTree) -> PyTree:
-            (slot, best), read = carry, Reader()
+            (slot, best), read = carry, type(outer)()
             near, reach = read(cities.near, slot), read(cities.reach, slot)
-            index = read(tour.where, near)
-            place = wrap(jnp.where(direction == 1, index - origin, origin - index) + size, size)
+            place = place_of(origin, direction, read(tour.where, near), size)
             return slot + 1, look(read, slot, near, place, spent + reach, best)
 
+        def weigh(slot: jax.Array) -> PyTree:
+            return select(affordable((slot, best)), step((slot, best))[1], best)
+
+        if isinstance(outer, Gatherer):
+            return _highest(jax.vmap(weigh)((city + skip) * width + jnp.arange(width, dtype=jnp.uint32)))
         slot, best = lax.while_loop(affordable, step, ((city + skip) * width + outer.zero, best))
         outer.after(slot)
         return best

@@ -26,7 +26,7 @@ _SQRT_HALF_BITS = 0x3F3504F3
 _LOG1P_OVER_X = (0.99999994, -0.50000363, 0.33335115, -0.24970067, 0.19898545, -0.17247051, 0.16234381, -0.10134179)
 
 
-def _mix(counter: jax.Array, salt: Array | np.uint32) -> jax.Array:
+def scramble(counter: jax.Array, salt: Array | np.uint32) -> jax.Array:
     x = (counter ^ (counter >> 16)) * _FIRST ^ salt
     x = (x ^ (x >> 15)) * _SECOND
     return x ^ (x >> 16)
@@ -39,13 +39,15 @@ def _words(key: jax.Array) -> jax.Array:
     """
     parts = jax.random.key_data(key)[:, None]
     salts = np.arange(1, 4 * len(parts) + 1, dtype=np.uint32).reshape(-1, 4) * _GOLDEN
-    return _mix(parts + salts, salts).sum(0, dtype=jnp.uint32)
+    return scramble(parts + salts, salts).sum(0, dtype=jnp.uint32)
 
 
 def sweep_key(key: jax.Array, index: Array) -> jax.Array:
     """A different key for each index. `jax.random.fold_in` would cost as much as a small sweep, and compile slowly."""
     words = jax.random.key_data(key)
-    return jax.random.wrap_key_data(_mix(words + index.astype(jnp.uint32), words[::-1]), impl=jax.random.key_impl(key))
+    return jax.random.wrap_key_data(
+        scramble(words + index.astype(jnp.uint32), words[::-1]), impl=jax.random.key_impl(key)
+    )
 
 
 def _log(x: jax.Array) -> jax.Array:
@@ -97,7 +99,7 @@ def uniform(bits: jax.Array) -> jax.Array:
 
 def normal(bits: jax.Array) -> jax.Array:
     """By Box and Muller, with a series for the sine. Exactly symmetric about 0, and within 6.6 of it."""
-    angle, sine = _centred(_mix(bits >> 1, _GOLDEN)) * (np.pi * 2.0**-31), jnp.float32(1)
+    angle, sine = _centred(scramble(bits >> 1, _GOLDEN)) * (np.pi * 2.0**-31), jnp.float32(1)
     for power in range(11, 1, -2):
         sine = 1 - angle**2 * (1 / power / (power - 1)) * sine
     size = jnp.sqrt(2 * exponential(bits)) * angle * sine
@@ -112,8 +114,8 @@ def coin(bits: jax.Array) -> jax.Array:
 def independent(law: Law, key: jax.Array, streams: jax.Array) -> Source:
     """A separate draw for each visit and stream. Each stream has its own 64-bit key."""
     words = _words(key)
-    origins, salts = _mix(streams + words[0], words[1]), _mix(streams + words[2], words[3])
-    return lambda visits: law(_mix(origins + visits[..., None] * _GOLDEN, salts))
+    origins, salts = scramble(streams + words[0], words[1]), scramble(streams + words[2], words[3])
+    return lambda visits: law(scramble(origins + visits[..., None] * _GOLDEN, salts))
 
 
 def keys(key: jax.Array, stream: jax.Array, turn: Array | int = 0) -> jax.Array:
@@ -132,7 +134,7 @@ def pooled(law: Law, key: jax.Array, streams: jax.Array, count: int) -> Source:
     mask = np.uint32(min(1 << (count - 1).bit_length(), _SHUFFLED) - 1)
 
     def draw(places: jax.Array) -> jax.Array:
-        return law(_mix((places + streams[0]) * _GOLDEN + words[0], words[1]))
+        return law(scramble((places + streams[0]) * _GOLDEN + words[0], words[1]))
 
     pool = draw(jnp.arange(((count - 1) | int(mask)) + len(streams), dtype=jnp.uint32))
 

@@ -50,9 +50,10 @@ class Ordering(NamedTuple):
 
 
 @functools.lru_cache(maxsize=8)
-def ordering(graph: Graph) -> Ordering:
+def ordering(graph: Graph, simultaneous: bool = False) -> Ordering:
+    """Sites that all move at once, `simultaneous`, have one colour."""
     adjacency = _adjacency(graph.edges, graph.num_sites)
-    colours = _colour(adjacency)
+    colours = np.zeros(graph.num_sites, np.int32) if simultaneous else _colour(adjacency)
     # Equal degrees in a row make the site loop's branches predictable and the blocks' padding small.
     sites = np.lexsort((adjacency.degrees, colours)).astype(np.int32)
     ranks = np.argsort(sites).astype(np.int32)

@@ -10,6 +10,7 @@ from jax import lax
 from jax.experimental.xla_metadata import set_xla_metadata
 
 from jaxanneal._arrays import Array, PyTree, chex
+from jaxanneal.devices import hardware
 
 WIDE = 8  # replicas that fill a vector register
 Index = jax.Array | np.uint32
@@ -81,6 +82,6 @@ def one_kernel(loop: Callable[[jax.Array], PyTree], spins: jax.Array) -> PyTree:
     marked either: XLA crashes on a marked loop that it has simplified away. It may also crash on a constant that
     the loop closes over as a JAX array, so give those as NumPy scalars.
     """
-    if jax.__version_info__ >= (0, 12) or min(spins.shape) < WIDE or jax.default_backend() != "cpu":
+    if jax.__version_info__ >= (0, 12) or min(spins.shape) < WIDE or not hardware().cpu:
         return loop(spins)
     return set_xla_metadata(jax.jit(loop)(spins), xla_cpu_small_call="true", inlineable="false")

@@ -63,9 +63,23 @@ class SiteLoop(Sweep):
     def _sum(self, weights: Array, spins: jax.Array, site: jax.Array) -> jax.Array:
         return weighted_sum(spins, self.neighbours, weights, rows(self.starts, site), rows(self.starts, site + 1))
 
+    def _field(self, spins: jax.Array, site: jax.Array) -> jax.Array:
+        """As `_sum` of the weights, but in narrow types as far as they are exact."""
+        if spins.dtype != jnp.int8 or spins.shape[1] < WIDE:
+            return self._sum(self.weights, spins, site)
+        read, total = Reader(), jnp.zeros(spins.shape[1], jnp.int8)
+        begin, last = read(self.starts, site), read(self.starts, site + 1)
+        ends = [read(ends, site) for ends in self.ends]
+        begin += read.zero  # or the first sum could run beside the last read
+        for multiples, end in zip(self.multiples, ends, strict=True):
+            total = weighted_sum(spins, self.neighbours, multiples, begin, end, total.astype(multiples.dtype))
+            begin = end
+        total = total.astype(self.weights.dtype) * self.unit
+        return weighted_sum(spins, self.neighbours, self.weights, begin, last, total)
+
     def fields(self, spins: jax.Array) -> jax.Array:
         spins = lax.optimization_barrier(spins)  # or XLA moves a constant array into the loop and refills it each time
-        return lax.map(lambda site: self._sum(self.weights, spins, site), jnp.arange(len(spins), dtype=jnp.uint32))
+        return lax.map(functools.partial(self._field, spins), jnp.arange(len(spins), dtype=jnp.uint32))
 
     def alignment(self, spins: jax.Array, biases: Array) -> jax.Array:
         # No [n, R] array of fields is made. Summing in two levels keeps float32 accurate over millions of sites.
@@ -83,23 +97,10 @@ class SiteLoop(Sweep):
     def run(
         self, update: Update, spins: jax.Array, biases: Array, key: jax.Array | None
     ) -> tuple[jax.Array, jax.Array]:
-        site_of = visiting(key, len(spins))
-
         def field_at(spins: jax.Array, site: jax.Array, _: jax.Array) -> jax.Array:
-            if spins.dtype != jnp.int8 or spins.shape[1] < WIDE:
-                return self._sum(self.weights, spins, site) + rows(biases, site)
-            read, total = Reader(), jnp.zeros(spins.shape[1], jnp.int8)
-            begin, last = read(self.starts, site), read(self.starts, site + 1)
-            ends = [read(ends, site) for ends in self.ends]
-            begin += read.zero  # or the first sum could run beside the last read
-            for multiples, end in zip(self.multiples, ends, strict=True):
-                total = weighted_sum(spins, self.neighbours, multiples, begin, end, total.astype(multiples.dtype))
-                begin = end
-            total = total.astype(biases.dtype) * self.unit
-            total = weighted_sum(spins, self.neighbours, self.weights, begin, last, total)
-            return total + rows(biases, site)
+            return self._field(spins, site) + rows(biases, site)
 
-        return walk(update, field_at, spins, site_of, np.uint32(0), np.uint32(len(spins)))
+        return walk(update, field_at, spins, visiting(key, len(spins)), np.uint32(0), np.uint32(len(spins)))
 
 
 @functools.lru_cache(maxsize=8)

@@ -49,6 +49,15 @@ def locate(origin: jax.Array, direction: jax.Array, place: Any, size: int) -> ja
     return wrap(origin + jnp.where(direction == 1, place, size - place), size)
 
 
+def place_of(origin: jax.Array, direction: jax.Array, index: jax.Array, size: int) -> jax.Array:
+    """The inverse of `locate`."""
+    return wrap(jnp.where(direction == 1, index - origin, origin - index) + size, size)
+
+
+def index_of(order: jax.Array) -> jax.Array:
+    return jnp.zeros_like(order).at[order].set(jnp.arange(len(order), dtype=order.dtype), unique_indices=True)
+
+
 def _reverse(tour: Tour, first: jax.Array, length: jax.Array) -> Tour:
     """Reverse `length` cities from index `first` on."""
     size = len(tour.order)
@@ -107,6 +116,6 @@ def sweep_tour(
         start = Tour(order, index, jnp.uint32(1)), jnp.zeros((), limits.dtype), jnp.int32(0)
         return lax.fori_loop(np.uint32(0), np.uint32(len(limits)), visit, start)
 
-    index = jnp.zeros_like(order).at[order].set(jnp.arange(len(order), dtype=order.dtype), unique_indices=True)
+    index = index_of(order)
     tour, change, made = one_kernel(loop, order)
     return jnp.where(tour.forward == 1, tour.order, tour.order[::-1]), change, made

@@ -9,6 +9,7 @@ import jaxanneal as ja
 from jaxanneal.sweeps import sparse
 from jaxanneal.sweeps.sites import Pricing, rows, visit_sites
 
+pytestmark = pytest.mark.cpu
 SIDE = 316  # the faults that split the loop show only above some tens of thousands of sites
 
 

@@ -11,6 +11,7 @@ from jaxanneal.sweeps.layout import choose_sweep, lay_out
 from jaxanneal.sweeps.ordering import ordering
 from tests import truth
 
+pytestmark = pytest.mark.cpu
 SWEEPS = ["sparse", "coloured", "dense"]
 
 
@@ -130,7 +131,6 @@ def test_the_automatic_choice():
         lay_out(sparse, "colored")
 
 
-@pytest.mark.skipif(jax.default_backend() != "cpu", reason="reads the CPU compiler's output")
 @pytest.mark.parametrize("sweep", ["sparse", "dense"])
 @pytest.mark.slow
 def test_no_visit_copies_all_the_spins(sweep):

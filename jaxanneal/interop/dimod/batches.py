@@ -12,7 +12,7 @@ import jax
 import numpy as np
 
 from jaxanneal._arrays import Array, pytree, static
-from jaxanneal.devices import usable_cores
+from jaxanneal.devices import hardware, local_devices, usable_cores
 from jaxanneal.drivers.anneal import anneal
 from jaxanneal.kernels.spin import SpinKernel
 from jaxanneal.sweeps import noise
@@ -48,8 +48,9 @@ def anneal_in_batches(
     interrupt: Callable[[], bool] | None,
 ) -> np.ndarray:
     """A read from each of `starts` [R, n], for a kernel padded to n sites or more: its best state, or its last."""
-    (count, size), on_cpu = starts.shape, jax.default_backend() == "cpu"
+    (count, size), on_cpu = starts.shape, hardware().cpu
     workers, most = (usable_cores(), _MOST_ON_A_CORE) if on_cpu else (1, _MOST)
+    devices = local_devices()[: 1 if on_cpu else None]  # the threads do not see this one's default device
     wanted = min(-(-count // workers), most, _MOST_SPINS // kernel.size)
     replicas, abandoned = max(_FEWEST, 1 << (wanted - 1).bit_length()), threading.Event()
     with np.errstate(divide="ignore"):
@@ -64,7 +65,7 @@ def anneal_in_batches(
             start=np.pad(batch, ((0, replicas - len(batch)), (0, kernel.size - size)), constant_values=1),
             descend=search,
             stop=lambda _: abandoned.is_set(),
-            devices=jax.local_devices()[:1] if on_cpu else None,
+            devices=devices,
         )
         return np.asarray(result.states if search else result.final_states)[: len(batch), :size]
 

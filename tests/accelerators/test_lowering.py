@@ -20,6 +20,8 @@ CALLS = {
     "population_anneal": lambda key: ja.population_anneal(key, GLASS, [2.0, 1.0]),
     "ais": lambda key: ja.ais(key, GLASS, steps=10),
     "mean_field_anneal": lambda key: ja.mean_field_anneal(key, GLASS, [2.0, 1.0]),
+    "bifurcate": lambda key: ja.bifurcate(key, GLASS, steps=10),
+    "tour": lambda key: ja.anneal(key, ja.tsp(np.eye(6)), sweeps=10),
     "fit an RBM": lambda key: ja.fit(key, ja.rbm(key, 6, 4), ROWS, statistics=ja.Sampled(), steps=10).machine.couplings,
     "fit": lambda key: (
         ja.fit(
@@ -29,9 +31,7 @@ CALLS = {
 }
 
 
-@pytest.fixture(autouse=True)
-def as_on_an_accelerator(monkeypatch):
-    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+pytestmark = pytest.mark.usefixtures("accelerator")
 
 
 def faults(call):
@@ -59,5 +59,7 @@ def test_it_lowers_for_cuda_and_tpu_with_nothing_meant_for_a_cpu(name):
 @pytest.mark.slow
 def test_planted_faults_are_found():
     assert faults(lambda key: ja.anneal(key, GLASS, sweeps=10, progress=True)) == {"host"}
-    assert faults(lambda key: ja.anneal(key, ja.gibbs(GLASS, sweep="sparse"), sweeps=10)) == {"site loop"}
+    with jax.default_device("cpu"):
+        leaves, structure = jax.tree.flatten(ja.gibbs(GLASS))
+    assert faults(lambda key: ja.anneal(key, structure.unflatten(leaves), sweeps=10)) == {"site loop"}
     assert faults(lambda key: set_xla_metadata(CALLS["ais"](key).log_z + 1, xla_cpu_small_call="true")) == {"mark"}
