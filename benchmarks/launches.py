@@ -18,9 +18,9 @@ from gpu_compiler import Counts, compile_for_gpu
 
 import jaxanneal as ja
 from jaxanneal.interop.dimod import AnnealingSampler, batches
-from jaxanneal.meanfield.annealing import MeanFieldKernel
+from jaxanneal.kernels.choice import as_search_kernel
+from jaxanneal.meanfield.annealing import mean_field_kernel
 from jaxanneal.meanfield.equations import equations
-from jaxanneal.sweeps.layout import lay_out
 
 REPLICAS = 1024
 
@@ -55,12 +55,12 @@ def complete(size):
     return ja.ising(upper + upper.T)
 
 
+def labels(levels, table=None):
+    return ja.potts(1.0, np.arange(levels), graph=ja.graphs.lattice((64, 64)), levels=levels, compatibility=table)
+
+
 def tour():
     return ja.tour_moves(ja.tsp(np.random.default_rng(0).random((100, 2))))
-
-
-def mean_field(model):
-    return sweep(MeanFieldKernel(lay_out(model), "mean field", "systematic"))
 
 
 def tap():
@@ -118,8 +118,13 @@ ROWS = {
     "Complete graph of 2,000": Row(lambda: sweep(ja.metropolis(complete(2000))), 5 * 2000),
     "Tour of 100, sampling": Row(lambda: sweep(tour()), 30 * 100),
     "Tour of 100, annealing": Row(lambda: sweep(tour().for_annealing()), 30 * 100),
-    "Mean field on G22": Row(lambda: mean_field(g22())),
-    "Mean field on a complete graph of 2,000": Row(lambda: mean_field(complete(2000))),
+    "Labels, heat bath, 4 on 64 x 64": Row(lambda: sweep(ja.gibbs(labels(4)))),
+    "Labels, heat bath, 64 with a table": Row(lambda: sweep(ja.gibbs(labels(64, np.tri(64))))),
+    "Labels, Metropolis, 64 with a table": Row(lambda: sweep(ja.metropolis(labels(64, np.tri(64))))),
+    "Labels, mean field, 4 on 64 x 64": Row(lambda: sweep(mean_field_kernel(labels(4)))),
+    "Colouring G22 with 8 colours": Row(lambda: sweep(as_search_kernel(ja.colouring(g22().graph, 8)))),
+    "Mean field on G22": Row(lambda: sweep(mean_field_kernel(g22()))),
+    "Mean field on a complete graph of 2,000": Row(lambda: sweep(mean_field_kernel(complete(2000)))),
     "TAP on G22": Row(tap),
     "`mix` of two kernels on the torus": Row(lambda: sweep(ja.mix(ja.gibbs(model := torus()), ja.metropolis(model)))),
     "`hastings`, 64 flips": Row(lambda: own_energy("hastings")),

@@ -9,8 +9,8 @@ import jaxanneal as ja
 
 TOPICS = {
     "Solving": "solve Solution",
-    "Models": "ising qubo maxcut tsp hopfield energy feasible local_fields Model Ising TSP Graph graphs.lattice "
-    "graphs.complete",
+    "Models": "ising qubo maxcut potts colouring tsp hopfield energy feasible local_fields Model Ising Potts TSP "
+    "Graph graphs.lattice graphs.complete",
     "Kernels": "gibbs metropolis tour_moves hastings random_walk flip swap general_gibbs lift cycle mix "
     "kernels.Kernel kernels.State kernels.pytree kernels.static kernels.default_kernel",
     "Schedules": "schedules.geometric schedules.logarithmic schedules.linear schedules.automatic "
@@ -27,7 +27,8 @@ TOPICS = {
     "estimate_log_likelihood LikelihoodEstimate",
     "Files": "io.read io.read_problem io.Problem io.read_tour io.write_tour save load",
     "Plots": " ".join(f"plot.{name}" for name in ja.plot.__all__),
-    "Other libraries": "interop.dimod.AnnealingSampler interop.dimod.AnnealingSampler.sample interop.dimod.from_bqm "
+    "Other libraries": "interop.dimod.AnnealingSampler interop.dimod.AnnealingSampler.sample "
+    "interop.dimod.AnnealingSampler.sample_dqm interop.dimod.from_bqm interop.dimod.from_dqm "
     "interop.dimod.to_bqm interop.networkx.from_networkx",
 }
 

@@ -63,6 +63,7 @@ from .models import Model as Model
 from .models import energy as energy
 from .models import feasible as feasible
 from .models import graphs as graphs
+from .models.colouring import colouring as colouring
 from .models.encodings import ising as ising
 from .models.encodings import maxcut as maxcut
 from .models.encodings import qubo as qubo
@@ -71,6 +72,8 @@ from .models.hopfield import hopfield as hopfield
 from .models.hopfield import overlaps as overlaps
 from .models.ising import Ising as Ising
 from .models.ising import local_fields as local_fields
+from .models.potts import Potts as Potts
+from .models.potts import potts as potts
 from .models.tsp import TSP as TSP
 from .models.tsp import tsp as tsp
 from .recombination import recombine as recombine

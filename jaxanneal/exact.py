@@ -1,19 +1,22 @@
-"""Exact answers for small models, by visiting all 2^n states a chunk at a time.
+"""Exact answers for small models, by visiting all states a chunk at a time.
 
 Every function works under `jit` and `vmap`; `log_z` and `moments` also under `grad`.
 A `clamp=(mask, values)` restricts them to the states that agree with it.
 """
 
+import dataclasses
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 
 from jaxanneal._arrays import Array, ArrayLike, Clamp, PyTree, as_temperature
 from jaxanneal._jit import bounded_jit
-from jaxanneal.models.ising import Ising, as_clamp, check_model, energy
+from jaxanneal.models.sites import SiteModel, check_sites
 
 MAX_SITES = 30
 _CHUNK_BITS = 14
@@ -21,13 +24,16 @@ _Clamp = tuple[Array, Array] | None
 
 
 class Moments(NamedTuple):
-    """`means[i]` = <s_i> and `correlations[i, j]` = <s_i s_j>, in the model's own encoding."""
+    """`means[i]` = <s_i> and `correlations[i, j]` = <s_i s_j>, in the model's own encoding.
+
+    For labels, `means[i, a]` = P(x_i = a) and `correlations[i, j, a, b]` = P(x_i = a, x_j = b).
+    """
 
     means: jax.Array
     correlations: jax.Array
 
 
-def log_z(model: Ising, temperature: ArrayLike = 1.0, *, clamp: Clamp | None = None) -> jax.Array:
+def log_z(model: SiteModel, temperature: ArrayLike = 1.0, *, clamp: Clamp | None = None) -> jax.Array:
     """ln Z, where Z is the sum of exp(-E/T) over all states.
 
     >>> import jaxanneal as ja
@@ -37,7 +43,7 @@ def log_z(model: Ising, temperature: ArrayLike = 1.0, *, clamp: Clamp | None = N
     return _log_z(*_prepare(model, clamp), _as_scalar(temperature))
 
 
-def moments(model: Ising, temperature: ArrayLike = 1.0, *, clamp: Clamp | None = None) -> Moments:
+def moments(model: SiteModel, temperature: ArrayLike = 1.0, *, clamp: Clamp | None = None) -> Moments:
     """The first and second moments of the Boltzmann law.
 
     >>> import jaxanneal as ja
@@ -47,14 +53,14 @@ def moments(model: Ising, temperature: ArrayLike = 1.0, *, clamp: Clamp | None =
     return _moments(*_prepare(model, clamp), _as_scalar(temperature))
 
 
-def ground_state(model: Ising, *, clamp: Clamp | None = None) -> jax.Array:
+def ground_state(model: SiteModel, *, clamp: Clamp | None = None) -> jax.Array:
     """A state [n] of the lowest energy.
 
     >>> import jaxanneal as ja
     >>> ja.exact.ground_state(ja.qubo([[-1, 3], [0, -2]])).tolist()
     [0, 1]
     """
-    return _ground_state(*_prepare(model, clamp)).astype(jnp.int8)
+    return _ground_state(*_prepare(model, clamp)).astype(model.alphabet.dtype)
 
 
 def _as_scalar(temperature: ArrayLike) -> Array:
@@ -64,36 +70,43 @@ def _as_scalar(temperature: ArrayLike) -> Array:
     return temperature
 
 
-def _prepare(model: Ising, clamp: Clamp | None) -> tuple[Ising, _Clamp]:
-    check_model(model)
-    if model.num_sites > MAX_SITES:
+def _prepare(model: SiteModel, clamp: Clamp | None) -> tuple[SiteModel, _Clamp]:
+    if check_sites(model).num_sites > (limit := _sites_within(model, MAX_SITES)):
         raise ValueError(
-            f"{model.num_sites} sites are too many to enumerate (the limit is {MAX_SITES}); use sample or anneal"
+            f"{model.num_sites} sites are too many to enumerate (the limit is {limit}); use sample or anneal"
         )
     if clamp is not None:
-        clamp = as_clamp(clamp, model.num_sites, model.binary)
+        clamp = model.as_clamp(clamp)
         if clamp[0].ndim != 1:
             raise ValueError("the clamp must have shape [n]; use jax.vmap for several")
-    return Ising(model.matrix(), model.biases, model.offset, None, model.binary), clamp
+    return model.for_enumeration(), clamp
 
 
-def _over_chunks(function: Callable[..., PyTree], model: Ising, clamp: _Clamp) -> PyTree:
+def _sites_within(model: SiteModel, bits: int) -> int:
+    return int(bits / math.log2(len(model.alphabet)))
+
+
+def _over_chunks(function: Callable[..., PyTree], model: PyTree, clamp: _Clamp) -> PyTree:
     """`function(states, energies, allowed)` for each chunk, stacked. The energies leave out the offset."""
-    size = 2 ** min(model.num_sites, _CHUNK_BITS)
-    off, on = model.levels
-    centred = Ising(model.couplings, model.biases, jnp.zeros(()), None, model.binary)
+    base, sites = len(model.alphabet), model.num_sites
+    size, centred = (
+        base ** min(sites, _sites_within(model, _CHUNK_BITS)),
+        dataclasses.replace(model, offset=jnp.zeros(())),
+    )
 
     @jax.checkpoint
     def visit(first: jax.Array) -> PyTree:
-        bits = (first + jnp.arange(size))[:, None] >> jnp.arange(model.num_sites) & 1
-        states = jnp.where(bits, on, off).astype(float)
-        allowed = jnp.ones(size, bool) if clamp is None else jnp.all(~clamp[0] | (states == clamp[1]), -1)
-        return function(states, energy(centred, states), allowed)
+        numbers = (first + jnp.arange(size))[:, None]
+        digits = numbers >> np.arange(sites) & 1 if base == 2 else numbers // base ** np.arange(sites) % base
+        states = (int(model.alphabet[0]) + digits * int(model.alphabet[1] - model.alphabet[0])).astype(float)
+        energies = centred.energy(states)
+        allowed = ~jnp.isposinf(energies) & (clamp is None or jnp.all(~clamp[0] | (states == clamp[1]), -1))
+        return function(states, energies, allowed)
 
-    return lax.map(visit, jnp.arange(2**model.num_sites // size) * size)
+    return lax.map(visit, jnp.arange(base**sites // size) * size)
 
 
-def _lowest(model: Ising, clamp: _Clamp) -> tuple[jax.Array, jax.Array]:
+def _lowest(model: SiteModel, clamp: _Clamp) -> tuple[jax.Array, jax.Array]:
     def lowest(states: jax.Array, energies: jax.Array, allowed: jax.Array) -> PyTree:
         energies = jnp.where(allowed, energies, jnp.inf)
         return states[energies.argmin()], energies.min()
@@ -102,7 +115,7 @@ def _lowest(model: Ising, clamp: _Clamp) -> tuple[jax.Array, jax.Array]:
     return states[energies.argmin()], energies.min()
 
 
-def _weighted_sum(function: Callable[..., PyTree], model: Ising, clamp: _Clamp, temperature: Array) -> PyTree:
+def _weighted_sum(function: Callable[..., PyTree], model: SiteModel, clamp: _Clamp, temperature: Array) -> PyTree:
     """The lowest energy, and the total of `function(states, weights)` with Boltzmann weights relative to it."""
     floor = _lowest(model, clamp)[1]
 
@@ -113,21 +126,22 @@ def _weighted_sum(function: Callable[..., PyTree], model: Ising, clamp: _Clamp, 
 
 
 @bounded_jit()
-def _ground_state(model: Ising, clamp: _Clamp) -> jax.Array:
+def _ground_state(model: SiteModel, clamp: _Clamp) -> jax.Array:
     return _lowest(model, clamp)[0]
 
 
 @bounded_jit()
-def _log_z(model: Ising, clamp: _Clamp, temperature: Array) -> jax.Array:
+def _log_z(model: SiteModel, clamp: _Clamp, temperature: Array) -> jax.Array:
     floor, total = _weighted_sum(lambda _, weights: weights.sum(), model, clamp, temperature)
     return jnp.log(total) - (floor + model.offset) / temperature
 
 
 @bounded_jit()
-def _moments(model: Ising, clamp: _Clamp, temperature: Array) -> Moments:
+def _moments(model: SiteModel, clamp: _Clamp, temperature: Array) -> Moments:
     def sums(states: jax.Array, weights: jax.Array) -> PyTree:
-        weighted = weights[:, None] * states
-        return weights.sum(), weighted.sum(0), jnp.matmul(weighted.T, states, precision="highest")
+        features = model.features(states)
+        weighted = jnp.expand_dims(weights, range(1, features.ndim)) * features
+        return weights.sum(), weighted.sum(0), jnp.tensordot(weighted, features, (0, 0), precision="highest")
 
     _, (total, first, second) = _weighted_sum(sums, model, clamp, temperature)
-    return Moments(first / total, second / total)
+    return Moments(first / total, jnp.moveaxis(second, first.ndim, 1) / total)

@@ -6,33 +6,52 @@
 
 import dataclasses
 
-from jaxanneal._arrays import Array, ArrayLike, as_array, as_count, as_temperature, namespace
+import numpy as np
+
+from jaxanneal._arrays import Array, ArrayLike, as_array, as_count, as_temperature, is_traced, namespace
 from jaxanneal.estimates import Estimate, as_chains, estimate
+from jaxanneal.models.potts import as_labels, as_levels
 
 
-def magnetisation(states: ArrayLike) -> Array:
+def magnetisation(states: ArrayLike, *, levels: int | None = None) -> Array:
     """The mean spin m of states [..., n], with 0 counted as -1. It can serve as `observe`.
 
-    `estimate(abs(m))` is the order parameter with its error bar.
+    `estimate(abs(m))` is the order parameter with its error bar. For labels, give `levels`: with q of them and the
+    share s of the commonest, m = (q s - 1) / (q - 1).
 
     >>> magnetisation([[1, 1, 1, -1], [0, 0, 0, 1]]).tolist()
     [0.5, -0.5]
     """
-    return 2 * (as_array("states", states) > 0).mean(-1) - 1
+    states = _as_values(states, levels)
+    if levels is None:
+        return 2 * (states > 0).mean(-1) - 1
+    return (levels * (states[..., None] == np.arange(levels)).mean(-2).max(-1) - 1) / (levels - 1)
 
 
-def overlap(states: ArrayLike) -> Array:
+def _as_values(states: ArrayLike, levels: int | None) -> Array:
+    states = as_array("states", states)
+    if levels is not None:
+        return as_labels("states", states, states.shape[-1], as_levels("levels", levels))
+    if not is_traced(states) and states.dtype.kind in "iu" and (states > 1).any():
+        raise ValueError(
+            f"states holds the label {states.max()}, which is no spin; give the number of labels as levels="
+        )
+    return states
+
+
+def overlap(states: ArrayLike, *, levels: int | None = None) -> Array:
     """q, the mean of s_i s'_i, of replicas 0 and 1, 2 and 3 and so on: [samples, R, ..., n] to [samples, R/2, ...].
 
     The two of a pair must be independent and at one temperature, as the ladders of `parallel_tempering` are.
+    For labels, give `levels`; s is then the share of sites that agree, in the formula of `magnetisation`.
 
     >>> overlap([[[1, 1, 1, 1], [1, 1, 1, -1]]]).tolist()
     [[0.5]]
     """
-    up = as_array("states", states) > 0
+    up = _as_values(states, levels) > 0 if levels is None else _as_values(states, levels)
     if up.ndim < 3 or up.shape[1] < 2:
         raise ValueError(f"states must be [samples, R, ..., n] with two replicas or more, not {list(up.shape)}")
-    return magnetisation(up[:, :-1:2] == up[:, 1::2])
+    return ((levels or 2) * (up[:, :-1:2] == up[:, 1::2]).mean(-1) - 1) / ((levels or 2) - 1)
 
 
 def specific_heat(energies: ArrayLike, temperature: ArrayLike, sites: int, *, pool: bool = True) -> Estimate:

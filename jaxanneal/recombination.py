@@ -7,17 +7,20 @@ import numpy as np
 
 from jaxanneal._arrays import ArrayLike, Clamp, is_traced
 from jaxanneal.models.base import Model, in_float64
-from jaxanneal.models.ising import Ising, as_clamp, as_states, check_model, in_spins
+from jaxanneal.models.ising import Ising, in_spins
+from jaxanneal.models.potts import Potts
+from jaxanneal.models.sites import SiteModel, check_sites
 
 Merge = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
-def recombine(model: Ising, states: ArrayLike, *, clamp: Clamp | None = None) -> np.ndarray:
+def recombine(model: SiteModel, states: ArrayLike, *, clamp: Clamp | None = None) -> np.ndarray:
     """One state [n] that is at least as good as each of `states` [R, n].
 
     Where two states differ, each connected patch of the difference can be taken from either, whatever is done with
     the other patches. States are merged so in pairs, then pairs of pairs. Without biases, a state's negation is tried
-    too. The gain is largest on big, sparse graphs of low dimension, and nil on dense ones. Not for `jit` or `vmap`.
+    too, and labels that are all alike are renamed to match. The gain is largest on big, sparse graphs of low dimension,
+    and nil on dense ones. Not for `jit` or `vmap`.
 
     Args:
         clamp: `(mask, values)` for the sites to hold. Without it, those on which three or more states all agree are.
@@ -27,25 +30,22 @@ def recombine(model: Ising, states: ArrayLike, *, clamp: Clamp | None = None) ->
     >>> ja.recombine(chain, [[-1, 1, 1, 1, 1], [1, 1, 1, 1, -1]]).tolist()
     [1, 1, 1, 1, 1]
     """
-    check_model(model)
-    states = as_states("states", states, model.num_sites, model.binary)
+    states = check_sites(model).as_states("states", states)
     if is_traced(model, states, clamp):
         raise TypeError("recombine runs on the host, so it cannot be used under jit or vmap; call it on the results")
     if states.ndim != 2 or not len(states):
         raise ValueError(f"states must be [R, {model.num_sites}] with one row or more, not {list(states.shape)}")
     states = np.asarray(states)
     clamp = ((states == states[0]).all(0) & (len(states) > 2), states[0]) if clamp is None else clamp
-    mask, values = as_clamp(clamp, model.num_sites, model.binary)
+    mask, values = model.as_clamp(clamp)
     if mask.ndim != 1 or (mask & (states != values)).any():
         raise ValueError("there must be one clamp for all the states, and each must agree with it")
-    return merge_all(_by_patches(model, clamp), states)
+    return merge_all(merger(model, clamp), states.astype(model.alphabet.dtype))  # type: ignore[arg-type]
 
 
 def merge_all(merge: Merge, states: np.ndarray) -> np.ndarray:
     half = len(states) // 2
-    return (
-        merge(merge_all(merge, states[:half]), merge_all(merge, states[half:])) if half else states[0].astype(np.int8)
-    )
+    return merge(merge_all(merge, states[:half]), merge_all(merge, states[half:])) if half else states[0]
 
 
 @functools.singledispatch
@@ -54,11 +54,15 @@ def merger(model: Model, clamp: Clamp | None = None) -> Merge | None:
     return None
 
 
+def _held(model: SiteModel, clamp: Clamp | None) -> np.ndarray:
+    return np.zeros(model.size, bool) if clamp is None else np.atleast_2d(model.as_clamp(clamp)[0]).any(0)
+
+
 @merger.register(Ising)
 def _by_patches(model: Ising, clamp: Clamp | None = None) -> Merge:
     """A patch that ties comes from the second state."""
     off, size = model.levels[0], model.num_sites
-    held = np.zeros(size, bool) if clamp is None else np.atleast_2d(as_clamp(clamp, size, model.binary)[0]).any(0)
+    held = _held(model, clamp)
 
     @functools.cache
     def tables() -> tuple:
@@ -91,5 +95,32 @@ def _by_patches(model: Ising, clamp: Clamp | None = None) -> Merge:
             other *= 1 if spins @ other >= 0 else -1
             spins = take(take(spins, other), -other)
         return np.where(spins > 0, 1, off).astype(np.int8)
+
+    return merge
+
+
+@merger.register(Potts)
+def _labels_by_patches(model: Potts, clamp: Clamp | None = None) -> Merge:
+    model, (i, j), levels = in_float64(model), model.graph.edges.T, model.levels
+    plain = model.compatibility is None and model.couplings.ndim == 1 and not _held(model, clamp).any()
+    alike = plain and (model.biases == model.biases[:, :1]).all()
+
+    def merge(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        from scipy.sparse import coo_array, csgraph  # slow to import
+
+        if alike:
+            from scipy.optimize import linear_sum_assignment
+
+            shared = np.bincount(second.astype(int) * levels + first, minlength=levels**2).reshape(levels, levels)
+            second = linear_sum_assignment(shared, maximize=True)[1][second]
+        differ = first != second
+        inner = differ[i] & differ[j]
+        joined = coo_array((np.ones(inner.sum(), bool), (i[inner], j[inner])), (model.size, model.size))
+        count, patch = csgraph.connected_components(joined, directed=False)
+        gains = np.bincount(patch, np.nan_to_num(model.on_sites(second)) - np.nan_to_num(model.on_sites(first)), count)
+        gains = gains + np.bincount(
+            patch[np.where(differ[i], i, j)], model.on_edges(second) - model.on_edges(first), count
+        )
+        return np.where(gains[patch] >= 0, second, first).astype(model.alphabet.dtype)
 
     return merge

@@ -31,10 +31,12 @@ def boltzmann(model, temperature, clamp=None):
     return scipy.special.softmax(log_weights)
 
 
-def p_value(states, probabilities):
+def p_value(states, probabilities, levels=2):
     """Pearson's test of independent states against a law. Rare states are pooled; an impossible one gives 0."""
     states = np.asarray(states)
-    counts = np.bincount((states > 0) @ 2 ** np.arange(states.shape[1])[::-1], minlength=len(probabilities))
+    counts = np.bincount(
+        np.maximum(states, 0).astype(int) @ levels ** np.arange(states.shape[1])[::-1], minlength=len(probabilities)
+    )
     if counts[probabilities == 0].any():
         return 0.0
     order = np.argsort(probabilities)

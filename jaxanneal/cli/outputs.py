@@ -17,9 +17,13 @@ from jaxanneal._atomic import is_stream, write_atomically
 from jaxanneal.io import write_tour
 
 Report = dict[str, Any]
-OBJECTIVES = {"maxcut": "cut", "tsp": "length", "qubo": "value", "ising": "energy"}
+OBJECTIVES = {"maxcut": "cut", "tsp": "length", "qubo": "value", "ising": "energy", "colouring": "colours"}
 _SHOWN = 100
 _FORMULA = re.compile(r"(?!-\d+$)[-=+@\t\r]")  # a spreadsheet would run a cell that starts so
+
+
+def objective_name(report: Report) -> str:
+    return "conflicts" if "colours" in report else OBJECTIVES[report["kind"]]
 
 
 def is_tour(output: Path | None) -> bool:
@@ -99,7 +103,7 @@ def _describe(report: Report) -> str:
         solution += f" ... (all {len(report['solution'])} with --json or --output)"
     ending = {"schedule": "", "interrupt": ", interrupted"}.get(report["stopped"], f", reached the {report['stopped']}")
     return (
-        f"{OBJECTIVES[report['kind']]}: {report['objective']}{unit} ({report['sense']}imised)"
+        f"{objective_name(report)}: {report['objective']}{unit} ({report['sense']}imised)"
         f"{'' if report['feasible'] else ', NOT FEASIBLE'}\n"
         f"{report['replicas']} replicas x {report['sweeps']} sweeps in {report['seconds']:.2f} s{ending}\n"
         f"solution: {solution}\n"

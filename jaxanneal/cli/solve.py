@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxanneal.cli.outputs import OBJECTIVES, check_outputs, deliver, is_tour
+from jaxanneal.cli.outputs import check_outputs, deliver, is_tour, objective_name
 from jaxanneal.cli.signals import undisturbed
 from jaxanneal.io import Problem, read_problem, read_tour
 from jaxanneal.io.base import TourProblem
@@ -26,7 +26,12 @@ def solve(options: argparse.Namespace) -> dict[str, Any]:
 
         picture.check_picture(options.plot)
     problem = read_problem(
-        options.file, options.format, kind=options.kind, problem=options.problem, maximize=options.maximize
+        options.file,
+        options.format,
+        kind=options.kind,
+        problem=options.problem,
+        maximize=options.maximize,
+        colours=options.colours,
     )
     start = _check_tours(problem, options)
     most = MAX_SPINS // max(problem.model.size, 4096) // (16 if isinstance(problem, TourProblem) else 1)
@@ -65,7 +70,7 @@ def solve(options: argparse.Namespace) -> dict[str, Any]:
     with undisturbed():
         deliver(report, options)
     if options.plot is not None:
-        name = OBJECTIVES[problem.kind]
+        name = objective_name(report)
         picture.save_picture(options.plot, problem, found, name, f"{options.file.name}: {name} {found.objective:.10g}")
     if options.target is not None and report["stopped"] != "target":
         print(f"jaxanneal: the target {options.target:.15g} was not reached", file=sys.stderr)

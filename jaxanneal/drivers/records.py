@@ -20,8 +20,10 @@ def observed(kernel: Kernel, state: State, observe: Observe) -> PyTree:
     """The users' states, or `observe` of each, with the replica axis last."""
     values = kernel.positions(state)
     if observe is not None:
-        # Sums of products overflow in int8.
-        values = jax.vmap(observe)(jax.tree.map(lambda x: x.astype(jnp.int32) if x.dtype == jnp.int8 else x, values))
+        # Sums of products overflow in narrow types.
+        values = jax.vmap(observe)(
+            jax.tree.map(lambda x: x.astype(jnp.int32) if x.dtype in (jnp.int8, jnp.int16) else x, values)
+        )
     return jax.tree.map(lambda leaf: jnp.moveaxis(leaf, 0, -1), values)
 
 

@@ -11,7 +11,7 @@ from jaxanneal.models import TSP, Model
 from jaxanneal.models.tsp import as_tours, tour_length
 
 MAX_CITIES, MAX_TABLED_CITIES = 1_000_000, 10_000
-KINDS = ("maxcut", "qubo", "ising", "tsp")
+KINDS = ("maxcut", "qubo", "ising", "tsp", "colouring")
 
 
 class Request(NamedTuple):
@@ -21,6 +21,7 @@ class Request(NamedTuple):
     kind: str | None = None
     problem: int = 1
     maximize: bool = False
+    colours: int | None = None
 
 
 def counted(count: int, thing: str, things: str | None = None) -> str:
@@ -35,7 +36,7 @@ class Problem(abc.ABC):
         model: its energy is the file's objective where `sense` is "min", and minus that where it is "max".
         sense: "min" or "max".
         format: the format that the file was read as.
-        kind: "maxcut", "qubo", "ising" or "tsp".
+        kind: "maxcut", "qubo", "ising", "tsp" or "colouring".
         summary: what was read, in words.
     """
 
@@ -47,7 +48,7 @@ class Problem(abc.ABC):
 
     @abc.abstractmethod
     def objective(self, state: ArrayLike) -> float:
-        """The cut, value or tour length of one state, summed in float64 from the file's own entries."""
+        """The cut, value, length, colours or conflicts of one state, in float64 from the file's own entries."""
 
     def describe(self, state: ArrayLike) -> dict[str, Any]:
         """`solution`, which is the state as the file would write it, and whatever else explains it."""

@@ -67,8 +67,9 @@ def read_dimacs(lines: Lines, request: Request) -> Problem:
     header = lines.expect("its header").split()
     if " ".join(header[:2]).lower() not in ("p edge", "p edges", "p col"):
         raise lines.error(f"expected 'p edge nodes edges', found {quote(' '.join(header))}")
-    if request.kind is None and lines.suffix in (".col", ".clq"):
-        raise lines.error("this graph is meant for colouring or cliques; to cut it, give --as maxcut")
+    if request.kind is None and lines.suffix == ".clq":
+        raise lines.error("this graph is meant for cliques; give --as maxcut or --as colouring")
+    default = "colouring" if lines.suffix == ".col" else "maxcut"
     nodes, claimed = parse_counts(lines, header[2:], "nodes edges")
     check_size(lines, nodes, claimed)
     parts, numbers = [np.zeros((0, 3))], [np.zeros(0, int)]
@@ -89,10 +90,10 @@ def read_dimacs(lines: Lines, request: Request) -> Problem:
         _, kept, same = np.unique(codes, return_index=True, return_inverse=True)
         for row in np.flatnonzero(values != values[kept][same])[:1]:
             raise lines.error("this edge was listed before with another weight", lined[row])
-        listed = Triplets(Graph(listed.graph.edges[np.sort(kept)], nodes), values[np.sort(kept)])
+        listed = listed._replace(graph=Graph(listed.graph.edges[np.sort(kept)], nodes), values=values[np.sort(kept)])
     if claimed not in (len(values), len(listed.values)):
         raise lines.error(f"the header counts {claimed:,} edges, not these {len(values):,}; is the file truncated?")
-    return from_entries(listed, "dimacs", request._replace(kind=request.kind or "maxcut"))
+    return from_entries(listed, "dimacs", request._replace(kind=request.kind or default))
 
 
 def _load_edges(block: list[str]) -> np.ndarray | None:

@@ -8,13 +8,15 @@ import numpy as np
 
 from jaxanneal._arrays import ArrayLike
 from jaxanneal.io.base import MAX_TABLED_CITIES, Problem, Request, TourProblem, counted
+from jaxanneal.io.lines import quote
 from jaxanneal.io.triplets import Triplets
+from jaxanneal.models.colouring import colouring
 from jaxanneal.models.encodings import ising, maxcut, qubo
 from jaxanneal.models.graphs import Graph, edge_codes
 from jaxanneal.models.ising import Ising, as_states
 from jaxanneal.models.tsp import tsp
 
-ANY_KIND = "--as maxcut, qubo, ising or tsp (in Python, kind=)"
+ANY_KIND = "--as maxcut, qubo, ising, tsp or colouring (in Python, kind=)"
 _MANY_ZEROS = 0.25
 
 
@@ -31,8 +33,43 @@ class BinaryProblem(Problem):
         return float(self._entries.values @ (values[i] * np.where(i == j, 1, values[j])))
 
     def describe(self, state: ArrayLike) -> dict[str, Any]:
-        names = self._entries.names
-        return super().describe(state) | ({} if names is None else {"names": list(map(str, names))})
+        return super().describe(state) | _named(self._entries.names)
+
+
+@dataclasses.dataclass(frozen=True)
+class ColouringProblem(Problem):
+    """The objective is the number of conflicts where `colours` is given, and else the number of colours."""
+
+    colours: int | None
+    names: Sequence[object] | np.ndarray | None = dataclasses.field(repr=False)
+    kind: str = dataclasses.field(default="colouring", kw_only=True)
+
+    def objective(self, state: ArrayLike) -> float:
+        return self.model.host_energy(state)
+
+    def describe(self, state: ArrayLike) -> dict[str, Any]:
+        return super().describe(state) | _named(self.names) | ({"colours": self.colours} if self.colours else {})
+
+
+def _named(names: Sequence[object] | np.ndarray | None) -> dict[str, list[str]]:
+    return {} if names is None else {"names": list(map(str, names))}
+
+
+def _colouring(entries: Triplets, format: str, colours: int | None) -> ColouringProblem:
+    graph, names = entries.graph, entries.names
+    for node in graph.edges[np.equal(*graph.edges.T), 0][:1].tolist():
+        name = f"{node + 1} (counting from 1)" if names is None else quote(str(names[node]))
+        line = f"line {entries.diagonal_line}: " if entries.diagonal_line else ""
+        raise ValueError(f"{line}node {name} has a self-loop, which no colouring can satisfy; remove it")
+    if not entries.values.all():
+        raise ValueError(
+            "an edge of weight 0 could be an edge or none; to colour this graph, remove such lines or all weights"
+        )
+    model = colouring(graph, colours)
+    ignored = ["weights ignored"] if (entries.values != 1).any() else []
+    goal = f"as a colouring with {colours} colours" if colours else "as a colouring with the fewest colours"
+    summary = ", ".join([counted(graph.num_sites, "node"), counted(model.graph.num_edges, "edge"), *ignored, goal])
+    return ColouringProblem(model, "min", format, colours, names, summary=summary)
 
 
 def from_entries(entries: Triplets, format: str, request: Request, *notes: str) -> Problem:
@@ -44,6 +81,8 @@ def from_entries(entries: Triplets, format: str, request: Request, *notes: str) 
         matrix = np.full((size, size), np.inf)
         np.minimum.at(matrix, (i, j), values)
         return _tour(np.where(np.isinf(matrix), matrix.T, matrix), entries.names, format)
+    if request.kind == "colouring":
+        return _colouring(entries, format, request.colours)
     if request.kind == "maxcut":
         model, sign = maxcut(values, graph=graph), -1
         parts = [counted(size, "node"), counted(len(values), "edge"), *notes, "as max-cut"]

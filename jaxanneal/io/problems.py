@@ -12,6 +12,7 @@ from jaxanneal.io.lines import FormatError, Lines, open_lines, quote
 from jaxanneal.io.tables import read_table
 from jaxanneal.io.tsplib import is_tsplib, read_tsplib
 from jaxanneal.models import Model
+from jaxanneal.models.potts import as_levels
 
 FORMATS = ("gset", "sparse", "bqp", "qubo", "tsplib", "csv", "edges", "matrix", "dimacs", "mtx", "coo", "npy")
 _SUFFIXES = {
@@ -30,9 +31,10 @@ def read(
     kind: str | None = None,
     problem: int = 1,
     maximize: bool = False,
+    colours: int | None = None,
 ) -> Model:
     """The model in a file, whose lowest energy is the file's best solution. See `read_problem`."""
-    return read_problem(path, format, kind=kind, problem=problem, maximize=maximize).model
+    return read_problem(path, format, kind=kind, problem=problem, maximize=maximize, colours=colours).model
 
 
 def read_problem(
@@ -42,14 +44,16 @@ def read_problem(
     kind: str | None = None,
     problem: int = 1,
     maximize: bool = False,
+    colours: int | None = None,
 ) -> Problem:
     """Read a file. Text may be gzipped.
 
     Args:
         format: one of `io.FORMATS`. By default the first lines and the file's name decide.
-        kind: what a bare graph, matrix or table means: "maxcut", "qubo", "ising" or "tsp".
+        kind: what a bare graph, matrix or table means: "maxcut", "qubo", "ising", "tsp" or "colouring".
         problem: which of the problems in a "bqp" file, from 1.
-        maximize: maximise a QUBO or an Ising model. Cuts and "bqp" files always are, and tours never.
+        maximize: maximise a QUBO or an Ising model. Cuts and "bqp" files always are, and tours and colourings never.
+        colours: colour a graph with this many, and count the conflicts. By default a colouring is to use the fewest.
 
     Raises:
         FormatError: naming the file, the cause and any line at fault.
@@ -57,7 +61,11 @@ def read_problem(
     for name, value, choices in ("format", format, FORMATS), ("kind", kind, KINDS):
         if value is not None:
             check_choice(name, value, choices)
-    request, name = Request(format, kind, as_count("problem", problem), maximize), os.fspath(path)
+    if colours is not None:
+        if kind not in (None, "colouring"):
+            raise ValueError(f"a number of colours is for a colouring, not {kind}; leave one of the two out")
+        kind, colours = "colouring", as_levels("colours", colours)
+    request, name = Request(format, kind, as_count("problem", problem), maximize, colours), os.fspath(path)
     try:
         if format == "npy" or (format is None and Path(name).suffix.lower() == ".npy"):
             found = read_npy(name, request)
@@ -68,8 +76,8 @@ def read_problem(
         raise error if isinstance(error, FormatError) else FormatError(f"{name}: {error}") from None
     if request.problem > 1 and found.format != "bqp":
         raise ValueError(f"there is no problem {problem}: {path} holds 1")
-    if maximize and found.kind == "tsp":
-        raise ValueError("a tour is always minimised; leave maximize out")
+    if maximize and found.kind in ("tsp", "colouring"):
+        raise ValueError(f"a {'tour' if found.kind == 'tsp' else found.kind} is always minimised; leave maximize out")
     return found
 
 

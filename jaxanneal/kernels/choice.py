@@ -4,10 +4,13 @@ import functools
 from collections.abc import Callable
 
 from jaxanneal.kernels.base import Kernel
+from jaxanneal.kernels.colouring import colour_search
 from jaxanneal.kernels.spin import gibbs, metropolis
 from jaxanneal.kernels.tour import tour_moves
 from jaxanneal.models import TSP, Ising, Model
 from jaxanneal.models.base import as_model
+from jaxanneal.models.colouring import Colouring, FewestColours
+from jaxanneal.models.potts import Potts
 
 Rule = Callable[..., Kernel]
 
@@ -24,7 +27,14 @@ def default_kernel(model: Model, rule: Rule = gibbs) -> Kernel:
 
 
 default_kernel.register(Ising, lambda model, rule=gibbs: rule(model))
+default_kernel.register(Potts, lambda model, rule=None: gibbs(model))  # one heat bath does more than many offers
+default_kernel.register(Colouring, lambda model, rule=None: (colour_search if rule is metropolis else gibbs)(model))
 default_kernel.register(TSP, lambda model, rule=None: tour_moves(model))
+
+
+@default_kernel.register
+def _none_for_fewest(model: FewestColours, rule: Rule = gibbs) -> Kernel:
+    raise ValueError("only solve, with no clamp, can look for the fewest colours; give a number of them as colours=")
 
 
 def as_kernel(problem: Model | Kernel, spin_rule: Rule) -> Kernel:

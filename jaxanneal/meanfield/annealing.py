@@ -1,11 +1,13 @@
 """Mean-field annealing: a kernel that moves means, for the ordinary annealing driver."""
 
 import dataclasses
+import functools
 from collections.abc import Callable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from jaxanneal import schedules
 from jaxanneal._arrays import Array, ArrayLike, Clamp, KeyLike, PyTree, as_count, as_finite, check_choice, pytree
@@ -14,16 +16,20 @@ from jaxanneal.devices import placed
 from jaxanneal.drivers.anneal import AnnealResult, anneal
 from jaxanneal.drivers.precision import rescored
 from jaxanneal.drivers.replicas import Devices
-from jaxanneal.kernels import SpinKernel, State
+from jaxanneal.kernels import LabelKernel, SpinKernel, State
 from jaxanneal.kernels.spin import SCANS, signs
 from jaxanneal.meanfield.equations import as_means
+from jaxanneal.meanfield.labels import LabelEquations
 from jaxanneal.meanfield.stability import cooling_range
-from jaxanneal.models.ising import Ising
+from jaxanneal.models.potts import Potts
+from jaxanneal.models.sites import SiteModel, check_sites
 from jaxanneal.sweeps import noise as noises
 from jaxanneal.sweeps.base import rows
+from jaxanneal.sweeps.labels import lay_out_labels
 from jaxanneal.sweeps.layout import lay_out
 
 _START = 0.1  # the size of random starting means
+_SURE = 20.0  # the log odds of a label that a start gives
 
 
 @pytree
@@ -31,10 +37,10 @@ class MeanFieldAnnealResult(AnnealResult):
     """An `AnnealResult` whose states are the last means, rounded and moved downhill.
 
     `final_states` are only rounded. The trace has the mean and the lowest E(m) after each sweep, and its
-    acceptance is the mean of |dm|/2.
+    acceptance is the mean of |dm|/2. For labels, the trace has the energies of the likeliest ones.
 
     Attributes:
-        means: after the last sweep, in the model's encoding, [R, n].
+        means: after the last sweep, in the model's encoding, [R, n]; for labels, [R, n, levels].
     """
 
     means: jax.Array
@@ -60,6 +66,17 @@ class MeanFieldKernel(SpinKernel):
         state = super().descend(rounded)
         return state.replace(position=state.position.astype(float))
 
+    def cooling_range(self) -> tuple[jax.Array, jax.Array]:
+        return cooling_range(self.layout)
+
+    def resumed(self, earlier: AnnealResult) -> PyTree:
+        return getattr(earlier, "means", earlier.final_states)
+
+    def split(self, positions: jax.Array) -> tuple[jax.Array, jax.Array]:
+        """The nearest states, and the means."""
+        off = 0 if self.layout.binary else -1
+        return jnp.where(positions < (off + 1) / 2, jnp.int8(off), jnp.int8(1)), positions
+
     def _step(self, key: jax.Array, state: State, temperature: jax.Array) -> tuple[State, jax.Array]:
         source, order_key = self._draw(noises.uniform, key, state.stream)
         coldness = jnp.minimum(1 / temperature, jnp.finfo(state.position.dtype).max)  # so that 0 / 0 is 0
@@ -72,10 +89,66 @@ class MeanFieldKernel(SpinKernel):
         return state, self._share(moved, state)
 
 
+@pytree
+class LabelMeanField(LabelKernel):
+    """The same for labels. Its data are the means, and its position is the likeliest label of each site."""
+
+    noise: Array | float = 0.0
+    keeps_last_state, tracks_energy = True, False
+
+    def init(self, key: jax.Array, replicas: int, start: PyTree = None, clamp: PyTree = None) -> State:
+        state = super().init(key, replicas, start, clamp)
+        lean = self._chosen(state) * (_START if start is None else _SURE)
+        return state.replace(data=jax.nn.softmax(lean, 1, where=self._allowed(state)))
+
+    def positions(self, state: State) -> PyTree:
+        return super().positions(state), jnp.moveaxis(state.data[self.layout.ranks], -1, 0)
+
+    def cooling_range(self) -> tuple[jax.Array, jax.Array]:
+        hot, cold = schedules.temperature_range(LabelKernel(self.layout, "gibbs", "systematic"))
+        return 2 * hot, cold
+
+    def resumed(self, earlier: AnnealResult) -> Array:
+        return earlier.final_states
+
+    def split(self, positions: PyTree) -> tuple[jax.Array, jax.Array]:
+        return positions
+
+    def _chosen(self, state: State) -> jax.Array:
+        return jax.nn.one_hot(state.position, self.layout.levels, axis=1)
+
+    def _allowed(self, state: State) -> jax.Array:
+        allowed = jnp.asarray(self.layout.biases)[..., None] > -jnp.inf
+        return allowed if state.held is None else jnp.where(state.held[:, None], self._chosen(state) > 0, allowed)
+
+    def _step(self, key: jax.Array, state: State, temperature: jax.Array) -> tuple[State, jax.Array]:
+        draws = jnp.arange(self.layout.biases.size, dtype=jnp.uint32).reshape(self.layout.biases.shape)
+        push = self.noise * noises.independent(noises.uniform, key, state.stream)(draws)
+        order_key = noises.sweep_key(key, np.array(1)) if self.scan == "random" else None
+        means = LabelEquations(self.layout).sweep(state.data, self._allowed(state), temperature, 0, push, order_key)
+        moved = abs(means - state.data).sum((0, 1)) / 2
+        return state.replace(position=means.argmax(1).astype(jnp.uint8), data=means), self._share(moved, state)
+
+
+@functools.singledispatch
+def mean_field_kernel(
+    model: PyTree, scan: str = "systematic", noise: Array | float = 0.0, sweep: str = "auto"
+) -> MeanFieldKernel | LabelMeanField:
+    return MeanFieldKernel(lay_out(model, sweep), "mean field", scan, noise=noise)
+
+
+@mean_field_kernel.register
+def _for_labels(
+    model: Potts, scan: str = "systematic", noise: Array | float = 0.0, sweep: str = "auto"
+) -> LabelMeanField:
+    check_choice("sweep for the means of labels", sweep, ("auto", "coloured"))
+    return LabelMeanField(lay_out_labels(model, "coloured"), "gibbs", scan, noise=noise)
+
+
 @placed
 def mean_field_anneal(
     key: KeyLike,
-    model: Ising,
+    model: SiteModel,
     schedule: ArrayLike | None = None,
     *,
     sweeps: int | None = None,
@@ -94,7 +167,7 @@ def mean_field_anneal(
     Args:
         schedule: one temperature per sweep. The default is geometric from about `critical_temperature(model)`.
         start: means or states, [n] or [R, n]; small and random by default. An earlier result continues from its
-            means and keeps its best states.
+            means and keeps its best states. For labels, a start is states, and an earlier result's are used.
         scan, sweep: as for `gibbs`.
         noise: the half-width of uniform noise added to f/T. Without it the means decay onto m = 0 while hot,
             and stay there if the model has no biases.
@@ -108,24 +181,18 @@ def mean_field_anneal(
     noise = as_finite("noise", noise)
     if noise.ndim:
         raise ValueError("noise must be one number; use jax.vmap for several")
-    kernel = MeanFieldKernel(lay_out(model, sweep), "mean field", scan, noise=noise)
+    kernel = mean_field_kernel(check_sites(model), scan, noise, sweep)
     if schedule is None:
         steps = as_count("sweeps", kernel.default_sweeps if sweeps is None else sweeps)
-        schedule = schedules.geometric(*cooling_range(kernel.layout), steps=steps)
+        schedule = schedules.geometric(*kernel.cooling_range(), steps=steps)
     if isinstance(start, AnnealResult):
-        start = dataclasses.replace(start, final_states=getattr(start, "means", start.final_states))
+        start = dataclasses.replace(start, final_states=kernel.resumed(start))
     options: dict[str, Any] = {"sweeps": sweeps, "replicas": replicas, "progress": progress, "devices": devices}
     run = anneal(key, kernel, schedule, start=start, clamp=clamp, descend=True, stop=stop, **options)
     return rescored(model, _finish(kernel, run))
 
 
 @cached_jit()
-def _finish(kernel: MeanFieldKernel, run: AnnealResult) -> MeanFieldAnnealResult:
-    off = 0 if kernel.layout.binary else -1
-    states, best_state, final_states = (
-        jnp.where(means < (off + 1) / 2, jnp.int8(off), jnp.int8(1))
-        for means in (run.states, run.best_state, run.final_states)
-    )
-    return MeanFieldAnnealResult(
-        states, run.energies, best_state, run.best_energy, final_states, run.trace, run.final_states
-    )
+def _finish(kernel: MeanFieldKernel | LabelMeanField, run: AnnealResult) -> MeanFieldAnnealResult:
+    (states, _), (best, _), (final, means) = map(kernel.split, (run.states, run.best_state, run.final_states))
+    return MeanFieldAnnealResult(states, run.energies, best, run.best_energy, final, run.trace, means)

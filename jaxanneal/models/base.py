@@ -12,7 +12,7 @@ class Model(abc.ABC):
     """An energy over states. A subclass is a `kernels.pytree` with a `size` and an `energy`.
 
     Register its kernel with `kernels.default_kernel`, and every driver and `solve` take it. The other members are
-    `host_energy`, `rounding`, `feasible` and `sparse`, which have defaults.
+    `host_energy`, `rounding`, `floor`, `feasible` and `sparse`, which have defaults.
     """
 
     @property
@@ -33,6 +33,11 @@ class Model(abc.ABC):
     def rounding(self) -> float:
         """How far float32 may move an energy. Drivers compare states that are so near by `host_energy`."""
         return 0.0
+
+    @property
+    def floor(self) -> float:
+        """An energy that no state can beat. `solve` stops if it gets there."""
+        return -np.inf
 
     def feasible(self, states: ArrayLike) -> Array:
         """Whether states [..., n] meet the model's constraints, [...]."""
@@ -55,12 +60,14 @@ def _on_host(tree: PyTree) -> PyTree:
 
 def as_model(model: object) -> Model:
     if not isinstance(model, Model):
-        raise TypeError(f"expected a model, such as one from ising, qubo, maxcut or tsp, not {type(model).__name__}")
+        raise TypeError(
+            f"expected a model, such as one from ising, qubo, maxcut, potts or tsp, not {type(model).__name__}"
+        )
     return model
 
 
 def energy(model: Model, states: ArrayLike) -> Array:
-    """The energies of states [..., n]: offset - s'Ws/2 - b's in the model's own encoding, or the lengths of tours.
+    """The energies of states [..., n]: offset - s'Ws/2 - b's for spins, and as its constructor says for another model.
 
     Fractional spins, such as means, are allowed. Integers and booleans must be the model's two levels.
 

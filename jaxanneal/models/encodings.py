@@ -3,17 +3,19 @@
 Concrete values stay on the host in float64, so building a model starts no backend and loses no digits.
 """
 
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 import numpy as np
 
 from jaxanneal._arrays import Array, ArrayLike, Matrix, as_finite, is_traced, namespace
 from jaxanneal.models.graphs import Graph, is_network, simplify, unpack_network
-from jaxanneal.models.ising import Ising, sum_into
+from jaxanneal.models.ising import Ising
+from jaxanneal.models.sites import SiteModel, sum_into
 
 # A concrete array with more rows and a smaller share of non-zeros than this is stored as a graph.
 _ALWAYS_DENSE, _SPARSE_SHARE = 128, 0.2
+_Model = TypeVar("_Model", bound=SiteModel)
 _SMALLEST = 1e-32
 _ASYMMETRY = 1e-5  # what rounding can leave in a computed matrix, relative to its largest entry
 
@@ -43,7 +45,7 @@ def ising(
         raise ValueError(
             f"biases has shape {list(biases.shape)}; give a scalar or one for each of the {len(loops)} sites"
         )
-    return _sized(Ising(pairs, biases + np.zeros(loops.shape), _scalar(_as_offset(offset) - loops.sum()), simple))
+    return check_scale(Ising(pairs, biases + np.zeros(loops.shape), _scalar(as_offset(offset) - loops.sum()), simple))
 
 
 def qubo(Q: Matrix, *, offset: ArrayLike = 0.0, graph: Graph | ArrayLike | None = None) -> Ising:
@@ -56,7 +58,7 @@ def qubo(Q: Matrix, *, offset: ArrayLike = 0.0, graph: Graph | ArrayLike | None 
     [-2.0, 0.0]
     """
     pairs, linear, simple = _split("Q", Q, graph, symmetric=False)
-    return _sized(Ising(-pairs, -linear, _as_offset(offset), simple, binary=True))
+    return check_scale(Ising(-pairs, -linear, as_offset(offset), simple, binary=True))
 
 
 def maxcut(weights: Matrix, *, graph: Graph | ArrayLike | None = None) -> Ising:
@@ -70,10 +72,10 @@ def maxcut(weights: Matrix, *, graph: Graph | ArrayLike | None = None) -> Ising:
     """
     pairs, loops, simple = _split("weights", weights, graph, symmetric=True)
     total = pairs.sum() / (2 if simple is None else 1)
-    return _sized(Ising(-pairs / 2, np.zeros(loops.shape), _scalar(-total / 2), simple))
+    return check_scale(Ising(-pairs / 2, np.zeros(loops.shape), _scalar(-total / 2), simple))
 
 
-def _sized(model: Ising) -> Ising:
+def check_scale(model: _Model) -> _Model:
     if not is_traced(model) and not jax.config.read("jax_enable_x64"):
         largest = max(np.abs(terms).max(initial=0) for terms in (model.couplings, model.biases))
         if 0 < largest < _SMALLEST:
@@ -85,7 +87,7 @@ def _scalar(value: ArrayLike) -> Array:
     return namespace(value).asarray(value)
 
 
-def _as_offset(offset: ArrayLike) -> Array:
+def as_offset(offset: ArrayLike) -> Array:
     offset = as_finite("offset", offset)
     if offset.ndim:
         raise ValueError(f"offset must be a scalar, not of shape {list(offset.shape)}")

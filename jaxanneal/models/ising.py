@@ -1,26 +1,22 @@
 """The pairwise binary model, its energy and its local fields."""
 
 import functools
-import math
-from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
 
-from jaxanneal._arrays import Array, ArrayLike, Clamp, PyTree, as_array, chex, is_traced, namespace, pytree, static
+from jaxanneal._arrays import Array, ArrayLike, Clamp, chex, is_traced, pytree, static
 from jaxanneal._jit import bounded_jit
-from jaxanneal.devices import hardware
-from jaxanneal.models.base import Model, in_float64
+from jaxanneal.models.base import in_float64
 from jaxanneal.models.graphs import Graph
-
-_GATHERED_AT_ONCE = 2**22  # bounds the [states, edges] scratch of `energy` and `local_fields`
-_SPARSE_DEGREE = 16
+from jaxanneal.models.sites import SiteModel, check_sites, each_state, split_clamp
+from jaxanneal.models.sites import as_sitewise as as_sitewise
+from jaxanneal.models.sites import sum_into as sum_into
 
 
 @pytree
-class Ising(Model):
+class Ising(SiteModel):
     """E(s) = offset - s'Ws/2 - b's, as built by `ising`, `qubo` or `maxcut`.
 
     Attributes:
@@ -47,12 +43,18 @@ class Ising(Model):
         return (0, 1) if self.binary else (-1, 1)
 
     @property
-    def size(self) -> int:
-        return self.num_sites
+    def alphabet(self) -> np.ndarray:
+        return np.array(self.levels, np.int8)
 
     @property
-    def sparse(self) -> bool:
-        return self.graph is not None and 2 * self.graph.num_edges <= _SPARSE_DEGREE * self.num_sites
+    def batched(self) -> bool:
+        return self.biases.ndim != 1
+
+    def as_states(self, name: str, values: ArrayLike) -> Array:
+        return as_states(name, values, self.num_sites, self.binary)
+
+    def for_enumeration(self) -> "Ising":
+        return Ising(self.matrix(), self.biases, self.offset, None, self.binary)
 
     def energy(self, states: ArrayLike) -> jax.Array:
         return energy(self, states)
@@ -90,40 +92,11 @@ class Ising(Model):
         return f"Ising({self.num_sites} sites, {edges}, states {'0/1' if self.binary else '-1/+1'})"
 
 
-def sum_into(slots: np.ndarray, values: Array, size: int) -> Array:
-    """The total of `values` [k] in each of `size` slots. JAX's may have further axes."""
-    if not is_traced(values) and values.ndim == 1:
-        return np.bincount(slots, values, size).astype(float)
-    if hardware().cpu:
-        return jax.ops.segment_sum(values, slots, size)
-    # A GPU would add in an order that changes from run to run. So slots with like counts gather their values.
-    order, (used, counts) = np.argsort(slots, kind="stable"), np.unique(slots, return_counts=True)
-    starts, tiers = np.cumsum(counts) - counts, np.ceil(np.log2(counts)).astype(int)
-    totals = jnp.zeros((size, *values.shape[1:]), values.dtype)
-    for tier in np.unique(tiers):
-        own, places = tiers == tier, np.arange(2**tier)
-        entries = np.where(places < counts[own, None], order.take(starts[own, None] + places, mode="clip"), len(slots))
-        sums = jnp.take(values, entries, 0, fill_value=0).sum(1)
-        totals = totals.at[used[own]].set(sums, unique_indices=True)
-    return totals
-
-
 def check_model(model: object, refusal: Exception | None = None) -> Ising:
     if not isinstance(model, Ising):
         raise refusal or TypeError(f"expected a model from ising, qubo or maxcut, not {type(model).__name__}")
-    if model.biases.ndim != 1:
-        raise ValueError("this is a batch of models; map over it with jax.vmap")
+    check_sites(model)
     return model
-
-
-def as_sitewise(name: str, values: ArrayLike, num_sites: int) -> Array:
-    """`values` as an array whose last axis runs over the sites."""
-    array = as_array(name, values)
-    if array.shape[-1:] != (num_sites,):
-        raise ValueError(
-            f"{name} has shape {list(array.shape)}, but its last axis must have length {num_sites}, one per site"
-        )
-    return array
 
 
 def as_states(name: str, values: ArrayLike, num_sites: int, binary: bool) -> Array:
@@ -140,20 +113,7 @@ def as_states(name: str, values: ArrayLike, num_sites: int, binary: bool) -> Arr
 
 
 def as_clamp(clamp: Clamp, num_sites: int, binary: bool) -> tuple[Array, Array]:
-    """`(mask, values)` as two arrays of one shape. Values outside the mask are ignored."""
-    if not isinstance(clamp, tuple | list) or len(clamp) != 2:
-        raise TypeError("clamp must be a pair (mask, values), where mask is True at the sites to hold")
-    mask = as_sitewise("the clamp's mask", clamp[0], num_sites)
-    if not is_traced(mask) and not np.isin(mask, (0, 1)).all():
-        raise ValueError("the clamp's mask must be True or False at each site, not a list of indices")
-    values = as_array("the clamp's values", clamp[1])
-    if values.ndim:
-        values = as_sitewise("the clamp's values", values, num_sites)
-    if mask.ndim == values.ndim and mask.shape != values.shape:
-        raise ValueError(f"the clamp's mask has shape {list(mask.shape)} but its values have {list(values.shape)}")
-    xp = namespace(mask, values)
-    values = as_states("the clamp's values", xp.where(mask, values, 1), num_sites, binary)
-    return xp.broadcast_to(mask != 0, values.shape), values
+    return split_clamp(clamp, num_sites, lambda name, values: as_states(name, values, num_sites, binary))
 
 
 def in_spins(model: Ising) -> Ising:
@@ -188,13 +148,6 @@ def energy(model: Ising, states: ArrayLike) -> jax.Array:
     return _energy(model, states)
 
 
-def _each_state(function: Callable[[jax.Array], PyTree], graph: Graph, states: jax.Array) -> jax.Array:
-    rows = states.reshape(math.prod(states.shape[:-1]), graph.num_sites)
-    batch = max(1, _GATHERED_AT_ONCE // max(graph.num_edges, 1))
-    values = jax.vmap(function)(rows) if len(rows) <= batch else lax.map(function, rows, batch_size=batch)
-    return values.reshape(states.shape[:-1] + values.shape[1:])
-
-
 @bounded_jit()
 def _local_fields(model: Ising, states: jax.Array) -> jax.Array:
     chex.assert_shape(model.couplings, (model.size, model.size) if model.graph is None else (model.graph.num_edges,))
@@ -202,7 +155,7 @@ def _local_fields(model: Ising, states: jax.Array) -> jax.Array:
         return jnp.matmul(states, model.matrix(), precision="highest") + model.biases
     i, j = model.graph.edges.T
     ends, others, couplings = np.r_[i, j], np.r_[j, i], jnp.tile(model.couplings, 2)
-    return _each_state(lambda s: model.biases + sum_into(ends, couplings * s[others], model.size), model.graph, states)
+    return each_state(lambda s: model.biases + sum_into(ends, couplings * s[others], model.size), model.graph, states)
 
 
 @bounded_jit()
@@ -211,7 +164,5 @@ def _energy(model: Ising, states: jax.Array) -> jax.Array:
     if model.graph is None:
         return jnp.asarray(model.offset) - jnp.sum(states * (_local_fields(model, states) + model.biases), -1) / 2
     i, j = model.graph.edges.T
-    gain = _each_state(
-        lambda s: jnp.sum(model.couplings * s[i] * s[j]) + jnp.sum(model.biases * s), model.graph, states
-    )
+    gain = each_state(lambda s: jnp.sum(model.couplings * s[i] * s[j]) + jnp.sum(model.biases * s), model.graph, states)
     return -gain + model.offset

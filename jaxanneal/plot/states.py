@@ -8,13 +8,14 @@ import matplotlib
 import numpy as np
 from matplotlib.animation import FuncAnimation
 from matplotlib.axes import Axes
-from matplotlib.colors import CenteredNorm
+from matplotlib.colors import CenteredNorm, ListedColormap
 from matplotlib.ticker import MaxNLocator
 
 from jaxanneal._arrays import ArrayLike, as_array, as_count
 from jaxanneal.learning.restricted import RBM
 from jaxanneal.models import TSP
-from jaxanneal.models.ising import check_model
+from jaxanneal.models.potts import as_labels, as_levels
+from jaxanneal.models.sites import check_sites
 from jaxanneal.models.tsp import as_tours, as_tsp, tour_length
 from jaxanneal.plot.canvas import canvas
 
@@ -23,18 +24,29 @@ _GREYS, _SIGNED = "gray_r", "RdBu_r"
 _MOST_NAMES, _MOST_UNITS = 60, 5000
 
 
-def lattice(state: ArrayLike, shape: Shape = None, *, ax: Axes | None = None) -> Axes:
+def lattice(state: ArrayLike, shape: Shape = None, *, levels: int | None = None, ax: Axes | None = None) -> Axes:
     """One state [n] or [rows, columns], or its means, with on in black. `shape` is square by default.
+
+    For labels, give their number as `levels`, and each gets a colour.
 
     >>> import jaxanneal as ja
     >>> ja.plot.lattice([1, -1, -1, 1, 1, 1], (2, 3)).images[0].get_array().shape
     (2, 3)
     """
     state = as_array("state", state)
-    return images(state.reshape(1, -1), state.shape if state.ndim == 2 and shape is None else shape, ax=ax)
+    return images(
+        state.reshape(1, -1), state.shape if state.ndim == 2 and shape is None else shape, levels=levels, ax=ax
+    )
 
 
-def images(states: ArrayLike, shape: Shape = None, *, columns: int | None = None, ax: Axes | None = None) -> Axes:
+def images(
+    states: ArrayLike,
+    shape: Shape = None,
+    *,
+    columns: int | None = None,
+    levels: int | None = None,
+    ax: Axes | None = None,
+) -> Axes:
     """States [count, n] side by side, each as in `lattice`.
 
     >>> import jaxanneal as ja, numpy as np
@@ -42,8 +54,7 @@ def images(states: ArrayLike, shape: Shape = None, *, columns: int | None = None
     (2, 11)
     """
     pictures = _pictures("states", states, shape)
-    colours = matplotlib.colormaps[_GREYS].with_extremes(bad="lightsteelblue")
-    return _show(canvas(ax), _tiled(pictures, columns), cmap=colours, **_levels(pictures))
+    return _show(canvas(ax), _tiled(pictures, columns), **_palette(pictures, levels))
 
 
 def animate(
@@ -52,6 +63,7 @@ def animate(
     *,
     titles: Sequence[object] | None = None,
     interval: float = 100,
+    levels: int | None = None,
     ax: Axes | None = None,
 ) -> FuncAnimation:
     """States [frames, n] as a film, with `interval` ms and one of `titles` for each frame.
@@ -65,7 +77,7 @@ def animate(
     frames = _pictures("states", states, shape)
     if titles is not None and len(titles) != len(frames):
         raise ValueError(f"there are {len(frames)} frames but {len(titles)} titles")
-    axes = _show(canvas(ax), frames[0], cmap=_GREYS, **_levels(frames))
+    axes = _show(canvas(ax), frames[0], **_palette(frames, levels))
     image = axes.images[-1]
 
     def draw(index: int) -> list[Any]:
@@ -115,7 +127,7 @@ def weights(machine: Any, *, ax: Axes | None = None) -> Axes:
     if isinstance(machine, RBM):
         matrix, names = machine.couplings, ("hidden unit", "visible unit")
     else:
-        check_model(model := getattr(machine, "model", machine))
+        check_sites(model := getattr(machine, "model", machine))
         if model.num_sites > _MOST_UNITS:
             raise ValueError(f"a matrix of {model.num_sites:,} units is over the limit of {_MOST_UNITS:,}")
         matrix, names = model.matrix(), ("unit", "unit")
@@ -162,8 +174,14 @@ def _pictures(name: str, values: ArrayLike, shape: Shape) -> np.ndarray:
     return array.reshape(-1, *shape)
 
 
-def _levels(pictures: np.ndarray) -> dict[str, float]:
-    return {"vmin": -1 if (pictures < 0).any() else 0, "vmax": np.nanmax(pictures, initial=1)}
+def _palette(pictures: np.ndarray, levels: int | None) -> dict[str, Any]:
+    if levels is None:
+        greys = matplotlib.colormaps[_GREYS].with_extremes(bad="lightsteelblue")
+        return {"cmap": greys, "vmin": -1 if (pictures < 0).any() else 0, "vmax": np.nanmax(pictures, initial=1)}
+    as_labels("the picture", pictures.ravel(), pictures.size, levels := as_levels("levels", levels))
+    name = "tab10" if levels <= 10 else "tab20" if levels <= 20 else "turbo"
+    colours = matplotlib.colormaps[name](np.arange(levels) if levels <= 20 else np.linspace(0, 1, levels))
+    return {"cmap": ListedColormap(colours), "vmin": -0.5, "vmax": levels - 0.5}
 
 
 def _tiled(pictures: np.ndarray, columns: int | None) -> np.ndarray:

@@ -16,8 +16,8 @@ from jaxanneal.drivers.progress import open_bar
 from jaxanneal.kernels import Kernel
 from jaxanneal.meanfield.bifurcation import beats_annealing, bifurcation
 from jaxanneal.models.ising import check_model
+from jaxanneal.models.sites import check_sites
 from jaxanneal.solving.task import Task
-from jaxanneal.sweeps.layout import lay_out
 
 if TYPE_CHECKING:
     from jaxanneal.drivers.tempering import TemperingResult
@@ -26,7 +26,7 @@ _REPLICAS, _DEFAULT_VARIABLES, _USUAL_REPLICAS = 256, 2**26, 64
 _FIRST_SWEEPS, _FIRST_WORK = 64, 2**32  # the first run under a deadline, at most
 _SEGMENT, _TRACED = 2**18, 2**16  # sweeps in one call of a driver, and in the trace of a longer run
 _HEAVY = 2**28  # work in a sweep from which a descent, which cannot be interrupted, would take seconds
-_BALLISTIC = 1024  # steps, beyond which annealing catches up
+_BALLISTIC = 256  # steps, beyond which annealing catches up
 _TUNING = 2000  # sweeps at most, in which a ladder settles
 
 
@@ -134,10 +134,15 @@ def _tempering(task: Task, replicas: int | None) -> Method:
 
 
 def _mean_field(task: Task, replicas: int | None) -> Method:
-    from jaxanneal.meanfield.stability import cooling_range
+    from jaxanneal.meanfield.annealing import mean_field_kernel
 
-    model = check_model(task.model, ValueError("the method mean-field is for cuts, QUBOs and Ising models; use anneal"))
-    replicas, (hot, cold) = replicas or _fitting(model.size), map(float, cooling_range(lay_out(model)))
+    model = check_sites(
+        task.model, ValueError("the method mean-field is for cuts, QUBOs, Ising models and labels; use anneal")
+    )
+    replicas, (hot, cold) = (
+        replicas or _fitting(model.biases.size),
+        map(float, mean_field_kernel(model).cooling_range()),
+    )
 
     def run(key: jax.Array, sweeps: int, **options: Any) -> Run:
         return _cool(
@@ -169,17 +174,18 @@ def _bifurcation(task: Task, replicas: int | None, discrete: bool | None = None)
 
 def _automatic(task: Task, replicas: int | None) -> Method:
     """Annealing, but for the short runs from random states in which ballistic bifurcation does better."""
-    if task.given is not task.model or task.clamp is not None or not beats_annealing(task.model):
+    if task.model is None or task.given is not task.model or task.clamp is not None or not beats_annealing(task.model):
         return _annealing(task, replicas)
-    first = _bifurcation(task, replicas, discrete=False)
-    later = functools.cache(lambda: _annealing(task, first.replicas))
+    replicas = replicas or _fitting(task.model.size)
+    short = functools.cache(lambda: _bifurcation(task, replicas, discrete=False))
+    long = functools.cache(lambda: _annealing(task, replicas))
 
     def run(key: jax.Array, sweeps: int, population: bool = False, **options: Any) -> Run:
         if options["start"] is None and sweeps <= _BALLISTIC:
-            return first.run(key, sweeps, **options)
-        return later().run(key, sweeps, population=population, **options)
+            return short().run(key, sweeps, **options)
+        return long().run(key, sweeps, population=population, **options)
 
-    return first._replace(run=run)
+    return Method(run, 1000, replicas)
 
 
 METHODS: dict[str, Callable[[Task, int | None], Method]] = {

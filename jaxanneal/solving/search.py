@@ -57,6 +57,8 @@ class Search:
             return "interrupt"
         if self.feasible and self._reaches(self.energy, 1e-12):
             return "target"
+        if self.feasible and self.energy <= self.task.floor:
+            return "optimum"
         return "time-limit" if self.seconds_left <= self._margin else None
 
     def offer(self, state: PyTree, rough: float = math.nan) -> float:
@@ -78,16 +80,20 @@ class Search:
     def attempt(self, method: Method, sweeps: int, **options: Any) -> Run:
         """One run, which is cut short only for a `reason`."""
         while True:
-            key = jax.random.fold_in(self.key, self.runs) if self.runs else self.key
-            self._checked = math.inf  # the first chunk may include compilation
-            run = method.run(key, sweeps, stop=self._stop, progress=self.progress and self.deadline is None, **options)
-            self.runs, self.sweeps = self.runs + 1, self.sweeps + run.sweeps
-            self.offer_best(run.states, run.energies)
-            if options.get("start") is None and (self.shown is None or run.energies.min() < self.shown.energies.min()):
-                self.shown = run
+            run = self.make_run(method, sweeps, **options)
             if self.reason() or run.sweeps == sweeps:
                 return run
             self._misled = min(self._misled, float(run.energies.min()))
+
+    def make_run(self, method: Method, sweeps: int, **options: Any) -> Run:
+        key = jax.random.fold_in(self.key, self.runs) if self.runs else self.key
+        self._checked = math.inf  # the first chunk may include compilation
+        run = method.run(key, sweeps, stop=self._stop, progress=self.progress and self.deadline is None, **options)
+        self.runs, self.sweeps = self.runs + 1, self.sweeps + run.sweeps
+        self.offer_best(run.states, run.energies)
+        if options.get("start") is None and (self.shown is None or run.energies.min() < self.shown.energies.min()):
+            self.shown = run
+        return run
 
     @contextlib.contextmanager
     def watched(self) -> Iterator[None]:
@@ -119,7 +125,8 @@ class Search:
         if self._clock is not None:
             self._clock.n = max(self._clock.total - max(self.seconds_left, 0), 0)
             self._clock.set_postfix_str(f"best {self.task.sign * np.fmin(energy, self.energy):.8g}")
-        return self.reason() is not None or (energy < self._misled - 1e-6 * abs(energy) and self._reaches(energy, 1e-6))
+        arrived = self._reaches(energy, 1e-6) or energy <= self.task.floor
+        return self.reason() is not None or (arrived and energy < self._misled - 1e-6 * abs(energy))
 
 
 def leaders(energies: np.ndarray) -> np.ndarray:

@@ -28,7 +28,8 @@ class Solution:
         best_energy: its energy, summed in float64.
         objective: the same in a file's own terms, such as the cut. Without a file it is the energy.
         feasible: whether the state meets the model's constraints and has a finite energy.
-        stopped: why the search ended: "schedule", "target", "time-limit" or "interrupt".
+        stopped: why the search ended: "schedule", "target", "time-limit", "interrupt", or "optimum" where a
+            bound proves it.
         seconds: how long the call took.
         method, replicas: what was used.
         runs, sweeps: how many were made in all.
@@ -77,8 +78,8 @@ def solve(
         problem: a model, a kernel, an `io.Problem`, or the path of a file.
         time_limit: keep improving the answer for this many seconds, which include reading and compiling.
         target: stop once the objective is this or better.
-        method: "anneal", "population", "tempering" or, for spins, "mean-field" or "bifurcate". "auto" anneals,
-            but begins with bifurcation on a large, dense glass.
+        method: "anneal", "population", "tempering", "mean-field" for spins and labels, or "bifurcate" for spins.
+            "auto" anneals, but begins with bifurcation on a large, dense glass.
         sweeps: in a run. By default 1,000, more for tours and tempering, or fitted to `time_limit`.
         replicas: in a run. By default 256, and fewer for tours, huge problems and under a `time_limit`.
         start: a state, several, or an earlier result. The answer is never worse.
@@ -106,7 +107,7 @@ def solve(
     with caching(_folder(cache)), search.watched():
         if clamp is not None:
             prepare_alike(task.kernel, None, clamp, "comparing")
-        used = spend(search, method, sweeps, replicas, getattr(start, "best_state", start))
+        used = spend(task.model, search, method, sweeps, replicas, getattr(start, "best_state", start))
     shown = search.shown
     return Solution(
         search.state,
@@ -116,7 +117,7 @@ def solve(
         search.reason() or "schedule",
         time.perf_counter() - began,
         method if method != "auto" else shown.method if shown else "anneal",
-        used.replicas,
+        used,
         search.runs,
         search.sweeps,
         shown and shown.trace,

@@ -1,5 +1,6 @@
 """How a search spends its runs."""
 
+import functools
 import itertools
 import time
 
@@ -9,7 +10,10 @@ import numpy as np
 from jaxanneal._arrays import PyTree
 from jaxanneal.devices import hardware, local_devices
 from jaxanneal.kernels import Kernel
+from jaxanneal.models import Model
+from jaxanneal.models.colouring import FewestColours
 from jaxanneal.recombination import Merge, merge_all, merger
+from jaxanneal.solving.colours import find_fewest
 from jaxanneal.solving.methods import METHODS, Method, Run, default_replicas
 from jaxanneal.solving.search import Search, leaders
 
@@ -19,10 +23,13 @@ _REHEATS = ((0.7, 250), (0.55, 250), (1.0, 300), (0.7, 1000))  # the heat, and t
 _POPULATION_FROM = 8  # seconds in a run, which then pays for compiling another driver
 
 
-def spend(search: Search, name: str, sweeps: int | None, replicas: int | None, start: PyTree) -> Method:
-    """Search by the strategy that suits the task and the budget. Returns the method that made the runs."""
+@functools.singledispatch
+def spend(
+    model: Model | None, search: Search, name: str, sweeps: int | None, replicas: int | None, start: PyTree
+) -> int:
+    """Search by the strategy that suits the task and the budget. Returns the number of replicas in a run."""
     task = search.task
-    merge = None if task.model is None else merger(task.model, task.clamp)
+    merge = None if model is None else merger(model, task.clamp)
     refines = search.deadline is not None and name in ("auto", "anneal") and sweeps is None and merge is not None
     method = METHODS[name](task, replicas or (refining_replicas(task.kernel) if refines else None))
     search.prepared = True
@@ -36,7 +43,10 @@ def spend(search: Search, name: str, sweeps: int | None, replicas: int | None, s
         run_once(search, method, merge, sweeps, start)
     else:
         repeat(search, method, sweeps, start)
-    return method
+    return method.replicas
+
+
+spend.register(FewestColours, find_fewest)
 
 
 def run_once(search: Search, method: Method, merge: Merge | None, sweeps: int | None, start: PyTree) -> None:

@@ -33,6 +33,10 @@ class Task:
     def kernel(self) -> Kernel:
         return remember(as_search_kernel(self.given), self.model)
 
+    @functools.cached_property
+    def floor(self) -> float:
+        return -np.inf if self.model is None else self.model.floor
+
     @property
     def sign(self) -> int:
         """Energy per unit of objective."""

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import itertools
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -11,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxanneal._arrays import Array, pytree
+from jaxanneal._arrays import Array, PyTree, pytree
 from jaxanneal.models.graphs import Graph
 from jaxanneal.sweeps.base import Sweep, Update, columns, empty_tally, random_sites, rows
 from jaxanneal.sweeps.noise import sweep_key
@@ -34,24 +35,35 @@ class Stack:
     """
 
     neighbours: Array
-    weights: Array
+    weights: PyTree
     firsts: Array
     active: Array
 
     def fields(self, spins: jax.Array, block: jax.Array) -> jax.Array:
         return _gathered(rows(self.weights, block), rows(self.neighbours, block), spins)
 
-    def visit(self, update: Update, biases: Array, draws: Array | None, block: jax.Array, carry: _Carry) -> _Carry:
-        """Update one block. Its visits are numbered from `draws`, or else as its sites are."""
-        (spins, total), first, size = carry, rows(self.firsts, block), self.active.shape[1]
+    def window(
+        self, block: jax.Array, draws: Array | None
+    ) -> tuple[jax.Array, jax.Array, Callable[[Array], jax.Array]]:
+        """A block's sites; its visits, numbered from `draws` or else as the sites are; and a reader of its rows."""
+        first, size = rows(self.firsts, block), self.active.shape[1]
         places = jnp.arange(size, dtype=jnp.uint32)
-        old = lax.dynamic_slice_in_dim(spins, first, size)
-        field = self.fields(spins, block) + columns(lax.dynamic_slice_in_dim(biases, first, size))
-        new = update(first + places, places + (first if draws is None else draws), old, field)
-        new = jnp.where(rows(self.active, block)[:, None], new, old)
-        return lax.dynamic_update_slice_in_dim(spins, new, first, 0), total + jnp.stack(
-            [((old - new) * field).sum(0), abs(old - new).sum(0, field.dtype)]
+        return (
+            first + places,
+            places + (first if draws is None else draws),
+            lambda array: lax.dynamic_slice_in_dim(array, first, size),
         )
+
+    def write(self, block: jax.Array, values: jax.Array, old: jax.Array, new: jax.Array) -> _Carry:
+        """`values` with the block's own sites set to `new`, and what its window then holds."""
+        new = jnp.where(jnp.expand_dims(rows(self.active, block), range(1, new.ndim)), new, old)
+        return lax.dynamic_update_slice_in_dim(values, new, rows(self.firsts, block), 0), new
+
+    def visit(self, update: Update, biases: Array, draws: Array | None, block: jax.Array, carry: _Carry) -> _Carry:
+        (spins, total), (sites, visits, read) = carry, self.window(block, draws)
+        old, field = read(spins), self.fields(spins, block) + columns(read(biases))
+        spins, new = self.write(block, spins, old, update(sites, visits, old, field))
+        return spins, total + jnp.stack([((old - new) * field).sum(0), abs(old - new).sum(0, field.dtype)])
 
 
 @pytree
@@ -74,7 +86,7 @@ class ColourBlocks(Sweep):
 
     @property
     def work(self) -> int:
-        return len(self.homes) + sum(stack.weights.size for stack in self.stacks) // 16
+        return len(self.homes) + sum(stack.neighbours.size for stack in self.stacks) // 16
 
     def load(self, couplings: jax.Array) -> "ColourBlocks":
         bands = (tuple(dataclasses.replace(s, weights=couplings[s.weights]) for s in band) for band in self.bands)
@@ -116,12 +128,12 @@ def _gathered(weights: Array, neighbours: Array, spins: jax.Array) -> jax.Array:
     return sum_slots(lambda weight, other: weight[..., None] * spins[other], weights, neighbours)
 
 
-def sum_slots(term: Callable[..., jax.Array], *tables: Array) -> jax.Array:
+def sum_slots(term: Callable[..., jax.Array], *tables: PyTree) -> jax.Array:
     """The sum of `term` over the last axis of `tables`, written out: XLA would store the terms of a reduction."""
-    *shape, width = tables[0].shape
+    *shape, width = jax.tree.leaves(tables)[0].shape
     groups = _groups(width)
-    tables = tuple(table.reshape(*shape, groups, -1) for table in tables)
-    terms = (term(*(table[..., slot] for table in tables)) for slot in range(width // groups))
+    tables = jax.tree.map(lambda table: table.reshape(*shape, groups, -1), tables)
+    terms = (term(*jax.tree.map(operator.itemgetter((..., slot)), tables)) for slot in range(width // groups))
     return functools.reduce(jnp.add, terms).sum(len(shape))
 
 

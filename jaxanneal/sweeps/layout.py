@@ -26,16 +26,41 @@ SWEEPS = ("auto", "sparse", "coloured", "dense")
 _Result = TypeVar("_Result")
 
 
+class Numbering:
+    """A model in visiting order. `sites` has the model's number of each site, and `ranks` is its inverse."""
+
+    sites: Array
+    ranks: Array
+
+    @property
+    def num_sites(self) -> int:
+        return self.sites.shape[-1]
+
+    def inward(self, values: Array, replicas: int) -> jax.Array:
+        """[n] or [R, n] in the model's numbering to [n, R] in visiting order."""
+        return jnp.broadcast_to(values, (replicas, self.num_sites)).T[self.sites]
+
+    def unbatched(
+        self, function: Callable[..., _Result], replicas: int, random: bool = False
+    ) -> Callable[..., _Result]:
+        """`function`, as a loop under `vmap` where a batch axis would slow it down.
+
+        That is so on a CPU once the replicas fill a vector, and for a `random` order, which would need scatters.
+        """
+        if random or (replicas >= WIDE and hardware().cpu):
+            looped = jax.custom_batching.sequential_vmap(function)
+            return lambda *args: looped(*lax.stop_gradient(args))
+        return function
+
+
 @pytree
-class Layout:
+class Layout(Numbering):
     """A model in spins -1/+1 and in visiting order, whatever its own encoding and numbering.
 
     Attributes:
         sweep: the couplings between spins.
         biases: the biases on spins, [n]. For `run` and `fields` they may be [n, R].
         own_biases: the biases in the model's encoding, from which energies are computed without cancellation.
-        sites: the model's number of each site.
-        ranks: the inverse of `sites`.
     """
 
     sweep: Sweep
@@ -45,10 +70,6 @@ class Layout:
     sites: Array
     ranks: Array
     binary: bool = static()
-
-    @property
-    def num_sites(self) -> int:
-        return self.sites.shape[-1]
 
     def coupled(self, spins: jax.Array) -> jax.Array:
         """Ws, [n, R]."""
@@ -79,25 +100,9 @@ class Layout:
         """Spins, or their means, in the model's encoding."""
         return ((spins + 1) / 2).astype(spins.dtype) if self.binary else spins
 
-    def inward(self, values: Array, replicas: int) -> jax.Array:
-        """[n] or [R, n] in the model's numbering to [n, R] in visiting order."""
-        return jnp.broadcast_to(values, (replicas, self.num_sites)).T[self.sites]
-
     def outward(self, spins: jax.Array) -> jax.Array:
         """[n, R] in visiting order to [R, n] in the model's numbering and encoding."""
         return self.encode(spins)[self.ranks].T
-
-    def unbatched(
-        self, function: Callable[..., _Result], replicas: int, random: bool = False
-    ) -> Callable[..., _Result]:
-        """`function`, as a loop under `vmap` where a batch axis would slow it down.
-
-        That is so on a CPU once the replicas fill a vector, and for a `random` order, which would need scatters.
-        """
-        if random or (replicas >= WIDE and hardware().cpu):
-            looped = jax.custom_batching.sequential_vmap(function)
-            return lambda *args: looped(*lax.stop_gradient(args))
-        return function
 
 
 def choose_sweep(model: Ising, platform: str | None = None) -> str:

@@ -92,6 +92,11 @@ def logistic(bits: jax.Array) -> jax.Array:
     return _log(_centred(~bits) / _centred(bits))
 
 
+def fraction(bits: jax.Array) -> jax.Array:
+    """Above 0, and at most 1."""
+    return _centred(bits) * 2.0**-30
+
+
 def uniform(bits: jax.Array) -> jax.Array:
     """Between -1 and 1."""
     return _centred(bits) * 2.0**-29 - 1

@@ -6,13 +6,14 @@ XLA compiles the nest into one vectorised kernel as long as it holds only dynami
 import dataclasses
 import functools
 import math
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxanneal._arrays import Array, pytree
+from jaxanneal._arrays import Array, PyTree, pytree
 from jaxanneal.models.graphs import Graph
 from jaxanneal.sweeps.base import UNROLL, WIDE, Reader, Sweep, Update, one_kernel, rows, visiting, walk, weighted_sum
 from jaxanneal.sweeps.ordering import bucket, ordering
@@ -36,7 +37,7 @@ class SiteLoop(Sweep):
 
     starts: Array
     neighbours: Array
-    weights: Array
+    weights: PyTree
     unit: Array | float = 0.0
     multiples: tuple[Array, ...] = ()
     ends: tuple[Array, ...] = ()
@@ -82,17 +83,9 @@ class SiteLoop(Sweep):
         return lax.map(functools.partial(self._field, spins), jnp.arange(len(spins), dtype=jnp.uint32))
 
     def alignment(self, spins: jax.Array, biases: Array) -> jax.Array:
-        # No [n, R] array of fields is made. Summing in two levels keeps float32 accurate over millions of sites.
-        size, zero = len(spins), jnp.zeros(spins.shape[1], biases.dtype)
-        length = math.isqrt(size)
-
-        def add_site(site: jax.Array, total: jax.Array) -> jax.Array:
-            return total + rows(spins, site) * (self._sum(self.weights, spins, site) + rows(biases, site))
-
-        def add_block(block: jax.Array, total: jax.Array) -> jax.Array:
-            return total + lax.fori_loop(block * length, jnp.minimum((block + 1) * length, size), add_site, zero)
-
-        return one_kernel(lambda _: lax.fori_loop(np.uint32(0), np.uint32(-(-size // length)), add_block, zero), spins)
+        return sum_sites(
+            lambda site: rows(spins, site) * (self._sum(self.weights, spins, site) + rows(biases, site)), spins
+        )
 
     def run(
         self, update: Update, spins: jax.Array, biases: Array, key: jax.Array | None
@@ -101,6 +94,18 @@ class SiteLoop(Sweep):
             return self._field(spins, site) + rows(biases, site)
 
         return walk(update, field_at, spins, visiting(key, len(spins)), np.uint32(0), np.uint32(len(spins)))
+
+
+def sum_sites(term: Callable[[jax.Array], jax.Array], values: jax.Array) -> jax.Array:
+    """The sum of `term(site)`, [R], with no array [n, R]. Two levels keep float32 accurate over millions of sites."""
+    size, zero = len(values), jnp.zeros(values.shape[1])
+    length = math.isqrt(size)
+
+    def add_block(block: jax.Array, total: jax.Array) -> jax.Array:
+        last = jnp.minimum((block + 1) * length, size)
+        return total + lax.fori_loop(block * length, last, lambda site, total: total + term(site), zero)
+
+    return one_kernel(lambda _: lax.fori_loop(np.uint32(0), np.uint32(-(-size // length)), add_block, zero), values)
 
 
 @functools.lru_cache(maxsize=8)

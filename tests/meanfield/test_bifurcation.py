@@ -109,6 +109,6 @@ def test_solve_begins_with_it_there_and_names_it():
     first, annealed = (ja.solve(0, model, sweeps=50, replicas=32, method=name) for name in ("auto", "anneal"))
     assert (first.method, annealed.method) == ("bifurcate", "anneal")
     assert first.best_energies.mean() < annealed.best_energies.mean()
-    assert ja.solve(0, model, time_limit=12).runs > 1
+    assert ja.solve(0, model, time_limit=10).runs > 1
     with pytest.raises(ValueError, match="for cuts, QUBOs and Ising"):
         ja.solve(0, ja.tsp(upper[:5, -2:]), method="bifurcate")

@@ -14,6 +14,8 @@ import numpy as np
 from jaxanneal._arrays import Array, pytree, static
 from jaxanneal.devices import hardware, local_devices, usable_cores
 from jaxanneal.drivers.anneal import anneal
+from jaxanneal.kernels.labels import LabelKernel
+from jaxanneal.kernels.sites import SiteKernel
 from jaxanneal.kernels.spin import SpinKernel
 from jaxanneal.sweeps import noise
 
@@ -30,7 +32,7 @@ class _Batch(SpinKernel):
     first: Array | int = 0
     search: bool = static(default=True)
 
-    def for_annealing(self) -> SpinKernel:
+    def for_annealing(self) -> "_Batch":
         if self.search:
             return super().for_annealing()
         return dataclasses.replace(self, rule="slightly_lazy") if self.rule == "metropolis" else self
@@ -79,6 +81,23 @@ def anneal_in_batches(
         abandoned.set()
         pool.shutdown(cancel_futures=True)
     return np.concatenate(reads)
+
+
+@pytree
+class _Unshared(LabelKernel):
+    """Its replicas share no noise, even when annealing, so that their last states are independent samples."""
+
+    def for_annealing(self) -> "_Unshared":
+        return self
+
+
+def anneal_labels(seed: int, kernel: SiteKernel, betas: np.ndarray, count: int, search: bool) -> np.ndarray:
+    """`count` reads of a model of labels: each replica's best state, or its last."""
+    with np.errstate(divide="ignore"):
+        temperatures = 1 / betas if betas.size else np.array([np.inf])  # which leaves the states random
+    kernel = kernel if search else _Unshared(kernel.layout, kernel.rule, kernel.scan)
+    result = anneal(seed, kernel, temperatures, replicas=count + -count % _FEWEST, descend=search and betas.size > 0)
+    return np.asarray(result.states if search else result.final_states)[:count]
 
 
 def _says_stop(interrupt: Callable[[], bool]) -> bool:

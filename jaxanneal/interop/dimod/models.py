@@ -8,6 +8,7 @@ import numpy as np
 from jaxanneal._arrays import as_finite
 from jaxanneal.models.graphs import Graph
 from jaxanneal.models.ising import Ising, check_model
+from jaxanneal.models.potts import MOST_LABELS, Potts, potts
 
 
 def from_bqm(bqm: dimod.BinaryQuadraticModel, labels: Iterable[Hashable] | None = None) -> tuple[Ising, list[Hashable]]:
@@ -50,3 +51,30 @@ def to_bqm(model: Ising, labels: Iterable[Hashable] | None = None) -> dimod.Bina
     return dimod.BinaryQuadraticModel.from_numpy_vectors(
         linear, (rows, columns, -couplings), float(model.offset), vartype, variable_order=labels
     )
+
+
+def from_dqm(dqm: dimod.DiscreteQuadraticModel) -> tuple[Potts, list[Hashable]]:
+    """A model with the same energies, and the label of each site. Labels past a variable's cases are forbidden.
+
+    >>> import dimod, jaxanneal as ja
+    >>> dqm = dimod.DQM()
+    >>> dqm.set_quadratic_case(dqm.add_variable(2, "u"), 1, dqm.add_variable(3, "v"), 2, -4)
+    >>> ja.energy(from_dqm(dqm)[0], [[1, 2], [1, 0], [2, 0]]).tolist()
+    [-4.0, 0.0, inf]
+    """
+    if not isinstance(dqm, dimod.DiscreteQuadraticModel):
+        raise TypeError(f"expected a dimod DiscreteQuadraticModel, not {type(dqm).__name__}")
+    starts, linear, (rows, columns, values), labels, offset = dqm.to_numpy_vectors(return_offset=True)
+    labels, starts = list(labels), np.asarray(starts, int)
+    counts = np.diff(starts, append=len(linear))
+    if (levels := int(counts.max(initial=2))) > MOST_LABELS:
+        raise ValueError(
+            f"variable {labels[counts.argmax()]!r} has {levels} cases, more than the limit of {MOST_LABELS}"
+        )
+    sites = np.repeat(np.arange(len(counts)), counts)
+    cases, biases = np.arange(len(linear)) - starts[sites], np.full((len(counts), levels), -np.inf)
+    biases[sites, cases] = -as_finite("the model", linear)
+    edges, edge_of = np.unique(np.column_stack([sites[rows], sites[columns]]), return_inverse=True, axis=0)
+    tables = np.zeros((len(edges), levels, levels))
+    tables[edge_of.ravel(), cases[rows], cases[columns]] = -values
+    return potts(tables, biases, graph=Graph(edges, len(counts)), levels=levels, offset=offset), labels

@@ -8,11 +8,13 @@ from typing import Any
 import dimod
 import numpy as np
 
+import jaxanneal as ja
 from jaxanneal import schedules
-from jaxanneal._arrays import as_key, check_choice
-from jaxanneal.interop.dimod.batches import anneal_in_batches
+from jaxanneal._arrays import as_count, as_key, check_choice
+from jaxanneal.interop.dimod.batches import anneal_in_batches, anneal_labels
 from jaxanneal.interop.dimod.betas import SHAPES, plan_betas
-from jaxanneal.interop.dimod.models import from_bqm
+from jaxanneal.interop.dimod.models import from_bqm, from_dqm
+from jaxanneal.kernels import Kernel
 from jaxanneal.kernels.spin import SpinKernel
 from jaxanneal.sweeps.layout import lay_out_padded
 
@@ -79,9 +81,7 @@ class AnnealingSampler(dimod.Sampler, dimod.Initialized):
         check_choice("proposal_acceptance_criteria", rule, ("metropolis", "gibbs"))
         if interrupt_function is not None and not callable(interrupt_function):
             raise TypeError("interrupt_function must be a function of no arguments")
-        seed = np.random.randint(2**31) if seed is None else seed
-        if not isinstance(seed, int | np.integer):
-            raise TypeError(f"seed must be a whole number or None, not {seed!r}")
+        seed = _as_seed(seed)
         key, (model, labels) = as_key(seed), from_bqm(bqm)
         parsed = self.parse_initial_states(bqm, initial_states, initial_states_generator, num_reads, int(seed) % 2**32)
         columns = [parsed.initial_states.variables.index(label) for label in labels]
@@ -102,12 +102,60 @@ class AnnealingSampler(dimod.Sampler, dimod.Initialized):
         info = {"beta_range": ends, "beta_schedule_type": beta_schedule_type, "timing": timing}
         return dimod.SampleSet.from_samples((reads, labels), bqm.vartype, energies, info=info)
 
+    def sample_dqm(
+        self,
+        dqm: dimod.DiscreteQuadraticModel,
+        beta_range: Any = None,
+        num_reads: int | None = None,
+        num_sweeps: int | None = None,
+        num_sweeps_per_beta: int = 1,
+        beta_schedule_type: str = "geometric",
+        seed: int | None = None,
+        beta_schedule: Any = None,
+        time_limit: float | None = None,
+        **unknown: Any,
+    ) -> dimod.SampleSet:
+        """Anneal a discrete model by the heat bath. A variable may have up to 256 cases.
 
-def _is_automatic(kernel: SpinKernel, ends: list[float]) -> bool:
+        Args:
+            time_limit: seconds in which `solve` finds one read. It replaces all the other options but `seed`.
+            beta_range, num_reads, num_sweeps, seed: as for `sample`, like the other options.
+
+        >>> dqm = dimod.DQM()
+        >>> dqm.set_quadratic_case(dqm.add_variable(2, "u"), 1, dqm.add_variable(3, "v"), 2, -4)
+        >>> AnnealingSampler().sample_dqm(dqm).first.sample == {"u": 1, "v": 2}
+        True
+        """
+        self.remove_unknown_kwargs(**unknown)
+        seed, (model, labels), info = _as_seed(seed), from_dqm(dqm), {}
+        if time_limit is not None:
+            if any(option is not None for option in (beta_range, num_reads, num_sweeps, beta_schedule)):
+                raise ValueError("time_limit chooses the reads, sweeps and betas itself; give it or them")
+            reads = ja.solve(seed, model, time_limit=time_limit).best_state[None]
+        else:
+            kernel, count = ja.gibbs(model), as_count("num_reads", 1 if num_reads is None else num_reads)
+            options = beta_schedule_type, beta_range, beta_schedule, num_sweeps, num_sweeps_per_beta
+            betas, ends = plan_betas(*options, functools.partial(_beta_range, kernel))
+            search = beta_schedule is None and (beta_range is None or _is_automatic(kernel, ends))
+            reads = anneal_labels(seed, kernel, betas, count, search)
+            info = {"beta_range": ends, "beta_schedule_type": beta_schedule_type}
+        reads = reads.astype(np.int32)
+        energies = dqm.energies((reads, labels)) if labels else np.full(len(reads), dqm.offset)
+        return dimod.SampleSet.from_samples((reads, labels), "DISCRETE", energies, info=info)
+
+
+def _as_seed(seed: int | None) -> int:
+    seed = np.random.randint(2**31) if seed is None else seed
+    if not isinstance(seed, int | np.integer):
+        raise TypeError(f"seed must be a whole number or None, not {seed!r}")
+    return int(seed)
+
+
+def _is_automatic(kernel: Kernel, ends: list[float]) -> bool:
     """Whether a range is the one that an earlier call reported. It stops short of freezing, so it needs the descent."""
     return ends[0] < ends[1] and np.allclose(ends, _beta_range(kernel), 1e-5, 0)
 
 
-def _beta_range(kernel: SpinKernel) -> tuple[float, float]:
+def _beta_range(kernel: Kernel) -> tuple[float, float]:
     hot, cold = schedules.temperature_range(kernel)
     return 1 / float(hot), 1 / float(cold)

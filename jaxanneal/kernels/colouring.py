@@ -1,0 +1,61 @@
+"""The kernel that searches for a colouring."""
+
+import dataclasses
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxanneal._arrays import is_traced, pytree
+from jaxanneal.kernels.base import State, remember
+from jaxanneal.kernels.labels import LabelKernel
+from jaxanneal.kernels.sites import SiteKernel
+from jaxanneal.kernels.spin import gibbs
+from jaxanneal.models.colouring import Colouring
+from jaxanneal.sweeps import noise
+from jaxanneal.sweeps.colours import WORD, sweep_colours
+from jaxanneal.sweeps.labels import lay_out_labels
+from jaxanneal.sweeps.sparse import SiteLoop
+
+_HOT, _COLD = 1.3, 0.1  # in conflicts; hotter than the plain heat bath needs, since the worst moves are never made
+_CROWDED = 7  # neighbours for each colour, from which too few colours have under three conflicts
+
+
+@pytree
+class ColourSearch(LabelKernel):
+    """Forbidden labels pad its colours to whole words, so that one compilation serves 32 numbers of them."""
+
+    @property
+    def work(self) -> int:
+        return self.layout.sweep.work * self.layout.levels // 8
+
+    @property
+    def _levels(self) -> int:
+        return self.layout.levels if is_traced(self) else int(np.isfinite(np.asarray(self.layout.biases)[0]).sum())
+
+    def temperature_range(self) -> tuple[jax.Array, jax.Array]:
+        if not isinstance(self.layout.sweep, SiteLoop):
+            return super().temperature_range()
+        return _HOT * jnp.asarray(self.layout.unit), _COLD * jnp.asarray(self.layout.unit)
+
+    def _step(self, key: jax.Array, state: State, temperature: jax.Array) -> tuple[State, jax.Array]:
+        layout = self.layout
+        if not self.annealing or not isinstance(layout.sweep, SiteLoop):
+            return super()._step(key, state, temperature)
+        allowed = jnp.sum((layout.biases[0] == 0).reshape(-1, WORD) << np.arange(WORD, dtype=np.uint32), 1, jnp.uint32)
+        source, odds = noise.independent(noise.raw, key, state.stream), jnp.exp(-layout.unit / temperature)
+        colours, (change, moved) = sweep_colours(layout.sweep, allowed, odds, source, state.position, state.held)
+        return state.replace(position=colours, energy=state.energy + layout.unit * change), self._share(
+            moved / 2, state
+        )
+
+
+def colour_search(model: Colouring) -> SiteKernel:
+    """`ColourSearch` where it is right and quicker, and otherwise the plain heat bath."""
+    if is_traced(model) or model.floor == -np.inf or len(np.unique(model.couplings)) != 1 or model.couplings[0] == 0:
+        return gibbs(model)
+    if np.quantile(np.bincount(model.graph.edges.ravel()), 0.5) > _CROWDED * model.levels:
+        return gibbs(model)
+    biases = np.pad(model.biases, ((0, 0), (0, -model.levels % WORD)), constant_values=-np.inf)
+    layout = lay_out_labels(dataclasses.replace(model, biases=biases))
+    return remember(ColourSearch(layout, "gibbs", "systematic"), model)

@@ -1,0 +1,144 @@
+"""Heat-bath and Metropolis kernels for labels."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from jaxanneal._arrays import Array, ArrayLike, Clamp, PyTree, is_traced, pytree
+from jaxanneal.kernels.base import State
+from jaxanneal.kernels.sites import SiteKernel
+from jaxanneal.kernels.spin import site_kernel
+from jaxanneal.models.potts import Potts, as_labels, check_allowed
+from jaxanneal.models.sites import split_clamp
+from jaxanneal.sweeps import noise
+from jaxanneal.sweeps.labels import LabelLayout, Move, lay_out_labels, over_labels
+from jaxanneal.sweeps.sites import rows
+
+
+def draw_label(weights: jax.Array, fraction: jax.Array) -> jax.Array:
+    """The label at which the running sum of weights [..., levels, R] reaches that `fraction` of their total."""
+    zero = jnp.zeros_like(fraction, weights.dtype)
+    mark = fraction * over_labels(jnp.add, zero, weights)
+
+    def count(carry: PyTree, weight: jax.Array) -> PyTree:
+        return carry[0] + weight, carry[1] + (carry[0] + weight < mark)
+
+    return over_labels(count, (zero, zero.astype(jnp.int32)), weights)[1].astype(jnp.uint8)
+
+
+def _highest(gains: jax.Array) -> jax.Array:
+    return over_labels(jnp.maximum, gains[..., 0, :], gains)
+
+
+def _unless_held(move: Move, held: jax.Array | None) -> Move:
+    def choose(sites: jax.Array, visits: jax.Array, old: jax.Array, *priced: jax.Array) -> jax.Array:
+        return jnp.where(rows(held, sites), old, move.choose(sites, visits, old, *priced))  # type: ignore[arg-type]
+
+    return move if held is None else move._replace(choose=choose)
+
+
+def heat_bath(source: noise.Source, temperature: jax.Array) -> Move:
+    """Draw from softmax(gains / T)."""
+    coldness = jnp.minimum(1 / temperature, jnp.finfo(jnp.result_type(float)).max)  # so that 0 / 0 is 0
+
+    def choose(sites: jax.Array, visits: jax.Array, old: jax.Array, _: jax.Array, gains: jax.Array) -> jax.Array:
+        weights = jnp.exp((gains - lax.optimization_barrier(_highest(gains))[..., None, :]) * coldness)
+        return draw_label(lax.optimization_barrier(jnp.where(gains > -jnp.inf, weights, 0)), source(visits))
+
+    return Move(None, choose)
+
+
+def metropolis_move(source: noise.Source, offers: noise.Source, temperature: jax.Array, levels: Array | int) -> Move:
+    """Offer one of the other labels, and take it if dE < T * noise."""
+
+    def propose(visits: jax.Array, old: jax.Array) -> jax.Array:
+        # Rounding makes the chances of the offsets differ by 1e-7, which the coin of their sign makes harmless.
+        bits = offers(visits)
+        offset = ((bits >> 8) * (levels - 1) >> 24) + 1
+        ahead = old + jnp.where(bits & 1, offset, levels - offset)
+        new = jnp.minimum(ahead, ahead - levels).astype(jnp.uint8)
+        return jnp.where(np.arange(2)[:, None] == 0, old[..., None, :], new[..., None, :])
+
+    def choose(sites: jax.Array, visits: jax.Array, old: jax.Array, offered: jax.Array, gains: jax.Array) -> jax.Array:
+        return jnp.where(gains[..., 0, :] - gains[..., 1, :] < temperature * source(visits), offered[..., 1, :], old)
+
+    return Move(propose, choose)
+
+
+@pytree
+class LabelKernel(SiteKernel):
+    """The kernel that `gibbs` and `metropolis` return for labels."""
+
+    layout: LabelLayout
+
+    @property
+    def work(self) -> int:
+        layout = self.layout
+        return layout.sweep.work * (layout.levels if self.rule == "gibbs" else 2) * (1 if layout.table is None else 8)
+
+    def log_volume(self, clamp: PyTree) -> jax.Array:
+        counts = jnp.log(jnp.sum(self.layout.biases > -jnp.inf, 1))[self.layout.ranks]
+        return counts.sum(where=None if clamp is None else ~clamp[0])
+
+    @property
+    def _levels(self) -> int:
+        """How many labels the user's model has."""
+        return self.layout.levels
+
+    def _as_start(self, start: ArrayLike) -> Array:
+        labels = as_labels("start", start, self.size, self._levels)
+        self._check_allowed("start", labels)
+        return labels
+
+    def _as_clamp(self, clamp: Clamp) -> tuple[Array, Array]:
+        mask, labels = split_clamp(
+            clamp, self.size, lambda name, values: as_labels(name, values, self.size, self._levels)
+        )
+        self._check_allowed("the clamp", labels, mask)
+        return mask, labels
+
+    def _check_allowed(self, name: str, labels: Array, mask: Array | bool = True) -> None:
+        if self.layout.biased and not is_traced(self):
+            check_allowed(name, labels, np.asarray(self.layout.biases)[np.asarray(self.layout.ranks)], mask)
+
+    def _inward(self, values: Array, replicas: int) -> jax.Array:
+        return self.layout.inward(values.astype(jnp.uint8), replicas)
+
+    def _place(self, key: jax.Array, stream: jax.Array, start: PyTree) -> jax.Array:
+        if start is not None:
+            return self._inward(start, len(stream))
+        fractions = noise.independent(noise.fraction, key, stream)(jnp.arange(self.size, dtype=jnp.uint32))
+        return draw_label(jnp.asarray(self.layout.biases > -jnp.inf, fractions.dtype)[..., None], fractions)
+
+    def _step(self, key: jax.Array, state: State, temperature: jax.Array) -> tuple[State, jax.Array]:
+        source, order_key = self._draw(
+            noise.fraction if self.rule == "gibbs" else self._metropolis_law, key, state.stream
+        )
+        if self.rule == "gibbs":
+            move = heat_bath(source, temperature)
+        else:
+            offers = self._draw(noise.raw, noise.sweep_key(key, np.array(1)), state.stream)[0]
+            move = metropolis_move(source, offers, temperature, self.layout.levels)
+        state, moves = self._run(_unless_held(move, state.held), state, order_key)
+        return state, self._share(moves, state)
+
+    def _downhill(self, held: jax.Array | None) -> Move:
+        def choose(sites: jax.Array, _: jax.Array, old: jax.Array, labels: jax.Array, gains: jax.Array) -> jax.Array:
+            def better(best: PyTree, label: jax.Array, gain: jax.Array) -> PyTree:
+                wins = (gain > best[1]) | ((gain == best[1]) & (label == old))
+                return jnp.where(wins, label, best[0]), jnp.where(wins, gain, best[1])
+
+            return over_labels(better, (old, jnp.full(old.shape, -jnp.inf, gains.dtype)), labels, gains)[0]
+
+        return _unless_held(Move(None, choose), held)
+
+    def _costs(self, state: State) -> jax.Array:
+        """Each site's cheapest move that is no tie."""
+        gains = self.layout.gains(self._descend(state, self._downhill(None), 20).position)
+        costs = gains.max(1, keepdims=True) - gains
+        ties = 1e-5 * jnp.max(abs(gains), 1, keepdims=True, where=gains > -jnp.inf, initial=0)
+        return jnp.nan_to_num(jnp.min(costs, 1, where=costs > ties, initial=jnp.inf), posinf=0)
+
+
+site_kernel.register(Potts, lambda model, rule, scan, sweep: LabelKernel(lay_out_labels(model, sweep), rule, scan))

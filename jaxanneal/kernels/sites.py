@@ -1,0 +1,160 @@
+"""What the kernels that visit one site at a time share, whether sites hold spins or labels."""
+
+import abc
+import dataclasses
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from jaxanneal._arrays import Array, ArrayLike, Clamp, PyTree, chex, namespace, pytree, static
+from jaxanneal.kernels.barriers import typical_and_low
+from jaxanneal.kernels.base import Kernel, State
+from jaxanneal.sweeps import noise
+
+_POOL_FROM = 256  # sites; fewer would make replicas share much of their noise
+_DESCENT_SWEEPS = 10_000  # only rounding can keep a descent going so long
+_PROBED_SITES = 4096
+_HOT, _COLD, _LEAST_SPAN = 0.35, 0.18, 5.5  # docs/methods.md explains these ratios
+
+
+@pytree
+class SiteKernel(Kernel):
+    """A rule on a layout. A subclass says what its sites hold and how they move."""
+
+    layout: Any
+    rule: str = static()
+    scan: str = static()
+    annealing: bool = static(default=False)
+    uses_streams = tracks_energy = True
+
+    @property
+    def offset(self) -> Array:
+        return self.layout.offset
+
+    @property
+    def work(self) -> int:
+        return self.layout.sweep.work
+
+    @property
+    def size(self) -> int:
+        return self.layout.num_sites
+
+    @property
+    def exact(self) -> bool:
+        return super().exact and not self.annealing
+
+    def for_annealing(self) -> Self:
+        return dataclasses.replace(self, annealing=True)
+
+    def draw_at_infinity(self, key: jax.Array, state: State) -> State:
+        values = self._place(key, state.stream, None)
+        values = values if state.held is None else jnp.where(state.held, state.position, values)
+        return self.refresh(state.replace(position=values))
+
+    def prepare(self, start: ArrayLike | None, clamp: Clamp | None) -> tuple[PyTree, PyTree, int | None]:
+        size = self.size
+        if start is not None:
+            start = self._as_start(start)
+        if clamp is not None:
+            clamp = self._as_clamp(clamp)
+        shapes = {leaf.shape[:-1] for leaf in jax.tree.leaves((start, clamp))} - {()}
+        if len(shapes) > 1 or any(len(shape) > 1 for shape in shapes):
+            raise ValueError(f"start and clamp must have shape [{size}] or [replicas, {size}], with the same replicas")
+        return start, clamp, shapes.pop()[0] if shapes else None
+
+    def init(self, key: jax.Array, replicas: int, start: PyTree = None, clamp: PyTree = None) -> State:
+        layout, held = self.layout, None
+        stream = lax.optimization_barrier(jnp.arange(replicas, dtype=jnp.uint32))  # XLA folds constants slowly
+        values = self._place(key, stream, start)
+        if clamp is not None:
+            held = layout.inward(clamp[0], replicas) != 0
+            values = jnp.where(held, self._inward(clamp[1], replicas), values)
+        return self.refresh(State(values, jnp.zeros(replicas), stream, held))
+
+    def step(self, key: jax.Array, state: State, temperature: Array | float) -> tuple[State, jax.Array]:
+        chex.assert_shape(state.position, (self.size, len(state.stream)))
+        step = self.layout.unbatched(type(self)._step, len(state.stream), self.scan == "random")
+        return step(self, key, state, jnp.asarray(temperature))
+
+    def energy(self, state: State) -> jax.Array:
+        return self.layout.unbatched(type(self.layout).energy, len(state.stream))(self.layout, state.position)
+
+    def positions(self, state: State) -> jax.Array:
+        return self.layout.outward(state.position)
+
+    def _draw(self, law: noise.Law, key: jax.Array, stream: jax.Array) -> tuple[noise.Source, jax.Array | None]:
+        """The noise of one sweep, and the key of its order if that is random."""
+        if self.scan == "random":
+            key, order_key = jax.random.split(key)
+            return noise.independent(law, key, stream), order_key
+        if self.annealing and self.layout.num_sites >= _POOL_FROM:
+            return noise.pooled(law, key, stream, self.layout.num_sites), None
+        return noise.independent(law, key, stream), None
+
+    def _run(self, update: Any, state: State, key: jax.Array | None) -> tuple[State, jax.Array]:
+        """One sweep. Returns the state and the number of moves."""
+        values, (change, distance) = self.layout.run(update, state.position, key)
+        return state.replace(position=values, energy=state.energy + change), distance / 2
+
+    def _share(self, moves: jax.Array, state: State) -> jax.Array:
+        free = self.layout.num_sites if state.held is None else jnp.sum(~state.held, 0)
+        return moves / namespace(free).maximum(free, 1)
+
+    def descend(self, state: State) -> State:
+        def descend(kernel: SiteKernel, state: State) -> State:
+            return kernel._descend(state, kernel._downhill(state.held), _DESCENT_SWEEPS)
+
+        return self.layout.unbatched(descend, len(state.stream))(self, state)
+
+    def temperature_range(self) -> tuple[jax.Array, jax.Array]:
+        replicas = int(np.clip(_PROBED_SITES // max(self.size, 1), 1, 64))
+        costs = self._costs(self.init(jax.random.key(0), replicas))
+        typical, low = typical_and_low(costs.ravel(), inflated=2 * replicas)
+        return _HOT * typical, jnp.minimum(_COLD * low, _HOT * typical / _LEAST_SPAN)
+
+    @property
+    def _metropolis_law(self) -> noise.Law:
+        """Metropolis always passes a move with dE = 0, so without laziness it can cycle and miss the Boltzmann law."""
+        lazy = noise.slightly_lazy_exponential if self.rule == "slightly_lazy" else noise.lazy_exponential
+        return noise.exponential if self.annealing else lazy
+
+    def _descend(self, state: State, update: Any, limit: int) -> State:
+        def sweep(carry: tuple[State, jax.Array, int]) -> tuple[State, jax.Array, int]:
+            state, moves = self._run(update, carry[0], None)
+            return state, moves.any(), carry[2] + 1
+
+        return lax.while_loop(lambda carry: carry[1] & (carry[2] < limit), sweep, (state, jnp.array(True), 0))[0]
+
+    @abc.abstractmethod
+    def _as_start(self, start: ArrayLike) -> Array:
+        """A user's start, checked, for `_place`."""
+
+    @abc.abstractmethod
+    def _as_clamp(self, clamp: Clamp) -> tuple[Array, Array]:
+        """A user's clamp, checked, with values for `_inward`."""
+
+    @abc.abstractmethod
+    def _inward(self, values: Array, replicas: int) -> jax.Array:
+        """Checked states as a position."""
+
+    @abc.abstractmethod
+    def _place(self, key: jax.Array, stream: jax.Array, start: PyTree) -> jax.Array:
+        """The position of `start`, or else one from the law at T = inf."""
+
+    @abc.abstractmethod
+    def _step(self, key: jax.Array, state: State, temperature: jax.Array) -> tuple[State, jax.Array]:
+        """`step`, without a batch axis."""
+
+    @abc.abstractmethod
+    def _downhill(self, held: jax.Array | None) -> Any:
+        """The update of a descent."""
+
+    @abc.abstractmethod
+    def _costs(self, state: State) -> jax.Array:
+        """What it costs each site to move out of the local minima near `state`, or 0 if nothing."""
+
+    def __repr__(self) -> str:
+        return f"{self.rule}({self.layout.num_sites} sites, scan={self.scan!r}, {type(self.layout.sweep).__name__})"

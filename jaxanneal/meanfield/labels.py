@@ -1,0 +1,172 @@
+"""Mean field for labels: m_i = softmax(f_i(m)/T), by colour blocks on every kind of device.
+
+A clamp and a bias of -inf are one thing here: a mask of the labels that each site is `allowed`.
+"""
+
+import dataclasses
+import functools
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from jaxanneal._arrays import Array, ArrayLike, Clamp, PyTree, as_finite, is_traced, pytree
+from jaxanneal._jit import bounded_jit
+from jaxanneal.meanfield.iteration import MeanFieldResult, iterate, leading_axis, respond
+from jaxanneal.models.potts import Potts
+from jaxanneal.sweeps.coloured import Stack
+from jaxanneal.sweeps.labels import LabelLayout, lay_out_labels
+from jaxanneal.sweeps.sites import rows
+
+_NUDGE = 0.1
+
+
+@pytree
+class LabelEquations:
+    """On means [n, levels, R] in visiting order. The layout has colour blocks."""
+
+    layout: LabelLayout
+
+    def sweep(
+        self,
+        means: jax.Array,
+        allowed: jax.Array,
+        temperature: Array,
+        damping: Array | float,
+        push: PyTree = None,
+        key: jax.Array | None = None,
+    ) -> jax.Array:
+        """Update each site in turn, keeping the share `damping` of its old means. `push` is added to f/T."""
+
+        def visit(stack: Stack, block: jax.Array, draws: None, means: jax.Array) -> jax.Array:
+            read = stack.window(block, draws)[2]
+            fields = self._pull(
+                means, *jax.tree.map(lambda table: rows(table, block), (stack.neighbours, stack.weights))
+            )
+            new = _softmax(
+                fields + read(self.layout.biases)[..., None],
+                read(allowed),
+                temperature,
+                0 if push is None else read(push),
+            )
+            return stack.write(block, means, read(means), new + damping * (read(means) - new))[0]
+
+        blocks: PyTree = self.layout.sweep
+        return blocks.each_block(visit, means, key) if len(means) else means
+
+    def residual(self, means: jax.Array, allowed: jax.Array, temperature: Array) -> jax.Array:
+        """The largest difference between the two sides, [R]."""
+        if not len(means):
+            return jnp.zeros(means.shape[-1])
+        fields = self.layout.by_site(
+            lambda stack: lax.map(lambda slots: self._pull(means, *slots), (stack.neighbours, stack.weights))
+        )
+        return jnp.max(abs(_softmax(fields + self.layout.biases[..., None], allowed, temperature) - means), (0, 1))
+
+    def _pull(self, means: jax.Array, neighbours: jax.Array, links: PyTree) -> jax.Array:
+        """[sites, levels, R], from tables [sites, slots]."""
+        table, levels, (weight, first, stride) = self.layout.table, self.layout.levels, links
+
+        def total(weight: jax.Array) -> jax.Array:
+            return jnp.sum(weight[..., None, None] * means[neighbours], 1)
+
+        if table is None:
+            return total(weight)
+        if table.size == levels**2:
+            square = table.reshape(levels, levels)
+            sides = total(weight * (stride > 1)), total(weight * (stride == 1))
+            return jnp.matmul(square, sides[0], precision="highest") + jnp.matmul(
+                square.T, sides[1], precision="highest"
+            )
+        own = jnp.asarray(table).reshape(-1, levels, levels)[first // levels**2]
+        own = weight[..., None, None] * jnp.where(stride[..., None, None] > 1, own, own.swapaxes(-1, -2))
+        return jnp.einsum("skab,skbr->sar", own, means[neighbours], precision="highest")
+
+
+def _softmax(fields: jax.Array, allowed: jax.Array, temperature: Array, push: Array | float = 0) -> jax.Array:
+    coldness = jnp.minimum(1 / temperature, jnp.finfo(fields.dtype).max)  # so that 0 / 0 is 0
+    fields -= jnp.max(fields, 1, keepdims=True, where=allowed, initial=-jnp.inf)
+    return jax.nn.softmax(jnp.where(allowed, fields * coldness + push, -jnp.inf), 1)
+
+
+def solve_labels(
+    model: Potts, temperature: Array, start: ArrayLike | None, tap: bool, clamp: Clamp | None, controls: PyTree
+) -> MeanFieldResult:
+    if tap:
+        raise ValueError("tap=True is only for spins; leave it out for labels")
+    if start is not None:
+        start = as_finite("start", start)
+        if start.shape[-2:] != model.biases.shape or not (
+            is_traced(start) or (np.allclose(start.sum(-1), 1, atol=1e-3) and (start >= 0).all())
+        ):
+            raise ValueError(
+                f"start must hold each site's chances of its labels, {list(model.biases.shape)}, that sum to 1"
+            )
+    clamp = None if clamp is None else model.as_clamp(clamp)
+    shape = leading_axis(temperature.shape, () if clamp is None else clamp[0].shape[:-1], np.shape(start)[:-2])  # type: ignore[arg-type]
+    system = LabelEquations(lay_out_labels(lax.stop_gradient(model), "coloured"))
+    return _solve(shape, model, temperature, system, start, clamp, controls)
+
+
+@bounded_jit(static=(0,))
+def _solve(
+    shape: tuple[int, ...],
+    model: Potts,
+    temperature: Array,
+    system: LabelEquations,
+    start: PyTree,
+    clamp: PyTree,
+    controls: PyTree,
+) -> MeanFieldResult:
+    count, layout = shape[0] if shape else 1, system.layout
+    temperature, allowed = jnp.broadcast_to(temperature, count), model.biases > -jnp.inf
+    model = dataclasses.replace(model, biases=jnp.where(allowed, model.biases, 0))
+    if clamp is not None:
+        allowed = jnp.where(clamp[0][..., None], model.features(clamp[1]) > 0, allowed)
+    allowed = jnp.broadcast_to(allowed, (count, *model.biases.shape))
+    if start is None:  # uneven, so that no symmetry can trap them
+        uneven = jnp.sin(jnp.arange(model.biases.size, dtype=float) ** 1.5).reshape(model.biases.shape)
+        lean = model.biases / temperature[:, None, None] + _NUDGE * (uneven + 2 * (np.arange(model.levels) == 0))
+        start = jax.nn.softmax(lean, where=allowed)
+    start = jnp.where(allowed.sum(-1, keepdims=True) == 1, allowed, start)
+    inward = (jnp.moveaxis(array, 0, -1)[layout.sites] for array in (start, allowed))
+    problem: PyTree = lax.stop_gradient((system, *inward, temperature, controls))
+    means, outcome = iterate(*problem)
+    means = jnp.moveaxis(means[layout.ranks], -1, 0)
+
+    # In u = ln m, the entropy and its derivative stay finite where a mean rounds to 0.
+    u = _implicit(
+        model, temperature, jnp.log(jnp.maximum(means, jnp.finfo(means.dtype).tiny)), allowed.astype(means.dtype)
+    )
+    logs = jax.nn.log_softmax(u)
+    means += jnp.where(allowed, jnp.exp(logs) - lax.stop_gradient(jnp.exp(logs)), 0)
+    terms = jax.vmap(model.pull)(means) / 2 + model.biases - temperature[:, None, None] * logs
+    result = MeanFieldResult(means, -jnp.sum(means * terms, (1, 2)) + model.offset, *outcome)
+    return result if shape else jax.tree.map(lambda leaf: leaf[0], result)
+
+
+def _argument(model: Potts, temperature: jax.Array, means: jax.Array) -> jax.Array:
+    return (jax.vmap(model.pull)(means) + model.biases) / temperature[:, None, None]
+
+
+@jax.custom_jvp
+def _implicit(model: Potts, temperature: jax.Array, u: jax.Array, allowed: jax.Array) -> jax.Array:
+    """`u`, with the derivative that it has as a solution of u = argument(softmax u), up to a constant at each site."""
+    return u
+
+
+@_implicit.defjvp
+def _implicit_jvp(primals: PyTree, tangents: PyTree) -> tuple[jax.Array, jax.Array]:
+    (model, temperature, _, allowed), u = primals, _implicit(*primals)
+    means, roots = allowed * jax.nn.softmax(u), allowed * jnp.exp(jax.nn.log_softmax(u) / 2)
+    push = jax.jvp(functools.partial(_argument, means=means), (model, temperature), tuple(tangents[:2]))[1]
+    feedback = jax.linearize(lambda means: _argument(model, temperature, means), means)[1]
+
+    def root(y: jax.Array) -> jax.Array:
+        return roots * y - means * jnp.sum(roots * y, -1, keepdims=True)
+
+    def transposed(du: jax.Array) -> jax.Array:
+        return roots * (du - jnp.sum(means * du, -1, keepdims=True))
+
+    return u, respond(feedback, root, transposed, push)

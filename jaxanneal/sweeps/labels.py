@@ -1,0 +1,267 @@
+"""Sweeps over labels, on the site loop or by colour blocks. Labels are bytes, [n, R].
+
+A move is priced by the gains of its candidate labels: f_i[a] = b_i[a] + sum_j w_ij C[a, x_j]. Candidates and gains
+are [..., K, R], for one site or for a block of them.
+"""
+
+import dataclasses
+import functools
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from jaxanneal._arrays import Array, PyTree, check_choice, is_traced, namespace, pytree, static
+from jaxanneal._cache import cached_jit
+from jaxanneal.devices import hardware
+from jaxanneal.models.potts import Potts, label_type
+from jaxanneal.models.sites import check_sites
+from jaxanneal.sweeps.base import UNROLL, visiting
+from jaxanneal.sweeps.coloured import ColourBlocks, Stack, colour_blocks, sum_slots
+from jaxanneal.sweeps.layout import Numbering
+from jaxanneal.sweeps.ordering import ordering
+from jaxanneal.sweeps.sites import Pricing, empty_tally, rows, visit_sites
+from jaxanneal.sweeps.sparse import SiteLoop, site_loop, sum_sites
+
+_IN_A_BYTE = 127 // UNROLL  # chunks of weights -1, 0 and 1 whose sum fits
+
+_UNROLLED_LABELS = 16
+
+
+class Links(NamedTuple):
+    """For each slot: w, where its table starts, and the distance there between two of this end's labels."""
+
+    weight: Array
+    first: Array | None
+    stride: Array | None
+
+
+class Move(NamedTuple):
+    """A rule for labels.
+
+    Attributes:
+        propose: `(visits, old) -> candidates`, which differ and include `old`; or None for all the labels.
+        choose: `(sites, visits, old, candidates, gains) -> new`.
+    """
+
+    propose: Callable[[jax.Array, jax.Array], jax.Array] | None
+    choose: Callable[..., jax.Array]
+
+
+def over_labels(step: Callable[..., PyTree], carry: PyTree, *arrays: jax.Array) -> PyTree:
+    """`carry = step(carry, *rows)` for each row of arrays [..., K, R]. A reduction would split the site loop."""
+
+    def turn(index: jax.Array, carry: PyTree) -> PyTree:
+        return step(carry, *(lax.dynamic_index_in_dim(array, index, array.ndim - 2, False) for array in arrays))
+
+    count = arrays[0].shape[-2]
+    return lax.fori_loop(np.uint32(0), np.uint32(count), turn, carry, unroll=min(count, _UNROLLED_LABELS))
+
+
+def _change(old: jax.Array, new: jax.Array, candidates: jax.Array, gains: jax.Array) -> jax.Array:
+    def add(total: jax.Array, label: jax.Array, gain: jax.Array) -> jax.Array:
+        return total + jnp.where(label == old, gain, 0) - jnp.where(label == new, gain, 0)
+
+    return jnp.where(old == new, 0, over_labels(add, jnp.zeros(old.shape, gains.dtype), candidates, gains))
+
+
+@pytree
+class LabelLayout(Numbering):
+    """A Potts model in visiting order.
+
+    Attributes:
+        sweep: index tables, whose weights are `Links`.
+        unit: what the weights are multiples of, if they are bytes, and else 1.
+        table: C or each edge's table, flat; or None for the identity.
+        biases: [n, levels].
+        biased: False if those are known to be zero.
+    """
+
+    sweep: SiteLoop | ColourBlocks
+    unit: Array
+    table: Array | None
+    biases: Array
+    offset: Array
+    sites: Array
+    ranks: Array
+    biased: bool = static()
+
+    @property
+    def levels(self) -> int:
+        return self.biases.shape[-1]
+
+    def outward(self, labels: jax.Array) -> jax.Array:
+        """[n, R] in visiting order to [R, n] in the model's numbering."""
+        return labels[self.ranks].T.astype(label_type(self.levels))
+
+    def gains(self, labels: jax.Array) -> jax.Array:
+        """Of every label at every site, [n, levels, R]."""
+        every = self._candidates(None)
+        if not self.num_sites:
+            return jnp.zeros((0, self.levels, labels.shape[1]))
+        if isinstance(self.sweep, SiteLoop):
+            pulls = lax.map(lambda site: self._pull(labels, site, every), jnp.arange(len(labels), dtype=jnp.uint32))
+        else:
+            pulls = self.by_site(lambda stack: self._pulls(labels, stack.neighbours, stack.weights, every))
+        return pulls + self.biases[..., None]
+
+    def energy(self, labels: jax.Array) -> jax.Array:
+        """The model's energy less its offset, [R]."""
+
+        def share(site: jax.Array) -> jax.Array:
+            own = rows(labels, site)[None]
+            return (self._pull(labels, site, own) / 2 + self._bias(site, own))[0]
+
+        def shares(stack: Stack) -> jax.Array:
+            own = labels[stack.firsts[:, None] + np.arange(stack.active.shape[1], dtype=np.uint32)][..., None, :]
+            return self._pulls(labels, stack.neighbours, stack.weights, own) / 2
+
+        if not self.num_sites:
+            return jnp.zeros(labels.shape[1])
+        if isinstance(self.sweep, SiteLoop):
+            return -sum_sites(share, labels)
+        return -jnp.sum(
+            self.by_site(shares) + self._bias(jnp.arange(len(labels), dtype=jnp.uint32), labels[:, None]), (0, 1)
+        )
+
+    def run(self, move: Move, labels: jax.Array, key: jax.Array | None = None) -> tuple[jax.Array, jax.Array]:
+        """One sweep, in order or, with a key, at random. Its tally is the change in energy and twice the moves."""
+
+        def price(
+            pull: Callable[[jax.Array], jax.Array], sites: jax.Array, visits: jax.Array, old: jax.Array
+        ) -> PyTree:
+            offered = move.propose and move.propose(visits, old)
+            return self._candidates(offered), pull(self._candidates(offered)) + self._bias(sites, offered)
+
+        def price_site(labels: jax.Array, _: None, site: jax.Array, visit: jax.Array) -> PyTree:
+            # The barriers keep the read out of kernels that follow the write, for which XLA would copy all the labels.
+            old = lax.optimization_barrier(rows(labels, site))
+            return lax.optimization_barrier(price(functools.partial(self._pull, labels, site), site, visit, old))
+
+        def tally(old: jax.Array, new: jax.Array, priced: PyTree) -> jax.Array:
+            return jnp.where(np.arange(2)[:, None] == 0, _change(old, new, *priced), 2.0 * (old != new))
+
+        def visit_block(stack: Stack, block: jax.Array, draws: jax.Array | None, carry: PyTree) -> PyTree:
+            (labels, total), (sites, visits, read) = carry, stack.window(block, draws)
+            old, slots = read(labels), jax.tree.map(lambda table: rows(table, block), (stack.neighbours, stack.weights))
+            priced = price(functools.partial(self._pulls, labels, *slots), sites, visits, old)
+            labels, new = stack.write(block, labels, old, move.choose(sites, visits, old, *priced))
+            return labels, total + jnp.stack([_change(old, new, *priced).sum(0), 2.0 * (old != new).sum(0)])
+
+        if not self.num_sites:
+            return labels, empty_tally(labels)
+        if isinstance(self.sweep, ColourBlocks):
+            return self.sweep.each_block(visit_block, (labels, empty_tally(labels)), key)
+        span, site_of = (np.uint32(0), np.uint32(len(labels))), visiting(key, len(labels))
+        return visit_sites(Pricing(price_site, tally), lambda *at: move.choose(*at[:3], *at[3]), labels, site_of, span)[
+            ::2
+        ]
+
+    def _candidates(self, offered: jax.Array | None) -> jax.Array:
+        return lax.broadcasted_iota(jnp.uint8, (self.levels, 1), 0) if offered is None else offered
+
+    def _bias(self, sites: jax.Array, offered: jax.Array | None) -> jax.Array | int:
+        if not self.biased:
+            return 0
+        if offered is None:
+            return rows(self.biases, sites)[..., None]
+        return _look_up(self.biases.reshape(-1), sites.astype(jnp.uint32)[..., None, None] * self.levels + offered)
+
+    def _term(self, candidates: jax.Array, others: jax.Array, links: Links) -> jax.Array:
+        """w C[candidate, other], for links [...] and the labels at their far ends, [..., R]."""
+        (weight, first, stride), others = jax.tree.map(lambda leaf: leaf[..., None, None], links), others[..., None, :]
+        if self.table is None:
+            return jnp.where(candidates == others, weight, 0)
+        return weight * _look_up(self.table, first + candidates * stride + others * (self.levels + 1 - stride))
+
+    def _pull(self, labels: jax.Array, site: jax.Array, candidates: jax.Array) -> jax.Array:
+        """The sum over one site's neighbours, [K, R]."""
+        loop: PyTree = self.sweep
+        zero = jnp.zeros((len(candidates), labels.shape[1]))
+        begin, end = rows(loop.starts, site), rows(loop.starts, site + 1)
+
+        def add(chunk: jax.Array, total: jax.Array) -> jax.Array:
+            for k in range(UNROLL):
+                other, links = jax.tree.map(
+                    lambda table, k=k: rows(table, chunk * UNROLL + k), (loop.neighbours, loop.weights)
+                )
+                total += self._term(candidates, rows(labels, other), links)
+            return total
+
+        def add_bytes(group: jax.Array, total: jax.Array) -> jax.Array:
+            first = begin + group * _IN_A_BYTE
+            return total + lax.fori_loop(first, jnp.minimum(first + _IN_A_BYTE, end), add, zero.astype(jnp.int8))
+
+        if loop.weights.weight.dtype != jnp.int8:
+            return lax.fori_loop(begin, end, add, zero)
+        return self.unit * lax.fori_loop(np.uint32(0), (end - begin + _IN_A_BYTE - 1) // _IN_A_BYTE, add_bytes, zero)
+
+    def _pulls(self, labels: jax.Array, neighbours: Array, links: Links, candidates: jax.Array) -> jax.Array:
+        """The same for many sites, from tables [..., slots]."""
+        return sum_slots(
+            lambda other, links: self._term(candidates[..., None, :, :], labels[other], links), neighbours, links
+        )
+
+    def by_site(self, function: Callable[[Stack], jax.Array]) -> jax.Array:
+        """`function(stack)`, [blocks, sites, ...], of every stack, as [n, ...]."""
+        blocks: PyTree = self.sweep
+        return jnp.concatenate([lax.collapse(function(stack), 0, 2) for stack in blocks.stacks])[blocks.homes]
+
+
+def _look_up(table: Array, places: jax.Array) -> jax.Array:
+    return jnp.asarray(table).at[places].get(mode="promise_in_bounds")
+
+
+def lay_out_labels(model: Potts, sweep: str = "auto") -> LabelLayout:
+    """Bind `model` to the site loop ("sparse") or to colour blocks. Both visit the sites in one order."""
+    check_sites(model)
+    check_choice("sweep for labels", sweep, ("auto", "sparse", "coloured"))
+    graph, couplings, unit = model.graph, model.couplings, np.ones(())
+    looped = (sweep != "coloured" and hardware().cpu) or not model.num_sites
+    table = model.compatibility if couplings.ndim == 1 else couplings if graph.num_edges else None
+    sites = ordering(graph).sites
+    ranks = np.argsort(sites).astype(np.int32)
+    weights = couplings if couplings.ndim == 1 else np.ones(graph.num_edges)
+    if looped and table is None and not is_traced(weights):
+        largest = np.abs(weights).max(initial=0) or 1.0
+        if np.isin(np.abs(weights), (0, largest)).all():
+            weights, unit = np.sign(weights).astype(np.int8), np.asarray(largest, float)
+    weights, heads = namespace(weights).pad(weights, (1, 0)), np.r_[0, ranks[graph.edges[:, 0]]]  # edge 0 pads rows
+    biased = is_traced(model.biases) or bool(np.any(model.biases))
+    empty = LabelLayout(
+        site_loop(graph) if looped else colour_blocks(graph),
+        unit,
+        table,
+        model.biases,
+        model.offset,
+        sites,
+        ranks,
+        biased,
+    )
+    return _load(empty, weights, None if table is None else heads)
+
+
+@cached_jit()
+def _load(empty: LabelLayout, weights: jax.Array, heads: jax.Array | None) -> LabelLayout:
+    """`heads` has the first site of each edge, which picks the row of its table."""
+    empty, weights, heads = lax.optimization_barrier((empty, weights, heads))  # or XLA folds constants, very slowly
+    table, levels = empty.table, empty.levels
+
+    def link(part: PyTree) -> PyTree:
+        edges, first, stride = part.weights, None, None
+        if table is not None and heads is not None:
+            first = (jnp.maximum(edges, 1) - 1) * (levels**2 if table.ndim == 3 else 0)
+            stride = jnp.where(heads[edges] == part.neighbours, 1, levels).astype(jnp.uint32)
+        return dataclasses.replace(part, weights=Links(weights[edges], first, stride))
+
+    sweep = jax.tree.map(
+        lambda part: link(part) if isinstance(part, SiteLoop | Stack) else part,
+        empty.sweep,
+        is_leaf=lambda part: isinstance(part, SiteLoop | Stack),
+    )
+    return dataclasses.replace(
+        empty, sweep=sweep, table=None if table is None else table.reshape(-1), biases=empty.biases[empty.sites]
+    )
