@@ -35,7 +35,7 @@ _TARGET = (
     "runtime_version { major: 13 } dnn_version_info { major: 9 minor: 12 } gpu_device_info { "
     f"cuda_compute_capability {{ major: 9 }} {' '.join(f'{name}: {value}' for name, value in _LIMITS.items())} }}"
 )
-_FREE = {"parameter", "constant", "tuple", "get-tuple-element", "bitcast", "opt-barrier", "after-all"}
+_FREE = {"parameter", "constant", "tuple", "get-tuple-element", "bitcast", "opt-barrier", "after-all", "fusion-done"}
 _INSTRUCTION = re.compile(r" = (\(.*?\)|\S+) ([a-z][\w-]*)\(")
 
 

@@ -6,6 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from jaxanneal._arrays import ArrayLike, Clamp, is_traced
+from jaxanneal._patches import LabelMerge
 from jaxanneal.models.base import Model, in_float64
 from jaxanneal.models.ising import Ising, in_spins
 from jaxanneal.models.potts import Potts
@@ -19,8 +20,9 @@ def recombine(model: SiteModel, states: ArrayLike, *, clamp: Clamp | None = None
 
     Where two states differ, each connected patch of the difference can be taken from either, whatever is done with
     the other patches. States are merged so in pairs, then pairs of pairs. Without biases, a state's negation is tried
-    too, and labels that are all alike are renamed to match. The gain is largest on big, sparse graphs of low dimension,
-    and nil on dense ones. Not for `jit` or `vmap`.
+    too, and labels that are all alike are renamed to match. Patches of labels are also split by label, and a whole
+    region may take a new one. The gain is largest on big, sparse graphs of low dimension, and nil on dense ones.
+    Not for `jit` or `vmap`.
 
     Args:
         clamp: `(mask, values)` for the sites to hold. Without it, those on which three or more states all agree are.
@@ -99,28 +101,4 @@ def _by_patches(model: Ising, clamp: Clamp | None = None) -> Merge:
     return merge
 
 
-@merger.register(Potts)
-def _labels_by_patches(model: Potts, clamp: Clamp | None = None) -> Merge:
-    model, (i, j), levels = in_float64(model), model.graph.edges.T, model.levels
-    plain = model.compatibility is None and model.couplings.ndim == 1 and not _held(model, clamp).any()
-    alike = plain and (model.biases == model.biases[:, :1]).all()
-
-    def merge(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-        from scipy.sparse import coo_array, csgraph  # slow to import
-
-        if alike:
-            from scipy.optimize import linear_sum_assignment
-
-            shared = np.bincount(second.astype(int) * levels + first, minlength=levels**2).reshape(levels, levels)
-            second = linear_sum_assignment(shared, maximize=True)[1][second]
-        differ = first != second
-        inner = differ[i] & differ[j]
-        joined = coo_array((np.ones(inner.sum(), bool), (i[inner], j[inner])), (model.size, model.size))
-        count, patch = csgraph.connected_components(joined, directed=False)
-        gains = np.bincount(patch, np.nan_to_num(model.on_sites(second)) - np.nan_to_num(model.on_sites(first)), count)
-        gains = gains + np.bincount(
-            patch[np.where(differ[i], i, j)], model.on_edges(second) - model.on_edges(first), count
-        )
-        return np.where(gains[patch] >= 0, second, first).astype(model.alphabet.dtype)
-
-    return merge
+merger.register(Potts, lambda model, clamp=None: LabelMerge(in_float64(model), _held(model, clamp)))

@@ -75,7 +75,8 @@ class LabelKernel(SiteKernel):
     @property
     def work(self) -> int:
         layout = self.layout
-        return layout.sweep.work * (layout.levels if self.rule == "gibbs" else 2) * (1 if layout.table is None else 8)
+        each = 1 if layout.table is None else 2 if layout.shares_table else 8
+        return layout.sweep.work * (layout.levels if self.rule == "gibbs" else 2) * each
 
     def log_volume(self, clamp: PyTree) -> jax.Array:
         counts = jnp.log(jnp.sum(self.layout.biases > -jnp.inf, 1))[self.layout.ranks]
@@ -133,12 +134,15 @@ class LabelKernel(SiteKernel):
 
         return _unless_held(Move(None, choose), held)
 
-    def _costs(self, state: State) -> jax.Array:
-        """Each site's cheapest move that is no tie."""
+    def _costs(self, state: State) -> tuple[jax.Array, jax.Array]:
         gains = self.layout.gains(self._descend(state, self._downhill(None), 20).position)
         costs = gains.max(1, keepdims=True) - gains
         ties = 1e-5 * jnp.max(abs(gains), 1, keepdims=True, where=gains > -jnp.inf, initial=0)
-        return jnp.nan_to_num(jnp.min(costs, 1, where=costs > ties, initial=jnp.inf), posinf=0)
+        real = (costs > ties) & (gains > -jnp.inf)
+        cheapest = jnp.nan_to_num(jnp.min(costs, 1, where=real, initial=jnp.inf), posinf=0)
+        typical = jnp.exp(jnp.mean(jnp.log(costs), 1, where=real))
+        usual = jnp.where(cheapest > 0, jnp.sqrt(cheapest) * jnp.sqrt(typical), 0)
+        return usual, jnp.minimum(usual, 4 * cheapest)  # or penalties on most labels would leave the end too warm
 
 
 site_kernel.register(Potts, lambda model, rule, scan, sweep: LabelKernel(lay_out_labels(model, sweep), rule, scan))

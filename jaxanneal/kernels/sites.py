@@ -112,7 +112,8 @@ class SiteKernel(Kernel):
     def temperature_range(self) -> tuple[jax.Array, jax.Array]:
         replicas = int(np.clip(_PROBED_SITES // max(self.size, 1), 1, 64))
         costs = self._costs(self.init(jax.random.key(0), replicas))
-        typical, low = typical_and_low(costs.ravel(), inflated=2 * replicas)
+        summaries = [typical_and_low(each.ravel(), inflated=2 * replicas) for each in costs]
+        typical, low = summaries[0][0], summaries[-1][1]
         return _HOT * typical, jnp.minimum(_COLD * low, _HOT * typical / _LEAST_SPAN)
 
     @property
@@ -153,8 +154,11 @@ class SiteKernel(Kernel):
         """The update of a descent."""
 
     @abc.abstractmethod
-    def _costs(self, state: State) -> jax.Array:
-        """What it costs each site to move out of the local minima near `state`, or 0 if nothing."""
+    def _costs(self, state: State) -> tuple[jax.Array, ...]:
+        """What it costs each site to move out of the local minima near `state`, or 0 if nothing.
+
+        Where moves differ, there are two arrays: one sets the hot end, and one the cold.
+        """
 
     def __repr__(self) -> str:
         return f"{self.rule}({self.layout.num_sites} sites, scan={self.scan!r}, {type(self.layout.sweep).__name__})"

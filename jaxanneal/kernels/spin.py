@@ -36,13 +36,13 @@ class SpinKernel(SiteKernel):
     def _downhill(self, held: jax.Array | None) -> Update:
         return flip_below(lambda *_: 0, held)
 
-    def _costs(self, state: State) -> jax.Array:
+    def _costs(self, state: State) -> tuple[jax.Array]:
         # Costs at the level of rounding count as ties, so that scaling or re-encoding a model changes nothing.
         ties = 1e-5 * self.layout.strengths()
         state = state.replace(position=state.position.astype(float))  # compiles one loop, not two
         spins = self._descend(state, flip_below(lambda sites, _: -rows(ties, sites), None), 20).position
         costs = 2 * spins * self.layout.fields(spins)
-        return jnp.where(costs > ties, costs, 0)
+        return (jnp.where(costs > ties, costs, 0),)
 
     def _as_clamp(self, clamp: Clamp) -> tuple[Array, Array]:
         mask, values = as_clamp(clamp, self.size, self.layout.binary)

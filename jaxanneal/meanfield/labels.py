@@ -66,19 +66,18 @@ class LabelEquations:
 
     def _pull(self, means: jax.Array, neighbours: jax.Array, links: PyTree) -> jax.Array:
         """[sites, levels, R], from tables [sites, slots]."""
-        table, levels, (weight, first, stride) = self.layout.table, self.layout.levels, links
+        layout, (weight, first, stride, sides) = self.layout, links
+        table, levels = layout.table, layout.levels
 
         def total(weight: jax.Array) -> jax.Array:
             return jnp.sum(weight[..., None, None] * means[neighbours], 1)
 
         if table is None:
             return total(weight)
-        if table.size == levels**2:
+        if layout.shares_table:
             square = table.reshape(levels, levels)
-            sides = total(weight * (stride > 1)), total(weight * (stride == 1))
-            return jnp.matmul(square, sides[0], precision="highest") + jnp.matmul(
-                square.T, sides[1], precision="highest"
-            )
+            pairs = zip((square, square.T), sides or [weight], strict=False)
+            return functools.reduce(jnp.add, (jnp.matmul(C, total(w), precision="highest") for C, w in pairs))
         own = jnp.asarray(table).reshape(-1, levels, levels)[first // levels**2]
         own = weight[..., None, None] * jnp.where(stride[..., None, None] > 1, own, own.swapaxes(-1, -2))
         return jnp.einsum("skab,skbr->sar", own, means[neighbours], precision="highest")

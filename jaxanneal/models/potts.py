@@ -75,14 +75,13 @@ class Potts(SiteModel):
     def features(self, states: jax.Array) -> jax.Array:
         return jax.nn.one_hot(states.astype(int), self.levels, dtype=float)
 
-    def on_edges(self, labels: Array) -> Array:
-        """w C[x_i, x_j] for each edge, in one state."""
-        xp, (first, second) = namespace(self, labels), labels[self.graph.edges.T]
+    def on_edges(self, first: Array, second: Array, edges: np.ndarray | slice = slice(None)) -> Array:
+        """w C[first, second] for some edges, given the labels at their ends."""
+        xp = namespace(self, first)
         if self.couplings.ndim == 3:
-            return xp.asarray(self.couplings)[np.arange(len(first)), first, second]
-        return self.couplings * (
-            first == second if self.compatibility is None else xp.asarray(self.compatibility)[first, second]
-        )
+            return xp.asarray(self.couplings)[np.arange(self.graph.num_edges)[edges], first, second]
+        table = self.compatibility
+        return self.couplings[edges] * (first == second if table is None else xp.asarray(table)[first, second])
 
     def on_sites(self, labels: Array) -> Array:
         """b[i, x_i] for each site, in one state."""
@@ -111,7 +110,7 @@ class Potts(SiteModel):
 
     def host_energy(self, state: ArrayLike) -> float:
         model, labels = in_float64(self), np.asarray(self.as_states("state", state))
-        return float(model.offset - model.on_edges(labels).sum() - model.on_sites(labels).sum())
+        return float(model.offset - model.on_edges(*labels[model.graph.edges.T]).sum() - model.on_sites(labels).sum())
 
     @functools.cached_property
     def rounding(self) -> float:
@@ -145,7 +144,9 @@ def _energy(model: Potts, states: jax.Array) -> jax.Array:
 
     def gain(labels: jax.Array) -> jax.Array:  # a traced label out of range would read its neighbour's terms
         known = jnp.all((labels >= 0) & (labels < model.levels))
-        return jnp.where(known, model.on_edges(labels).sum() + model.on_sites(labels).sum(), jnp.nan)
+        return jnp.where(
+            known, model.on_edges(*labels[model.graph.edges.T]).sum() + model.on_sites(labels).sum(), jnp.nan
+        )
 
     return -each_state(gain, model.graph, states) + model.offset
 

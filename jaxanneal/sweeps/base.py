@@ -120,8 +120,12 @@ class Reader:
 
     def after(self, value: jax.Array) -> jax.Array:
         """Make later reads wait for `value`."""
-        self.zero = ~(value.astype(jnp.uint32) | 1) & 1
+        self.zero = self.zero_after(value)
         return value
+
+    @staticmethod
+    def zero_after(value: jax.Array) -> jax.Array:
+        return ~(value.astype(jnp.uint32) | 1) & 1
 
 
 class Gatherer(Reader):

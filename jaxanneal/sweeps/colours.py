@@ -11,6 +11,7 @@ from jax import lax
 
 from jaxanneal._arrays import Array, PyTree
 from jaxanneal.sweeps.base import UNROLL, visiting
+from jaxanneal.sweeps.labels import row_and_label
 from jaxanneal.sweeps.noise import Source, fraction, scramble
 from jaxanneal.sweeps.sites import Pricing, rows, visit_sites
 from jaxanneal.sweeps.sparse import SiteLoop
@@ -40,7 +41,8 @@ def sweep_colours(
     firsts = WORD * np.arange(len(allowed), dtype=np.uint32)[:, None]
 
     def price(colours: jax.Array, _: None, site: jax.Array, visit: jax.Array) -> PyTree:
-        old = lax.optimization_barrier(rows(colours, site).astype(jnp.uint32))
+        span, old = row_and_label(loop, colours, site)
+        old = old.astype(jnp.uint32)
 
         def add(chunk: jax.Array, carry: PyTree) -> PyTree:
             once, twice, thrice, own = carry
@@ -53,9 +55,7 @@ def sweep_colours(
             return once, twice, thrice, own
 
         none = jnp.zeros((len(allowed), len(old)), jnp.uint32)
-        once, twice, thrice, own = lax.fori_loop(
-            rows(loop.starts, site), rows(loop.starts, site + 1), add, (none, none, none, none[0])
-        )
+        once, twice, thrice, own = lax.fori_loop(span[0], span[1], add, (none, none, none, none[0]))
         sets = [list(bits & allowed[:, None]) for bits in (~once, once & ~twice, twice & ~thrice)]
         free, one, two = lax.optimization_barrier([jnp.int32(sum(map(lax.population_count, words))) for words in sets])
         # In units of the chance of a colour with the fewest conflicts, so that nothing underflows.

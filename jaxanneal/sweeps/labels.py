@@ -7,7 +7,7 @@ are [..., K, R], for one site or for a block of them.
 import dataclasses
 import functools
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import jax
 import jax.numpy as jnp
@@ -19,7 +19,7 @@ from jaxanneal._cache import cached_jit
 from jaxanneal.devices import hardware
 from jaxanneal.models.potts import Potts, label_type
 from jaxanneal.models.sites import check_sites
-from jaxanneal.sweeps.base import UNROLL, visiting
+from jaxanneal.sweeps.base import UNROLL, Reader, visiting
 from jaxanneal.sweeps.coloured import ColourBlocks, Stack, colour_blocks, sum_slots
 from jaxanneal.sweeps.layout import Numbering
 from jaxanneal.sweeps.ordering import ordering
@@ -32,11 +32,15 @@ _UNROLLED_LABELS = 16
 
 
 class Links(NamedTuple):
-    """For each slot: w, where its table starts, and the distance there between two of this end's labels."""
+    """For each slot: w, where its table starts, and the distance there between two of this end's labels.
+
+    Under one table that may be asymmetric, `sides` has w where this end reads it by rows, and where by columns.
+    """
 
     weight: Array
-    first: Array | None
-    stride: Array | None
+    first: Array | None = None
+    stride: Array | None = None
+    sides: tuple[Array, ...] = ()
 
 
 class Move(NamedTuple):
@@ -61,6 +65,16 @@ def over_labels(step: Callable[..., PyTree], carry: PyTree, *arrays: jax.Array) 
     return lax.fori_loop(np.uint32(0), np.uint32(count), turn, carry, unroll=min(count, _UNROLLED_LABELS))
 
 
+def row_and_label(loop: PyTree, labels: jax.Array, site: jax.Array) -> PyTree:
+    """The first and last chunks of a site's row, and its labels.
+
+    The barrier keeps those out of the kernels that follow the write, for which XLA would copy all the labels.
+    """
+    read, site = Reader(), site.astype(jnp.uint32)
+    begin, end = read(loop.starts, site), read(loop.starts, site + 1)
+    return (begin + read.zero, end), lax.optimization_barrier(rows(labels, site + read.zero))
+
+
 def _change(old: jax.Array, new: jax.Array, candidates: jax.Array, gains: jax.Array) -> jax.Array:
     def add(total: jax.Array, label: jax.Array, gain: jax.Array) -> jax.Array:
         return total + jnp.where(label == old, gain, 0) - jnp.where(label == new, gain, 0)
@@ -78,6 +92,7 @@ class LabelLayout(Numbering):
         table: C or each edge's table, flat; or None for the identity.
         biases: [n, levels].
         biased: False if those are known to be zero.
+        symmetric: True if there is one table, and it is known to be so.
     """
 
     sweep: SiteLoop | ColourBlocks
@@ -88,10 +103,15 @@ class LabelLayout(Numbering):
     sites: Array
     ranks: Array
     biased: bool = static()
+    symmetric: bool = static()
 
     @property
     def levels(self) -> int:
         return self.biases.shape[-1]
+
+    @property
+    def shares_table(self) -> bool:
+        return self.table is not None and self.table.size == self.levels**2
 
     def outward(self, labels: jax.Array) -> jax.Array:
         """[n, R] in visiting order to [R, n] in the model's numbering."""
@@ -103,7 +123,10 @@ class LabelLayout(Numbering):
         if not self.num_sites:
             return jnp.zeros((0, self.levels, labels.shape[1]))
         if isinstance(self.sweep, SiteLoop):
-            pulls = lax.map(lambda site: self._pull(labels, site, every), jnp.arange(len(labels), dtype=jnp.uint32))
+            pulls = lax.map(
+                lambda site: self._pull(labels, row_and_label(self.sweep, labels, site)[0], every),
+                jnp.arange(len(labels), dtype=jnp.uint32),
+            )
         else:
             pulls = self.by_site(lambda stack: self._pulls(labels, stack.neighbours, stack.weights, every))
         return pulls + self.biases[..., None]
@@ -112,8 +135,8 @@ class LabelLayout(Numbering):
         """The model's energy less its offset, [R]."""
 
         def share(site: jax.Array) -> jax.Array:
-            own = rows(labels, site)[None]
-            return (self._pull(labels, site, own) / 2 + self._bias(site, own))[0]
+            span, own = row_and_label(self.sweep, labels, site)
+            return (self._pull(labels, span, own[None]) / 2 + self._bias(site, own[None]))[0]
 
         def shares(stack: Stack) -> jax.Array:
             own = labels[stack.firsts[:, None] + np.arange(stack.active.shape[1], dtype=np.uint32)][..., None, :]
@@ -137,9 +160,9 @@ class LabelLayout(Numbering):
             return self._candidates(offered), pull(self._candidates(offered)) + self._bias(sites, offered)
 
         def price_site(labels: jax.Array, _: None, site: jax.Array, visit: jax.Array) -> PyTree:
-            # The barriers keep the read out of kernels that follow the write, for which XLA would copy all the labels.
-            old = lax.optimization_barrier(rows(labels, site))
-            return lax.optimization_barrier(price(functools.partial(self._pull, labels, site), site, visit, old))
+            span, old = row_and_label(self.sweep, labels, site)
+            pull = self._pull_by_counts if self.shares_table and move.propose is None else self._pull
+            return lax.optimization_barrier(price(functools.partial(pull, labels, span), site, visit, old))
 
         def tally(old: jax.Array, new: jax.Array, priced: PyTree) -> jax.Array:
             return jnp.where(np.arange(2)[:, None] == 0, _change(old, new, *priced), 2.0 * (old != new))
@@ -172,16 +195,19 @@ class LabelLayout(Numbering):
 
     def _term(self, candidates: jax.Array, others: jax.Array, links: Links) -> jax.Array:
         """w C[candidate, other], for links [...] and the labels at their far ends, [..., R]."""
-        (weight, first, stride), others = jax.tree.map(lambda leaf: leaf[..., None, None], links), others[..., None, :]
+        (weight, first, stride, _), others = (
+            jax.tree.map(lambda leaf: leaf[..., None, None], links),
+            others[..., None, :],
+        )
         if self.table is None:
             return jnp.where(candidates == others, weight, 0)
         return weight * _look_up(self.table, first + candidates * stride + others * (self.levels + 1 - stride))
 
-    def _pull(self, labels: jax.Array, site: jax.Array, candidates: jax.Array) -> jax.Array:
-        """The sum over one site's neighbours, [K, R]."""
+    def _pull(self, labels: jax.Array, span: PyTree, candidates: jax.Array) -> jax.Array:
+        """The sum over the chunks of one site's row, [K, R]."""
         loop: PyTree = self.sweep
         zero = jnp.zeros((len(candidates), labels.shape[1]))
-        begin, end = rows(loop.starts, site), rows(loop.starts, site + 1)
+        begin, end = span
 
         def add(chunk: jax.Array, total: jax.Array) -> jax.Array:
             for k in range(UNROLL):
@@ -198,6 +224,20 @@ class LabelLayout(Numbering):
         if loop.weights.weight.dtype != jnp.int8:
             return lax.fori_loop(begin, end, add, zero)
         return self.unit * lax.fori_loop(np.uint32(0), (end - begin + _IN_A_BYTE - 1) // _IN_A_BYTE, add_bytes, zero)
+
+    def _pull_by_counts(self, labels: jax.Array, span: PyTree, every: jax.Array) -> jax.Array:
+        """The same for all labels under one table, with no look-up: C times the weight of each label nearby."""
+        loop: PyTree = self.sweep
+        table, links = cast(jax.Array, self.table).reshape(self.levels, -1), loop.weights
+        total = jnp.zeros((self.levels, labels.shape[1]))
+        for columns, weight in (
+            [(table, links.weight)] if self.symmetric else zip((table.T, table), links.sides, strict=True)
+        ):
+            plain = dataclasses.replace(self, table=None, sweep=dataclasses.replace(loop, weights=Links(weight)))
+            counts = plain._pull(labels, span, every)
+            total = over_labels(lambda total, column, count: total + column[:, None] * count, total, columns, counts)
+            span = span[0] + Reader.zero_after(total[0, 0]), span[1]
+        return total
 
     def _pulls(self, labels: jax.Array, neighbours: Array, links: Links, candidates: jax.Array) -> jax.Array:
         """The same for many sites, from tables [..., slots]."""
@@ -230,6 +270,7 @@ def lay_out_labels(model: Potts, sweep: str = "auto") -> LabelLayout:
         if np.isin(np.abs(weights), (0, largest)).all():
             weights, unit = np.sign(weights).astype(np.int8), np.asarray(largest, float)
     weights, heads = namespace(weights).pad(weights, (1, 0)), np.r_[0, ranks[graph.edges[:, 0]]]  # edge 0 pads rows
+    symmetric = table is not None and table.ndim == 2 and not is_traced(table) and np.array_equal(table, table.T)
     biased = is_traced(model.biases) or bool(np.any(model.biases))
     empty = LabelLayout(
         site_loop(graph) if looped else colour_blocks(graph),
@@ -240,6 +281,7 @@ def lay_out_labels(model: Potts, sweep: str = "auto") -> LabelLayout:
         sites,
         ranks,
         biased,
+        symmetric,
     )
     return _load(empty, weights, None if table is None else heads)
 
@@ -251,11 +293,13 @@ def _load(empty: LabelLayout, weights: jax.Array, heads: jax.Array | None) -> La
     table, levels = empty.table, empty.levels
 
     def link(part: PyTree) -> PyTree:
-        edges, first, stride = part.weights, None, None
+        edges, first, stride, sides = part.weights, None, None, tuple[jax.Array, ...]()
         if table is not None and heads is not None:
             first = (jnp.maximum(edges, 1) - 1) * (levels**2 if table.ndim == 3 else 0)
             stride = jnp.where(heads[edges] == part.neighbours, 1, levels).astype(jnp.uint32)
-        return dataclasses.replace(part, weights=Links(weights[edges], first, stride))
+        if stride is not None and empty.shares_table and not empty.symmetric:
+            sides = tuple(weights[edges] * side for side in (stride > 1, stride == 1))
+        return dataclasses.replace(part, weights=Links(weights[edges], first, stride, sides))
 
     sweep = jax.tree.map(
         lambda part: link(part) if isinstance(part, SiteLoop | Stack) else part,

@@ -30,12 +30,11 @@ def test_the_law_matches_enumeration(kind, rule, sweep):
         assert fit(kernel, case, temperature, clamp) > truth.FALSE_ALARM
 
 
-def test_a_table_read_by_rows_at_both_ends_fails():
+def test_a_table_read_alike_from_both_ends_fails():
     case = Case("shared table")
     kernel = ja.gibbs(case.model)
     assert fit(kernel, case, 1.5) > truth.FALSE_ALARM
-    leaves, structure = jax.tree.flatten_with_path(kernel)
-    wrong = structure.unflatten(0 * leaf + 3 if "stride" in str(path) else leaf for path, leaf in leaves)
+    wrong = dataclasses.replace(kernel, layout=dataclasses.replace(kernel.layout, symmetric=True))
     assert fit(wrong, case, 1.5) < truth.FALSE_ALARM
 
 

@@ -58,13 +58,24 @@ def test_loops_networks_images_and_traced_labels():
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_recombination_gives_the_best_of_all_mixtures_by_patch(kind):
+def test_recombination_is_as_good_as_any_mixture_by_patch(kind):
     case, random = Case(kind, edges=ja.graphs.lattice(9, periodic=False).edges), np.random.default_rng(0)
     for _ in range(20):
         first, second = random.integers(1, 3, (2, 9))
         patch = np.cumsum(first == second)
         mixtures = np.where(truth.all_states(10, (0, 1))[:, patch], first, second)
-        assert case.energies(ja.recombine(case.model, [first, second])) == pytest.approx(case.energies(mixtures).min())
+        assert case.energies(ja.recombine(case.model, [first, second])) <= case.energies(mixtures).min() + 1e-9
+
+
+def test_recombination_splits_a_patch_by_its_labels():
+    chain = ja.potts(0.1, np.eye(3)[[0, 0, 1, 1]], graph=ja.graphs.lattice(4, periodic=False), levels=3)
+    assert ja.recombine(chain, [[0, 0, 2, 2], [2, 2, 1, 1]]).tolist() == [0, 0, 1, 1]
+
+
+def test_recombination_gives_a_whole_region_a_label_that_neither_had():
+    chain = ja.potts(9.0, [0, 0, 1], graph=ja.graphs.lattice(4, periodic=False), levels=3)
+    assert ja.recombine(chain, [[0] * 4, [1] * 4]).tolist() == [2] * 4
+    assert ja.recombine(chain, [[0] * 4] * 2, clamp=([1, 0, 0, 0], 0)).tolist() == [0] * 4
 
 
 def test_recombination_renames_colours_unless_they_are_clamped():

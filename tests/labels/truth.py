@@ -7,19 +7,20 @@ import jaxanneal as ja
 from tests import truth
 
 EDGES = np.array([(0, 1), (2, 1), (2, 3), (3, 0), (3, 1), (1, 0)])
-KINDS = ["scalar", "weights", "shared table", "own tables"]
+KINDS = ["scalar", "weights", "shared table", "symmetric table", "own tables"]
 CLAMP = np.array([0, 0, 1, 0], bool), np.array([0, 0, 2, 0])
 
 
 class Case:
-    """Tables are asymmetric, one pair is joined both ways, and site 1 may not have label 0."""
+    """Most tables are asymmetric, one pair is joined both ways, and site 1 may not have label 0."""
 
     def __init__(self, kind, seed=0, levels=3, edges=EDGES):
         random, count = np.random.default_rng(seed), len(edges)
         weights = (
             0.7 if kind == "scalar" else random.normal(size=(count, levels, levels) if kind == "own tables" else count)
         )
-        table = random.normal(size=(levels, levels)) if kind == "shared table" else None
+        table = random.normal(size=(levels, levels)) if kind.endswith("table") else None
+        table = (table + table.T) / 2 if kind == "symmetric table" else table
         self.edges, self.biases = edges, random.normal(size=(edges.max() + 1, levels))
         self.biases[1, 0] = -np.inf
         self.model = ja.potts(weights, self.biases, graph=edges, levels=levels, compatibility=table, offset=1.5)

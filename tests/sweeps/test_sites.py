@@ -13,18 +13,28 @@ pytestmark = pytest.mark.cpu
 SIDE = 316  # the faults that split the loop show only above some tens of thousands of sites
 
 
-def is_one_kernel():
+GRID, TABLE = ja.graphs.lattice((SIDE, SIDE)), np.tri(3)
+KERNELS = {
+    "spins": lambda: ja.metropolis(ja.ising(1.0, graph=GRID)),
+    "heat bath": lambda: ja.gibbs(ja.potts(1.0, [0, 1, 2], graph=GRID, levels=3, compatibility=TABLE)),
+    "Metropolis on labels": lambda: ja.metropolis(ja.potts(1.0, [0, 1, 2], graph=GRID, levels=3)),
+    "colouring": lambda: ja.kernels.default_kernel(ja.colouring(GRID, 3), ja.metropolis),
+}
+
+
+def is_one_kernel(name):
     """Whether XLA has put the loop over sites inside one of the calls that it compiles whole."""
     jax.clear_caches()
-    kernel, key = ja.metropolis(ja.ising(1.0, graph=ja.graphs.lattice((SIDE, SIDE)))).for_annealing(), jax.random.key(0)
+    kernel, key = KERNELS[name]().for_annealing(), jax.random.key(0)
     state = jax.eval_shape(lambda: kernel.init(key, 32))
     text = jax.jit(lambda kernel, state: kernel.step(key, state, 1.0)).lower(kernel, state).compile().as_text()
     (holder,) = [part for part in text.split("\n\n") if f'"known_trip_count":{{"n":"{SIDE**2}"}}' in part]
     return holder.split()[0] in re.findall(r'to_apply=(%[\w.]+).*xla_cpu_small_call="true"', text)
 
 
-def test_the_sparse_sweep_compiles_to_one_kernel():
-    assert is_one_kernel()
+@pytest.mark.parametrize("name", KERNELS)
+def test_the_sparse_sweep_compiles_to_one_kernel(name):
+    assert is_one_kernel(name)
 
 
 def test_a_sort_in_the_loop_is_caught(monkeypatch):
@@ -35,7 +45,7 @@ def test_a_sort_in_the_loop_is_caught(monkeypatch):
 
     monkeypatch.setattr(sparse, "walk", faulty)
     with pytest.raises((AssertionError, jax.errors.JaxRuntimeError)):  # before 0.12, XLA cannot link such a kernel
-        test_the_sparse_sweep_compiles_to_one_kernel()
+        test_the_sparse_sweep_compiles_to_one_kernel("spins")
     jax.clear_caches()
 
 
