@@ -8,7 +8,7 @@ from common import best_known, data, finish, once, start, verdict
 
 import jaxanneal as ja
 
-STEPS, REPLICAS = 1000, 128
+REPLICAS = 128
 
 
 def ours(run):
@@ -28,12 +28,12 @@ def package(model, seconds):
     return max(trials, key=lambda trial: trial[1].max())
 
 
-def compare(name, model, peer=True):
-    options = {"steps": STEPS, "replicas": REPLICAS}
+def compare(name, model, peer=True, steps=1000):
+    options = {"steps": steps, "replicas": REPLICAS}
     found = {
         "discrete": ours(lambda seed: ja.bifurcate(seed, model, **options)),
         "ballistic": ours(lambda seed: ja.bifurcate(seed, model, discrete=False, **options)),
-        "anneal": ours(lambda seed: ja.anneal(seed, model, sweeps=STEPS, replicas=REPLICAS)),
+        "anneal": ours(lambda seed: ja.anneal(seed, model, sweeps=steps, replicas=REPLICAS)),
     }
     if peer:
         found["package"] = package(model, found["discrete"][0])
@@ -50,5 +50,7 @@ if __name__ == "__main__":
     compare("G22", ja.io.read(data("gset/G22")))
     graph, random = ja.graphs.complete(2000), np.random.default_rng(0)
     compare("K2000", ja.maxcut(random.choice([-1, 1], graph.num_edges), graph=graph))
-    compare("Gaussian K2000", ja.maxcut(random.normal(size=graph.num_edges), graph=graph), peer=False)
+    gaussian = ja.maxcut(random.normal(size=graph.num_edges), graph=graph)
+    for steps in 100, 1000:
+        compare(f"Gaussian K2000, {steps} steps", gaussian, peer=False, steps=steps)
     finish()
