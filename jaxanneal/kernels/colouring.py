@@ -14,7 +14,7 @@ from jaxanneal.kernels.spin import gibbs
 from jaxanneal.models.colouring import Colouring
 from jaxanneal.sweeps import noise
 from jaxanneal.sweeps.colours import WORD, sweep_colours
-from jaxanneal.sweeps.labels import lay_out_labels
+from jaxanneal.sweeps.links import lay_out_labels
 from jaxanneal.sweeps.sparse import SiteLoop
 
 _HOT, _COLD = 1.3, 0.1  # in conflicts; hotter than the plain heat bath needs, since the worst moves are never made

@@ -12,7 +12,8 @@ from jaxanneal.kernels.spin import site_kernel
 from jaxanneal.models.potts import Potts, as_labels, check_allowed
 from jaxanneal.models.sites import split_clamp
 from jaxanneal.sweeps import noise
-from jaxanneal.sweeps.labels import LabelLayout, Move, lay_out_labels, over_labels
+from jaxanneal.sweeps.labels import LabelLayout, Move, over_labels
+from jaxanneal.sweeps.links import lay_out_labels
 from jaxanneal.sweeps.sites import rows
 
 

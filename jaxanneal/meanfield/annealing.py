@@ -25,8 +25,8 @@ from jaxanneal.models.potts import Potts
 from jaxanneal.models.sites import SiteModel, check_sites
 from jaxanneal.sweeps import noise as noises
 from jaxanneal.sweeps.base import rows
-from jaxanneal.sweeps.labels import lay_out_labels
 from jaxanneal.sweeps.layout import lay_out
+from jaxanneal.sweeps.links import lay_out_labels
 
 _START = 0.1  # the size of random starting means
 _SURE = 20.0  # the log odds of a label that a start gives

@@ -16,7 +16,8 @@ from jaxanneal._jit import bounded_jit
 from jaxanneal.meanfield.iteration import MeanFieldResult, iterate, leading_axis, respond
 from jaxanneal.models.potts import Potts
 from jaxanneal.sweeps.coloured import Stack
-from jaxanneal.sweeps.labels import LabelLayout, lay_out_labels
+from jaxanneal.sweeps.labels import LabelLayout
+from jaxanneal.sweeps.links import lay_out_labels
 from jaxanneal.sweeps.sites import rows
 
 _NUDGE = 0.1

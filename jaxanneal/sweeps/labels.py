@@ -14,17 +14,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxanneal._arrays import Array, PyTree, check_choice, is_traced, namespace, pytree, static
-from jaxanneal._cache import cached_jit
-from jaxanneal.devices import hardware
-from jaxanneal.models.potts import Potts, label_type
-from jaxanneal.models.sites import check_sites
+from jaxanneal._arrays import Array, PyTree, pytree, static
+from jaxanneal.models.potts import label_type
 from jaxanneal.sweeps.base import UNROLL, Reader, visiting
-from jaxanneal.sweeps.coloured import ColourBlocks, Stack, colour_blocks, sum_slots
+from jaxanneal.sweeps.coloured import ColourBlocks, Stack, sum_slots
 from jaxanneal.sweeps.layout import Numbering
-from jaxanneal.sweeps.ordering import ordering
 from jaxanneal.sweeps.sites import Pricing, empty_tally, rows, visit_sites
-from jaxanneal.sweeps.sparse import SiteLoop, site_loop, sum_sites
+from jaxanneal.sweeps.sparse import SiteLoop, sum_sites
 
 _IN_A_BYTE = 127 // UNROLL  # chunks of weights -1, 0 and 1 whose sum fits
 
@@ -164,6 +160,9 @@ class LabelLayout(Numbering):
             pull = self._pull_by_counts if self.shares_table and move.propose is None else self._pull
             return lax.optimization_barrier(price(functools.partial(pull, labels, span), site, visit, old))
 
+        def choose(site: jax.Array, visit: jax.Array, old: jax.Array, priced: PyTree) -> jax.Array:
+            return move.choose(site, visit, old, *priced)
+
         def tally(old: jax.Array, new: jax.Array, priced: PyTree) -> jax.Array:
             return jnp.where(np.arange(2)[:, None] == 0, _change(old, new, *priced), 2.0 * (old != new))
 
@@ -171,7 +170,7 @@ class LabelLayout(Numbering):
             (labels, total), (sites, visits, read) = carry, stack.window(block, draws)
             old, slots = read(labels), jax.tree.map(lambda table: rows(table, block), (stack.neighbours, stack.weights))
             priced = price(functools.partial(self._pulls, labels, *slots), sites, visits, old)
-            labels, new = stack.write(block, labels, old, move.choose(sites, visits, old, *priced))
+            labels, new = stack.write(block, labels, old, choose(sites, visits, old, priced))
             return labels, total + jnp.stack([_change(old, new, *priced).sum(0), 2.0 * (old != new).sum(0)])
 
         if not self.num_sites:
@@ -179,9 +178,7 @@ class LabelLayout(Numbering):
         if isinstance(self.sweep, ColourBlocks):
             return self.sweep.each_block(visit_block, (labels, empty_tally(labels)), key)
         span, site_of = (np.uint32(0), np.uint32(len(labels))), visiting(key, len(labels))
-        return visit_sites(Pricing(price_site, tally), lambda *at: move.choose(*at[:3], *at[3]), labels, site_of, span)[
-            ::2
-        ]
+        return visit_sites(Pricing(price_site, tally), choose, labels, site_of, span)[::2]
 
     def _candidates(self, offered: jax.Array | None) -> jax.Array:
         return lax.broadcasted_iota(jnp.uint8, (self.levels, 1), 0) if offered is None else offered
@@ -195,10 +192,8 @@ class LabelLayout(Numbering):
 
     def _term(self, candidates: jax.Array, others: jax.Array, links: Links) -> jax.Array:
         """w C[candidate, other], for links [...] and the labels at their far ends, [..., R]."""
-        (weight, first, stride, _), others = (
-            jax.tree.map(lambda leaf: leaf[..., None, None], links),
-            others[..., None, :],
-        )
+        weight, first, stride, _ = jax.tree.map(lambda leaf: leaf[..., None, None], links)
+        others = others[..., None, :]
         if self.table is None:
             return jnp.where(candidates == others, weight, 0)
         return weight * _look_up(self.table, first + candidates * stride + others * (self.levels + 1 - stride))
@@ -230,9 +225,7 @@ class LabelLayout(Numbering):
         loop: PyTree = self.sweep
         table, links = cast(jax.Array, self.table).reshape(self.levels, -1), loop.weights
         total = jnp.zeros((self.levels, labels.shape[1]))
-        for columns, weight in (
-            [(table, links.weight)] if self.symmetric else zip((table.T, table), links.sides, strict=True)
-        ):
+        for columns, weight in zip((table.T, table), [links.weight] if self.symmetric else links.sides, strict=False):
             plain = dataclasses.replace(self, table=None, sweep=dataclasses.replace(loop, weights=Links(weight)))
             counts = plain._pull(labels, span, every)
             total = over_labels(lambda total, column, count: total + column[:, None] * count, total, columns, counts)
@@ -253,59 +246,3 @@ class LabelLayout(Numbering):
 
 def _look_up(table: Array, places: jax.Array) -> jax.Array:
     return jnp.asarray(table).at[places].get(mode="promise_in_bounds")
-
-
-def lay_out_labels(model: Potts, sweep: str = "auto") -> LabelLayout:
-    """Bind `model` to the site loop ("sparse") or to colour blocks. Both visit the sites in one order."""
-    check_sites(model)
-    check_choice("sweep for labels", sweep, ("auto", "sparse", "coloured"))
-    graph, couplings, unit = model.graph, model.couplings, np.ones(())
-    looped = (sweep != "coloured" and hardware().cpu) or not model.num_sites
-    table = model.compatibility if couplings.ndim == 1 else couplings if graph.num_edges else None
-    sites = ordering(graph).sites
-    ranks = np.argsort(sites).astype(np.int32)
-    weights = couplings if couplings.ndim == 1 else np.ones(graph.num_edges)
-    if looped and table is None and not is_traced(weights):
-        largest = np.abs(weights).max(initial=0) or 1.0
-        if np.isin(np.abs(weights), (0, largest)).all():
-            weights, unit = np.sign(weights).astype(np.int8), np.asarray(largest, float)
-    weights, heads = namespace(weights).pad(weights, (1, 0)), np.r_[0, ranks[graph.edges[:, 0]]]  # edge 0 pads rows
-    symmetric = table is not None and table.ndim == 2 and not is_traced(table) and np.array_equal(table, table.T)
-    biased = is_traced(model.biases) or bool(np.any(model.biases))
-    empty = LabelLayout(
-        site_loop(graph) if looped else colour_blocks(graph),
-        unit,
-        table,
-        model.biases,
-        model.offset,
-        sites,
-        ranks,
-        biased,
-        symmetric,
-    )
-    return _load(empty, weights, None if table is None else heads)
-
-
-@cached_jit()
-def _load(empty: LabelLayout, weights: jax.Array, heads: jax.Array | None) -> LabelLayout:
-    """`heads` has the first site of each edge, which picks the row of its table."""
-    empty, weights, heads = lax.optimization_barrier((empty, weights, heads))  # or XLA folds constants, very slowly
-    table, levels = empty.table, empty.levels
-
-    def link(part: PyTree) -> PyTree:
-        edges, first, stride, sides = part.weights, None, None, tuple[jax.Array, ...]()
-        if table is not None and heads is not None:
-            first = (jnp.maximum(edges, 1) - 1) * (levels**2 if table.ndim == 3 else 0)
-            stride = jnp.where(heads[edges] == part.neighbours, 1, levels).astype(jnp.uint32)
-        if stride is not None and empty.shares_table and not empty.symmetric:
-            sides = tuple(weights[edges] * side for side in (stride > 1, stride == 1))
-        return dataclasses.replace(part, weights=Links(weights[edges], first, stride, sides))
-
-    sweep = jax.tree.map(
-        lambda part: link(part) if isinstance(part, SiteLoop | Stack) else part,
-        empty.sweep,
-        is_leaf=lambda part: isinstance(part, SiteLoop | Stack),
-    )
-    return dataclasses.replace(
-        empty, sweep=sweep, table=None if table is None else table.reshape(-1), biases=empty.biases[empty.sites]
-    )
