@@ -20,6 +20,7 @@ from jaxanneal._arrays import Array, PyTree, chex, is_traced, namespace, pytree,
 from jaxanneal._cache import cached_jit
 from jaxanneal._control import repeat, select
 from jaxanneal._jit import bounded_jit
+from jaxanneal.devices import hardware
 from jaxanneal.drivers.gradients import detached, without_gradient
 from jaxanneal.drivers.progress import NO_BAR, move_bar, open_bar
 from jaxanneal.drivers.replicas import Collective, Replicas
@@ -75,7 +76,7 @@ class Driver(abc.ABC, Generic[_Result]):
     @property
     def length(self) -> int:
         """Sweeps in a chunk."""
-        return self.spread.hardware.chunk_length(self.kernel.work, self.spread.count)
+        return chunk_length(self.kernel.work, self.spread.count)
 
     @property
     def draws_samples(self) -> bool:
@@ -122,6 +123,11 @@ class Driver(abc.ABC, Generic[_Result]):
     @abc.abstractmethod
     def finish(self, carry: Carry, descend: bool) -> _Result:
         """The result."""
+
+
+def chunk_length(work: int, replicas: int) -> int:
+    """Sweeps in a chunk, on the devices in use."""
+    return hardware().chunk_length(work, replicas)
 
 
 def run(

@@ -59,6 +59,8 @@ class Replicas:
         state = self.init(kernel, key, None, clamp)
         return self.run(lambda common, state: common[0].draw_at_infinity(common[1], state), (kernel, key), state)
 
+    melt = draw_at_infinity
+
     def zeros(self, *shape: int) -> jax.Array:
         """Zeros of that shape for each replica."""
         return self.pad(jnp.zeros((*shape, self.count)))
