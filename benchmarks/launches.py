@@ -153,7 +153,9 @@ ROWS = {
 
 
 def measure(name):
-    with mock.patch.object(jax, "default_backend", lambda: "gpu"):
+    """The library is told that it has one GPU."""
+    one = jax.local_devices()[:1]
+    with mock.patch.multiple(jax, default_backend=lambda: "gpu", local_devices=lambda **_: one):
         return ROWS[name].measure()
 
 

@@ -23,7 +23,6 @@ if __name__ == "__main__":
         edges = ja.graphs.complete(size).edges
         graph = ja.Graph(edges[random.random(len(edges)) < degree / (size - 1)], size)
         model = ja.ising(random.normal(size=graph.num_edges), graph=graph)
-        names = ["sparse", "dense"] + ["coloured"] * (degree <= 20)
-        costs = ", ".join(f"{name} {cost(model, name):.1f}" for name in names)
+        costs = ", ".join(f"{name} {cost(model, name):.1f}" for name in ("sparse", "dense"))
         choice = choose_sweep(model, jax.default_backend())
         print(f"{size} sites, degree {degree}: ns/update {costs}; auto picks {choice}", flush=True)
