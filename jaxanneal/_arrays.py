@@ -57,7 +57,31 @@ def pytree(cls: _Class) -> _Class:
     for name in shadowed:
         setattr(cls, name, vars(cls).get(name))
     abc.update_abstractmethods(cls)
-    return jax.tree_util.register_dataclass(cls)
+    _register(cls)
+    return cls
+
+
+def _register(cls: Any) -> None:
+    """As `jax.tree_util.register_dataclass`, with the class among the static values.
+
+    Without it JAX takes two classes with the same fields for equal, and `jit` may run one's program for the other.
+    """
+    fields = [field for field in dataclasses.fields(cls) if field.init]
+    fixed = [field.name for field in fields if field.metadata.get("static")]
+    moving = [field.name for field in fields if field.name not in fixed]
+    keys = [*map(jax.tree_util.GetAttrKey, moving)]
+
+    def flatten(node: object) -> tuple[list[PyTree], tuple[object, ...]]:
+        return [getattr(node, name) for name in moving], (cls, *[getattr(node, name) for name in fixed])
+
+    def flatten_with_keys(node: object) -> PyTree:
+        children, values = flatten(node)
+        return [*zip(keys, children, strict=True)], values
+
+    def unflatten(values: Any, children: PyTree) -> object:
+        return cls(**dict(zip(fixed + moving, (*values[1:], *children), strict=True)))
+
+    jax.tree_util.register_pytree_with_keys(cls, flatten_with_keys, unflatten, flatten)
 
 
 def alias(name: str) -> Any:

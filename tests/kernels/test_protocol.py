@@ -133,3 +133,10 @@ class Coins(Kernel):
 def test_a_kernel_written_for_the_first_protocol_still_runs():
     found = ja.ais(0, Coins(jnp.array(1.0)), 1.0, steps=2, replicas=4096)  # too few steps to forget a wrong start
     assert abs(found.log_z - 3 * np.log1p(np.exp(-1))) < truth.SIGMAS * found.stderr
+
+
+def test_classes_with_the_same_fields_never_share_a_program():
+    classes = [ja.kernels.pytree(type("Scaled", (), {"__annotations__": {"x": float}, "by": by})) for by in range(100)]
+    assert jax.tree.structure(classes[0](1.0)) != jax.tree.structure(classes[1](1.0))
+    scaled = jax.jit(lambda node: node.x * node.by)
+    assert [scaled(each(1.0)).item() for each in classes] == list(range(100))
