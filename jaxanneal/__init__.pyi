@@ -63,6 +63,11 @@ from .models import Model as Model
 from .models import energy as energy
 from .models import feasible as feasible
 from .models import graphs as graphs
+from .models.clauses import clauses as clauses
+from .models.constraints import Constrained as Constrained
+from .models.constraints import constrained as constrained
+from .models.polynomials import Polynomial as Polynomial
+from .models.polynomials import polynomial as polynomial
 from .models.colouring import colouring as colouring
 from .models.encodings import ising as ising
 from .models.encodings import maxcut as maxcut

@@ -26,7 +26,7 @@ def rescored(problem: Model | Kernel, result: PyTree) -> PyTree:
     states, rough = jax.device_get((result.best_states, result.best_energies))
     near = (rough <= rough.min() + 2 * doubt) | (doubt > _VISIBLE * abs(rough.min()))
     energies, known = rough.astype(float), dict[bytes, float]()
-    for row in np.flatnonzero(near):
+    for row in np.flatnonzero(near & np.isfinite(rough)):
         if (name := states[row].tobytes()) not in known:
             known[name] = model.host_energy(states[row])
         energies[row] = known[name]

@@ -156,6 +156,10 @@ class Kernel(abc.ABC):
         kind, rebuild = vars(self).get("_built", (None, None))
         return self if kind in (None, hardware()) else rebuild()
 
+    def trapped(self, state: State) -> Array | bool:
+        """Whether the chains of a sampling run show, by their last state, that they cannot reach each other."""
+        return False
+
     def measure(self, state: State) -> jax.Array:
         """The energies to record with a sample: `energy`, or the running ones where those cannot drift."""
         return self.energy(state)

@@ -10,6 +10,8 @@ from jaxanneal.kernels.tour import tour_moves
 from jaxanneal.models import TSP, Ising, Model
 from jaxanneal.models.base import as_model
 from jaxanneal.models.colouring import Colouring, FewestColours
+from jaxanneal.models.constraints import Constrained
+from jaxanneal.models.polynomials import Polynomial
 from jaxanneal.models.potts import Potts
 
 Rule = Callable[..., Kernel]
@@ -26,7 +28,8 @@ def default_kernel(model: Model, rule: Rule = gibbs) -> Kernel:
     raise TypeError(f"{name} has no kernel; pass one, or give it one with ja.kernels.default_kernel.register")
 
 
-default_kernel.register(Ising, lambda model, rule=gibbs: rule(model))
+for _kind in Ising, Polynomial, Constrained:
+    default_kernel.register(_kind, lambda model, rule=gibbs: rule(model))
 default_kernel.register(Potts, lambda model, rule=None: gibbs(model))  # one heat bath does more than many offers
 default_kernel.register(Colouring, lambda model, rule=None: (colour_search if rule is metropolis else gibbs)(model))
 default_kernel.register(TSP, lambda model, rule=None: tour_moves(model))

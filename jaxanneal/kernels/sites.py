@@ -2,6 +2,7 @@
 
 import abc
 import dataclasses
+from collections.abc import Callable
 from typing import Any, Self
 
 import jax
@@ -15,7 +16,7 @@ from jaxanneal.kernels.base import Kernel, State
 from jaxanneal.sweeps import noise
 
 _POOL_FROM = 256  # sites; fewer would make replicas share much of their noise
-_DESCENT_SWEEPS = 10_000  # only rounding can keep a descent going so long
+DESCENT_SWEEPS = 10_000  # only rounding can keep a descent going so long
 _PROBED_SITES = 4096
 _HOT, _COLD, _LEAST_SPAN = 0.35, 0.18, 5.5  # docs/methods.md explains these ratios
 
@@ -55,15 +56,11 @@ class SiteKernel(Kernel):
         return self.refresh(state.replace(position=values))
 
     def prepare(self, start: ArrayLike | None, clamp: Clamp | None) -> tuple[PyTree, PyTree, int | None]:
-        size = self.size
         if start is not None:
             start = self._as_start(start)
         if clamp is not None:
             clamp = self._as_clamp(clamp)
-        shapes = {leaf.shape[:-1] for leaf in jax.tree.leaves((start, clamp))} - {()}
-        if len(shapes) > 1 or any(len(shape) > 1 for shape in shapes):
-            raise ValueError(f"start and clamp must have shape [{size}] or [replicas, {size}], with the same replicas")
-        return start, clamp, shapes.pop()[0] if shapes else None
+        return start, clamp, rows_implied(self.size, start, clamp)
 
     def init(self, key: jax.Array, replicas: int, start: PyTree = None, clamp: PyTree = None) -> State:
         layout, held = self.layout, None
@@ -105,16 +102,12 @@ class SiteKernel(Kernel):
 
     def descend(self, state: State) -> State:
         def descend(kernel: SiteKernel, state: State) -> State:
-            return kernel._descend(state, kernel._downhill(state.held), _DESCENT_SWEEPS)
+            return kernel._descend(state, kernel._downhill(state.held), DESCENT_SWEEPS)
 
         return self.layout.unbatched(descend, len(state.stream))(self, state)
 
     def temperature_range(self) -> tuple[jax.Array, jax.Array]:
-        replicas = int(np.clip(_PROBED_SITES // max(self.size, 1), 1, 64))
-        costs = self._costs(self.init(jax.random.key(0), replicas))
-        summaries = [typical_and_low(each.ravel(), inflated=2 * replicas) for each in costs]
-        typical, low = summaries[0][0], summaries[-1][1]
-        return _HOT * typical, jnp.minimum(_COLD * low, _HOT * typical / _LEAST_SPAN)
+        return range_from_costs(self, self._costs)
 
     @property
     def _metropolis_law(self) -> noise.Law:
@@ -162,3 +155,20 @@ class SiteKernel(Kernel):
 
     def __repr__(self) -> str:
         return f"{self.rule}({self.layout.num_sites} sites, scan={self.scan!r}, {type(self.layout.sweep).__name__})"
+
+
+def rows_implied(size: int, start: PyTree, clamp: PyTree) -> int | None:
+    """The number of replicas that a checked start and clamp ask for, if they do."""
+    shapes = {leaf.shape[:-1] for leaf in jax.tree.leaves((start, clamp))} - {()}
+    if len(shapes) > 1 or any(len(shape) > 1 for shape in shapes):
+        raise ValueError(f"start and clamp must have shape [{size}] or [replicas, {size}], with the same replicas")
+    return shapes.pop()[0] if shapes else None
+
+
+def range_from_costs(kernel: Kernel, costs_near: Callable[[State], tuple[jax.Array, ...]]) -> tuple[jax.Array, jax.Array]:
+    """Hot and cold, from the costs of leaving the local minima near some random states; see `SiteKernel._costs`."""
+    replicas = int(np.clip(_PROBED_SITES // max(kernel.size, 1), 1, 64))
+    costs = costs_near(kernel.init(jax.random.key(0), replicas))
+    summaries = [typical_and_low(each.ravel(), inflated=2 * replicas) for each in costs]
+    typical, low = summaries[0][0], summaries[-1][1]
+    return _HOT * typical, jnp.minimum(_COLD * low, _HOT * typical / _LEAST_SPAN)

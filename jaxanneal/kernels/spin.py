@@ -5,6 +5,7 @@ noise Metropolis, and neither T = 0 nor T = inf needs a branch.
 """
 
 import functools
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -15,7 +16,7 @@ from jaxanneal.kernels.base import State, rebuildable, remember
 from jaxanneal.kernels.sites import SiteKernel as SiteKernel
 from jaxanneal.models import Model
 from jaxanneal.models.ising import as_clamp, as_states, check_model
-from jaxanneal.models.sites import SiteModel, check_sites
+from jaxanneal.models.sites import FiniteModel, check_finite_model
 from jaxanneal.sweeps import noise
 from jaxanneal.sweeps.base import Update, rows
 from jaxanneal.sweeps.layout import Layout, lay_out
@@ -77,6 +78,7 @@ def gibbs(model: Model, *, scan: str = "systematic", sweep: str = "auto") -> Sit
     """The Gibbs (Glauber) kernel: a visited spin becomes +1 with probability sigmoid(2 f / T).
 
     For labels it is the heat bath, which draws from softmax(f / T). Labels have no dense sweep.
+    Products, clauses and constraints have one sweep of their own.
 
     Args:
         scan: "systematic" visits each site once; "random" draws n sites.
@@ -117,10 +119,10 @@ def _bind(model: Model, rule: str, scan: str, sweep: str) -> SiteKernel:
 
 
 def _build(model: Model, *options: str) -> SiteKernel:
-    return remember(site_kernel(check_sites(model), *options), model)
+    return remember(site_kernel(check_finite_model(model), *options), model)
 
 
 @functools.singledispatch
-def site_kernel(model: SiteModel, rule: str, scan: str, sweep: str) -> SiteKernel:
+def site_kernel(model: FiniteModel, rule: str, scan: str, sweep: str) -> Any:
     """The kernel with that rule for a model of spins or, once registered, of another kind."""
     return SpinKernel(lay_out(check_model(model), sweep), rule, scan)

@@ -12,7 +12,7 @@ class Model(abc.ABC):
     """An energy over states. A subclass is a `kernels.pytree` with a `size` and an `energy`.
 
     Register its kernel with `kernels.default_kernel`, and every driver and `solve` take it. The other members are
-    `host_energy`, `rounding`, `floor`, `feasible` and `sparse`, which have defaults.
+    `host_energy`, `rounding`, `floor`, `feasible`, `violated` and `sparse`, which have defaults.
     """
 
     @property
@@ -42,6 +42,10 @@ class Model(abc.ABC):
     def feasible(self, states: ArrayLike) -> Array:
         """Whether states [..., n] meet the model's constraints, [...]."""
         return np.ones(np.shape(states)[:-1], bool)
+
+    def violated(self, state: ArrayLike) -> np.ndarray:
+        """The numbers of the rows that one concrete state violates, for a model that has rows."""
+        return np.zeros(0, int)
 
     @property
     def sparse(self) -> bool:
@@ -79,7 +83,7 @@ def energy(model: Model, states: ArrayLike) -> Array:
 
 
 def feasible(model: Model, states: ArrayLike) -> Array:
-    """Whether each of states [..., n] meets the model's constraints, such as a tour's fixed edges and missing roads.
+    """Whether each of states [..., n] meets the model's constraints, such as rows, hard clauses or a tour's roads.
 
     >>> import jaxanneal as ja
     >>> ja.feasible(ja.qubo([[1, 0], [0, 1]]), [[0, 1], [1, 1]]).tolist()

@@ -68,10 +68,7 @@ class Ising(SiteModel):
 
     @functools.cached_property
     def rounding(self) -> float:
-        terms = [np.abs(np.asarray(leaf, float)) for leaf in (self.couplings, self.biases, self.offset)]
-        total = float(sum(term.sum() for term in terms))
-        exact = total < 2**21 and all((2 * term == np.rint(2 * term)).all() for term in terms)
-        return 0.0 if exact else total * 2.0**-23
+        return rounding_of(self.couplings, self.biases, self.offset)
 
     def feasible(self, states: ArrayLike) -> Array:
         return super().feasible(as_states("states", states, self.num_sites, self.binary))
@@ -90,6 +87,14 @@ class Ising(SiteModel):
     def __repr__(self) -> str:
         edges = "dense" if self.graph is None else f"{self.graph.num_edges} edges"
         return f"Ising({self.num_sites} sites, {edges}, states {'0/1' if self.binary else '-1/+1'})"
+
+
+def rounding_of(*leaves: Array) -> float:
+    """How far float32 may move a sum of some of these numbers."""
+    terms = [np.abs(np.asarray(leaf, float)) for leaf in leaves]
+    total = float(sum(term.sum() for term in terms))
+    exact = total < 2**21 and all((2 * term == np.rint(2 * term)).all() for term in terms)
+    return 0.0 if exact else total * 2.0**-23
 
 
 def check_model(model: object, refusal: Exception | None = None) -> Ising:

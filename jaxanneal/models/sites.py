@@ -1,8 +1,10 @@
-"""What models of spins and of labels share: sites that each take one of a few values."""
+"""What models share whose sites each take one of a few values."""
 
 import abc
+import dataclasses
 import math
 from collections.abc import Callable
+from typing import Self
 
 import jax
 import jax.numpy as jnp
@@ -14,17 +16,14 @@ from jaxanneal.devices import hardware
 from jaxanneal.models.base import Model
 from jaxanneal.models.graphs import Graph
 
-_GATHERED_AT_ONCE = 2**22  # bounds the [states, edges] scratch of `each_state`
+_GATHERED_AT_ONCE = 2**22  # bounds the [states, entries] scratch of `over_states`
 _SPARSE_DEGREE = 16
 
 
-class SiteModel(Model):
-    """Biases on sites and couplings between pairs of them."""
+class FiniteModel(Model):
+    """Sites that each take a value from one alphabet. `exact` can enumerate such a model."""
 
-    couplings: Array
-    biases: Array
     offset: Array
-    graph: Graph | None
 
     @property
     @abc.abstractmethod
@@ -44,17 +43,9 @@ class SiteModel(Model):
     def as_states(self, name: str, values: ArrayLike) -> Array:
         """`values` as states [..., n], or an error that names a value that this model cannot have."""
 
-    @abc.abstractmethod
-    def matrix(self) -> Array:
-        """The strength of each pair's coupling, [n, n]."""
-
     @property
     def size(self) -> int:
         return self.num_sites
-
-    @property
-    def sparse(self) -> bool:
-        return self.graph is not None and 2 * self.graph.num_edges <= _SPARSE_DEGREE * self.num_sites
 
     def as_clamp(self, clamp: Clamp) -> tuple[Array, Array]:
         return split_clamp(clamp, self.num_sites, self.as_states)
@@ -63,16 +54,45 @@ class SiteModel(Model):
         """What a site's mean is the mean of, [..., n] or [..., n, levels]."""
         return states.astype(float)
 
-    def for_enumeration(self) -> "SiteModel":
+    def for_enumeration(self) -> "FiniteModel":
         """The same energies, in the form that is quickest on all states of a few sites."""
         return self
+
+    def centred(self) -> Self:
+        """Without its offset."""
+        return dataclasses.replace(self, offset=jnp.zeros(()))  # type: ignore[type-var]
+
+
+class SiteModel(FiniteModel):
+    """Biases on sites and couplings between pairs of them."""
+
+    couplings: Array
+    biases: Array
+    graph: Graph | None
+
+    @abc.abstractmethod
+    def matrix(self) -> Array:
+        """The strength of each pair's coupling, [n, n]."""
+
+    @property
+    def sparse(self) -> bool:
+        return self.graph is not None and 2 * self.graph.num_edges <= _SPARSE_DEGREE * self.num_sites
+
+
+def check_finite_model(model: object) -> FiniteModel:
+    if not isinstance(model, FiniteModel):
+        raise TypeError(
+            f"expected a model from potts, ising, qubo, maxcut, polynomial, clauses or constrained, not {type(model).__name__}"
+        )
+    if model.batched:
+        raise ValueError("this is a batch of models; map over it with jax.vmap")
+    return model
 
 
 def check_sites(model: object, refusal: Exception | None = None) -> SiteModel:
     if not isinstance(model, SiteModel):
         raise refusal or TypeError(f"expected a model from potts, ising, qubo or maxcut, not {type(model).__name__}")
-    if model.batched:
-        raise ValueError("this is a batch of models; map over it with jax.vmap")
+    check_finite_model(model)
     return model
 
 
@@ -105,8 +125,13 @@ def as_sitewise(name: str, values: ArrayLike, num_sites: int) -> Array:
 
 
 def each_state(function: Callable[[jax.Array], PyTree], graph: Graph, states: jax.Array) -> jax.Array:
-    rows = states.reshape(math.prod(states.shape[:-1]), graph.num_sites)
-    batch = max(1, _GATHERED_AT_ONCE // max(graph.num_edges, 1))
+    return over_states(function, graph.num_edges, states)
+
+
+def over_states(function: Callable[[jax.Array], PyTree], entries: int, states: jax.Array) -> jax.Array:
+    """`function` of each of states [..., n], a few at a time if each gathers many `entries`."""
+    rows = states.reshape(math.prod(states.shape[:-1]), states.shape[-1])
+    batch = max(1, _GATHERED_AT_ONCE // max(entries, 1))
     values = jax.vmap(function)(rows) if len(rows) <= batch else lax.map(function, rows, batch_size=batch)
     return values.reshape(states.shape[:-1] + values.shape[1:])
 

@@ -101,18 +101,19 @@ def _cool(
 
 
 def _annealing(task: Task, replicas: int | None, population: bool = False) -> Method:
-    """Its runs also take `population`, and `heat`: the share of the range of ln T that they cool through."""
+    """Its runs also take `population`, another `problem` of the same shape, and where to cool: through `ends`, or
+    through the share `heat` of the range of ln T.
+    """
     kernel, replicas = task.kernel, replicas or default_replicas(task.kernel)
     hot, cold = map(float, ja.schedules.temperature_range(kernel))
     work = max(kernel.work * replicas, 1)
 
     def run(key: jax.Array, sweeps: int, heat: float = 1, population: bool = population, **options: Any) -> Run:
         driver: Any = functools.partial(ja.population_anneal, search=True) if population else ja.anneal
-        options |= {"problem": kernel, "replicas": replicas, "clamp": task.clamp, "descend": work < _HEAVY}
+        options = {"problem": kernel, "replicas": replicas, "clamp": task.clamp, "descend": work < _HEAVY} | options
         frozen = 0 if work < _HEAVY else min(sweeps // 3, 8)
-        return _cool(
-            driver, key, _geometric(hot * (cold / hot) ** (1 - heat), cold, sweeps - frozen), sweeps, **options
-        )
+        first, last = options.pop("ends", None) or (hot * (cold / hot) ** (1 - heat), cold)
+        return _cool(driver, key, _geometric(first, last, sweeps - frozen), sweeps, **options)
 
     return Method(run, kernel.default_sweeps, replicas, shortest=int(np.clip(_FIRST_WORK // work, 4, _FIRST_SWEEPS)))
 

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import math
+import operator
 import signal
 import threading
 import time
@@ -42,6 +43,7 @@ class Search:
     runs: int = 0
     prepared: bool = False
     interrupted: bool = False
+    violated: tuple[int, ...] = ()
     _misled: float = math.inf  # the lowest float32 energy that seemed to reach the target and did not
     _margin: float = 0.0  # half of a slow chunk, so that the search ends at the one nearest to the deadline
     _checked: float = math.inf
@@ -62,20 +64,30 @@ class Search:
         return "time-limit" if self.seconds_left <= self._margin else None
 
     def offer(self, state: PyTree, rough: float = math.nan) -> float:
-        """Keep `state` if it is the best, where any feasible one beats any other. Returns its energy in float64."""
+        """Keep `state` if it is the best, by feasibility, violated rows and energy. Returns its energy in float64."""
         energy = self.task.energy(state, rough)
         feasible = bool(self.task.feasible(state, np.array(energy)))
-        if self.state is None or (not feasible, energy) < (not self.feasible, self.energy):
-            self.state, self.energy, self.feasible = state, energy, feasible
+        violated = () if feasible else self.task.violated(state)
+        if self.state is None or (not feasible, len(violated), energy) < (not self.feasible, len(self.violated), self.energy):
+            self.state, self.energy, self.feasible, self.violated = state, energy, feasible, violated
         return energy
 
     def offer_best(self, states: PyTree, energies: np.ndarray) -> None:
         """Offer those of some states that may be the best."""
         feasible = self.task.feasible(states, energies)
-        rows = leaders(np.where(feasible, energies, np.inf)) if feasible.any() else [np.argsort(energies)[0]]
+        rows = leaders(np.where(feasible, energies, np.inf)) if feasible.any() else self._least_violating(states, energies)
         distinct = {b"".join(leaf[row].tobytes() for leaf in jax.tree.leaves(states)): row for row in rows}
         for row in distinct.values():
             self.offer(jax.tree.map(lambda leaf, row=row: leaf[row].copy(), states), float(energies[row]))
+
+    def begin(self, start: PyTree, replicas: int) -> PyTree:
+        """From now on there is something to lose. Offers the user's start, and returns it for each replica."""
+        self.prepared = True
+        if start is None:
+            return None
+        states, energies = self.task.place(start)
+        self.offer_best(states, energies)
+        return jax.tree.map(lambda leaf: leaf[np.arange(replicas) % len(leaf)], states)
 
     def attempt(self, method: Method, sweeps: int, **options: Any) -> Run:
         """One run, which is cut short only for a `reason`."""
@@ -115,6 +127,10 @@ class Search:
                 layout = "{l_bar}{bar}| {n:.1f}/{total:.1f} s{postfix}"
                 self._clock = stack.enter_context(tqdm(total=max(self.seconds_left, 0.01), bar_format=layout))
             yield
+
+    def _least_violating(self, states: PyTree, energies: np.ndarray) -> np.ndarray:
+        counts = [len(self.task.violated(jax.tree.map(operator.itemgetter(row), states))) for row in range(len(energies))]
+        return np.lexsort((energies, counts))[:1]
 
     def _reaches(self, energy: float, tolerance: float) -> bool:
         return self.target is not None and energy <= self.target + tolerance * abs(self.target)

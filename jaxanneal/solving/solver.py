@@ -3,6 +3,7 @@
 import dataclasses
 import math
 import os
+import reprlib
 import time
 from pathlib import Path
 
@@ -35,6 +36,7 @@ class Solution:
         runs, sweeps: how many were made in all.
         trace: the course of the best run from random starts, or None if none cooled.
         best_energies: each replica's lowest in that run, or None.
+        violated: the rows or hard clauses that the state violates, from 0. It is the state with the fewest.
     """
 
     best_state: PyTree
@@ -49,9 +51,11 @@ class Solution:
     sweeps: int
     trace: Trace | None
     best_energies: np.ndarray | None
+    violated: tuple[int, ...] = ()
 
     def __repr__(self) -> str:
-        return f"Solution(objective={self.objective:.15g}, feasible={self.feasible}, stopped={self.stopped!r})"
+        rows = f", violated={reprlib.repr(self.violated)}" * bool(self.violated)
+        return f"Solution(objective={self.objective:.15g}, feasible={self.feasible}{rows}, stopped={self.stopped!r})"
 
 
 def solve(
@@ -122,6 +126,7 @@ def solve(
         search.sweeps,
         shown and shown.trace,
         shown and shown.energies,
+        search.violated,
     )
 
 

@@ -14,12 +14,16 @@ from jaxanneal.models import Model
 from jaxanneal.models.colouring import FewestColours
 from jaxanneal.recombination import Merge, merge_all, merger
 from jaxanneal.solving.colours import find_fewest
+from jaxanneal.kernels.constrained import RowSearch
+from jaxanneal.models.constraints import Constrained
+from jaxanneal.solving.focus import scout_and_focus
 from jaxanneal.solving.methods import METHODS, Method, Run, default_replicas
 from jaxanneal.solving.search import Search, leaders
 
 _GROWTH, _LONGEST_RUN, _ENDLESS = 4, 2**22, 10**8
 _MERGED, _AGREED, _MERGED_SPINS = 128, 4, 2**22
 _REHEATS = ((0.7, 250), (0.55, 250), (1.0, 300), (0.7, 1000))  # the heat, and the sweeps
+_SCOUTS = 128  # replicas on a constrained model, when there is no deadline
 _POPULATION_FROM = 8  # seconds in a run, which then pays for compiling another driver
 
 
@@ -32,11 +36,7 @@ def spend(
     merge = None if model is None else merger(model, task.clamp)
     refines = search.deadline is not None and name in ("auto", "anneal") and sweeps is None and merge is not None
     method = METHODS[name](task, replicas or (refining_replicas(task.kernel) if refines else None))
-    search.prepared = True
-    if start is not None:
-        states, energies = task.place(start)
-        search.offer_best(states, energies)
-        start = jax.tree.map(lambda leaf: leaf[np.arange(method.replicas) % len(leaf)], states)
+    start = search.begin(start, method.replicas)
     if refines and merge is not None:
         refine(search, method, merge, start)
     elif search.deadline is None:
@@ -47,6 +47,19 @@ def spend(
 
 
 spend.register(FewestColours, find_fewest)
+
+
+@spend.register(Constrained)
+def _spend_on_rows(
+    model: Constrained, search: Search, name: str, sweeps: int | None, replicas: int | None, start: PyTree
+) -> int:
+    task = search.task
+    if name not in ("auto", "anneal") or sweeps is not None or not isinstance(task.kernel, RowSearch):
+        return spend.dispatch(Model)(model, search, name, sweeps, replicas, start)
+    usual = min(default_replicas(task.kernel), hardware().replicas(_SCOUTS, model.size))
+    method = METHODS["anneal"](task, replicas or (usual if search.deadline is None else refining_replicas(task.kernel)))
+    scout_and_focus(search, method, task.kernel, search.begin(start, method.replicas))
+    return method.replicas
 
 
 def run_once(search: Search, method: Method, merge: Merge | None, sweeps: int | None, start: PyTree) -> None:

@@ -61,6 +61,9 @@ class Task:
         """Whether each of some states meets the model's constraints and has a finite energy."""
         return np.isfinite(energies) & (self.model is None or np.asarray(self.model.feasible(states)))
 
+    def violated(self, state: PyTree) -> tuple[int, ...]:
+        return () if self.model is None else tuple(self.model.violated(state).tolist())
+
     def place(self, start: PyTree) -> tuple[PyTree, np.ndarray]:
         """The user's starts with the clamp put in, [rows, n], and their energies."""
         start, clamp, rows = prepare_alike(self.kernel, start, self.clamp, "comparing")

@@ -19,6 +19,7 @@ from jaxanneal.sweeps.base import WIDE, Sweep, Update, columns, empty_tally
 from jaxanneal.sweeps.coloured import colour_blocks
 from jaxanneal.sweeps.dense import Panels
 from jaxanneal.sweeps.ordering import bucket, ordering
+from jaxanneal.sweeps.sites import looped
 from jaxanneal.sweeps.sparse import site_loop
 from jaxanneal.sweeps.unrolled import UnrolledPanels
 
@@ -47,10 +48,7 @@ class Numbering:
 
         That is so on a CPU once the replicas fill a vector, and for a `random` order, which would need scatters.
         """
-        if random or (replicas >= WIDE and hardware().cpu):
-            looped = jax.custom_batching.sequential_vmap(function)
-            return lambda *args: looped(*lax.stop_gradient(args))
-        return function
+        return looped(function) if random or (replicas >= WIDE and hardware().cpu) else function
 
 
 @pytree

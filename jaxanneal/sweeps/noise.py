@@ -92,6 +92,11 @@ def logistic(bits: jax.Array) -> jax.Array:
     return _log(_centred(~bits) / _centred(bits))
 
 
+def gumbel(bits: jax.Array) -> jax.Array:
+    """The largest of a + noise falls on each a with probability softmax(a)."""
+    return -_log(exponential(bits))
+
+
 def fraction(bits: jax.Array) -> jax.Array:
     """Above 0, and at most 1."""
     return _centred(bits) * 2.0**-30

@@ -85,3 +85,16 @@ def one_kernel(loop: Callable[[jax.Array], PyTree], spins: jax.Array) -> PyTree:
     if jax.__version_info__ >= (0, 12) or min(spins.shape) < WIDE or not hardware().cpu:
         return loop(spins)
     return set_xla_metadata(jax.jit(loop)(spins), xla_cpu_small_call="true", inlineable="false")
+
+
+def in_sequence(body: Callable[..., PyTree]) -> Callable[..., PyTree]:
+    """A loop's body, marked as one step. From JAX 0.12 on, a loop whose steps could run side by side is not one kernel."""
+    if jax.__version_info__ < (0, 12) or not hardware().cpu:
+        return body
+    return lambda *args: set_xla_metadata(jax.jit(body)(*args), xla_cpu_small_call="true", inlineable="false")
+
+
+def looped(function: Callable[..., PyTree]) -> Callable[..., PyTree]:
+    """`function`, as a loop under `vmap`."""
+    sequential = jax.custom_batching.sequential_vmap(function)
+    return lambda *args: sequential(*lax.stop_gradient(args))

@@ -1,0 +1,139 @@
+"""Bounds on linear rows, and the same in whole numbers, in which a device checks them without rounding or drift."""
+
+import functools
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxanneal._arrays import Array
+from jaxanneal.models.rows import Content, Rows
+
+_ROOM = 2**31 - 2**24  # the most that a row's whole numbers may add up to
+_TOLERANCE = 1e-9  # of a row's smallest coefficient
+
+
+class Limits(Content):
+    """lower <= A x <= upper on 0/1 states. `labels` are the numbers by which the rows are reported."""
+
+    def __init__(self, rows: Rows, lower: Array, upper: Array, labels: Array | None = None) -> None:
+        self.rows, self.lower, self.upper = rows, np.array(lower, float), np.array(upper, float)
+        self.labels = np.arange(rows.count) if labels is None else np.array(labels)
+        self._seal(rows.digest, self.lower, self.upper, self.labels)
+
+    def joined(self, other: "Limits") -> "Limits":
+        """These rows and then the other's, whose labels count on from the largest of these."""
+        first, second = self.rows, other.rows
+        entries = zip(
+            (first.owners, first.sites, first.values, self.lower, self.upper, self.labels),
+            (second.owners + first.count, second.sites, second.values, other.lower, other.upper, other.labels),
+            strict=True,
+        )
+        owners, sites, values, lower, upper, labels = map(np.concatenate, entries)
+        labels[first.count :] += self.labels.max(initial=-1) + 1
+        return Limits(Rows(owners, sites, values, len(labels), second.num_sites), lower, upper, labels)
+
+    @functools.cached_property
+    def tolerance(self) -> np.ndarray:
+        """By how much a row may miss its bounds: what decimals and float64 itself leave in doubt."""
+        rows, sizes = self.rows, abs(self.rows.values)
+        doubt = _TOLERANCE * rows.reduce(np.minimum, sizes, 0) + 2.0**-52 * np.sqrt(rows.lengths) * rows.total(sizes)
+        return np.where(rows.total(sizes % 1) == 0, np.minimum(doubt, 0.25), doubt)
+
+    def broken(self, states: np.ndarray) -> np.ndarray:
+        """Which rows states [k, n] violate, [k, rows], in float64."""
+        rows = self.rows
+        if len(states) < 8:  # SciPy is slow to import
+            loads = np.reshape([rows.total(rows.values * x[rows.sites]) for x in states], (len(states), rows.count))
+        else:
+            from scipy.sparse import csr_array
+
+            loads = (csr_array((rows.values, (rows.owners, rows.sites)), (rows.count, rows.num_sites)) @ states.T).T
+        return (loads > self.upper + self.tolerance) | (loads < self.lower - self.tolerance)
+
+    @functools.cached_property
+    def whole(self) -> "WholeRows":
+        rows, lower, upper, tolerance = _tightened(self)
+        unit, exact = _units(rows, tolerance)
+        scaled, reach = rows.values / unit[rows.owners], rows.total(abs(rows.values)) / unit + 1
+        coarse, shift = np.rint(scaled), np.where(exact, 0, 29 - np.ceil(np.log2(rows.lengths + 1))).astype(np.int32)
+        lowest = rows.total(np.minimum(scaled, 0)) - 1
+        bounds = np.clip(np.stack([lower - tolerance, upper + tolerance]) / unit, lowest, lowest + reach + 1)
+        rounded = np.where(exact, [np.ceil(bounds[0]), np.floor(bounds[1])], np.rint(bounds))
+        fine = np.where(exact[rows.owners], 0, np.rint(np.ldexp(scaled - coarse, shift[rows.owners])))
+        fine_bounds = np.where(exact, 0, np.rint(np.ldexp(bounds - rounded, shift)))
+        limbs = Bounds(*rounded.astype(np.int32), *fine_bounds.astype(np.int32), shift)
+        doubt = np.where(exact, 0, np.ceil(rows.total(abs(scaled - coarse))) + 1)
+        sides = np.isfinite(lower).astype(int) + np.isfinite(upper)
+        return WholeRows(rows.holding(coarse), None if exact.all() else rows.holding(fine), limbs, doubt, sides)
+
+    def __repr__(self) -> str:
+        return f"Limits({self.rows.count} rows, {self.rows.num_sites} sites)"
+
+
+class Bounds(NamedTuple):
+    """Each row's bounds as coarse + fine / 2^shift, [rows]."""
+
+    lower: Array
+    upper: Array
+    fine_lower: Array
+    fine_upper: Array
+    shift: Array
+
+    def broken(self, coarse: jax.Array, fine: jax.Array | int) -> jax.Array:
+        """Which of the loads [..., rows] are out of bounds."""
+        over = coarse - self.upper - jnp.right_shift(self.fine_upper - fine, self.shift)
+        return (over > 0) | (coarse - self.lower + jnp.right_shift(fine - self.fine_lower, self.shift) < 0)
+
+
+class WholeRows(NamedTuple):
+    """Rows that the same states meet. One with a single bound is turned so that it is the upper.
+
+    Attributes:
+        coarse: the coefficients in each row's own unit.
+        fine: what rounding left of them, or None where every row is exact.
+        doubt: by how much the coarse load alone may pass a bound that the row meets, [rows].
+        sides: how many of its bounds a row can violate.
+    """
+
+    coarse: Rows
+    fine: Rows | None
+    bounds: Bounds
+    doubt: np.ndarray
+    sides: np.ndarray
+
+    def hold(self, state: jax.Array) -> jax.Array:
+        return ~self.bounds.broken(self.coarse.dot(state), 0 if self.fine is None else self.fine.dot(state)).any()
+
+
+def _tightened(limits: Limits) -> tuple[Rows, np.ndarray, np.ndarray, np.ndarray]:
+    """Idle bounds dropped, and no coefficient larger than its row can be violated by, which cuts a big M down."""
+    rows, tolerance = limits.rows, limits.tolerance
+    least, most = (rows.total(side(rows.values, 0)) for side in (np.minimum, np.maximum))
+    fixed = limits.lower == limits.upper
+    lower = np.where(fixed | (limits.lower - tolerance > least), limits.lower, -np.inf)
+    upper = np.where(fixed | (limits.upper + tolerance < most), limits.upper, np.inf)
+    turned = np.isfinite(lower) & ((upper == np.inf) | (most == 0))
+    lower, upper, most = np.where(turned, [-upper, -lower, -least], [lower, upper, most])
+    values = np.where(turned[rows.owners], -rows.values, rows.values)
+    cap = np.where((lower == -np.inf) & np.isfinite(upper), most - upper, np.inf)[rows.owners]
+    capped = np.clip(values, -cap, cap)
+    return rows.holding(capped), lower, upper - rows.total(np.maximum(values - capped, 0)), tolerance
+
+
+def _units(rows: Rows, tolerance: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A unit for each row, and whether its coefficients are whole multiples of that. If not it is a power of two."""
+    sizes = abs(rows.values)
+    total, smallest = rows.total(sizes), rows.reduce(np.minimum, sizes, 1)
+    unit, exact = np.ldexp(1.0, np.frexp(total)[1] - 30), np.zeros(rows.count, bool)
+    for trial in (smallest, *10.0 ** -np.arange(13)[:, None]):
+        trial = np.broadcast_to(trial, rows.count)
+        whole = np.rint(np.minimum(sizes / trial[rows.owners], 2.0**62))
+        divisor = np.maximum(rows.reduce(np.gcd, whole.astype(np.int64), 1), 1)
+        fits = rows.total(abs(sizes - whole * trial[rows.owners])) <= tolerance / 2
+        fits &= ~exact & (rows.total(whole) < _ROOM * divisor.astype(float))
+        unit, exact = np.where(fits, trial * divisor, unit), exact | fits
+        if exact.all():
+            break
+    return unit, exact

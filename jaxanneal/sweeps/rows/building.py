@@ -1,0 +1,98 @@
+"""From a model to its layout. The index tables are made once for each structure."""
+
+import dataclasses
+import functools
+from typing import NamedTuple, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from jaxanneal._arrays import Array, PyTree, pytree, static
+from jaxanneal.devices import Hardware, hardware
+from jaxanneal.models.limits import Bounds, Limits
+from jaxanneal.models.polynomials import Polynomial
+from jaxanneal.models.rows import Rows
+from jaxanneal.models.sites import sum_into
+from jaxanneal.sweeps.rows.entries import Entries, by_site
+from jaxanneal.sweeps.rows.layout import Check, RowLayout
+from jaxanneal.sweeps.rows.plan import Batch, Groups, Pools, blocks, find_groups, find_pools, widths_of
+from jaxanneal.sweeps.sites import in_sequence, rows
+from jaxanneal.sweeps.sparse import sum_sites
+
+_NO_FLOOR = -(2**31) + 1
+
+
+def lay_out_rows(objective: Polynomial, limits: Limits | None) -> RowLayout:
+    terms, values = objective.terms, objective.coefficients
+    empty, (singles, _, longer) = _tables(terms, limits, objective.binary, hardware()), _by_degree(terms)
+    pairs, products = empty.pairs, empty.products
+    return dataclasses.replace(
+        empty,
+        biases=sum_into(terms.sites[singles[terms.owners]], values[singles], terms.num_sites),
+        offset=objective.offset + values[terms.lengths == 0].sum(),
+        pairs=pairs and dataclasses.replace(pairs, steps=values[pairs.steps]),
+        products=products and dataclasses.replace(products, extras=(values[products.extras[0]],)),
+        coefficients=values[longer],
+    )
+
+
+def _by_degree(terms: Rows) -> tuple[np.ndarray, ...]:
+    plain = terms.total(terms.values < 0) == 0
+    singles, pairs = plain & (terms.lengths == 1), plain & (terms.lengths == 2)
+    return singles, pairs, ~singles & ~pairs & (terms.lengths > 0)
+
+
+@functools.lru_cache(maxsize=8)
+def _tables(terms: Rows, limits: Limits | None, binary: bool, devices: Hardware) -> RowLayout:
+    """The layout, with the number of a term in place of each coefficient."""
+    size, (_, twos, longer) = terms.num_sites, _by_degree(terms)
+    two, many = terms.take(twos), terms.take(longer)
+    kind = np.int8 if many.lengths.max(initial=0) < 256 else np.int32  # counts may wrap, but not onto 0
+    pairs = by_site(two.sites.reshape(-1, 2)[:, ::-1].ravel(), two.sites, size, np.flatnonzero(twos)[two.owners])
+    products = by_site(many.owners, many.sites, size, (-many.values).astype(kind), np.flatnonzero(longer)[many.owners])
+    zeros, none = many.total(many.values > 0).astype(int).astype(kind), np.zeros(0)
+    layout, touching = RowLayout(none, none, pairs, products, none, zeros, binary), [two, many]
+    if limits is not None and limits.rows.count:
+        layout, weighted = _with_limits(layout, limits)
+        touching.append(weighted)
+    groups, pools = layout.groups, layout.pools
+    free = np.setdiff1d(np.arange(size), [] if groups is None else groups.members).astype(np.uint32)
+    single = np.zeros(0, np.uint32) if groups is None else np.flatnonzero(groups.counts == 1).astype(np.uint32)
+    if devices.cpu:
+        flips, redraws = ((Batch(items),) * bool(len(items)) for items in (free, single))
+    else:
+        firsts = np.cumsum([0, *(each.count for each in touching)])
+        owners = np.concatenate([each.owners + first for each, first in zip(touching, firsts, strict=False)])
+        touched = by_site(owners, np.concatenate([each.sites for each in touching]), size, owners)
+        members = [] if groups is None else np.split(groups.members, groups.starts[1:-1])
+        flips = blocks(free, list(free[:, None]), touched, layout.tables, size)
+        redraws = blocks(single, [members[group] for group in single], touched, layout.tables, len(members))
+    exchanges: tuple[Batch, ...] = ()
+    if pools is not None:
+        turns = np.zeros(len(pools.starts) - 1, np.uint8)  # only their number matters
+        exchanges = (Batch(turns, () if devices.cpu else widths_of(pools.sites, layout.tables)),)
+    return dataclasses.replace(layout, flips=flips, redraws=redraws, exchanges=exchanges)
+
+
+def _with_limits(layout: RowLayout, limits: Limits) -> tuple[RowLayout, Rows]:
+    whole = limits.whole
+    kept, groups = find_groups(whole)
+    own = ~kept & (whole.sides > 0) & (whole.coarse.lengths > 0)
+    weighted, upper = whole.coarse.take(own), (whole.bounds.upper + whole.doubt)[own]
+    floors = np.where(whole.sides[own] == 2, (whole.bounds.lower - whole.doubt)[own] - upper, _NO_FLOOR).astype(np.int32)
+    two_sided = bool((floors > _NO_FLOOR).any())
+
+    def table(rows: Rows, *extras: np.ndarray) -> Entries | None:
+        return by_site(rows.owners, rows.sites, rows.num_sites, rows.values.astype(np.int32), *extras)
+
+    return dataclasses.replace(
+        layout,
+        limits=table(weighted, *[floors[weighted.owners]] * two_sided),
+        excess=-upper.astype(np.int32),
+        floors=floors if two_sided else None,
+        check=Check(table(whole.coarse), whole.fine and table(whole.fine), whole.bounds),
+        groups=groups,
+        pools=find_pools(whole.coarse.take(own | kept), kept[own | kept], whole.bounds.upper[own | kept]),
+    ), weighted

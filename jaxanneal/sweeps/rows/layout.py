@@ -1,0 +1,204 @@
+"""A model as tables by site, and what a flip does to its running loads."""
+
+import dataclasses
+import functools
+from typing import NamedTuple, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from jaxanneal._arrays import Array, PyTree, pytree, static
+from jaxanneal.devices import Hardware, hardware
+from jaxanneal.models.limits import Bounds, Limits
+from jaxanneal.models.polynomials import Polynomial
+from jaxanneal.models.rows import Rows
+from jaxanneal.models.sites import sum_into
+from jaxanneal.sweeps.rows.entries import Entries, by_site
+from jaxanneal.sweeps.rows.plan import Batch, Groups, Pools, blocks, find_groups, find_pools, widths_of
+from jaxanneal.sweeps.sites import in_sequence, rows
+from jaxanneal.sweeps.sparse import sum_sites
+
+
+
+class Walker(NamedTuple):
+    """Replicas with their loads, which are whole numbers and so never drift.
+
+    Attributes:
+        values: 0 or 1, also for spins, [n, R].
+        zeros: how many factors of each product are 0 (or -1), [products, R].
+        excess: by how much each weighted row's load is over its upper bound, [rows, R].
+    """
+
+    values: jax.Array
+    zeros: PyTree = None
+    excess: PyTree = None
+
+
+class Penalty(NamedTuple):
+    """A row that is over a bound by d costs its weight times max(d, leak d).
+
+    Attributes:
+        weights: for the upper bounds and, if there are any, the lower ones, [rows, R] each.
+        leak: from 0 to below 1, [R]. It rewards slack, which lowers the barrier between two states that fill a row.
+    """
+
+    weights: tuple[jax.Array, ...]
+    leak: jax.Array | None = None
+
+    def of(self, side: int, row: jax.Array, over: jax.Array, moved: jax.Array) -> jax.Array:
+        """The cost of moving a load toward that side's bound, by which it goes further `over` it."""
+        return rows(self.weights[side], row) * (over if self.leak is None else over + self.leak * (moved - over))
+
+
+class Check(NamedTuple):
+    """All the rows, to their full precision."""
+
+    coarse: Entries | None
+    fine: Entries | None
+    bounds: Bounds
+
+
+@pytree
+class RowLayout:
+    """A term of one factor is a bias, one of two is read from the other site, and any other keeps a load.
+
+    Attributes:
+        pairs: the other site of each pair, with the coefficient as the step.
+        products: the other terms, with the coefficient as the extra. `coefficients` and `zeros` are by term.
+        limits: the rows that need weights, which are all but the groups. The extra is the row's floor.
+        excess: their excess in the state that is all 0.
+        floors: the lowest excess that each allows, or None if no row has a lower bound.
+        flips, redraws, exchanges: the moves of one site, of an "exactly one" group, and of two sites.
+    """
+
+    biases: Array
+    offset: Array
+    pairs: Entries | None
+    products: Entries | None
+    coefficients: Array
+    zeros: Array
+    binary: bool = static()
+    limits: Entries | None = None
+    excess: PyTree = None
+    floors: Array | None = None
+    check: Check | None = None
+    groups: Groups | None = None
+    pools: Pools | None = None
+    flips: tuple[Batch, ...] = ()
+    redraws: tuple[Batch, ...] = ()
+    exchanges: tuple[Batch, ...] = ()
+
+    @property
+    def num_sites(self) -> int:
+        return self.biases.shape[-1]
+
+    @property
+    def tables(self) -> tuple[Entries | None, ...]:
+        return self.pairs, self.products, self.limits
+
+    def within(self, batch: Batch) -> Self:
+        """With tables as wide as the sites of that batch need."""
+        if not batch.widths:
+            return self
+        pairs, products, limits = (
+            table and dataclasses.replace(table, width=width)
+            for table, width in zip(self.tables, batch.widths, strict=True)
+        )
+        return dataclasses.replace(self, pairs=pairs, products=products, limits=limits)
+
+    def encode(self, values: jax.Array) -> jax.Array:
+        return values if self.binary else 2 * values - 1
+
+    def product(self, zeros: jax.Array) -> jax.Array:
+        return (zeros == 0).astype(jnp.int8) if self.binary else (1 - 2 * (zeros & 1)).astype(jnp.int8)
+
+    def walker(self, values: jax.Array) -> Walker:
+        zeros = self.products and self.products.loads(self.zeros, values)
+        return Walker(values, zeros, self.limits and self.limits.loads(self.excess, values))
+
+    def energy(self, values: jax.Array, zeros: PyTree) -> jax.Array:
+        """Without the offset, [R]."""
+
+        def of_site(site: jax.Array) -> jax.Array:
+            return self.encode(rows(values, site)) * self._field(values, site, 0.5)
+
+        def of_term(term: jax.Array) -> jax.Array:
+            return rows(self.coefficients, term)[..., None] * self.product(rows(zeros, term))
+
+        if not self.num_sites:
+            return jnp.zeros(values.shape[1])
+        if hardware().cpu:
+            return sum_sites(in_sequence(of_site), values) + (0 if zeros is None else sum_sites(in_sequence(of_term), zeros))
+        total = jnp.sum(self.biases[:, None] * self.encode(values), 0)
+        if self.pairs is not None:
+            ends = self.encode(values[self.pairs.rows]) * self.encode(values[self.pairs.sites()])
+            total += jnp.sum(self.pairs.steps[:, None] * ends, 0) / 2
+        return total + (0 if zeros is None else of_term(jnp.arange(len(zeros))).sum(0))
+
+    def violations(self, values: jax.Array) -> jax.Array:
+        """How many of all the rows each replica violates, [R]."""
+        if self.check is None:
+            return jnp.zeros(values.shape[1])
+        *tables, bounds = self.check
+        empty = jnp.zeros(len(bounds.upper), jnp.int32)
+        coarse, fine = (empty[:, None] if table is None else table.loads(empty, values) for table in tables)
+        return Bounds(*(each[:, None] for each in bounds)).broken(coarse, fine).sum(0) + jnp.zeros(values.shape[1])
+
+    def sides(self, excess: jax.Array | None) -> tuple[jax.Array, ...]:
+        """Which weighted rows are over and, if any can be, which are under, [rows, R] each."""
+        if excess is None:
+            return ()
+        return (excess > 0,) if self.floors is None else (excess > 0, excess < self.floors[:, None])
+
+    def price(self, walker: Walker, penalty: Penalty | None, sites: jax.Array, change: jax.Array) -> jax.Array:
+        """What changing sites by -1, 0 or 1 adds to the energy, the penalty and the violated rows, [..., 3, R]."""
+        values, zeros, excess = walker
+        gain = (1 if self.binary else 2) * change * self._field(values, sites, 1)
+
+        def of_product(row: jax.Array, step: jax.Array, coefficient: jax.Array) -> jax.Array:
+            old = rows(zeros, row)
+            return coefficient * (self.product(old + step * change.astype(old.dtype)) - self.product(old))
+
+        def of_limit(row: jax.Array, step: jax.Array, floor: jax.Array | None = None) -> jax.Array:
+            assert penalty is not None
+            old, moved = rows(excess, row), step * change
+            new = old + moved
+            cost = penalty.of(0, row, jnp.maximum(new, 0) - jnp.maximum(old, 0), moved)
+            count = (new > 0).astype(jnp.int32) - (old > 0)
+            if floor is not None:
+                cost += penalty.of(1, row, jnp.minimum(old, floor) - jnp.minimum(new, floor), -moved)
+                count += (new < floor).astype(jnp.int32) - (old < floor)
+            return stacked(0, cost, count)
+
+        price = stacked(gain if self.products is None else self.products.total(sites, of_product, gain), 0, 0)
+        return price if self.limits is None else self.limits.total(sites, of_limit, price)
+
+    def _field(self, values: jax.Array, sites: jax.Array, share: float) -> jax.Array:
+        """The bias, plus a `share` of the sum over pairs."""
+        field = rows(self.biases, sites)[..., None] + jnp.zeros(values.shape[1])
+        if self.pairs is None:
+            return field
+        return self.pairs.total(sites, lambda other, step: share * step * self.encode(rows(values, other)), field)
+
+    def commit(self, walker: Walker, sites: jax.Array, old: jax.Array, change: jax.Array) -> Walker:
+        values, zeros, excess = walker
+        if sites.ndim:
+            values = values.at[sites].set(old + change, mode="drop")
+        else:
+            values = lax.dynamic_update_index_in_dim(values, old + change, sites, 0)
+        zeros = self.products and self.products.moved(zeros, sites, change)
+        return Walker(values, zeros, self.limits and self.limits.moved(excess, sites, change))
+
+
+def stacked(*parts: jax.Array | int) -> jax.Array:
+    """Values [..., R] as floats [..., parts, R], by selects: kernels side by side would split the loop."""
+    *shape, replicas = jnp.broadcast_shapes(*map(jnp.shape, parts))
+    index = lax.broadcasted_iota(jnp.int32, (*shape, len(parts), replicas), len(shape))
+    total = jnp.zeros(index.shape)
+    for place, part in enumerate(parts):
+        total = jnp.where(index == place, jnp.expand_dims(part, -2) if jnp.ndim(part) else part, total)
+    return total
+
+

@@ -1,0 +1,122 @@
+"""The three moves: a flip, an exchange, and a new place for the 1 of an "exactly one" group. Each is reversible.
+
+A move returns the walker and its tally, [..., 3, R]: the change in energy, the sites moved and the change in violated
+rows. The barriers keep XLA from reading an array again after it has been written, for which it would copy all of it.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from jaxanneal._arrays import PyTree
+from jaxanneal.sweeps import noise
+from jaxanneal.sweeps.rows.layout import Penalty, RowLayout, Walker, stacked
+from jaxanneal.sweeps.sites import rows
+
+_NOWHERE = np.int32(-1)
+
+
+class Conditions(NamedTuple):
+    """What decides a move. A `strict` replica [R] makes none that adds to its violated rows."""
+
+    temperature: jax.Array | float
+    law: noise.Law
+    stream: jax.Array
+    held: jax.Array | None
+    penalty: Penalty | None = None
+    strict: jax.Array | None = None
+
+
+class Mover(NamedTuple):
+    """The moves of one batch, with its noise. `longest` is the size of its largest group."""
+
+    layout: RowLayout
+    conditions: Conditions
+    source: noise.Source
+    longest: int
+
+    def flip(self, visits: jax.Array, sites: jax.Array, walker: Walker) -> tuple[Walker, jax.Array]:
+        old, change = self.read(walker, sites)
+        price = self.price(walker, sites, change)
+        made = self._passes(visits, price, change)
+        return self.layout.commit(walker, sites, old, jnp.where(made, change, 0)), _tally(made, price, 1)
+
+    def exchange(self, visits: jax.Array, pair: jax.Array, walker: Walker) -> tuple[Walker, jax.Array]:
+        """The first site flips on trial, so that the second is priced rightly in the rows that they share."""
+        first, second, equal = pair
+        (old, change), (other, other_change) = self.read(walker, first), self.read(walker, second)
+        change = jnp.where(change * other_change == 2 * equal[..., None].astype(jnp.int8) - 1, change, 0)
+        walker, price = lax.optimization_barrier((walker, self.price(walker, first, change)))
+        walker = self.layout.commit(walker, first, old, change)
+        price += self.price(walker, second, other_change)
+        made = self._passes(visits, price, change)
+        walker = self.layout.commit(walker, first, old + change, jnp.where(made, 0, -change))
+        return self.layout.commit(walker, second, other, jnp.where(made, other_change, 0)), _tally(made, price, 2)
+
+    def redraw(self, visits: jax.Array, groups: jax.Array, walker: Walker) -> tuple[Walker, jax.Array]:
+        """The heat bath: lift the 1, price it at every member, and put it where that less Gumbel noise is lowest."""
+        layout, strict, shape = self.layout, self.conditions.strict, (*groups.shape, walker.values.shape[1])
+
+        def lift(place: jax.Array, sites: jax.Array, carry: PyTree) -> PyTree:
+            old, change = self.read(carry[0], sites)
+            return layout.commit(carry[0], sites, old, jnp.minimum(change, 0)), jnp.where(change < 0, place, carry[1])
+
+        def offer(place: jax.Array, sites: jax.Array, carry: PyTree) -> PyTree:
+            lowest, choice, chosen, at_home = carry
+            price = self.price(lifted, sites, jnp.ones(shape, jnp.int8))
+            cost = price[..., 0, :] + price[..., 1, :] - self.conditions.temperature * self.source(sites)
+            wins = cost < lowest
+            if strict is not None:
+                violated, fewest = price[..., 2, :], chosen[..., 2, :]
+                wins = jnp.where(strict & (violated != fewest), violated < fewest, wins)
+            wins = lax.optimization_barrier(wins & (self.read(lifted, sites)[1] > 0) & (home != _NOWHERE))
+            chosen, at_home = _where(wins, price, chosen), _where(place == home, price, at_home)
+            return jnp.where(wins, cost, lowest), jnp.where(wins, place, choice), chosen, at_home
+
+        def put(place: jax.Array, sites: jax.Array, walker: Walker) -> Walker:
+            return layout.commit(walker, sites, self.read(walker, sites)[0], (place == choice).astype(jnp.int8))
+
+        lifted, home = self._each_member(groups, lift, (walker, jnp.full(shape, _NOWHERE)))
+        none = jnp.full((*shape[:-1], 3, shape[-1]), jnp.inf, float)
+        _, choice, chosen, at_home = self._each_member(groups, offer, (none[..., 0, :], home, none, none))
+        return self._each_member(groups, put, lifted), _tally(choice != home, chosen - at_home, 2)
+
+    def read(self, walker: Walker, sites: jax.Array) -> tuple[jax.Array, jax.Array]:
+        """The values of some sites, and the change of a flip, which is 0 where they are held or padding."""
+        old, held = lax.optimization_barrier(rows(walker.values, sites)), self.conditions.held
+        change = 1 - 2 * old if held is None else jnp.where(rows(held, sites), 0, 1 - 2 * old)
+        return old, jnp.where(sites[:, None] < self.layout.num_sites, change, 0) if sites.ndim else change
+
+    def price(self, walker: Walker, sites: jax.Array, change: jax.Array) -> jax.Array:
+        return self.layout.price(walker, self.conditions.penalty, sites, change)
+
+    def _passes(self, visits: jax.Array, price: jax.Array, change: jax.Array) -> jax.Array:
+        made = (price[..., 0, :] + price[..., 1, :] < self.conditions.temperature * self.source(visits)) & (change != 0)
+        if (strict := self.conditions.strict) is not None:
+            made &= ~strict | (price[..., 2, :] <= 0)
+        return lax.optimization_barrier(made)
+
+    def _each_member(self, groups: jax.Array, body: Callable[..., PyTree], carry: PyTree) -> PyTree:
+        table = self.layout.groups
+        assert table is not None
+        first, last = rows(table.starts, groups), rows(table.starts, groups + 1)
+
+        def visit(place: jax.Array, carry: PyTree) -> PyTree:
+            member = first + place.astype(jnp.uint32)
+            sites = rows(table.members, member)
+            sites = jnp.where(member < last, sites, self.layout.num_sites) if groups.ndim else sites
+            return body(place.astype(jnp.int32), lax.optimization_barrier(sites), carry)
+
+        return lax.fori_loop(np.uint32(0), np.uint32(self.longest) if groups.ndim else last - first, visit, carry)
+
+
+def _where(flag: jax.Array, new: jax.Array, old: jax.Array | int) -> jax.Array:
+    return jnp.where(flag[..., None, :], new, old)
+
+
+def _tally(made: jax.Array, price: jax.Array, sites: int) -> jax.Array:
+    return _where(made, stacked(price[..., 0, :], sites, price[..., 2, :]), 0)

@@ -1,0 +1,123 @@
+"""A sweep of all the moves, which can keep the best state that it passes through."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from jaxanneal._arrays import Array, PyTree
+from jaxanneal.sweeps import noise
+from jaxanneal.sweeps.base import random_sites
+from jaxanneal.sweeps.rows.entries import in_turn
+from jaxanneal.sweeps.rows.layout import RowLayout, Walker
+from jaxanneal.sweeps.rows.moves import Conditions, Mover
+from jaxanneal.sweeps.sites import in_sequence, rows
+
+Move = Callable[[Mover, jax.Array, jax.Array, Walker], tuple[Walker, jax.Array]]
+
+
+class Score(NamedTuple):
+    """Running totals, [R] each, and the best of them so far: the fewest violated rows, and then the lowest energy.
+
+    `energy` counts from the start of the walk. `turn` is how many turns of the batch at hand led to the best, or 0.
+    """
+
+    energy: jax.Array
+    violated: jax.Array
+    moves: jax.Array
+    best_energy: jax.Array
+    best_violated: jax.Array
+    turn: jax.Array
+
+    def after(self, turn: jax.Array, tally: jax.Array) -> "Score":
+        energy, moves, violated = tally.sum(0) if tally.ndim == 3 else tally
+        energy, violated = self.energy + energy, self.violated + violated
+        better = (violated < self.best_violated) | ((violated == self.best_violated) & (energy < self.best_energy))
+        best = (jnp.where(better, new, old) for new, old in zip((energy, violated, turn + 1), self[3:], strict=True))
+        return Score(energy, violated, self.moves + moves, *best)
+
+
+class Walk(NamedTuple):
+    """Replicas on their way and, if it is wanted, the `best` state that each has been in after any move."""
+
+    walker: Walker
+    score: Score
+    best: PyTree = None
+
+    @staticmethod
+    def start(layout: RowLayout, walker: Walker, record: bool = False) -> "Walk":
+        zero = jnp.zeros(walker.values.shape[1])
+        violated = sum((side.sum(0) for side in layout.sides(walker.excess)), zero)
+        score = Score(zero, violated, zero, zero, violated, zero.astype(jnp.uint32))
+        return Walk(walker, score, walker.values if record else None)
+
+
+def sweep(
+    layout: RowLayout, conditions: Conditions, key: jax.Array, walk: Walk, scan: str = "systematic", back: bool = False
+) -> Walk:
+    """Each kind of move in turn. Going `back` the same way afterwards makes the whole sweep reversible."""
+    ordered = [(Mover.flip, batch) for batch in layout.flips] + [(Mover.redraw, batch) for batch in layout.redraws]
+    stages = [(*stage, 1) for stage in ordered] + [(Mover.exchange, batch, 1) for batch in layout.exchanges]
+    for number, (move, batch, way) in enumerate(stages + [(*stage, -1) for stage in reversed(ordered)] * back):
+        own, order = (noise.sweep_key(key, np.array(2 * number + part)) for part in (0, 1))
+        items = jnp.asarray(batch.items)[::way]
+        if move is Mover.exchange:
+            assert layout.pools is not None
+            items = layout.pools.draw(order, len(items)).reshape(-1, 3, *[1] * bool(batch.widths))
+        elif move is Mover.flip and scan == "random":
+            items = items[random_sites(order, len(items))]
+        source = noise.independent(noise.gumbel if move is Mover.redraw else conditions.law, own, conditions.stream)
+        places = np.arange(items.shape[-1], dtype=np.uint32) if batch.widths else np.uint32(0)
+        walk = _run(move, Mover(layout.within(batch), conditions, source, batch.longest), items, places, walk)
+    return walk
+
+
+def flip_costs(layout: RowLayout, conditions: Conditions, walker: Walker) -> jax.Array:
+    """What each flip would add to the energy, in no order and with zeros for padding."""
+
+    def of_batch(mover: Mover, items: Array) -> jax.Array:
+        def cost(sites: jax.Array) -> jax.Array:
+            return mover.price(walker, sites, mover.read(walker, sites)[1])[..., 0, :]
+
+        return lax.map(in_sequence(cost), items).ravel()
+
+    movers = [(Mover(layout.within(batch), conditions, noise.raw, 1), batch.items) for batch in layout.flips]
+    return jnp.concatenate([jnp.zeros(1), *(of_batch(*each) for each in movers)])
+
+
+def _run(move: Move, mover: Mover, items: jax.Array, places: np.ndarray | np.uint32, walk: Walk) -> Walk:
+    """The best state is not copied at each record. It is rebuilt from the turn in which the last one was set."""
+    before, logged = walk.walker.values, move is Mover.exchange and walk.best is not None
+
+    def step(turn: jax.Array, carry: PyTree) -> PyTree:
+        walker, score, log = carry
+        walker, tally = move(mover, turn * places.size + places, lax.optimization_barrier(rows(items, turn)), walker)
+        if logged:
+            log = lax.dynamic_update_index_in_dim(log, (tally[..., 1, :] > 0).ravel(), turn, 0)
+        return walker, score.after(turn, tally), log
+
+    log = lax.optimization_barrier(jnp.zeros((len(items), before.shape[1]), bool)) if logged else None
+    walker, score, log = in_turn(len(items), step, (walk.walker, walk.score._replace(turn=0 * walk.score.turn), log), before)
+    if walk.best is None:
+        return Walk(walker, score)
+    if logged:
+        made = log & (jnp.arange(len(items), dtype=jnp.uint32)[:, None] < score.turn)
+        then = before.at[items[:, :2].ravel()].add(jnp.repeat(made, 2, 0).astype(jnp.int8)) & 1
+    else:
+        then = jnp.where(_turns(mover.layout, items, move is Mover.redraw)[:, None] < score.turn, walker.values, before)
+    return Walk(walker, score, jnp.where(score.turn > 0, then, walk.best))
+
+
+def _turns(layout: RowLayout, items: Array, grouped: bool) -> jax.Array:
+    """The turn in which each site was visited, [n]. For the others it does not matter."""
+
+    def placed(count: int, places: Array, turns: jax.Array) -> jax.Array:
+        return jnp.zeros(count, jnp.uint32).at[places].set(turns, mode="drop")
+
+    turns = lax.broadcasted_iota(jnp.uint32, items.shape, 0)
+    if grouped and (groups := layout.groups) is not None:
+        items, turns = groups.members, placed(len(groups.counts), items, turns)[groups.owners]
+    return placed(layout.num_sites, items, turns)
