@@ -64,11 +64,9 @@ from .models import energy as energy
 from .models import feasible as feasible
 from .models import graphs as graphs
 from .models.clauses import clauses as clauses
+from .models.colouring import colouring as colouring
 from .models.constraints import Constrained as Constrained
 from .models.constraints import constrained as constrained
-from .models.polynomials import Polynomial as Polynomial
-from .models.polynomials import polynomial as polynomial
-from .models.colouring import colouring as colouring
 from .models.encodings import ising as ising
 from .models.encodings import maxcut as maxcut
 from .models.encodings import qubo as qubo
@@ -77,6 +75,8 @@ from .models.hopfield import hopfield as hopfield
 from .models.hopfield import overlaps as overlaps
 from .models.ising import Ising as Ising
 from .models.ising import local_fields as local_fields
+from .models.polynomials import Polynomial as Polynomial
+from .models.polynomials import polynomial as polynomial
 from .models.potts import Potts as Potts
 from .models.potts import potts as potts
 from .models.tsp import TSP as TSP

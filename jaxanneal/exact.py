@@ -1,10 +1,10 @@
 """Exact answers for small models, by visiting all states a chunk at a time.
 
 Every function works under `jit` and `vmap`; `log_z` and `moments` also under `grad`.
-A `clamp=(mask, values)` restricts them to the states that agree with it.
+A `clamp=(mask, values)` restricts them to the states that agree with it, and constraints to the feasible ones. If none
+is left, `log_z` is -inf and the others raise an error; under a trace, check `ja.feasible` of a ground state.
 """
 
-import dataclasses
 import math
 from collections.abc import Callable
 from typing import NamedTuple
@@ -14,9 +14,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxanneal._arrays import Array, ArrayLike, Clamp, PyTree, as_temperature
+from jaxanneal._arrays import Array, ArrayLike, Clamp, PyTree, as_temperature, is_traced
 from jaxanneal._jit import bounded_jit
-from jaxanneal.models.sites import SiteModel, check_sites
+from jaxanneal.models.base import sharply
+from jaxanneal.models.sites import FiniteModel, check_finite_model
 
 MAX_SITES = 30
 _CHUNK_BITS = 14
@@ -33,34 +34,40 @@ class Moments(NamedTuple):
     correlations: jax.Array
 
 
-def log_z(model: SiteModel, temperature: ArrayLike = 1.0, *, clamp: Clamp | None = None) -> jax.Array:
+def log_z(model: FiniteModel, temperature: ArrayLike = 1.0, *, clamp: Clamp | None = None) -> jax.Array:
     """ln Z, where Z is the sum of exp(-E/T) over all states.
 
     >>> import jaxanneal as ja
     >>> round(float(ja.exact.log_z(ja.ising([[0, 1], [1, 0]]), 1.0)), 4)  # ln(4 cosh 1)
     1.8201
     """
-    return _log_z(*_prepare(model, clamp), _as_scalar(temperature))
+    return sharply(_log_z, *_prepare(model, clamp), _as_scalar(temperature))
 
 
-def moments(model: SiteModel, temperature: ArrayLike = 1.0, *, clamp: Clamp | None = None) -> Moments:
+def moments(model: FiniteModel, temperature: ArrayLike = 1.0, *, clamp: Clamp | None = None) -> Moments:
     """The first and second moments of the Boltzmann law.
 
     >>> import jaxanneal as ja
     >>> round(float(ja.exact.moments(ja.ising([[0, 1], [1, 0]]), 1.0).correlations[0, 1]), 4)  # tanh 1
     0.7616
     """
-    return _moments(*_prepare(model, clamp), _as_scalar(temperature))
+    return _unless_empty(*sharply(_moments, *_prepare(model, clamp), _as_scalar(temperature)))
 
 
-def ground_state(model: SiteModel, *, clamp: Clamp | None = None) -> jax.Array:
+def ground_state(model: FiniteModel, *, clamp: Clamp | None = None) -> jax.Array:
     """A state [n] of the lowest energy.
 
     >>> import jaxanneal as ja
     >>> ja.exact.ground_state(ja.qubo([[-1, 3], [0, -2]])).tolist()
     [0, 1]
     """
-    return _ground_state(*_prepare(model, clamp)).astype(model.alphabet.dtype)
+    return _unless_empty(*sharply(_ground_state, *_prepare(model, clamp))).astype(model.alphabet.dtype)
+
+
+def _unless_empty(result: PyTree, empty: jax.Array) -> PyTree:
+    if not is_traced(empty) and empty:
+        raise ValueError("no state is feasible, with the clamp if there is one; solve names the rows in the way")
+    return result
 
 
 def _as_scalar(temperature: ArrayLike) -> Array:
@@ -70,8 +77,8 @@ def _as_scalar(temperature: ArrayLike) -> Array:
     return temperature
 
 
-def _prepare(model: SiteModel, clamp: Clamp | None) -> tuple[SiteModel, _Clamp]:
-    if check_sites(model).num_sites > (limit := _sites_within(model, MAX_SITES)):
+def _prepare(model: FiniteModel, clamp: Clamp | None) -> tuple[FiniteModel, _Clamp]:
+    if check_finite_model(model).num_sites > (limit := _sites_within(model, MAX_SITES)):
         raise ValueError(
             f"{model.num_sites} sites are too many to enumerate (the limit is {limit}); use sample or anneal"
         )
@@ -82,31 +89,28 @@ def _prepare(model: SiteModel, clamp: Clamp | None) -> tuple[SiteModel, _Clamp]:
     return model.for_enumeration(), clamp
 
 
-def _sites_within(model: SiteModel, bits: int) -> int:
+def _sites_within(model: FiniteModel, bits: int) -> int:
     return int(bits / math.log2(len(model.alphabet)))
 
 
 def _over_chunks(function: Callable[..., PyTree], model: PyTree, clamp: _Clamp) -> PyTree:
     """`function(states, energies, allowed)` for each chunk, stacked. The energies leave out the offset."""
     base, sites = len(model.alphabet), model.num_sites
-    size, centred = (
-        base ** min(sites, _sites_within(model, _CHUNK_BITS)),
-        dataclasses.replace(model, offset=jnp.zeros(())),
-    )
+    size, centred = base ** min(sites, _sites_within(model, _CHUNK_BITS)), model.centred()
 
     @jax.checkpoint
     def visit(first: jax.Array) -> PyTree:
         numbers = (first + jnp.arange(size))[:, None]
         digits = numbers >> np.arange(sites) & 1 if base == 2 else numbers // base ** np.arange(sites) % base
         states = (int(model.alphabet[0]) + digits * int(model.alphabet[1] - model.alphabet[0])).astype(float)
-        energies = centred.energy(states)
+        energies = centred.restricted_energy(states)
         allowed = ~jnp.isposinf(energies) & (clamp is None or jnp.all(~clamp[0] | (states == clamp[1]), -1))
         return function(states, energies, allowed)
 
     return lax.map(visit, jnp.arange(base**sites // size) * size)
 
 
-def _lowest(model: SiteModel, clamp: _Clamp) -> tuple[jax.Array, jax.Array]:
+def _lowest(model: FiniteModel, clamp: _Clamp) -> tuple[jax.Array, jax.Array]:
     def lowest(states: jax.Array, energies: jax.Array, allowed: jax.Array) -> PyTree:
         energies = jnp.where(allowed, energies, jnp.inf)
         return states[energies.argmin()], energies.min()
@@ -115,7 +119,7 @@ def _lowest(model: SiteModel, clamp: _Clamp) -> tuple[jax.Array, jax.Array]:
     return states[energies.argmin()], energies.min()
 
 
-def _weighted_sum(function: Callable[..., PyTree], model: SiteModel, clamp: _Clamp, temperature: Array) -> PyTree:
+def _weighted_sum(function: Callable[..., PyTree], model: FiniteModel, clamp: _Clamp, temperature: Array) -> PyTree:
     """The lowest energy, and the total of `function(states, weights)` with Boltzmann weights relative to it."""
     floor = _lowest(model, clamp)[1]
 
@@ -126,22 +130,23 @@ def _weighted_sum(function: Callable[..., PyTree], model: SiteModel, clamp: _Cla
 
 
 @bounded_jit()
-def _ground_state(model: SiteModel, clamp: _Clamp) -> jax.Array:
-    return _lowest(model, clamp)[0]
+def _ground_state(model: FiniteModel, clamp: _Clamp) -> tuple[jax.Array, jax.Array]:
+    state, energy = _lowest(model, clamp)
+    return state, jnp.isposinf(energy)
 
 
 @bounded_jit()
-def _log_z(model: SiteModel, clamp: _Clamp, temperature: Array) -> jax.Array:
+def _log_z(model: FiniteModel, clamp: _Clamp, temperature: Array) -> jax.Array:
     floor, total = _weighted_sum(lambda _, weights: weights.sum(), model, clamp, temperature)
     return jnp.log(total) - (floor + model.offset) / temperature
 
 
 @bounded_jit()
-def _moments(model: SiteModel, clamp: _Clamp, temperature: Array) -> Moments:
+def _moments(model: FiniteModel, clamp: _Clamp, temperature: Array) -> tuple[Moments, jax.Array]:
     def sums(states: jax.Array, weights: jax.Array) -> PyTree:
         features = model.features(states)
         weighted = jnp.expand_dims(weights, range(1, features.ndim)) * features
         return weights.sum(), weighted.sum(0), jnp.tensordot(weighted, features, (0, 0), precision="highest")
 
     _, (total, first, second) = _weighted_sum(sums, model, clamp, temperature)
-    return Moments(first / total, jnp.moveaxis(second, first.ndim, 1) / total)
+    return Moments(first / total, jnp.moveaxis(second, first.ndim, 1) / total), total == 0

@@ -35,15 +35,19 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(dest="command", required=True)
     # Abbreviations would stop working whenever a flag is added.
-    about = "find a good solution of a max-cut, QUBO, Ising, colouring or travelling salesman file"
+    about = "find a good solution of a max-cut, QUBO, Ising, colouring, travelling salesman, SAT, LP or MPS file"
     add = commands.add_parser("solve", help=about, description=about, allow_abbrev=False).add_argument
-    add("file", type=Path, help="a graph, a matrix, a list of cities or a benchmark file, which may be gzipped")
+    add("file", type=Path, help="a graph, a matrix, cities, clauses or a programme, which may be gzipped")
     add("--as", dest="kind", choices=KINDS, help="what a bare graph, matrix or table means")
     colours = _number(int, lambda value: 2 <= value <= MOST_LABELS, f"a whole number from 2 to {MOST_LABELS}")
     add("--colours", "--colors", type=colours, metavar="K", help="colour a graph with K colours (default: the fewest)")
     add("--format", choices=FORMATS, help="by default the header and the file's name decide")
     add("--problem", type=count, default=1, metavar="K", help="which problem of a bqp file, from 1")
-    add("--maximize", action="store_true", help="maximise a QUBO or an Ising model (cuts and bqp always are)")
+    add(
+        "--maximize",
+        action="store_true",
+        help="maximise a QUBO, an Ising model or a programme (cuts and bqp always are)",
+    )
     add(
         "--method",
         choices=METHODS,

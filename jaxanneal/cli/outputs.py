@@ -18,6 +18,7 @@ from jaxanneal.io import write_tour
 
 Report = dict[str, Any]
 OBJECTIVES = {"maxcut": "cut", "tsp": "length", "qubo": "value", "ising": "energy", "colouring": "colours"}
+OBJECTIVES |= {"clauses": "false weight", "programme": "objective"}
 _SHOWN = 100
 _FORMULA = re.compile(r"(?!-\d+$)[-=+@\t\r]")  # a spreadsheet would run a cell that starts so
 
@@ -107,5 +108,11 @@ def _describe(report: Report) -> str:
         f"{'' if report['feasible'] else ', NOT FEASIBLE'}\n"
         f"{report['replicas']} replicas x {report['sweeps']} sweeps in {report['seconds']:.2f} s{ending}\n"
         f"solution: {solution}\n"
+        f"{_violations(report.get('violated', []))}"
         f"read: {report['read']}"
     )
+
+
+def _violations(rows: list[object]) -> str:
+    more = f" ... (all {len(rows)} with --json)" * (len(rows) > _SHOWN)
+    return f"violated: {', '.join(map(repr, rows[:_SHOWN]))}{more}\n" * bool(rows)

@@ -41,7 +41,11 @@ def save_picture(path: Path, problem: Problem, found: Solution, name: str, title
         ax.axhline(found.objective, color="gray", linestyle=":", label="the answer")
         ax.legend(loc="best")
     else:
-        values = [found.objective] if found.best_energies is None else sign * found.best_energies
+        values = (
+            [found.objective]
+            if found.best_energies is None or not found.feasible
+            else sign * found.best_energies[np.isfinite(found.best_energies)]
+        )
         plot.energies(values, ax=ax).set_xlabel(name)
     ax.set_title(_printable(title), parse_math=False)
     content = io.BytesIO()

@@ -209,7 +209,8 @@ def warn_of_collapse(ess: jax.Array, replicas: int, stacklevel: int = 3) -> None
     if not is_traced(ess) and has_collapsed(np.asarray(ess), replicas):
         warnings.warn(
             f"the weights have collapsed: the effective sample size is {ess:.1f} of {replicas} replicas, so ln Z is "
-            "probably too low by more than its standard error; use more steps",
+            "probably too low by more than its standard error; use more steps, or more replicas if few "
+            "states are feasible",
             stacklevel=stacklevel,
         )
 

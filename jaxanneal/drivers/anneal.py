@@ -62,6 +62,7 @@ class AnnealResult:
         best_energy: its energy.
         final_states: where the replicas were after the last sweep, [R, n].
         trace: the run, sweep by sweep.
+        feasible: whether the best state is. A replica that met no feasible state has the energy inf.
     """
 
     states: PyTree
@@ -72,6 +73,7 @@ class AnnealResult:
     trace: Trace
 
     best_states, best_energies = alias("states"), alias("energies")
+    feasible = property(lambda self: self.best_energy < jnp.inf)
 
     def __repr__(self) -> str:
         return summary(self, "best_energy", "states")

@@ -1,6 +1,7 @@
 """What drivers keep of a run: samples, and the best states."""
 
 import math
+import warnings
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -92,6 +93,12 @@ def check_finite(samples: PyTree) -> PyTree:
     if not is_traced(samples.energies) and not (finite := samples.finite).all():
         raise ValueError(
             f"{(~finite).sum()} of {finite.size} chains were sampled where the energy is inf or NaN; "
-            "give a start whose energy is finite, or burn in for longer"
+            "give a start that is feasible and whose energy is finite, or burn in for longer"
+        )
+    if not is_traced(samples.trapped) and samples.trapped:
+        warnings.warn(
+            "these samples do not follow the Boltzmann law: chains are trapped in different parts of the feasible "
+            "states. Sample for longer, use parallel_tempering, or loosen an equation into a range",
+            stacklevel=4,
         )
     return samples

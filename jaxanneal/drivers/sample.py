@@ -46,12 +46,14 @@ class Samples:
         final_states: where the chains ended, [R, n].
         acceptance: each replica's share of visits that made a move after burn-in, [R].
         finite: whether all of a replica's samples have a finite energy, [R]. Outside a trace, False is an error.
+        trapped: whether constraints have plainly kept the chains apart. Outside a trace, True is a warning.
     """
 
     values: PyTree
     energies: jax.Array
     final_states: PyTree
     acceptance: jax.Array
+    trapped: Array | bool = False
 
     sample_energies, finite = alias("energies"), finite_along(-2)
 
@@ -156,4 +158,5 @@ class _Sampling(Driver[Samples]):
     def finish(self, carry: Carry, descend: bool) -> Samples:
         state, accepted = self.spread.collect((carry.chains.state, carry.chains.own[1]))
         values, energies = by_sample(carry.records, self.spread.count)
-        return Samples(values, energies, self.kernel.positions(state), accepted / (self.samples * self.thinning.thin))
+        acceptance = accepted / (self.samples * self.thinning.thin)
+        return Samples(values, energies, self.kernel.positions(state), acceptance, self.kernel.trapped(state))

@@ -69,7 +69,7 @@ class TemperingResult:
         best_states, best_energies: the same for each replica, [L K, n] and [L K].
         final_states: what is on each rung at the end, ladder after ladder, [L K, n].
         sweeps: how many were made, with the burn-in.
-        finite: as for `Samples`, [L, K].
+        finite, trapped: as for `Samples`; the first is [L, K].
     """
 
     values: PyTree
@@ -83,6 +83,7 @@ class TemperingResult:
     best_energies: jax.Array
     final_states: PyTree
     sweeps: jax.Array
+    trapped: Array | bool = False
 
     sample_energies, finite = alias("energies"), finite_along(-3)
 
@@ -277,4 +278,5 @@ class _Tempering(Driver[TemperingResult]):
             *found[:2],
             kernel.positions(state),
             shared.done,
+            kernel.trapped(state),
         )

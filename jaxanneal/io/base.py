@@ -36,7 +36,7 @@ class Problem(abc.ABC):
         model: its energy is the file's objective where `sense` is "min", and minus that where it is "max".
         sense: "min" or "max".
         format: the format that the file was read as.
-        kind: "maxcut", "qubo", "ising", "tsp" or "colouring".
+        kind: "maxcut", "qubo", "ising", "tsp", "colouring", "clauses" or "programme".
         summary: what was read, in words.
     """
 
@@ -48,7 +48,7 @@ class Problem(abc.ABC):
 
     @abc.abstractmethod
     def objective(self, state: ArrayLike) -> float:
-        """The cut, value, length, colours or conflicts of one state, in float64 from the file's own entries."""
+        """The cut, value, length, colours, conflicts or weight of one state, in float64 from the file's own entries."""
 
     def describe(self, state: ArrayLike) -> dict[str, Any]:
         """`solution`, which is the state as the file would write it, and whatever else explains it."""

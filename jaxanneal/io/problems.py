@@ -8,19 +8,49 @@ from jaxanneal._arrays import as_count, check_choice
 from jaxanneal.io.arrays import read_market, read_npy
 from jaxanneal.io.base import KINDS, Problem, Request
 from jaxanneal.io.binary import read_binary, read_dimacs
+from jaxanneal.io.clauses import read_clauses
 from jaxanneal.io.lines import FormatError, Lines, open_lines, quote
 from jaxanneal.io.tables import read_table
 from jaxanneal.io.tsplib import is_tsplib, read_tsplib
 from jaxanneal.models import Model
 from jaxanneal.models.potts import as_levels
 
-FORMATS = ("gset", "sparse", "bqp", "qubo", "tsplib", "csv", "edges", "matrix", "dimacs", "mtx", "coo", "npy")
+FORMATS = (
+    "gset",
+    "sparse",
+    "bqp",
+    "qubo",
+    "tsplib",
+    "csv",
+    "edges",
+    "matrix",
+    "dimacs",
+    "mtx",
+    "coo",
+    "npy",
+    "cnf",
+    "wcnf",
+    "lp",
+    "mps",
+)
 _SUFFIXES = {
     **dict.fromkeys((".tsp", ".atsp", ".tour"), "tsplib"),
     **dict.fromkeys((".gset", ".mc", ".rud"), "gset"),
     **{".csv": "csv", ".tsv": "csv", ".sparse": "sparse"},
+    **{".cnf": "cnf", ".wcnf": "wcnf", ".lp": "lp", ".mps": "mps"},
 }
+_MINIMISED = {"tsp": "a tour", "colouring": "a colouring", "clauses": "the weight of false clauses"}
 _ONLY_KIND = {"sparse": "qubo", "bqp": "qubo", "qubo": "qubo", "tsplib": "tsp"}
+_ONLY_KIND |= {"cnf": "clauses", "wcnf": "clauses", "lp": "a programme", "mps": "a programme"}
+_DIMACS = {"qubo": "qubo", "cnf": "cnf", "wcnf": "wcnf"} | dict.fromkeys(("edge", "edges", "col"), "dimacs")
+_SIGNS = {  # of the formats that have no header, in a file whose name does not tell
+    "mps": re.compile(r"^ROWS\n(\*.*\n)*[NLGE]\s", re.MULTILINE),
+    "lp": re.compile(
+        r"\A(\\.*\n)*(min|max)(imi[sz]e)?\b(?s:.*)^(subject to|st|s\.t\.|bin(ary|aries)?)$",
+        re.MULTILINE | re.IGNORECASE,
+    ),
+    "wcnf": re.compile(r"\A(c.*\n)*([\d \t-]+\s0\n)*h(\s+-?[1-9]\d*){2,}\s+0$", re.MULTILINE),
+}
 _VARTYPE = re.compile(r"^\s*#.*vartype\s*[:=]\s*(spin|binary)\b", re.IGNORECASE | re.MULTILINE)
 
 
@@ -52,7 +82,7 @@ def read_problem(
         format: one of `io.FORMATS`. By default the first lines and the file's name decide.
         kind: what a bare graph, matrix or table means: "maxcut", "qubo", "ising", "tsp" or "colouring".
         problem: which of the problems in a "bqp" file, from 1.
-        maximize: maximise a QUBO or an Ising model. Cuts and "bqp" files always are, and tours and colourings never.
+        maximize: maximise a QUBO, an Ising model or a programme. Cuts and "bqp" files always are.
         colours: colour a graph with this many, and count the conflicts. By default a colouring is to use the fewest.
 
     Raises:
@@ -76,8 +106,8 @@ def read_problem(
         raise error if isinstance(error, FormatError) else FormatError(f"{name}: {error}") from None
     if request.problem > 1 and found.format != "bqp":
         raise ValueError(f"there is no problem {problem}: {path} holds 1")
-    if maximize and found.kind in ("tsp", "colouring"):
-        raise ValueError(f"a {'tour' if found.kind == 'tsp' else found.kind} is always minimised; leave maximize out")
+    if maximize and found.kind in _MINIMISED:
+        raise ValueError(f"{_MINIMISED[found.kind]} is always minimised; leave maximize out")
     return found
 
 
@@ -92,6 +122,12 @@ def _read_text(lines: Lines, request: Request) -> Problem:
     request = request._replace(kind=stated or kind)
     if format == "tsplib":
         return read_tsplib(lines, lines.expect("its header"))
+    if format in ("cnf", "wcnf"):
+        return read_clauses(lines, format)
+    if format in ("lp", "mps"):
+        from jaxanneal.io.programmes import read_programme  # it needs highspy
+
+        return read_programme(lines, format, request.maximize)
     if format in (None, "gset", "sparse", "bqp", "qubo"):
         return read_binary(lines, format, request)
     if format in ("mtx", "dimacs"):
@@ -108,13 +144,16 @@ def _detect(lines: Lines, ahead: list[str], kind: str | None) -> str | None:
     meant = list(filter(None, map(lines.meaning, ahead)))
     opening = next((line for line in meant if line[0] not in "cC"), "")
     if match := re.match(r"p\s+(\w+)\s+\S+\s+\d", opening, re.IGNORECASE):
-        if match[1].lower() not in ("qubo", "edge", "edges", "col"):
-            raise ValueError(f"the DIMACS problem {quote(match[1])} is not supported, only 'p edge' and 'p qubo'")
-        return "qubo" if match[1].lower() == "qubo" else "dimacs"
+        if match[1].lower() not in _DIMACS:
+            raise ValueError(f"the DIMACS problem {quote(match[1])} is not supported, only edge, qubo, cnf and wcnf")
+        return _DIMACS[match[1].lower()]
     rows, format = [line.split() for line in meant[:3]], _SUFFIXES.get(lines.suffix)
     shape = [len(row) for row in rows]
-    if format in ("tsplib", "csv", "sparse") or (format == "gset" and shape[1:2] != [2]):
+    if format not in (None, "gset") or (format == "gset" and shape[1:2] != [2]):
         return format
+    for format, sign in _SIGNS.items():
+        if sign.search("\n".join(line[:999] for line in meant)):
+            return format
     if meant and is_tsplib(meant[0]):
         return "tsplib"
     if not meant or kind == "tsp" or not all(map(str.isdigit, rows[0])):

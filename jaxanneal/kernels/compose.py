@@ -78,6 +78,9 @@ class Composite(Kernel):
     def draw_at_infinity(self, key: jax.Array, state: State) -> State:
         return self.kernels[0].draw_at_infinity(key, _first(state)).replace(held=state.held)
 
+    def trapped(self, state: State) -> Array | bool:
+        return self.kernels[0].trapped(_first(state))
+
     def for_annealing(self) -> "Composite":
         return Composite(tuple(kernel.for_annealing() for kernel in self.kernels), self.weights)
 

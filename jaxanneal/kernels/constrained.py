@@ -36,7 +36,7 @@ class Walking(NamedTuple):
     """A state's `data`.
 
     Attributes:
-        violated: how many rows the position violates, [R].
+        violated: how many rows an infeasible position violates, or inf before the first sweep, [R].
         age, changed: a sampler's number of sweeps [R], and the last in which each site changed, [n, R].
     """
 
@@ -51,7 +51,7 @@ class Walking(NamedTuple):
 class ConstrainedKernel(RowKernel):
     """A reversible sweep under fixed weights, which is undone if it ends on an infeasible state.
 
-    That keeps the Boltzmann law on the feasible states whatever the weights, and can reach any of them. Half of the
+    That keeps the Boltzmann law on the feasible states whatever the weights, and can reach any of them. A third of the
     sweeps refuse every violation, and the others draw how heavy the weights are.
     """
 
@@ -77,12 +77,16 @@ class ConstrainedKernel(RowKernel):
         ways = jnp.where((needed >= 0) & (needed <= free), ways, -jnp.inf)
         return super().log_volume(clamp) + jnp.sum(ways - np.log(2) * free)
 
-    def trapped(self, state: State) -> jax.Array:
+    def trapped(self, state: State) -> Array | bool:
         """Whether some site has stayed 0 in some chains, and 1 in others, for the latter half of the run."""
         age, changed = state.data.age, state.data.changed
-        frozen = (2 * changed <= age) & (age >= _LEAST_AGE) & (state.data.violated == 0)
+        frozen = (2 * changed <= age) & (age >= _LEAST_AGE) & jnp.isfinite(state.energy)
         shares = [jnp.mean(frozen & (state.position == value), 1) for value in (0, 1)]
-        alike = True if state.held is None else jnp.all(~state.held.any(1, keepdims=True) | state.held & (state.position == state.position[:, :1]))
+        alike = (
+            True
+            if state.held is None
+            else jnp.all(~state.held.any(1, keepdims=True) | state.held & (state.position == state.position[:, :1]))
+        )
         return alike & jnp.any(jnp.minimum(*shares) >= _STUCK_SHARE)
 
     def _loaded(self, key: jax.Array, state: State) -> State:
@@ -91,11 +95,11 @@ class ConstrainedKernel(RowKernel):
             values = layout.groups.mended(key, state.stream, values, state.held)
         walker = layout.walker(values)
         weights = tuple(jnp.zeros(side.shape) + self.scales.first for side in layout.sides(walker.excess))
-        energy, violated = self._assess(values, walker.zeros)
+        energy, violated = self._assess(values, walker.zeros)[0], jnp.full(len(state.stream), jnp.inf, float)
         ages = () if self.annealing else (jnp.zeros(len(state.stream), jnp.int32), jnp.zeros(values.shape, jnp.int32))
         return state.replace(position=values, energy=energy, data=Walking(walker, weights, violated, *ages))
 
-    def _assess(self, values: jax.Array, zeros: jax.Array | None = None) -> tuple[jax.Array, jax.Array]:
+    def _assess(self, values: jax.Array, zeros: PyTree = None) -> tuple[jax.Array, jax.Array]:
         """The energies and the numbers of violated rows, afresh and to the rows' full precision."""
         layout, violated = self.layout, self.layout.violations(values)
         zeros = layout.products and layout.products.loads(layout.zeros, values) if zeros is None else zeros
@@ -106,9 +110,10 @@ class ConstrainedKernel(RowKernel):
 
     def _step(self, key: jax.Array, state: State, temperature: jax.Array) -> tuple[State, jax.Array]:
         layout, scales, (walker, weights, violated, age, changed) = self.layout, self.scales, state.data
-        draw = noise.independent(noise.uniform, noise.sweep_key(key, np.array(-1)), state.stream)(jnp.uint32(0))
-        lost, strict = violated > 0, (violated == 0) & (draw < 0)
-        fixed = jnp.where(strict, 0, 2 ** (6 * draw - 1) * (temperature + scales.low)) * scales.per_step
+        draw = 1.5 * noise.independent(noise.fraction, noise.sweep_key(key, np.array(-1)), state.stream)(jnp.uint32(0))
+        lost = jnp.isinf(state.energy)
+        strict = ~lost & (draw > 1)
+        fixed = jnp.where(strict, 0, scales.fixed(temperature, draw))
         penalty = Penalty(tuple(jnp.where(lost, weight, fixed) for weight in weights))
         # A replica that has yet to find a feasible state does so cold, since the temperature may be infinite.
         temperature = jnp.where(lost, jnp.minimum(temperature, scales.typical), temperature)
@@ -119,9 +124,13 @@ class ConstrainedKernel(RowKernel):
         weights = scales.adapted(weights, layout.sides(walk.walker.excess), state.stream, lost)
         changed = jnp.where(walk.walker.values != state.position, age + 1, changed)
         walker, energy, violated, changed = select(
-            kept, (walk.walker, energy, violated, changed), (walker, state.energy, state.data.violated, state.data.changed)
+            kept,
+            (walk.walker, energy, violated, changed),
+            (walker, state.energy, state.data.violated, state.data.changed),
         )
-        state = state.replace(position=walker.values, energy=energy, data=Walking(walker, weights, violated, age + 1, changed))
+        state = state.replace(
+            position=walker.values, energy=energy, data=Walking(walker, weights, violated, age + 1, changed)
+        )
         return state, kept * walk.score.moves / (2 * self._visits)
 
     def _descend(self, state: State, limit: int = DESCENT_SWEEPS) -> State:
@@ -131,7 +140,7 @@ class ConstrainedKernel(RowKernel):
         start = layout.walker(state.position)
         walker = downhill(layout, conditions, start, limit)
         violated = layout.violations(walker.values)
-        walker, violated = select(violated <= state.data.violated, (walker, violated), (start, state.data.violated))
+        walker, violated = select(_no_worse(violated, state), (walker, violated), (start, state.data.violated))
         return state.replace(position=walker.values, data=state.data._replace(walker=walker, violated=violated))
 
     @property
@@ -154,6 +163,9 @@ class RowSearch(ConstrainedKernel):
     def for_annealing(self) -> "RowSearch":
         return self
 
+    def trapped(self, state: State) -> bool:
+        return False
+
     def focused(self, wanted: np.ndarray) -> "RowSearch":
         """With exchanges among the `wanted` sites [n] only, and among those that have no other move."""
         layout = self.layout
@@ -163,7 +175,7 @@ class RowSearch(ConstrainedKernel):
         return dataclasses.replace(self, layout=dataclasses.replace(layout, pools=layout.pools.among(wanted | grouped)))
 
     def _step(self, key: jax.Array, state: State, temperature: jax.Array) -> tuple[State, jax.Array]:
-        layout, lost = self.layout, state.data.violated > 0
+        layout, lost = self.layout, jnp.isinf(state.energy)
 
         def one_round(turn: jax.Array, carry: tuple[Walk, Weights]) -> tuple[Walk, Weights]:
             walk, weights = carry
@@ -176,10 +188,16 @@ class RowSearch(ConstrainedKernel):
         walk, weights = lax.fori_loop(0, _ROUNDS, one_round, first)
         energy, violated = self._assess(walk.best)
         position, energy, violated = select(
-            violated <= state.data.violated, (walk.best, energy, violated), (state.position, state.energy, state.data.violated)
+            _no_worse(violated, state),
+            (walk.best, energy, violated),
+            (state.position, state.energy, state.data.violated),
         )
         state = state.replace(position=position, energy=energy, data=Walking(walk.walker, weights, violated))
         return state, walk.score.moves / (_ROUNDS * self._visits)
+
+
+def _no_worse(violated: jax.Array, state: State) -> jax.Array:
+    return violated <= jnp.where(jnp.isinf(state.energy), state.data.violated, 0)
 
 
 @site_kernel.register

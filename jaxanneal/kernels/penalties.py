@@ -17,7 +17,7 @@ Weights = tuple[jax.Array, ...]
 # No one setting suits every problem, so replicas take them in turn.
 _LEAKS = np.array([0.5, 0.0, 0.7, 0.35, 0.6, 0.8, 0.45], np.float32)
 _RATES = np.array([0.02, 0.1, 0.02], np.float32)
-_HURRY, _SMOOTHING = eval(os.environ.get("HS","0.2, 0.01"))
+_HURRY, _SMOOTHING = eval(os.environ.get("HS", "0.2, 0.01"))
 _LIGHTEST, _HEAVIEST = 1e-3, 1e3
 
 
@@ -36,10 +36,15 @@ class Scales(NamedTuple):
     per_step: Array
     first: Array
 
+    def fixed(self, temperature: jax.Array, heaviness: jax.Array) -> jax.Array:
+        """A sampler's weights [rows, R], from where most sweeps end infeasible (0) to where few violate a row (1)."""
+        scale = temperature + self.low * (self.typical / self.low) ** heaviness
+        return scale * self.per_step / 2 * jnp.minimum(6 / self.per_step, 64) ** heaviness
+
     def adapted(self, weights: Weights, sides: Weights, stream: jax.Array, lost: jax.Array) -> Weights:
         """Violated rows gain weight, and in a feasible state all lose some. The `lost` have never been in one."""
         rate = jnp.where(lost, _HURRY, jnp.asarray(_RATES)[stream % len(_RATES)])
-        feasible = ~jnp.any(jnp.stack([side.any(0) for side in sides]), 0) if sides else None
+        feasible = sum(side.sum(0) for side in sides) == 0
         most = jnp.minimum(_HEAVIEST * self.high, 1e27)
 
         def adapt(weight: jax.Array, violated: jax.Array) -> jax.Array:
@@ -48,7 +53,9 @@ class Scales(NamedTuple):
             even = jnp.sqrt(relative).mean(0) ** 2 * self.first
             weight = jnp.where(lost, weight + _SMOOTHING * (even - weight), weight)
             weight *= jnp.where(violated, 1 + rate, jnp.where(feasible, 1 - rate, 1))
-            return jnp.maximum(weight * jnp.where(lost, jnp.minimum(most / weight.max(0), 1), 1), _LIGHTEST * self.first).clip(max=most)
+            return jnp.maximum(
+                weight * jnp.where(lost, jnp.minimum(most / weight.max(0), 1), 1), _LIGHTEST * self.first
+            ).clip(max=most)
 
         return tuple(map(adapt, weights, sides))
 
@@ -60,8 +67,8 @@ def leaks(stream: jax.Array, lost: jax.Array) -> jax.Array:
 def scales_of(objective: Polynomial, layout: RowLayout) -> Scales:
     terms, size = objective.terms, objective.size
     shares = np.where((terms.lengths > 1) | (terms.total(terms.values) < 0), 0.5 ** (terms.lengths - 1), 0)
-    xp, biases = namespace(objective), layout.biases
-    largest = xp.maximum(abs(objective.coefficients).max(initial=0), 1e-30)  # squares would leave float32
+    xp, biases = namespace(objective), layout.biases + (layout.remainder.biases if layout.remainder else 0)
+    largest = xp.maximum(xp.abs(objective.coefficients).max(initial=0), 1e-30)  # squares would leave float32
     if (groups := layout.groups) is not None:  # what all the members of a group cost alike decides nothing
         first = np.arange(size)
         first[groups.members] = groups.members[groups.starts[groups.owners]]
@@ -72,6 +79,6 @@ def scales_of(objective: Polynomial, layout: RowLayout) -> Scales:
     low, typical, high = xp.nanquantile(strengths, xp.array([0.1, 0.5, 1]))
     per_step, degree = np.zeros((0, 1)), 1.0
     if (limits := layout.limits) is not None:
-        per_step = (np.bincount(limits.rows) / np.bincount(limits.rows, abs(limits.steps)))[:, None]
+        per_step = (np.bincount(limits.rows) / np.bincount(limits.rows, np.abs(limits.steps)))[:, None]
         degree = len(limits.rows) / np.count_nonzero(np.diff(limits.starts))
     return Scales(typical, low, high, per_step, low / degree * per_step)

@@ -23,7 +23,11 @@ from jaxanneal.sweeps.rows.walk import Walk, flip_costs, sweep
 from jaxanneal.sweeps.sites import looped
 
 _HOTTEST = 1e24  # as good as infinite, but leaves noise in its order and weights finite
-_LAWS = {"gibbs": noise.logistic, "metropolis": noise.lazy_exponential, "slightly_lazy": noise.slightly_lazy_exponential}
+_LAWS = {
+    "gibbs": noise.logistic,
+    "metropolis": noise.lazy_exponential,
+    "slightly_lazy": noise.slightly_lazy_exponential,
+}
 _ROOMY = 2**19  # bytes of loads in a replica, beyond which there are fewer replicas by default
 
 
@@ -109,9 +113,13 @@ class RowKernel(Kernel):
 
     def _step(self, key: jax.Array, state: State, temperature: jax.Array) -> tuple[State, jax.Array]:
         conditions = Conditions(temperature, self._law, state.stream, state.held)
-        walk = sweep(self.layout, conditions, key, Walk.start(self.layout, Walker(state.position, state.data)), self.scan)
+        walk = sweep(
+            self.layout, conditions, key, Walk.start(self.layout, Walker(state.position, state.data)), self.scan
+        )
         free = self.size if state.held is None else jnp.sum(~state.held, 0)
-        return state.replace(position=walk.walker.values, data=walk.walker.zeros), walk.score.moves / jnp.maximum(free, 1)
+        return state.replace(position=walk.walker.values, data=walk.walker.zeros), walk.score.moves / jnp.maximum(
+            free, 1
+        )
 
     def _descend(self, state: State, limit: int = DESCENT_SWEEPS) -> State:
         conditions = Conditions(0.0, noise.exponential, state.stream, state.held)

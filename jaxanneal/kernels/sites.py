@@ -165,7 +165,9 @@ def rows_implied(size: int, start: PyTree, clamp: PyTree) -> int | None:
     return shapes.pop()[0] if shapes else None
 
 
-def range_from_costs(kernel: Kernel, costs_near: Callable[[State], tuple[jax.Array, ...]]) -> tuple[jax.Array, jax.Array]:
+def range_from_costs(
+    kernel: Kernel, costs_near: Callable[[State], tuple[jax.Array, ...]]
+) -> tuple[jax.Array, jax.Array]:
     """Hot and cold, from the costs of leaving the local minima near some random states; see `SiteKernel._costs`."""
     replicas = int(np.clip(_PROBED_SITES // max(kernel.size, 1), 1, 64))
     costs = costs_near(kernel.init(jax.random.key(0), replicas))

@@ -1,11 +1,15 @@
 """What every kind of model answers for itself."""
 
 import abc
+from collections.abc import Callable
 
 import jax
 import numpy as np
 
-from jaxanneal._arrays import Array, ArrayLike, PyTree
+from jaxanneal._arrays import Array, ArrayLike, PyTree, is_traced
+from jaxanneal.devices import hardware
+
+_WIDE = 1e4
 
 
 class Model(abc.ABC):
@@ -56,6 +60,22 @@ class Model(abc.ABC):
 def in_float64(tree: PyTree) -> PyTree:
     """Concrete leaves on the host, with their floats widened."""
     return jax.tree.map(lambda leaf: leaf.astype(float, copy=False) if leaf.dtype.kind == "f" else leaf, _on_host(tree))
+
+
+def is_wide(*leaves: Array) -> bool:
+    """Whether the largest of some concrete numbers would, in float32, blur the smallest tenth of them."""
+    sizes = np.concatenate([abs(np.ravel(leaf)) for leaf in map(np.asarray, leaves)])
+    sizes = sizes[(sizes > 0) & (sizes < np.inf)]
+    return bool(sizes.size and sizes.max() > _WIDE * np.quantile(sizes, 0.1, method="lower"))
+
+
+def sharply(function: Callable[..., PyTree], model: PyTree, *args: PyTree) -> PyTree:
+    """`function(model, *args)`, which a CPU works out in float64 if all is concrete and the model `is_wide`."""
+    if is_traced(model, args) or not hardware().cpu or not is_wide(*jax.tree.leaves(model)):
+        return function(model, *args)
+    with jax.enable_x64():
+        result = jax.device_get(function(*in_float64((model, *args))))
+    return jax.device_put(result)
 
 
 def _on_host(tree: PyTree) -> PyTree:

@@ -37,15 +37,17 @@ def clauses(
     if weights.shape not in ((), (count,)):
         raise ValueError(f"weights must be one number, or {count}, one for each clause, not {list(weights.shape)}")
     weights = namespace(weights).broadcast_to(weights, (count,))
-    if np.iterable(hard) and len(hard := list(hard)) and np.iterable(hard[0]):
-        others, more = flattened("hard", hard, _CURE)
+    if np.iterable(hard) and (listed := list(hard)) and np.iterable(listed[0]):
+        others, more = flattened("hard", listed, _CURE)
         owners, literals = np.r_[owners, others + count], np.r_[literals, more]
-        weights, hard = namespace(weights).pad(weights, (0, len(hard))), np.arange(count + len(hard)) >= count
+        weights, hard = namespace(weights).pad(weights, (0, len(listed))), np.arange(count + len(listed)) >= count
     hard = np.asarray(False if hard is None or np.shape(hard) == (0,) else hard)
     if hard.dtype != bool or hard.shape not in ((), weights.shape):
         raise ValueError(f"hard must be True or False for each of the {count} clauses, or a list of further clauses")
     if not literals.all():
-        raise ValueError(f"clause {owners[literals == 0][0]} has the literal 0; variables count from 1, with no 0 at the end")
+        raise ValueError(
+            f"clause {owners[literals == 0][0]} has the literal 0; variables count from 1, with no 0 at the end"
+        )
     hard = np.broadcast_to(hard if is_traced(weights) else hard | (weights == np.inf), weights.shape)
     return from_literals(owners, literals, weights, hard, as_size(size, int(abs(literals).max(initial=0))))
 

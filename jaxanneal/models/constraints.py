@@ -5,6 +5,7 @@ import math
 from typing import Self
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from jaxanneal._arrays import Array, ArrayLike, Matrix, as_array, as_finite, is_traced, pytree, static
@@ -41,6 +42,9 @@ class Constrained(FiniteModel):
 
     def host_energy(self, state: ArrayLike) -> float:
         return self.objective.host_energy(state)
+
+    def restricted_energy(self, states: jax.Array) -> jax.Array:
+        return jnp.where(self.feasible(states), self.energy(states), jnp.inf)
 
     def centred(self) -> Self:
         return dataclasses.replace(self, objective=self.objective.centred())
@@ -81,7 +85,9 @@ def constrained(
     earlier = objective.limits if isinstance(objective, Constrained) else None
     terms, rows = _as_objective(objective), as_rows("A", A)
     # The size of a polynomial is only that of the largest site in it.
-    if terms.size > rows.num_sites or (terms.size < rows.num_sites and not isinstance(objective, Polynomial | Constrained)):
+    if terms.size > rows.num_sites or (
+        terms.size < rows.num_sites and not isinstance(objective, Polynomial | Constrained)
+    ):
         raise ValueError(f"the objective has {terms.size} variables but A has {rows.num_sites} columns")
     lower, upper = _as_bounds("lower", lower, rows.count), _as_bounds("upper", upper, rows.count)
     if (crossed := np.flatnonzero((lower > upper) | (lower == np.inf) | (upper == -np.inf))).size:

@@ -25,14 +25,10 @@ class Limits(Content):
     def joined(self, other: "Limits") -> "Limits":
         """These rows and then the other's, whose labels count on from the largest of these."""
         first, second = self.rows, other.rows
-        entries = zip(
-            (first.owners, first.sites, first.values, self.lower, self.upper, self.labels),
-            (second.owners + first.count, second.sites, second.values, other.lower, other.upper, other.labels),
-            strict=True,
-        )
-        owners, sites, values, lower, upper, labels = map(np.concatenate, entries)
-        labels[first.count :] += self.labels.max(initial=-1) + 1
-        return Limits(Rows(owners, sites, values, len(labels), second.num_sites), lower, upper, labels)
+        entries = (np.r_[first.owners, second.owners + first.count], np.r_[first.sites, second.sites])
+        rows = Rows(*entries, np.r_[first.values, second.values], first.count + second.count, second.num_sites)
+        labels = np.r_[self.labels, other.labels + self.labels.max(initial=-1) + 1]
+        return Limits(rows, np.r_[self.lower, other.lower], np.r_[self.upper, other.upper], labels)
 
     @functools.cached_property
     def tolerance(self) -> np.ndarray:
@@ -63,7 +59,7 @@ class Limits(Content):
         rounded = np.where(exact, [np.ceil(bounds[0]), np.floor(bounds[1])], np.rint(bounds))
         fine = np.where(exact[rows.owners], 0, np.rint(np.ldexp(scaled - coarse, shift[rows.owners])))
         fine_bounds = np.where(exact, 0, np.rint(np.ldexp(bounds - rounded, shift)))
-        limbs = Bounds(*rounded.astype(np.int32), *fine_bounds.astype(np.int32), shift)
+        limbs = Bounds._make(np.vstack([rounded, fine_bounds, shift]).astype(np.int32))
         doubt = np.where(exact, 0, np.ceil(rows.total(abs(scaled - coarse))) + 1)
         sides = np.isfinite(lower).astype(int) + np.isfinite(upper)
         return WholeRows(rows.holding(coarse), None if exact.all() else rows.holding(fine), limbs, doubt, sides)
@@ -117,9 +113,10 @@ def _tightened(limits: Limits) -> tuple[Rows, np.ndarray, np.ndarray, np.ndarray
     turned = np.isfinite(lower) & ((upper == np.inf) | (most == 0))
     lower, upper, most = np.where(turned, [-upper, -lower, -least], [lower, upper, most])
     values = np.where(turned[rows.owners], -rows.values, rows.values)
-    cap = np.where((lower == -np.inf) & np.isfinite(upper), most - upper, np.inf)[rows.owners]
-    capped = np.clip(values, -cap, cap)
-    return rows.holding(capped), lower, upper - rows.total(np.maximum(values - capped, 0)), tolerance
+    gap = np.where((lower == -np.inf) & np.isfinite(upper), most - upper, np.inf)
+    capped = np.clip(values, -gap[rows.owners], gap[rows.owners])
+    upper = np.where(rows.total(capped != values) > 0, rows.total(np.maximum(capped, 0)) - gap, upper)
+    return rows.holding(capped), lower, upper, tolerance
 
 
 def _units(rows: Rows, tolerance: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

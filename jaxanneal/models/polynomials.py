@@ -2,7 +2,8 @@
 
 import dataclasses
 import functools
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -10,6 +11,7 @@ import numpy as np
 
 from jaxanneal._arrays import Array, ArrayLike, as_finite, chex, namespace, pytree, static
 from jaxanneal._jit import bounded_jit
+from jaxanneal.models.base import sharply
 from jaxanneal.models.ising import Ising, as_states, rounding_of
 from jaxanneal.models.rows import Rows, as_size, flattened
 from jaxanneal.models.sites import FiniteModel, as_sitewise, check_finite_model, over_states
@@ -48,7 +50,9 @@ class Polynomial(FiniteModel):
 
     def energy(self, states: ArrayLike) -> jax.Array:
         states = as_sitewise("states", states, check_finite_model(self).num_sites)
-        return _energy(self, states if jnp.issubdtype(states.dtype, jnp.floating) else self.as_states("states", states))
+        return sharply(
+            _energy, self, states if jnp.issubdtype(states.dtype, jnp.floating) else self.as_states("states", states)
+        )
 
     def host_energy(self, state: ArrayLike) -> float:
         factors = np.asarray(self.as_states("state", state), float)[self.terms.sites]
@@ -92,9 +96,7 @@ def _energy(model: Polynomial, states: jax.Array) -> jax.Array:
     return over_states(one, len(terms.sites), states) + model.offset
 
 
-def polynomial(
-    terms: Mapping[Iterable[int], ArrayLike], *, binary: bool = True, size: int | None = None
-) -> Polynomial:
+def polynomial(terms: Mapping[Any, ArrayLike], *, binary: bool = True, size: int | None = None) -> Polynomial:
     """E(x) = the sum of c x_i x_j x_k ... over `terms`, a mapping {(i, j, k, ...): c} with sites from 0.
 
     The empty tuple is the constant, and a repeated site follows x x = x or s s = 1. Coefficients may be traced.
@@ -132,10 +134,13 @@ def from_products(owners: np.ndarray, sites: np.ndarray, coefficients: Array, si
 def from_pairs(model: Ising) -> Polynomial:
     """The same energies as terms."""
     xp, singles = namespace(model), np.arange(model.size)
+    edges: np.ndarray
     if model.graph is not None:
         edges, couplings = model.graph.edges, model.couplings
     else:
-        edges = np.argwhere(np.triu(np.asarray(model.couplings) != 0 if xp is np else np.ones(model.couplings.shape), 1))
+        edges = np.argwhere(
+            np.triu(np.asarray(model.couplings) != 0 if xp is np else np.ones(model.couplings.shape), 1)
+        )
         couplings = model.matrix()[tuple(edges.T)]
     owners, coefficients = np.r_[singles, model.size + np.arange(edges.size) // 2], xp.append(model.biases, couplings)
     found = from_products(owners, np.r_[singles, edges.ravel()], -coefficients, model.size, model.binary)

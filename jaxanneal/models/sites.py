@@ -58,6 +58,10 @@ class FiniteModel(Model):
         """The same energies, in the form that is quickest on all states of a few sites."""
         return self
 
+    def restricted_energy(self, states: jax.Array) -> jax.Array:
+        """The energy, or inf where the model's law gives a state no weight."""
+        return jnp.asarray(self.energy(states))
+
     def centred(self) -> Self:
         """Without its offset."""
         return dataclasses.replace(self, offset=jnp.zeros(()))  # type: ignore[type-var]
@@ -82,7 +86,8 @@ class SiteModel(FiniteModel):
 def check_finite_model(model: object) -> FiniteModel:
     if not isinstance(model, FiniteModel):
         raise TypeError(
-            f"expected a model from potts, ising, qubo, maxcut, polynomial, clauses or constrained, not {type(model).__name__}"
+            f"expected a model from potts, ising, qubo, maxcut, polynomial, clauses or constrained, "
+            f"not {type(model).__name__}"
         )
     if model.batched:
         raise ValueError("this is a batch of models; map over it with jax.vmap")

@@ -50,11 +50,12 @@ def energies(result: Any, *, bins: Any = None, label: str | None = None, ax: Axe
     [2.0, 1.0, 0.0, 1.0]
     """
     values = np.asarray(as_array("energies", getattr(result, "energies", result)), float).ravel()
+    values, lost = values[values != np.inf], np.sum(values == np.inf)
     if not values.size or not np.isfinite(values).all():
         raise ValueError("energies must hold one finite number or more")
     ax = canvas(ax)
     ax.hist(values, _aligned_bins(values) if bins is None else bins, label=label, alpha=0.7, rwidth=0.9)
-    ax.set(xlabel="energy", ylabel="count")
+    ax.set(xlabel="energy", ylabel="count" + f" (and {lost} not feasible)" * bool(lost))
     ax.yaxis.set_major_locator(MaxNLocator(integer=True))
     return _with_legend(ax, label)
 

@@ -20,7 +20,7 @@ def scout_and_focus(search: Search, method: Method, kernel: RowSearch, start: Py
     def anneal(sweeps: int, **options: PyTree) -> Run:
         nonlocal rate
         began = time.perf_counter()
-        run = search.attempt(method, sweeps, **options)
+        run = search.attempt(method, sweeps, descend=False, **options)  # it ends cold, and that compiles slowly
         rate = max(rate, run.sweeps / (time.perf_counter() - began))  # the best yet, so without compilation
         return run
 
@@ -44,5 +44,11 @@ def _lessons(scout: Run, kernel: RowSearch, best: np.ndarray) -> dict[str, PyTre
         return {}
     doubtful = (np.r_[scout.states[good], scout.final_states[good]] != best).any(0)
     temperatures = scout.trace.temperature
-    hot = min(_MARGIN * temperatures[np.argmax(scout.trace.best_energy <= max(scout.energies[good[-1]], scout.trace.best_energy[-1]))], temperatures[0])
+    hot = min(
+        _MARGIN
+        * temperatures[
+            np.argmax(scout.trace.best_energy <= max(scout.energies[good[-1]], scout.trace.best_energy[-1]))
+        ],
+        temperatures[0],
+    )
     return {"problem": kernel.focused(doubtful), "ends": (hot, hot / _SPAN)}

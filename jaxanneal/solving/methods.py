@@ -109,10 +109,10 @@ def _annealing(task: Task, replicas: int | None, population: bool = False) -> Me
     work = max(kernel.work * replicas, 1)
 
     def run(key: jax.Array, sweeps: int, heat: float = 1, population: bool = population, **options: Any) -> Run:
+        first, last = options.pop("ends", None) or (hot * (cold / hot) ** (1 - heat), cold)
         driver: Any = functools.partial(ja.population_anneal, search=True) if population else ja.anneal
         options = {"problem": kernel, "replicas": replicas, "clamp": task.clamp, "descend": work < _HEAVY} | options
         frozen = 0 if work < _HEAVY else min(sweeps // 3, 8)
-        first, last = options.pop("ends", None) or (hot * (cold / hot) ** (1 - heat), cold)
         return _cool(driver, key, _geometric(first, last, sweeps - frozen), sweeps, **options)
 
     return Method(run, kernel.default_sweeps, replicas, shortest=int(np.clip(_FIRST_WORK // work, 4, _FIRST_SWEEPS)))

@@ -68,14 +68,20 @@ class Search:
         energy = self.task.energy(state, rough)
         feasible = bool(self.task.feasible(state, np.array(energy)))
         violated = () if feasible else self.task.violated(state)
-        if self.state is None or (not feasible, len(violated), energy) < (not self.feasible, len(self.violated), self.energy):
+        if self.state is None or (not feasible, len(violated), energy) < (
+            not self.feasible,
+            len(self.violated),
+            self.energy,
+        ):
             self.state, self.energy, self.feasible, self.violated = state, energy, feasible, violated
         return energy
 
     def offer_best(self, states: PyTree, energies: np.ndarray) -> None:
         """Offer those of some states that may be the best."""
         feasible = self.task.feasible(states, energies)
-        rows = leaders(np.where(feasible, energies, np.inf)) if feasible.any() else self._least_violating(states, energies)
+        rows = (
+            leaders(np.where(feasible, energies, np.inf)) if feasible.any() else self._least_violating(states, energies)
+        )
         distinct = {b"".join(leaf[row].tobytes() for leaf in jax.tree.leaves(states)): row for row in rows}
         for row in distinct.values():
             self.offer(jax.tree.map(lambda leaf, row=row: leaf[row].copy(), states), float(energies[row]))
@@ -129,8 +135,10 @@ class Search:
             yield
 
     def _least_violating(self, states: PyTree, energies: np.ndarray) -> np.ndarray:
-        counts = [len(self.task.violated(jax.tree.map(operator.itemgetter(row), states))) for row in range(len(energies))]
-        return np.lexsort((energies, counts))[:1]
+        counts = [
+            len(self.task.violated(jax.tree.map(operator.itemgetter(row), states))) for row in range(len(energies))
+        ]
+        return np.lexsort((energies, np.array(counts)))[:1]
 
     def _reaches(self, energy: float, tolerance: float) -> bool:
         return self.target is not None and energy <= self.target + tolerance * abs(self.target)

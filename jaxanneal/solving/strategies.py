@@ -4,18 +4,17 @@ import functools
 import itertools
 import time
 
-import jax
 import numpy as np
 
 from jaxanneal._arrays import PyTree
 from jaxanneal.devices import hardware, local_devices
 from jaxanneal.kernels import Kernel
+from jaxanneal.kernels.constrained import RowSearch
 from jaxanneal.models import Model
 from jaxanneal.models.colouring import FewestColours
+from jaxanneal.models.constraints import Constrained
 from jaxanneal.recombination import Merge, merge_all, merger
 from jaxanneal.solving.colours import find_fewest
-from jaxanneal.kernels.constrained import RowSearch
-from jaxanneal.models.constraints import Constrained
 from jaxanneal.solving.focus import scout_and_focus
 from jaxanneal.solving.methods import METHODS, Method, Run, default_replicas
 from jaxanneal.solving.search import Search, leaders

@@ -88,7 +88,7 @@ def one_kernel(loop: Callable[[jax.Array], PyTree], spins: jax.Array) -> PyTree:
 
 
 def in_sequence(body: Callable[..., PyTree]) -> Callable[..., PyTree]:
-    """A loop's body, marked as one step. From JAX 0.12 on, a loop whose steps could run side by side is not one kernel."""
+    """A loop's body as one step. From JAX 0.12 on, a loop whose steps could run side by side is not one kernel."""
     if jax.__version_info__ < (0, 12) or not hardware().cpu:
         return body
     return lambda *args: set_xla_metadata(jax.jit(body)(*args), xla_cpu_small_call="true", inlineable="false")

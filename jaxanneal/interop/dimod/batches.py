@@ -92,12 +92,17 @@ class _Unshared(LabelKernel):
 
 
 def anneal_labels(seed: int, kernel: SiteKernel, betas: np.ndarray, count: int, search: bool) -> np.ndarray:
-    """`count` reads of a model of labels: each replica's best state, or its last."""
+    """`count` reads of a model of labels or products: each replica's best state, or its last."""
     with np.errstate(divide="ignore"):
         temperatures = 1 / betas if betas.size else np.array([np.inf])  # which leaves the states random
-    kernel = kernel if search else _Unshared(kernel.layout, kernel.rule, kernel.scan)
-    result = anneal(seed, kernel, temperatures, replicas=count + -count % _FEWEST, descend=search and betas.size > 0)
+    if not search and isinstance(kernel, LabelKernel):
+        kernel = _Unshared(kernel.layout, kernel.rule, kernel.scan)
+    result = anneal(seed, kernel, temperatures, replicas=whole_vectors(count), descend=search and betas.size > 0)
     return np.asarray(result.states if search else result.final_states)[:count]
+
+
+def whole_vectors(count: int) -> int:
+    return count + -count % _FEWEST
 
 
 def _says_stop(interrupt: Callable[[], bool]) -> bool:

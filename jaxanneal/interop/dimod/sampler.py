@@ -11,15 +11,17 @@ import numpy as np
 import jaxanneal as ja
 from jaxanneal import schedules
 from jaxanneal._arrays import as_count, as_key, check_choice
-from jaxanneal.interop.dimod.batches import anneal_in_batches, anneal_labels
+from jaxanneal.interop.dimod.batches import anneal_in_batches, anneal_labels, whole_vectors
 from jaxanneal.interop.dimod.betas import SHAPES, plan_betas
+from jaxanneal.interop.dimod.constraints import from_cqm, from_poly
 from jaxanneal.interop.dimod.models import from_bqm, from_dqm
 from jaxanneal.kernels import Kernel
 from jaxanneal.kernels.spin import SpinKernel
+from jaxanneal.models import Model
 from jaxanneal.sweeps.layout import lay_out_padded
 
 
-class AnnealingSampler(dimod.Sampler, dimod.Initialized):
+class AnnealingSampler(dimod.Sampler, dimod.PolySampler, dimod.Initialized):
     """Simulated annealing, in place of dwave-samplers' `SimulatedAnnealingSampler`.
 
     >>> AnnealingSampler().sample_ising({"a": 1}, {("a", "b"): 2}, num_reads=10).first.sample == {"a": -1, "b": 1}
@@ -127,21 +129,91 @@ class AnnealingSampler(dimod.Sampler, dimod.Initialized):
         True
         """
         self.remove_unknown_kwargs(**unknown)
-        seed, (model, labels), info = _as_seed(seed), from_dqm(dqm), {}
-        if time_limit is not None:
-            if any(option is not None for option in (beta_range, num_reads, num_sweeps, beta_schedule)):
-                raise ValueError("time_limit chooses the reads, sweeps and betas itself; give it or them")
-            reads = ja.solve(seed, model, time_limit=time_limit).best_state[None]
-        else:
-            kernel, count = ja.gibbs(model), as_count("num_reads", 1 if num_reads is None else num_reads)
-            options = beta_schedule_type, beta_range, beta_schedule, num_sweeps, num_sweeps_per_beta
-            betas, ends = plan_betas(*options, functools.partial(_beta_range, kernel))
-            search = beta_schedule is None and (beta_range is None or _is_automatic(kernel, ends))
-            reads = anneal_labels(seed, kernel, betas, count, search)
-            info = {"beta_range": ends, "beta_schedule_type": beta_schedule_type}
+        (model, labels), plan = (
+            from_dqm(dqm),
+            (beta_schedule_type, beta_range, beta_schedule, num_sweeps, num_sweeps_per_beta),
+        )
+        reads, info = _read(model, seed, time_limit, num_reads, plan)
         reads = reads.astype(np.int32)
         energies = dqm.energies((reads, labels)) if labels else np.full(len(reads), dqm.offset)
         return dimod.SampleSet.from_samples((reads, labels), "DISCRETE", energies, info=info)
+
+    def sample_poly(
+        self,
+        polynomial: dimod.BinaryPolynomial,
+        beta_range: Any = None,
+        num_reads: int | None = None,
+        num_sweeps: int | None = None,
+        num_sweeps_per_beta: int = 1,
+        beta_schedule_type: str = "geometric",
+        seed: int | None = None,
+        beta_schedule: Any = None,
+        time_limit: float | None = None,
+        **unknown: Any,
+    ) -> dimod.SampleSet:
+        """Anneal a polynomial of any degree, with no auxiliary variables. The options are those of `sample_dqm`.
+
+        >>> poly = dimod.BinaryPolynomial({"abc": -2, "a": 1}, "BINARY")
+        >>> float(AnnealingSampler().sample_poly(poly).first.energy)
+        -1.0
+        """
+        self.remove_unknown_kwargs(**unknown)
+        (model, labels), plan = (
+            from_poly(polynomial),
+            (beta_schedule_type, beta_range, beta_schedule, num_sweeps, num_sweeps_per_beta),
+        )
+        reads, info = _read(model, seed, time_limit, num_reads, plan)
+        energies = [*map(model.host_energy, reads)]
+        return dimod.SampleSet.from_samples((reads, labels), polynomial.vartype, energies, info=info)
+
+    def sample_cqm(
+        self,
+        cqm: dimod.ConstrainedQuadraticModel,
+        time_limit: float | None = None,
+        seed: int | None = None,
+        num_reads: int | None = None,
+        num_sweeps: int | None = None,
+        **unknown: Any,
+    ) -> dimod.SampleSet:
+        """Solve a model with linear constraints. Its reads have `is_feasible` and `is_satisfied`.
+
+        Args:
+            time_limit: seconds in which `solve` finds one read. Without it, `solve` takes what the model needs.
+            num_reads, num_sweeps: make that many independent runs of `anneal` instead, each of that length.
+            seed: as for `sample`.
+
+        >>> cqm, (x, y) = dimod.CQM(), dimod.Binaries("xy")
+        >>> cqm.set_objective(-2 * x - y)
+        >>> _ = cqm.add_constraint(x + y <= 1)
+        >>> best = AnnealingSampler().sample_cqm(cqm).first
+        >>> best.sample == {"x": 1, "y": 0}, bool(best.is_feasible)
+        (True, True)
+        """
+        self.remove_unknown_kwargs(**unknown)
+        seed, (model, labels, encoding) = _as_seed(seed), from_cqm(cqm)
+        if num_reads is None:
+            reads = ja.solve(seed, model, time_limit=time_limit, sweeps=num_sweeps).best_state[None]
+        elif time_limit is None:
+            count = as_count("num_reads", num_reads)
+            reads = ja.anneal(seed, model, sweeps=num_sweeps, replicas=whole_vectors(count)).states[:count]
+        else:
+            raise ValueError("time_limit chooses the reads itself; give it or num_reads")
+        return dimod.SampleSet.from_samples_cqm((encoding.decode(reads), labels), cqm)
+
+
+def _read(
+    model: Model, seed: int | None, time_limit: float | None, num_reads: int | None, plan: tuple
+) -> tuple[np.ndarray, dict[str, Any]]:
+    """The reads and the info of a heat bath along `plan`, the options of `plan_betas`, or of `solve`."""
+    seed, (shape, beta_range, beta_schedule, num_sweeps, _) = _as_seed(seed), plan
+    if time_limit is not None:
+        if any(option is not None for option in (beta_range, num_reads, num_sweeps, beta_schedule)):
+            raise ValueError("time_limit chooses the reads, sweeps and betas itself; give it or them")
+        return ja.solve(seed, model, time_limit=time_limit).best_state[None], {}
+    kernel, count = ja.gibbs(model), as_count("num_reads", 1 if num_reads is None else num_reads)
+    betas, ends = plan_betas(*plan, functools.partial(_beta_range, kernel))  # type: ignore[call-arg]
+    search = beta_schedule is None and (beta_range is None or _is_automatic(kernel, ends))
+    return anneal_labels(seed, kernel, betas, count, search), {"beta_range": ends, "beta_schedule_type": shape}
 
 
 def _as_seed(seed: int | None) -> int:

@@ -2,24 +2,19 @@
 
 import dataclasses
 import functools
-from typing import NamedTuple, Self
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import lax
 
-from jaxanneal._arrays import Array, PyTree, pytree, static
-from jaxanneal.devices import Hardware, hardware
-from jaxanneal.models.limits import Bounds, Limits
+from jaxanneal._arrays import Array, is_traced
+from jaxanneal.devices import CPU, Hardware, hardware
+from jaxanneal.models.base import is_wide
+from jaxanneal.models.limits import Limits
 from jaxanneal.models.polynomials import Polynomial
 from jaxanneal.models.rows import Rows
 from jaxanneal.models.sites import sum_into
 from jaxanneal.sweeps.rows.entries import Entries, by_site
 from jaxanneal.sweeps.rows.layout import Check, RowLayout
-from jaxanneal.sweeps.rows.plan import Batch, Groups, Pools, blocks, find_groups, find_pools, widths_of
-from jaxanneal.sweeps.sites import in_sequence, rows
-from jaxanneal.sweeps.sparse import sum_sites
+from jaxanneal.sweeps.rows.plan import Batch, blocks, find_groups, find_pools, widths_of
 
 _NO_FLOOR = -(2**31) + 1
 
@@ -27,14 +22,24 @@ _NO_FLOOR = -(2**31) + 1
 def lay_out_rows(objective: Polynomial, limits: Limits | None) -> RowLayout:
     terms, values = objective.terms, objective.coefficients
     empty, (singles, _, longer) = _tables(terms, limits, objective.binary, hardware()), _by_degree(terms)
-    pairs, products = empty.pairs, empty.products
+
+    def filled(layout: RowLayout, values: Array) -> RowLayout:
+        pairs, products = layout.pairs, layout.products
+        return dataclasses.replace(
+            layout,
+            biases=sum_into(terms.sites[singles[terms.owners]], values[singles], terms.num_sites),
+            offset=objective.offset + objective.coefficients[terms.lengths == 0].sum(),
+            pairs=pairs and dataclasses.replace(pairs, steps=values[pairs.steps]),
+            products=products and dataclasses.replace(products, extras=(values[products.extras[0]],)),
+            coefficients=values[longer],
+        )
+
+    if is_traced(values) or not is_wide(values := np.asarray(values, float)):
+        return filled(empty, values)
+    unit = np.ldexp(1.0, np.frexp(np.abs(values).sum())[1] - 22)
+    rounded, bare = unit * np.trunc(values / unit), _tables(terms, None, objective.binary, CPU)
     return dataclasses.replace(
-        empty,
-        biases=sum_into(terms.sites[singles[terms.owners]], values[singles], terms.num_sites),
-        offset=objective.offset + values[terms.lengths == 0].sum(),
-        pairs=pairs and dataclasses.replace(pairs, steps=values[pairs.steps]),
-        products=products and dataclasses.replace(products, extras=(values[products.extras[0]],)),
-        coefficients=values[longer],
+        filled(empty, rounded), remainder=filled(dataclasses.replace(bare, flips=()), values - rounded)
     )
 
 
@@ -81,7 +86,9 @@ def _with_limits(layout: RowLayout, limits: Limits) -> tuple[RowLayout, Rows]:
     kept, groups = find_groups(whole)
     own = ~kept & (whole.sides > 0) & (whole.coarse.lengths > 0)
     weighted, upper = whole.coarse.take(own), (whole.bounds.upper + whole.doubt)[own]
-    floors = np.where(whole.sides[own] == 2, (whole.bounds.lower - whole.doubt)[own] - upper, _NO_FLOOR).astype(np.int32)
+    floors = np.where(whole.sides[own] == 2, (whole.bounds.lower - whole.doubt)[own] - upper, _NO_FLOOR).astype(
+        np.int32
+    )
     two_sided = bool((floors > _NO_FLOOR).any())
 
     def table(rows: Rows, *extras: np.ndarray) -> Entries | None:
@@ -92,7 +99,7 @@ def _with_limits(layout: RowLayout, limits: Limits) -> tuple[RowLayout, Rows]:
         limits=table(weighted, *[floors[weighted.owners]] * two_sided),
         excess=-upper.astype(np.int32),
         floors=floors if two_sided else None,
-        check=Check(table(whole.coarse), whole.fine and table(whole.fine), whole.bounds),
+        check=Check(table(whole.coarse), None if whole.fine is None else table(whole.fine), whole.bounds),
         groups=groups,
         pools=find_pools(whole.coarse.take(own | kept), kept[own | kept], whole.bounds.upper[own | kept]),
     ), weighted

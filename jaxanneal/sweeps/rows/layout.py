@@ -1,25 +1,19 @@
 """A model as tables by site, and what a flip does to its running loads."""
 
 import dataclasses
-import functools
 from typing import NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import lax
 
 from jaxanneal._arrays import Array, PyTree, pytree, static
-from jaxanneal.devices import Hardware, hardware
-from jaxanneal.models.limits import Bounds, Limits
-from jaxanneal.models.polynomials import Polynomial
-from jaxanneal.models.rows import Rows
-from jaxanneal.models.sites import sum_into
-from jaxanneal.sweeps.rows.entries import Entries, by_site
-from jaxanneal.sweeps.rows.plan import Batch, Groups, Pools, blocks, find_groups, find_pools, widths_of
+from jaxanneal.devices import hardware
+from jaxanneal.models.limits import Bounds
+from jaxanneal.sweeps.rows.entries import Entries
+from jaxanneal.sweeps.rows.plan import Batch, Groups, Pools
 from jaxanneal.sweeps.sites import in_sequence, rows
 from jaxanneal.sweeps.sparse import sum_sites
-
 
 
 class Walker(NamedTuple):
@@ -71,6 +65,8 @@ class RowLayout:
         excess: their excess in the state that is all 0.
         floors: the lowest excess that each allows, or None if no row has a lower bound.
         flips, redraws, exchanges: the moves of one site, of an "exactly one" group, and of two sites.
+        remainder: where coefficients differ hugely in size, the objective above is rounded so that its sums are
+            exact, and this is the rest of it. Large terms that cancel then leave the small ones whole.
     """
 
     biases: Array
@@ -89,6 +85,7 @@ class RowLayout:
     flips: tuple[Batch, ...] = ()
     redraws: tuple[Batch, ...] = ()
     exchanges: tuple[Batch, ...] = ()
+    remainder: "RowLayout | None" = None
 
     @property
     def num_sites(self) -> int:
@@ -106,7 +103,8 @@ class RowLayout:
             table and dataclasses.replace(table, width=width)
             for table, width in zip(self.tables, batch.widths, strict=True)
         )
-        return dataclasses.replace(self, pairs=pairs, products=products, limits=limits)
+        remainder = self.remainder and self.remainder.within(batch)
+        return dataclasses.replace(self, pairs=pairs, products=products, limits=limits, remainder=remainder)
 
     def encode(self, values: jax.Array) -> jax.Array:
         return values if self.binary else 2 * values - 1
@@ -120,7 +118,9 @@ class RowLayout:
 
     def energy(self, values: jax.Array, zeros: PyTree) -> jax.Array:
         """Without the offset, [R]."""
+        return self._energy(values, zeros) + (0 if self.remainder is None else self.remainder._energy(values, zeros))
 
+    def _energy(self, values: jax.Array, zeros: PyTree) -> jax.Array:
         def of_site(site: jax.Array) -> jax.Array:
             return self.encode(rows(values, site)) * self._field(values, site, 0.5)
 
@@ -130,7 +130,9 @@ class RowLayout:
         if not self.num_sites:
             return jnp.zeros(values.shape[1])
         if hardware().cpu:
-            return sum_sites(in_sequence(of_site), values) + (0 if zeros is None else sum_sites(in_sequence(of_term), zeros))
+            return sum_sites(in_sequence(of_site), values) + (
+                0 if zeros is None else sum_sites(in_sequence(of_term), zeros)
+            )
         total = jnp.sum(self.biases[:, None] * self.encode(values), 0)
         if self.pairs is not None:
             ends = self.encode(values[self.pairs.rows]) * self.encode(values[self.pairs.sites()])
@@ -153,27 +155,33 @@ class RowLayout:
         return (excess > 0,) if self.floors is None else (excess > 0, excess < self.floors[:, None])
 
     def price(self, walker: Walker, penalty: Penalty | None, sites: jax.Array, change: jax.Array) -> jax.Array:
-        """What changing sites by -1, 0 or 1 adds to the energy, the penalty and the violated rows, [..., 3, R]."""
-        values, zeros, excess = walker
-        gain = (1 if self.binary else 2) * change * self._field(values, sites, 1)
+        """What changing sites by -1, 0 or 1 adds to the energy, the penalty and the violated rows, [..., 3, R].
 
-        def of_product(row: jax.Array, step: jax.Array, coefficient: jax.Array) -> jax.Array:
-            old = rows(zeros, row)
-            return coefficient * (self.product(old + step * change.astype(old.dtype)) - self.product(old))
+        With a `remainder`, the energy's is a fourth row. `energy_of` adds the two.
+        """
+        rest = [] if self.remainder is None else [self.remainder._rise(walker, sites, change)]
 
         def of_limit(row: jax.Array, step: jax.Array, floor: jax.Array | None = None) -> jax.Array:
             assert penalty is not None
-            old, moved = rows(excess, row), step * change
+            old, moved = rows(walker.excess, row), step * change
             new = old + moved
             cost = penalty.of(0, row, jnp.maximum(new, 0) - jnp.maximum(old, 0), moved)
             count = (new > 0).astype(jnp.int32) - (old > 0)
             if floor is not None:
                 cost += penalty.of(1, row, jnp.minimum(old, floor) - jnp.minimum(new, floor), -moved)
                 count += (new < floor).astype(jnp.int32) - (old < floor)
-            return stacked(0, cost, count)
+            return stacked(0, cost, count, *[0] * len(rest))
 
-        price = stacked(gain if self.products is None else self.products.total(sites, of_product, gain), 0, 0)
+        price = stacked(self._rise(walker, sites, change), 0, 0, *rest)
         return price if self.limits is None else self.limits.total(sites, of_limit, price)
+
+    def _rise(self, walker: Walker, sites: jax.Array, change: jax.Array) -> jax.Array:
+        def of_product(row: jax.Array, step: jax.Array, coefficient: jax.Array) -> jax.Array:
+            old = rows(walker.zeros, row)
+            return coefficient * (self.product(old + step * change.astype(old.dtype)) - self.product(old))
+
+        rise = (1 if self.binary else 2) * change * self._field(walker.values, sites, 1)
+        return rise if self.products is None else self.products.total(sites, of_product, rise)
 
     def _field(self, values: jax.Array, sites: jax.Array, share: float) -> jax.Array:
         """The bias, plus a `share` of the sum over pairs."""
@@ -192,6 +200,10 @@ class RowLayout:
         return Walker(values, zeros, self.limits and self.limits.moved(excess, sites, change))
 
 
+def energy_of(price: jax.Array) -> jax.Array:
+    return price[..., 0, :] + price[..., 3, :] if price.shape[-2] > 3 else price[..., 0, :]
+
+
 def stacked(*parts: jax.Array | int) -> jax.Array:
     """Values [..., R] as floats [..., parts, R], by selects: kernels side by side would split the loop."""
     *shape, replicas = jnp.broadcast_shapes(*map(jnp.shape, parts))
@@ -200,5 +212,3 @@ def stacked(*parts: jax.Array | int) -> jax.Array:
     for place, part in enumerate(parts):
         total = jnp.where(index == place, jnp.expand_dims(part, -2) if jnp.ndim(part) else part, total)
     return total
-
-

@@ -14,7 +14,7 @@ from jax import lax
 
 from jaxanneal._arrays import PyTree
 from jaxanneal.sweeps import noise
-from jaxanneal.sweeps.rows.layout import Penalty, RowLayout, Walker, stacked
+from jaxanneal.sweeps.rows.layout import Penalty, RowLayout, Walker, energy_of, stacked
 from jaxanneal.sweeps.sites import rows
 
 _NOWHERE = np.int32(-1)
@@ -68,8 +68,8 @@ class Mover(NamedTuple):
         def offer(place: jax.Array, sites: jax.Array, carry: PyTree) -> PyTree:
             lowest, choice, chosen, at_home = carry
             price = self.price(lifted, sites, jnp.ones(shape, jnp.int8))
-            cost = price[..., 0, :] + price[..., 1, :] - self.conditions.temperature * self.source(sites)
-            wins = cost < lowest
+            cost = price[..., 1, :] - self.conditions.temperature * self.source(sites)
+            wins = energy_of(price - chosen) + cost < lowest
             if strict is not None:
                 violated, fewest = price[..., 2, :], chosen[..., 2, :]
                 wins = jnp.where(strict & (violated != fewest), violated < fewest, wins)
@@ -81,7 +81,7 @@ class Mover(NamedTuple):
             return layout.commit(walker, sites, self.read(walker, sites)[0], (place == choice).astype(jnp.int8))
 
         lifted, home = self._each_member(groups, lift, (walker, jnp.full(shape, _NOWHERE)))
-        none = jnp.full((*shape[:-1], 3, shape[-1]), jnp.inf, float)
+        none = jnp.full((*shape[:-1], 3 + (layout.remainder is not None), shape[-1]), jnp.inf, float)
         _, choice, chosen, at_home = self._each_member(groups, offer, (none[..., 0, :], home, none, none))
         return self._each_member(groups, put, lifted), _tally(choice != home, chosen - at_home, 2)
 
@@ -95,7 +95,7 @@ class Mover(NamedTuple):
         return self.layout.price(walker, self.conditions.penalty, sites, change)
 
     def _passes(self, visits: jax.Array, price: jax.Array, change: jax.Array) -> jax.Array:
-        made = (price[..., 0, :] + price[..., 1, :] < self.conditions.temperature * self.source(visits)) & (change != 0)
+        made = (energy_of(price) + price[..., 1, :] < self.conditions.temperature * self.source(visits)) & (change != 0)
         if (strict := self.conditions.strict) is not None:
             made &= ~strict | (price[..., 2, :] <= 0)
         return lax.optimization_barrier(made)
@@ -119,4 +119,4 @@ def _where(flag: jax.Array, new: jax.Array, old: jax.Array | int) -> jax.Array:
 
 
 def _tally(made: jax.Array, price: jax.Array, sites: int) -> jax.Array:
-    return _where(made, stacked(price[..., 0, :], sites, price[..., 2, :]), 0)
+    return _where(made, stacked(energy_of(price), sites, price[..., 2, :]), 0)

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxanneal._arrays import Array, pytree, static
+from jaxanneal._arrays import Array, PyTree, pytree, static
 from jaxanneal.models.limits import WholeRows
 from jaxanneal.models.rows import Rows
 from jaxanneal.sweeps import noise
@@ -32,7 +32,7 @@ class Groups(NamedTuple):
     starts: Array
     counts: Array
 
-    def room(self, held: Array, values: Array) -> tuple[jax.Array, jax.Array]:
+    def room(self, held: Array, values: Array) -> tuple[Array, Array]:
         """For each group, its free sites and how many of them must be 1, given `held` and `values` [n, ...]."""
         held, ones = (jnp.asarray(each)[self.members].astype(jnp.int32) for each in (held, values))
         free, taken = (jax.ops.segment_sum(each, self.owners, len(self.counts)) for each in (1 - held, held * ones))
@@ -44,7 +44,7 @@ class Groups(NamedTuple):
         rooms, wrong = self.room(held, values), self.room(jnp.ones_like(held), values)[1] != 0
         draws = noise.independent(noise.fraction, key, stream)(jnp.asarray(self.members))
 
-        def draw(left: tuple[jax.Array, ...], member: tuple[jax.Array, ...]) -> tuple[tuple, jax.Array]:
+        def draw(left: PyTree, member: PyTree) -> PyTree:
             group, opens, held, draw = member
             free, needed = (jnp.where(opens, room[group], count) for room, count in zip(rooms, left, strict=True))
             one = ~held & (draw * free <= needed)
@@ -78,7 +78,7 @@ class Pools(NamedTuple):
         firsts, sizes: the first entry, and the number of entries, of each entry's pool.
         by_site: the entries in the order of their sites.
         starts: where in `by_site` each site that has some begins, and their end.
-        count: the number of those sites.
+        movable: the number of those sites.
     """
 
     sites: Array
@@ -87,7 +87,7 @@ class Pools(NamedTuple):
     sizes: Array
     by_site: Array
     starts: Array
-    count: Array
+    movable: Array
 
     def among(self, wanted: np.ndarray) -> "Pools":
         """Of the `wanted` sites [n] alone, if they make any pair. The shapes stay, so nothing is compiled again."""
@@ -95,21 +95,22 @@ class Pools(NamedTuple):
         own = wanted[sites]
         if (found := _pools(firsts[own], sites[own], signs[own])) is None:
             return self
-        return Pools(*(np.pad(new, (0, len(old) - len(new))) for new, old in zip(found[:-1], self, strict=False)), found.count)
+        padded = (np.pad(new, (0, len(old) - len(new))) for new, old in zip(found[:-1], self, strict=False))
+        return Pools._make([*padded, found.movable])
 
     def draw(self, key: jax.Array, count: int) -> jax.Array:
         """Pairs of sites, and whether they must be equal (1) or differ (0) to flip, [count, 3]. Replicas share them."""
         streams, turns = ~jnp.arange(3, dtype=jnp.uint32), jnp.arange(count, dtype=jnp.uint32)
-        sites, signs, firsts, sizes, by_site, starts, used = map(jnp.asarray, self)
+        sites, signs, firsts, sizes, by_site, starts, movable = map(jnp.asarray, self)
         site, pool, partner = noise.independent(noise.raw, key, streams)(turns).T
-        site %= used
+        site %= movable
         own = by_site[starts[site] + pool % (starts[site + 1] - starts[site])]
         other = firsts[own] + partner % (sizes[own] - 1)
         other += other >= own
         return jnp.stack([sites[own], sites[other], signs[own] != signs[other]], 1)
 
 
-def find_pools(rows: Rows, kept: np.ndarray, counts: np.ndarray) -> Pools | None:
+def find_pools(rows: Rows, kept: np.ndarray, counts: Array) -> Pools | None:
     """The groups other than "exactly one", and what each other row has of the sites that are in no group."""
     grouped = np.bincount(rows.sites[kept[rows.owners]], minlength=rows.num_sites) > 0
     own = np.where(kept[rows.owners], counts[rows.owners] != 1, ~grouped[rows.sites] & (rows.values != 0))
@@ -120,8 +121,16 @@ def _pools(owners: np.ndarray, sites: np.ndarray, signs: np.ndarray) -> Pools | 
     shared = np.bincount(owners)[owners] > 1
     owners, sites, signs = owners[shared], sites[shared], signs[shared]
     starts = np.r_[0, np.cumsum(np.unique(sites, return_counts=True)[1])]
-    tables = sites, signs, np.searchsorted(owners, owners), np.bincount(owners)[owners], np.argsort(sites, kind="stable")
-    return Pools(*(np.asarray(table, np.uint32) for table in (*tables, starts, len(starts) - 1))) if len(sites) else None
+    tables = (
+        sites,
+        signs,
+        np.searchsorted(owners, owners),
+        np.bincount(owners)[owners],
+        np.argsort(sites, kind="stable"),
+    )
+    return (
+        Pools(*(np.asarray(table, np.uint32) for table in (*tables, starts, len(starts) - 1))) if len(sites) else None
+    )
 
 
 @pytree
@@ -139,12 +148,16 @@ class Batch:
     longest: int = static(default=1)
 
 
-def widths_of(sites: np.ndarray, tables: Sequence[Entries | None]) -> tuple[int, ...]:
+def widths_of(sites: Array, tables: Sequence[Entries | None]) -> tuple[int, ...]:
     return tuple(0 if table is None else int(np.diff(table.starts)[sites].max()) for table in tables)
 
 
 def blocks(
-    items: np.ndarray, members: list[np.ndarray], touched: Entries | None, tables: Sequence[Entries | None], padding: int
+    items: np.ndarray,
+    members: Sequence[Array],
+    touched: Entries | None,
+    tables: Sequence[Entries | None],
+    padding: int,
 ) -> tuple[Batch, ...]:
     """Items, with their sites, coloured by the rows that those have `touched`. Those of like size form a batch."""
     shared: list[list[int]] = [[] for _ in members]
@@ -159,12 +172,12 @@ def blocks(
         own = np.flatnonzero(tiers == tier)
         colours = _colour([shared[item] for item in own])
         sizes = np.bincount(colours)
-        width = min(sizes.max(), 2 * -(-len(own) // len(sizes)))
+        width = min(int(sizes.max()), 2 * -(-len(own) // len(sizes)))
         turns, order = -(-sizes // width), np.argsort(colours, kind="stable")
         table = np.full(turns.sum() * width, padding, np.uint32)
         shifts = (np.cumsum(turns) - turns) * width - (np.cumsum(sizes) - sizes)
         table[np.arange(len(own)) + shifts[colours[order]]] = items[own[order]]
-        widths = widths_of(np.concatenate([members[item] for item in own]), tables)
+        widths = widths_of(np.concatenate([members[item] for item in own.tolist()]), tables)
         batches.append(Batch(table.reshape(-1, width), widths, int(lengths[own].max())))
     return tuple(batches)
 

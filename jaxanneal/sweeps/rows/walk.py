@@ -12,8 +12,9 @@ from jaxanneal._arrays import Array, PyTree
 from jaxanneal.sweeps import noise
 from jaxanneal.sweeps.base import random_sites
 from jaxanneal.sweeps.rows.entries import in_turn
-from jaxanneal.sweeps.rows.layout import RowLayout, Walker
+from jaxanneal.sweeps.rows.layout import RowLayout, Walker, energy_of
 from jaxanneal.sweeps.rows.moves import Conditions, Mover
+from jaxanneal.sweeps.rows.plan import Batch
 from jaxanneal.sweeps.sites import in_sequence, rows
 
 Move = Callable[[Mover, jax.Array, jax.Array, Walker], tuple[Walker, jax.Array]]
@@ -59,11 +60,12 @@ def sweep(
     layout: RowLayout, conditions: Conditions, key: jax.Array, walk: Walk, scan: str = "systematic", back: bool = False
 ) -> Walk:
     """Each kind of move in turn. Going `back` the same way afterwards makes the whole sweep reversible."""
-    ordered = [(Mover.flip, batch) for batch in layout.flips] + [(Mover.redraw, batch) for batch in layout.redraws]
-    stages = [(*stage, 1) for stage in ordered] + [(Mover.exchange, batch, 1) for batch in layout.exchanges]
-    for number, (move, batch, way) in enumerate(stages + [(*stage, -1) for stage in reversed(ordered)] * back):
+    ordered: list[tuple[Move, Batch]] = [(Mover.flip, batch) for batch in layout.flips]
+    ordered += [(Mover.redraw, batch) for batch in layout.redraws]
+    out = ordered + [(Mover.exchange, batch) for batch in layout.exchanges]  # these are in a random order
+    for number, (move, batch) in enumerate(out + ordered[::-1] * back):
         own, order = (noise.sweep_key(key, np.array(2 * number + part)) for part in (0, 1))
-        items = jnp.asarray(batch.items)[::way]
+        items = jnp.asarray(batch.items)[:: 1 if number < len(out) else -1]
         if move is Mover.exchange:
             assert layout.pools is not None
             items = layout.pools.draw(order, len(items)).reshape(-1, 3, *[1] * bool(batch.widths))
@@ -80,7 +82,7 @@ def flip_costs(layout: RowLayout, conditions: Conditions, walker: Walker) -> jax
 
     def of_batch(mover: Mover, items: Array) -> jax.Array:
         def cost(sites: jax.Array) -> jax.Array:
-            return mover.price(walker, sites, mover.read(walker, sites)[1])[..., 0, :]
+            return energy_of(mover.price(walker, sites, mover.read(walker, sites)[1]))
 
         return lax.map(in_sequence(cost), items).ravel()
 
@@ -100,7 +102,9 @@ def _run(move: Move, mover: Mover, items: jax.Array, places: np.ndarray | np.uin
         return walker, score.after(turn, tally), log
 
     log = lax.optimization_barrier(jnp.zeros((len(items), before.shape[1]), bool)) if logged else None
-    walker, score, log = in_turn(len(items), step, (walk.walker, walk.score._replace(turn=0 * walk.score.turn), log), before)
+    walker, score, log = in_turn(
+        len(items), step, (walk.walker, walk.score._replace(turn=0 * walk.score.turn), log), before
+    )
     if walk.best is None:
         return Walk(walker, score)
     if logged:

@@ -1,0 +1,69 @@
+"""dimod's constrained models and polynomials."""
+
+from collections.abc import Hashable
+
+import dimod
+import numpy as np
+from scipy import sparse
+
+from jaxanneal.models.constraints import Constrained
+from jaxanneal.models.integers import Encoding, encode
+from jaxanneal.models.polynomials import Polynomial, polynomial
+
+
+def from_cqm(cqm: dimod.ConstrainedQuadraticModel) -> tuple[Constrained, list[Hashable], Encoding]:
+    """A model on bits, dimod's labels, and an encoding whose `decode` gives their values. Rows are in dimod's order.
+
+    >>> import dimod, jaxanneal as ja
+    >>> cqm, count = dimod.CQM(), dimod.Integer("count", upper_bound=9)
+    >>> cqm.set_objective(-count)
+    >>> _ = cqm.add_constraint(2 * count <= 11)
+    >>> model, labels, encoding = from_cqm(cqm)
+    >>> labels, encoding.decode(ja.exact.ground_state(model)).tolist()
+    (['count'], [5])
+    """
+    if not isinstance(cqm, dimod.ConstrainedQuadraticModel):
+        raise TypeError(f"expected a dimod ConstrainedQuadraticModel, not {type(cqm).__name__}")
+    labels = list(cqm.variables)
+    size, site, kinds = len(labels), {label: place for place, label in enumerate(labels)}, [*map(cqm.vartype, labels)]
+    if dimod.REAL in kinds:
+        raise ValueError(f"the variable {labels[kinds.index(dimod.REAL)]!r} is continuous, so it cannot be annealed")
+    steps = np.array([1 + (kind is dimod.SPIN) for kind in kinds], int)
+    encoding = encode(labels, [*map(cqm.lower_bound, labels)], [*map(cqm.upper_bound, labels)], steps)
+
+    entries, lower, upper = [], [], []
+    for row, (name, constraint) in enumerate(cqm.constraints.items()):
+        if constraint.lhs.is_soft():
+            raise ValueError(f"the constraint {name!r} is soft; make it hard, or move its penalty into the objective")
+        if any(constraint.lhs.quadratic.values()):
+            raise ValueError(f"the constraint {name!r} is quadratic, but only linear ones are supported")
+        entries += [(row, site[label], value) for label, value in constraint.lhs.iter_linear()]
+        bound = constraint.rhs - constraint.lhs.offset
+        lower.append(-np.inf if constraint.sense is dimod.sym.Sense.Le else bound)
+        upper.append(np.inf if constraint.sense is dimod.sym.Sense.Ge else bound)
+    costs = np.zeros(size)
+    for label, value in cqm.objective.iter_linear():
+        costs[site[label]] = value
+    pairs = [(site[first], site[second], value) for first, second, value in cqm.objective.iter_quadratic()]
+    Q, A = _matrix(pairs, size, size), _matrix(entries, len(lower), size)
+    return encoding.model(cqm.objective.offset, costs, Q, A, lower, upper), labels, encoding
+
+
+def _matrix(entries: list[tuple[int, int, float]], *shape: int) -> sparse.csr_array:
+    *places, values = np.reshape(entries, (-1, 3)).T
+    return sparse.csr_array((values, np.array(places, int)), shape)
+
+
+def from_poly(poly: dimod.BinaryPolynomial) -> tuple[Polynomial, list[Hashable]]:
+    """A model with the same energies and variable type, and the label of each site.
+
+    >>> import dimod
+    >>> from_poly(dimod.BinaryPolynomial({"abc": -1, "a": 0.5}, "SPIN"))[1]
+    ['a', 'b', 'c']
+    """
+    if not isinstance(poly, dimod.BinaryPolynomial):
+        raise TypeError(f"expected a dimod BinaryPolynomial, not {type(poly).__name__}")
+    labels = sorted(poly.variables, key=repr)  # a set's order would change from one process to the next
+    site = {label: place for place, label in enumerate(labels)}
+    terms = {tuple(site[label] for label in term): float(value) for term, value in poly.items()}
+    return polynomial(terms, binary=poly.vartype is dimod.BINARY, size=len(labels)), labels
