@@ -15,6 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 from common import data, finish, verdict
 from gpu_compiler import Counts, compile_for_gpu
+from programmes import load
 
 import jaxanneal as ja
 from jaxanneal.interop.dimod import AnnealingSampler, batches
@@ -123,6 +124,10 @@ ROWS = {
     "Labels, Metropolis, 64 with a table": Row(lambda: sweep(ja.metropolis(labels(64, np.tri(64))))),
     "Labels, mean field, 4 on 64 x 64": Row(lambda: sweep(mean_field_kernel(labels(4)))),
     "Colouring G22 with 8 colours": Row(lambda: sweep(as_search_kernel(ja.colouring(g22().graph, 8)))),
+    "Soft clauses, f2000": Row(lambda: sweep(ja.metropolis(load("cnf/f2000.cnf")))),
+    "Assignment c10100, searching": Row(lambda: sweep(as_search_kernel(load("gap/c10100.txt")))),
+    "Knapsack of 100, searching": Row(lambda: sweep(as_search_kernel(load("mknap/mknapcb1.txt")))),
+    "QPLIB 2512, sampling": Row(lambda: sweep(ja.gibbs(load("qplib/QPLIB_2512.opb")))),
     "Mean field on G22": Row(lambda: sweep(mean_field_kernel(g22()))),
     "Mean field on a complete graph of 2,000": Row(lambda: sweep(mean_field_kernel(complete(2000)))),
     "TAP on G22": Row(tap),

@@ -1,6 +1,5 @@
 """Weights for the rows that set themselves. docs/methods.md gives the reasons for each rule."""
 
-import os
 from typing import NamedTuple
 
 import jax
@@ -17,7 +16,7 @@ Weights = tuple[jax.Array, ...]
 # No one setting suits every problem, so replicas take them in turn.
 _LEAKS = np.array([0.5, 0.0, 0.7, 0.35, 0.6, 0.8, 0.45], np.float32)
 _RATES = np.array([0.02, 0.1, 0.02], np.float32)
-_HURRY, _SMOOTHING = eval(os.environ.get("HS", "0.2, 0.01"))
+_HURRY, _SMOOTHING = 0.2, 0.04
 _LIGHTEST, _HEAVIEST = 1e-3, 1e3
 
 

@@ -52,10 +52,13 @@ class Limits(Content):
     def whole(self) -> "WholeRows":
         rows, lower, upper, tolerance = _tightened(self)
         unit, exact = _units(rows, tolerance)
-        scaled, reach = rows.values / unit[rows.owners], rows.total(abs(rows.values)) / unit + 1
+        scaled = rows.values / unit[rows.owners]
         coarse, shift = np.rint(scaled), np.where(exact, 0, 29 - np.ceil(np.log2(rows.lengths + 1))).astype(np.int32)
-        lowest = rows.total(np.minimum(scaled, 0)) - 1
-        bounds = np.clip(np.stack([lower - tolerance, upper + tolerance]) / unit, lowest, lowest + reach + 1)
+        lowest, highest = (
+            rows.total(np.minimum(np.floor(scaled), 0)) - 1,
+            rows.total(np.maximum(np.ceil(scaled), 0)) + 1,
+        )
+        bounds = np.clip(np.stack([lower - tolerance, upper + tolerance]) / unit, lowest, highest)
         rounded = np.where(exact, [np.ceil(bounds[0]), np.floor(bounds[1])], np.rint(bounds))
         fine = np.where(exact[rows.owners], 0, np.rint(np.ldexp(scaled - coarse, shift[rows.owners])))
         fine_bounds = np.where(exact, 0, np.rint(np.ldexp(bounds - rounded, shift)))

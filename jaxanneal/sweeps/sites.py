@@ -84,14 +84,17 @@ def one_kernel(loop: Callable[[jax.Array], PyTree], spins: jax.Array) -> PyTree:
     """
     if jax.__version_info__ >= (0, 12) or min(spins.shape) < WIDE or not hardware().cpu:
         return loop(spins)
-    return set_xla_metadata(jax.jit(loop)(spins), xla_cpu_small_call="true", inlineable="false")
+    return as_one_step(loop)(spins)
 
 
 def in_sequence(body: Callable[..., PyTree]) -> Callable[..., PyTree]:
     """A loop's body as one step. From JAX 0.12 on, a loop whose steps could run side by side is not one kernel."""
-    if jax.__version_info__ < (0, 12) or not hardware().cpu:
-        return body
-    return lambda *args: set_xla_metadata(jax.jit(body)(*args), xla_cpu_small_call="true", inlineable="false")
+    return body if jax.__version_info__ < (0, 12) or not hardware().cpu else as_one_step(body)
+
+
+def as_one_step(function: Callable[..., PyTree]) -> Callable[..., PyTree]:
+    """Marked as a CPU kernel of its own, which nothing is fused into or out of. It cannot be batched."""
+    return lambda *args: set_xla_metadata(jax.jit(function)(*args), xla_cpu_small_call="true", inlineable="false")
 
 
 def looped(function: Callable[..., PyTree]) -> Callable[..., PyTree]:

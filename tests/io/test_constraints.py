@@ -62,7 +62,7 @@ def saved(tmp_path):
         ("a.cnf", "c hello\np cnf 3 2\n1 -2 0\n2 3 0\n"),
         ("a.cnf", "p  cnf 3  2\n 1\n-2 0 2\nc between\n3 0\n%\n0\n\n"),
         ("a.txt", b"\xef\xbb\xbfc caf\xe9\r\np cnf 3 2\r\n1\t-2 0\r\n2 3 0"),
-        ("a.cnf.gz", gzip.compress(b"1 -2 0\n2 3 0\n")),
+        ("a.cnf.gz", gzip.compress(b"1 -2 0\n2 3 0\n", mtime=0)),
         ("a.wcnf", "p wcnf 3 3\n1 1 -2 0\n0 1 0\n1 2 3 0\n"),
     ],
 )

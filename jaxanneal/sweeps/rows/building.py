@@ -30,7 +30,7 @@ def lay_out_rows(objective: Polynomial, limits: Limits | None) -> RowLayout:
             biases=sum_into(terms.sites[singles[terms.owners]], values[singles], terms.num_sites),
             offset=objective.offset + objective.coefficients[terms.lengths == 0].sum(),
             pairs=pairs and dataclasses.replace(pairs, steps=values[pairs.steps]),
-            products=products and dataclasses.replace(products, extras=(values[products.extras[0]],)),
+            products=products and dataclasses.replace(products, extras=(-products.steps * values[products.extras[0]],)),
             coefficients=values[longer],
         )
 

@@ -9,7 +9,7 @@ from jax import lax
 
 from jaxanneal._arrays import Array, PyTree, pytree, static
 from jaxanneal.devices import hardware
-from jaxanneal.sweeps.sites import WIDE, in_sequence, one_kernel, rows
+from jaxanneal.sweeps.sites import WIDE, as_one_step, in_sequence, one_kernel, rows
 
 
 @pytree
@@ -53,7 +53,9 @@ class Entries:
 
         def add(entry: jax.Array, loads: jax.Array) -> jax.Array:
             row, step = rows(self.rows, entry), rows(self.steps, entry)
-            return lax.dynamic_update_index_in_dim(loads, rows(loads, row) + step * change, row, 0)
+            # Only products have loads in bytes, which a processor cannot multiply, and their steps are -1 or 1.
+            moved = jnp.where(step > 0, change, -change) if loads.dtype == jnp.int8 else step * change
+            return lax.dynamic_update_index_in_dim(loads, moved - negated_row(loads, row), row, 0)
 
         return lax.fori_loop(*self._span(sites), add, loads)
 
@@ -78,6 +80,13 @@ class Entries:
     def _block(self, sites: jax.Array) -> tuple[jax.Array, jax.Array]:
         entries = rows(self.starts, sites) + jnp.arange(self.width, dtype=jnp.uint32)[:, None]
         return entries, entries < rows(self.starts, sites + 1)
+
+
+def negated_row(array: jax.Array, index: jax.Array) -> jax.Array:
+    """Read once, before any write. LLVM would unroll a plain copy of 64 replicas, and move them one at a time."""
+    if index.ndim or jax.__version_info__ >= (0, 12):
+        return lax.optimization_barrier(-rows(array, index))
+    return as_one_step(lambda array, index: -rows(array, index))(array, index)  # there a barrier does not stop fusion
 
 
 def by_site(owners: np.ndarray, sites: np.ndarray, size: int, steps: Array, *extras: Array) -> Entries | None:

@@ -60,7 +60,8 @@ class RowLayout:
 
     Attributes:
         pairs: the other site of each pair, with the coefficient as the step.
-        products: the other terms, with the coefficient as the extra. `coefficients` and `zeros` are by term.
+        products: the other terms, whose extra is the coefficient, negated for a factor 1 - x.
+            `coefficients` and `zeros` are by term.
         limits: the rows that need weights, which are all but the groups. The extra is the row's floor.
         excess: their excess in the state that is all 0.
         floors: the lowest excess that each allows, or None if no row has a lower bound.
@@ -109,8 +110,8 @@ class RowLayout:
     def encode(self, values: jax.Array) -> jax.Array:
         return values if self.binary else 2 * values - 1
 
-    def product(self, zeros: jax.Array) -> jax.Array:
-        return (zeros == 0).astype(jnp.int8) if self.binary else (1 - 2 * (zeros & 1)).astype(jnp.int8)
+    def _product(self, coefficient: jax.Array, zeros: jax.Array) -> jax.Array:
+        return jnp.where(zeros == 0, coefficient, 0) if self.binary else jnp.where(zeros & 1, -coefficient, coefficient)
 
     def walker(self, values: jax.Array) -> Walker:
         zeros = self.products and self.products.loads(self.zeros, values)
@@ -125,7 +126,7 @@ class RowLayout:
             return self.encode(rows(values, site)) * self._field(values, site, 0.5)
 
         def of_term(term: jax.Array) -> jax.Array:
-            return rows(self.coefficients, term)[..., None] * self.product(rows(zeros, term))
+            return self._product(rows(self.coefficients, term)[..., None], rows(zeros, term))
 
         if not self.num_sites:
             return jnp.zeros(values.shape[1])
@@ -176,12 +177,15 @@ class RowLayout:
         return price if self.limits is None else self.limits.total(sites, of_limit, price)
 
     def _rise(self, walker: Walker, sites: jax.Array, change: jax.Array) -> jax.Array:
-        def of_product(row: jax.Array, step: jax.Array, coefficient: jax.Array) -> jax.Array:
-            old = rows(walker.zeros, row)
-            return coefficient * (self.product(old + step * change.astype(old.dtype)) - self.product(old))
+        """The energy is linear in each site. A product's slope is its coefficient times its other factors."""
+        one = (change < 0).astype(self.zeros.dtype)
 
-        rise = (1 if self.binary else 2) * change * self._field(walker.values, sites, 1)
-        return rise if self.products is None else self.products.total(sites, of_product, rise)
+        def slope(row: jax.Array, step: jax.Array, signed: jax.Array) -> jax.Array:
+            return self._product(signed, rows(walker.zeros, row) - (one ^ (step < 0)))
+
+        field = self._field(walker.values, sites, 1)
+        field = field if self.products is None else self.products.total(sites, slope, field)
+        return (1 if self.binary else 2) * change * field
 
     def _field(self, values: jax.Array, sites: jax.Array, share: float) -> jax.Array:
         """The bias, plus a `share` of the sum over pairs."""

@@ -14,6 +14,7 @@ from jax import lax
 
 from jaxanneal._arrays import PyTree
 from jaxanneal.sweeps import noise
+from jaxanneal.sweeps.rows.entries import negated_row
 from jaxanneal.sweeps.rows.layout import Penalty, RowLayout, Walker, energy_of, stacked
 from jaxanneal.sweeps.sites import rows
 
@@ -50,7 +51,8 @@ class Mover(NamedTuple):
         first, second, equal = pair
         (old, change), (other, other_change) = self.read(walker, first), self.read(walker, second)
         change = jnp.where(change * other_change == 2 * equal[..., None].astype(jnp.int8) - 1, change, 0)
-        walker, price = lax.optimization_barrier((walker, self.price(walker, first, change)))
+        price = self.price(walker, first, change)
+        change = jnp.where(price[..., 2, :] < jnp.inf, change, 0)  # always so, but it makes the write wait for the read
         walker = self.layout.commit(walker, first, old, change)
         price += self.price(walker, second, other_change)
         made = self._passes(visits, price, change)
@@ -87,7 +89,7 @@ class Mover(NamedTuple):
 
     def read(self, walker: Walker, sites: jax.Array) -> tuple[jax.Array, jax.Array]:
         """The values of some sites, and the change of a flip, which is 0 where they are held or padding."""
-        old, held = lax.optimization_barrier(rows(walker.values, sites)), self.conditions.held
+        old, held = -negated_row(walker.values, sites), self.conditions.held
         change = 1 - 2 * old if held is None else jnp.where(rows(held, sites), 0, 1 - 2 * old)
         return old, jnp.where(sites[:, None] < self.layout.num_sites, change, 0) if sites.ndim else change
 

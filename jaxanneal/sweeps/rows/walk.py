@@ -59,19 +59,23 @@ class Walk(NamedTuple):
 def sweep(
     layout: RowLayout, conditions: Conditions, key: jax.Array, walk: Walk, scan: str = "systematic", back: bool = False
 ) -> Walk:
-    """Each kind of move in turn. Going `back` the same way afterwards makes the whole sweep reversible."""
-    ordered: list[tuple[Move, Batch]] = [(Mover.flip, batch) for batch in layout.flips]
-    ordered += [(Mover.redraw, batch) for batch in layout.redraws]
-    out = ordered + [(Mover.exchange, batch) for batch in layout.exchanges]  # these are in a random order
-    for number, (move, batch) in enumerate(out + ordered[::-1] * back):
-        own, order = (noise.sweep_key(key, np.array(2 * number + part)) for part in (0, 1))
-        items = jnp.asarray(batch.items)[:: 1 if number < len(out) else -1]
-        if move is Mover.exchange:
-            assert layout.pools is not None
-            items = layout.pools.draw(order, len(items)).reshape(-1, 3, *[1] * bool(batch.widths))
-        elif move is Mover.flip and scan == "random":
-            items = items[random_sites(order, len(items))]
-        source = noise.independent(noise.gumbel if move is Mover.redraw else conditions.law, own, conditions.stream)
+    """Each kind of move in turn. Making the same moves `back` in reverse afterwards makes the whole sweep reversible."""
+    stages: list[tuple[Move, Batch, jax.Array]] = []
+    for number, batch in enumerate(layout.flips):
+        items = jnp.asarray(batch.items)
+        order = noise.sweep_key(key, np.array(-2 - number))
+        stages.append((Mover.flip, batch, items[random_sites(order, len(items))] if scan == "random" else items))
+    stages += [(Mover.redraw, batch, jnp.asarray(batch.items)) for batch in layout.redraws]
+    returns = [(move, batch, items[::-1]) for move, batch, items in stages[::-1]] * back
+    for batch in layout.exchanges:
+        assert layout.pools is not None
+        pairs = layout.pools.draw(noise.sweep_key(key, np.array(0)), len(batch.items))
+        pairs = jnp.concatenate([pairs, pairs[::-1]]) if back else pairs
+        stages.append((Mover.exchange, batch, pairs[..., None] if batch.widths else pairs))
+
+    for number, (move, batch, items) in enumerate(stages + returns, 1):
+        law = noise.gumbel if move is Mover.redraw else conditions.law
+        source = noise.independent(law, noise.sweep_key(key, np.array(number)), conditions.stream)
         places = np.arange(items.shape[-1], dtype=np.uint32) if batch.widths else np.uint32(0)
         walk = _run(move, Mover(layout.within(batch), conditions, source, batch.longest), items, places, walk)
     return walk
