@@ -43,9 +43,8 @@ def formula():
         found = ja.solve(0, model, sweeps=sweeps)
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
         false, each = found.objective + len(found.violated), found.seconds / (sweeps * VARIABLES * found.replicas) * 1e9
-        print(
-            f"set-up {first:.1f} s; {sweeps} sweeps of {found.replicas} replicas, {each:.1f} ns for each variable, leave {false:.0f} false"
-        )
+        print(f"set-up {first:.1f} s; {sweeps} sweeps of {found.replicas} replicas leave {false:.0f} false", end="; ")
+        print(f"{each:.1f} ns for each variable")
         verdict(f"{'hard' if hard else 'soft'} 3-SAT on {VARIABLES:,} variables in 2 GB ({peak:.2f})", peak < 2)
         jax.clear_caches()
 

@@ -45,6 +45,8 @@ def read_programme(lines: Lines, format: str, maximize: bool) -> Programme:
     lp, hessian = parsed.lp_, parsed.hessian_
     size, names, table = lp.num_col_, tuple(lp.col_names_), lp.a_matrix_
     check_size(lines, size, len(table.value_), "the file has")
+    if not size:
+        raise ValueError("the file has no variables; it is empty or truncated")
     kinds = lp.integrality_ or [highspy.HighsVarType.kContinuous] * size
     if others := [
         (name, kind) for name, kind in zip(names, kinds, strict=True) if kind != highspy.HighsVarType.kInteger

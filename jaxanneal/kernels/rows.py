@@ -28,6 +28,7 @@ _LAWS = {
     "metropolis": noise.lazy_exponential,
     "slightly_lazy": noise.slightly_lazy_exponential,
 }
+_TURN = 1024  # updates of each replica that an accelerator could make in the time that it takes to launch a block
 _ROOMY = 2**19  # bytes of loads in a replica, beyond which there are fewer replicas by default
 
 
@@ -51,7 +52,10 @@ class RowKernel(Kernel):
 
     @property
     def work(self) -> int:
-        return 64 + self.size + sum(len(table.rows) for table in self.layout.tables if table) // 8
+        layout = self.layout
+        turns = sum(len(batch.items) * batch.longest for batch in layout.flips + layout.redraws + layout.exchanges)
+        entries = sum(len(table.rows) for table in layout.tables if table)
+        return 64 + self.size + entries // 8 + (0 if hardware().cpu else _TURN * turns)
 
     @property
     def default_replicas(self) -> int:

@@ -108,6 +108,7 @@ def test_both_layouts_of_hard_clauses(saved, name, text):
         ("a.lp", LP.replace("End\n", ""), "line 13: not a readable LP file"),
         ("a.lp", LP.replace("z <= 7", "z + 1 <= 7"), "line 5: .*constant is ignored"),
         ("a.lp", LP.replace("tie:", "t\udce9:").encode(errors="surrogateescape"), "UTF-8"),
+        ("a.lp", "", "empty"),
         ("a.mps", MPS.replace("room 2", "room two"), "not a readable MPS file"),
         ("a.mps", MPS.replace("room 1", "rom 1"), "not a readable MPS file"),
         ("a.mps", MPS.replace("ENDATA\n", ""), "not a readable MPS file"),

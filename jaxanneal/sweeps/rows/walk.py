@@ -59,7 +59,7 @@ class Walk(NamedTuple):
 def sweep(
     layout: RowLayout, conditions: Conditions, key: jax.Array, walk: Walk, scan: str = "systematic", back: bool = False
 ) -> Walk:
-    """Each kind of move in turn. Making the same moves `back` in reverse afterwards makes the whole sweep reversible."""
+    """Each kind of move in turn. Making the same moves `back` in reverse makes the whole sweep reversible."""
     stages: list[tuple[Move, Batch, jax.Array]] = []
     for number, batch in enumerate(layout.flips):
         items = jnp.asarray(batch.items)
