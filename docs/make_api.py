@@ -9,8 +9,8 @@ import jaxanneal as ja
 
 TOPICS = {
     "Solving": "solve Solution",
-    "Models": "ising qubo maxcut potts colouring tsp hopfield energy feasible local_fields Model Ising Potts TSP "
-    "Graph graphs.lattice graphs.complete",
+    "Models": "ising qubo maxcut potts colouring polynomial clauses constrained tsp hopfield energy feasible local_fields Model Ising Potts "
+    "Polynomial Constrained TSP Graph graphs.lattice graphs.complete",
     "Kernels": "gibbs metropolis tour_moves hastings random_walk flip swap general_gibbs lift cycle mix "
     "kernels.Kernel kernels.State kernels.pytree kernels.static kernels.default_kernel",
     "Schedules": "schedules.geometric schedules.logarithmic schedules.linear schedules.automatic "
@@ -29,7 +29,8 @@ TOPICS = {
     "Plots": " ".join(f"plot.{name}" for name in ja.plot.__all__),
     "Other libraries": "interop.dimod.AnnealingSampler interop.dimod.AnnealingSampler.sample "
     "interop.dimod.AnnealingSampler.sample_dqm interop.dimod.from_bqm interop.dimod.from_dqm "
-    "interop.dimod.to_bqm interop.networkx.from_networkx",
+    "interop.dimod.AnnealingSampler.sample_cqm interop.dimod.AnnealingSampler.sample_poly interop.dimod.from_cqm "
+    "interop.dimod.from_poly interop.dimod.to_bqm interop.networkx.from_networkx",
 }
 
 
