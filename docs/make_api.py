@@ -9,17 +9,32 @@ import jaxanneal as ja
 
 TOPICS = {
     "Solving": "solve Solution",
-    "Models": "ising qubo maxcut potts colouring polynomial clauses constrained tsp hopfield energy feasible local_fields Model Ising Potts "
-    "Polynomial Constrained TSP Graph graphs.lattice graphs.complete",
-    "Kernels": "gibbs metropolis tour_moves hastings random_walk flip swap general_gibbs lift cycle mix "
-    "kernels.Kernel kernels.State kernels.pytree kernels.static kernels.default_kernel",
+    "Models": "ising qubo maxcut potts colouring polynomial clauses constrained tsp hopfield energy feasible "
+    "local_fields Model Ising Potts Polynomial Constrained TSP Graph graphs.lattice graphs.complete",
+    "Kernels": "gibbs metropolis swendsen_wang houdayer tour_moves hastings random_walk flip swap general_gibbs lift "
+    "cycle mix kernels.Kernel kernels.State kernels.pytree kernels.static kernels.default_kernel",
     "Schedules": "schedules.geometric schedules.logarithmic schedules.linear schedules.automatic "
     "schedules.temperature_range",
     "Annealing": "anneal AnnealResult Trace bifurcate recombine configure_cpu",
     "Sampling": "sample Samples parallel_tempering TemperingResult population_anneal PopulationResult PopulationTrace "
     "ais AISResult",
-    "Estimates": "estimate Estimate observables.magnetisation observables.overlap observables.specific_heat "
-    "observables.susceptibility observables.binder_cumulant exact.log_z exact.moments exact.ground_state",
+    "Estimates": "estimate Estimate reweight Reweighted reweighting.Curves disorder_average "
+    "exact.log_z exact.moments exact.ground_state",
+    "Observables": " ".join(
+        f"observables.{name}"
+        for name in (
+            "magnetisation",
+            "overlap",
+            "Paired",
+            "structure_factor",
+            "specific_heat",
+            "susceptibility",
+            "binder_cumulant",
+            "spin_glass_susceptibility",
+            "binder_ratio",
+            "correlation_length",
+        )
+    ),
     "Mean field and recall": "mean_field MeanFieldResult mean_field_anneal MeanFieldAnnealResult critical_temperature "
     "recall overlaps",
     "Boltzmann machines": "boltzmann_machine BoltzmannMachine rbm RBM fit FitResult Exact Sampled MeanField gradient "

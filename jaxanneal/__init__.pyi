@@ -20,12 +20,15 @@ from .drivers.sample import sample as sample
 from .drivers.tempering import TemperingResult as TemperingResult
 from .drivers.tempering import parallel_tempering as parallel_tempering
 from .estimates import Estimate as Estimate
+from .estimates import disorder_average as disorder_average
 from .estimates import estimate as estimate
 from .io.machines import load as load
 from .io.machines import save as save
 from .kernels import gibbs as gibbs
 from .kernels import metropolis as metropolis
 from .kernels.chain import lift as lift
+from .kernels.clusters import houdayer as houdayer
+from .kernels.clusters import swendsen_wang as swendsen_wang
 from .kernels.compose import cycle as cycle
 from .kernels.compose import mix as mix
 from .kernels.conditional import general_gibbs as general_gibbs
@@ -82,6 +85,8 @@ from .models.potts import potts as potts
 from .models.tsp import TSP as TSP
 from .models.tsp import tsp as tsp
 from .recombination import recombine as recombine
+from .reweighting import Reweighted as Reweighted
+from .reweighting import reweight as reweight
 from .solving.solver import Solution as Solution
 from .solving.solver import solve as solve
 

@@ -1,15 +1,18 @@
 """The observables of spin systems, with error bars that allow for correlated samples.
 
-`magnetisation` and `overlap` turn states into series. The others take a series [samples, R, ...] from `sample` or
-`parallel_tempering` and return an `Estimate`. `pool=False` keeps the replicas apart, as for `estimate`.
+`magnetisation`, `overlap` and `structure_factor` turn states into series. The others take a series [samples, R, ...],
+or the result that holds it, reduce it over samples and replicas, and return an `Estimate`. `pool=False` keeps the
+replicas apart, and `axis` says which one counts samples, as for `estimate`.
 """
 
 import dataclasses
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
-from jaxanneal._arrays import Array, ArrayLike, as_array, as_count, as_temperature, is_traced, namespace
-from jaxanneal.estimates import Estimate, as_chains, estimate
+from jaxanneal._arrays import Array, ArrayLike, PyTree, as_array, as_count, as_temperature, is_traced, namespace
+from jaxanneal.estimates import Estimate, Series, as_series
 from jaxanneal.models.potts import as_labels, as_levels
 
 
@@ -54,7 +57,59 @@ def overlap(states: ArrayLike, *, levels: int | None = None) -> Array:
     return ((levels or 2) * (up[:, :-1:2] == up[:, 1::2]).mean(-1) - 1) / ((levels or 2) - 1)
 
 
-def specific_heat(energies: ArrayLike, temperature: ArrayLike, sites: int, *, pool: bool = True) -> Estimate:
+@dataclasses.dataclass(frozen=True)
+class Paired:
+    """As `observe`, records `function(first, second)` of two replicas: 0 and 1, 2 and 3 and so on.
+
+    The values are then [samples, R/2, ...]. In `parallel_tempering`, the two are on one rung of neighbouring ladders.
+    `pair_overlap` is the one that records q.
+
+    >>> import jaxanneal as ja
+    >>> ring = ja.ising(1.0, graph=ja.graphs.lattice(10))
+    >>> ja.sample(0, ring, 1.0, samples=50, replicas=8, observe=ja.observables.pair_overlap).values.shape
+    (50, 4)
+    """
+
+    function: Callable[[PyTree, PyTree], PyTree]
+
+    def __call__(self, first: PyTree, second: PyTree) -> PyTree:
+        return self.function(first, second)
+
+
+def _overlap_of(first: Array, second: Array) -> Array:
+    return 2 * (first == second).mean(-1) - 1
+
+
+pair_overlap = Paired(_overlap_of)
+
+
+def structure_factor(states: ArrayLike, shape: Sequence[int]) -> Array:
+    """|sum of s_r exp(i k r)|^2 / n of spins [..., n] on a periodic lattice, at k = 0 and the least k, [..., 2].
+
+    The second is the mean over the lattice's axes, which must be equally long. For a glass, pass the product of two
+    replicas' spins.
+
+    >>> structure_factor([1, 1, -1, -1], [4]).round(3).tolist()
+    [0.0, 2.0]
+    """
+    states, side = _as_values(states, None), _side(shape)
+    if states.shape[-1] != side ** len(shape):
+        raise ValueError(f"{states.shape[-1]} sites do not fill a lattice of {tuple(shape)}")
+    xp, phases = namespace(states), 2 * np.pi / side * np.indices(shape).reshape(len(shape), -1)
+    waves = np.r_[np.ones((1, states.shape[-1])), np.cos(phases), np.sin(phases)]
+    powers = xp.sum(xp.where(states > 0, 1, -1)[..., None, :] * waves, -1) ** 2 / states.shape[-1]
+    return xp.stack([powers[..., 0], powers[..., 1:].sum(-1) / len(shape)], -1)
+
+
+def _side(shape: Sequence[int]) -> int:
+    if len(set(shape)) != 1:
+        raise ValueError(f"the lattice must have equal sides, not {tuple(shape)}")
+    return as_count("the lattice's side", shape[0], 2)
+
+
+def specific_heat(
+    energies: Any, temperature: ArrayLike, sites: int, *, pool: bool = True, axis: int | None = None
+) -> Estimate:
     """(<E^2> - <E>^2) / (n T^2).
 
     >>> import jaxanneal as ja
@@ -62,42 +117,67 @@ def specific_heat(energies: ArrayLike, temperature: ArrayLike, sites: int, *, po
     >>> round(float(specific_heat(draws.energies, 1.0, 10).mean), 1)  # 1 / cosh(1)^2
     0.4
     """
-    scale = as_count("sites", sites) * _as_temperature(energies, temperature, pool) ** 2
-    return estimate(_squared_deviations(as_chains(energies), pool) / scale, pool=pool)
+    series = as_series(energies, pool, axis, "energies")
+    scale = as_count("sites", sites) * _as_temperature(series, temperature) ** 2
+    return series.estimate((series.chains - series.mean()) ** 2 / scale)
 
 
 def susceptibility(
-    magnetisations: ArrayLike, temperature: ArrayLike, sites: int, *, absolute: bool = True, pool: bool = True
+    magnetisations: Any,
+    temperature: ArrayLike,
+    sites: int,
+    *,
+    absolute: bool = True,
+    pool: bool = True,
+    axis: int | None = None,
 ) -> Estimate:
     """n (<m^2> - <|m|>^2) / T, which peaks at a transition. Without `absolute` it has <m>, and is dm/db."""
-    series, scale = (
-        as_chains(magnetisations),
-        as_count("sites", sites) / _as_temperature(magnetisations, temperature, pool),
-    )
-    return estimate(scale * _squared_deviations(namespace(series).abs(series) if absolute else series, pool), pool=pool)
+    series = as_series(magnetisations, pool, axis)
+    m = namespace(series.chains).abs(series.chains) if absolute else series.chains
+    return series.estimate(as_count("sites", sites) / _as_temperature(series, temperature) * (m - series.mean(m)) ** 2)
 
 
-def binder_cumulant(order: ArrayLike, *, pool: bool = True) -> Estimate:
+def spin_glass_susceptibility(overlaps: Any, sites: int, *, pool: bool = True, axis: int | None = None) -> Estimate:
+    """n <q^2>."""
+    series = as_series(overlaps, pool, axis)
+    return series.estimate(as_count("sites", sites) * series.chains**2)
+
+
+def binder_cumulant(order: Any, *, pool: bool = True, axis: int | None = None) -> Estimate:
     """1 - <m^4> / (3 <m^2>^2) of magnetisations or overlaps. Its curves for different sizes cross at a transition."""
-    squares = as_chains(order) ** 2
-    second, fourth = _mean(squares, pool), _mean(squares**2, pool)
+    series = as_series(order, pool, axis)
+    squares = series.chains**2
+    second, fourth = series.mean(squares), series.mean(squares**2)
     second = namespace(second).where(second > 0, second, float("nan"))
     # To first order in the errors of the two moments, the cumulant varies as the mean of this series does.
-    found = estimate((2 * fourth * squares / second - squares**2) / (3 * second**2), pool=pool)
+    found = series.estimate((2 * fourth * squares / second - squares**2) / (3 * second**2))
     return dataclasses.replace(found, mean=1 - fourth / (3 * second**2))
 
 
-def _mean(series: Array, pool: bool) -> Array:
-    return series.mean((0, 1) if pool else 0)
+def binder_ratio(overlaps: Any, *, pool: bool = True, axis: int | None = None) -> Estimate:
+    """(3 - <q^4> / <q^2>^2) / 2, from 0 to 1, for one sample of the disorder. For many, see `disorder_average`."""
+    found = binder_cumulant(overlaps, pool=pool, axis=axis)
+    return dataclasses.replace(found, mean=1.5 * found.mean, stderr=1.5 * found.stderr)
 
 
-def _squared_deviations(series: Array, pool: bool) -> Array:
-    return (series - _mean(series, pool)) ** 2
+def correlation_length(factors: Any, shape: Sequence[int], *, pool: bool = True, axis: int | None = None) -> Estimate:
+    """The second-moment length sqrt(S(0) / S(k) - 1) / (2 sin(k / 2)), from a series of `structure_factor`.
+
+    It is NaN where noise has left S(0) below S(k).
+    """
+    series, scale = as_series(factors, pool, axis), 2 * np.sin(np.pi / _side(shape))
+    if series.chains.shape[2:][-1:] != (2,):
+        raise ValueError("factors must be a series of structure_factor, whose last axis has two entries")
+    uniform, wave, xp = series.chains[..., 0], series.chains[..., 1], namespace(series.chains)
+    ratio = series.mean(uniform) / xp.where(series.mean(wave) > 0, series.mean(wave), np.nan)
+    root = xp.sqrt(xp.where(ratio > 1, ratio - 1, np.nan))
+    found = series.estimate((uniform - ratio * wave) / (2 * root * scale * series.mean(wave)))
+    return dataclasses.replace(found, mean=root / scale)
 
 
-def _as_temperature(series: ArrayLike, temperature: ArrayLike, pool: bool) -> Array:
-    temperature, shape = as_temperature("temperature", temperature, positive=True), as_chains(series).shape[1 + pool :]
-    if temperature.shape not in ((), shape):
+def _as_temperature(series: Series, temperature: ArrayLike) -> Array:
+    temperature, shape = as_temperature("temperature", temperature, positive=True), series.chains.shape[2:]
+    if temperature.shape not in ((), shape, shape[-1:] if series.apart and len(shape) > 1 else ()):
         raise ValueError(
             f"temperature has shape {list(temperature.shape)} but the estimate has {list(shape)}; "
             "replicas at different temperatures need pool=False"

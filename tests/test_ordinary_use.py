@@ -53,10 +53,9 @@ def test_the_automatic_schedule_suits_a_kernel_that_redraws_all_its_sites_at_onc
 
 
 RUNS = {
-    "ln Z": lambda model: ja.ais(0, model, steps=5).log_z,
-    "a mean of states": lambda model: ja.sample(0, model, 1.0, samples=2).values.mean(),
-    "a mean on a ladder": lambda model: ja.parallel_tempering(0, model, [1, 2], sweeps=2).values.mean(),
-    "a population's ln Z": lambda model: ja.population_anneal(0, model, [2, 1]).log_z,
+    "AIS's weights": lambda model: ja.ais(0, model, steps=5).log_weights.sum(),
+    "a mean on a tuned ladder": lambda model: ja.parallel_tempering(0, model, sweeps=2).values.mean(),
+    "a population's trace": lambda model: ja.population_anneal(0, model, [2, 1]).trace.energy[0],
     "the best energy": lambda model: ja.anneal(0, model, [1.0], replicas=2).best_energy,
 }
 

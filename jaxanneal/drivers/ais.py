@@ -1,6 +1,7 @@
 """Annealed importance sampling."""
 
 import abc
+import dataclasses
 import warnings
 from typing import ClassVar, Protocol
 
@@ -23,8 +24,9 @@ from jaxanneal._arrays import (
 )
 from jaxanneal._jit import bounded_jit
 from jaxanneal.devices import hardware, placed
+from jaxanneal.drivers.covariance import with_slope_of_log_z
 from jaxanneal.drivers.loop import Carry, Chains, Chunk, Driver, Start, run
-from jaxanneal.drivers.replicas import Devices, Replicas, plan_replicas, prepare_alike, spread_over
+from jaxanneal.drivers.replicas import Devices, Replicas, plan_replicas, prepare_alike, refuse_pairs, spread_over
 from jaxanneal.drivers.weights import Sum, effective_size, from_infinity, log_gain, normalise
 from jaxanneal.kernels import Kernel, State
 from jaxanneal.kernels.base import advance
@@ -149,6 +151,7 @@ def ais(
     """Estimate ln Z, the logarithm of the sum of exp(-E/T) over all states, by cooling replicas from T = inf.
 
     It warns if the weights have collapsed onto a few replicas. More `steps` cure that sooner than more `replicas`.
+    `log_z` can be differentiated in the model and the temperature.
 
     Args:
         problem: a model, a kernel or a Boltzmann machine. An RBM has its hidden layer summed out.
@@ -176,6 +179,7 @@ def ais(
     else:
         model: PyTree = problem if isinstance(problem, Model | Kernel) else getattr(problem, "model", problem)
         kernel = as_exact_kernel(model, slightly_lazy_metropolis)
+        refuse_pairs(kernel)
         path = Cooling(kernel, prepare_alike(kernel, None, clamp, "averaging over")[1], temperature)
         spread = plan_replicas(kernel, count, {}, devices)
         if kernel.log_volume(path.clamp) is None:
@@ -185,7 +189,10 @@ def ais(
             )
     result = _summarise(*weigh(key, path, steps, spread, progress))
     warn_of_collapse(result.ess, count, 4)
-    return result
+    if not isinstance(path, Cooling):
+        return result
+    log_z = with_slope_of_log_z(model, temperature, result.log_z, result.final_states, result.log_weights)
+    return dataclasses.replace(result, log_z=log_z)
 
 
 def weigh(key: jax.Array, path: Path, steps: int | None, spread: Replicas, progress: bool) -> tuple[PyTree, ...]:

@@ -13,9 +13,9 @@ from jaxanneal._arrays import PyTree
 
 def _refuse() -> NoReturn:
     raise TypeError(
-        "no gradient flows through a run. Give the run jax.lax.stop_gradient of its arguments, and differentiate "
-        "ja.energy at its states: the gradient of ln Z is minus the mean of that over samples, divided by T. "
-        "ja.exact and ja.mean_field can be differentiated themselves"
+        "no gradient flows through this part of a run. It does through the log_z of ais and population_anneal, and "
+        "the mean of what sample, or tempering on your own ladder, records; there, jit must be outside grad. For "
+        "anything else, give the run jax.lax.stop_gradient of its arguments, and differentiate ja.energy at its states"
     )
 
 
@@ -44,11 +44,12 @@ def without_gradient(outputs: PyTree, inputs: PyTree, at_once: bool) -> PyTree:
 
     def differentiate(primals: PyTree, tangents: PyTree) -> PyTree:
         moving = [tangent.sum() for tangent in tangents[1] if not isinstance(tangent, SymbolicZero)]
+        leaves = guard(*primals)  # for a derivative of this derivative
         if not moving:
-            return primals[0], tangents[0]
+            return leaves, tangents[0]
         if at_once:
             _refuse()
-        return primals[0], [_poison.bind(sum(moving)).astype(x.dtype) * jnp.ones_like(x) for x in primals[0]]
+        return leaves, [_poison.bind(sum(moving)).astype(x.dtype) * jnp.ones_like(x) for x in primals[0]]
 
     guard.defjvp(differentiate, symbolic_zeros=True)
     leaves = [leaf for leaf in jax.tree.leaves(outputs) if jnp.issubdtype(leaf.dtype, jnp.floating)]
@@ -60,3 +61,21 @@ def without_gradient(outputs: PyTree, inputs: PyTree, at_once: bool) -> PyTree:
 def detached(tree: PyTree) -> PyTree:
     """`lax.stop_gradient`, which leaves concrete values on the host."""
     return jax.tree.map(lambda leaf: jax.lax.stop_gradient(leaf) if _is_traced_float(leaf) else leaf, tree)
+
+
+def is_differentiated(tree: PyTree) -> bool:
+    """Whether a derivative by `tree` is being taken now. One that is taken later, of a jitted function, is not seen."""
+    seen: list[bool] = []
+
+    @jax.custom_jvp
+    def probe(leaves: list[jax.Array]) -> list[jax.Array]:
+        return leaves
+
+    def note(primals: PyTree, tangents: PyTree) -> PyTree:
+        seen.extend(not isinstance(tangent, SymbolicZero) for tangent in tangents[0])
+        return probe(primals[0]), tangents[0]
+
+    probe.defjvp(note, symbolic_zeros=True)
+    if leaves := list(filter(_is_traced_float, jax.tree.leaves(tree))):
+        probe(leaves)
+    return any(seen)

@@ -39,6 +39,11 @@ class Ladders(NamedTuple):
         """Replicas' values [..., R] in the order of the slots."""
         return _pick(values, self.occupant, rungs)
 
+    def in_pairs(self, rungs: int) -> jax.Array:
+        """The replicas, ordered so that those on one rung of two neighbouring ladders are side by side."""
+        replicas = self.by_slot(lax.iota(jnp.int32, len(self.rung)), rungs)
+        return replicas.reshape(-1, 2, rungs).swapaxes(1, 2).ravel()
+
     def exchange(self, energy: jax.Array, temperatures: jax.Array, noise: jax.Array, turn: Array) -> "Ladders":
         """Swap the even or the odd pairs with probability min(1, exp((1/T - 1/T')(E - E'))), by exponential `noise`."""
         rungs = len(temperatures)
@@ -53,6 +58,10 @@ class Ladders(NamedTuple):
         trips = self.trips + ((rung == 0) & (self.heading == 2))
         chances = self.chances + jnp.exp(jnp.minimum(log_odds, 0))
         return Ladders(rung, heading, trips, _pick(self.occupant, own + shift, rungs), chances)
+
+
+def inverse(order: jax.Array) -> jax.Array:
+    return jnp.zeros_like(order).at[order].set(lax.iota(order.dtype, len(order)), unique_indices=True)
 
 
 def _pick(values: jax.Array, places: jax.Array, rungs: int) -> jax.Array:

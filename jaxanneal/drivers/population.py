@@ -25,10 +25,11 @@ from jaxanneal._arrays import (
 from jaxanneal._control import when
 from jaxanneal.devices import hardware, placed
 from jaxanneal.drivers.anneal import Annealing, AnnealResult, Trace, as_schedule, resume
+from jaxanneal.drivers.covariance import with_slope_of_log_z
 from jaxanneal.drivers.loop import Carry, Chains, Chunk, Start, Stop, run
 from jaxanneal.drivers.precision import rescored
-from jaxanneal.drivers.records import Observe, blank, keep_better, observed, write
-from jaxanneal.drivers.replicas import Devices, plan_replicas, prepare_alike
+from jaxanneal.drivers.records import Observe, blank, is_paired, keep_better, observed, write
+from jaxanneal.drivers.replicas import Devices, plan_replicas, prepare_alike, refuse_pairs
 from jaxanneal.drivers.resampling import Population, resample
 from jaxanneal.drivers.weights import Sum, effective_size, from_infinity, log_gain, normalise
 from jaxanneal.kernels import Kernel, State
@@ -63,7 +64,8 @@ class PopulationResult(AnnealResult):
     """An `AnnealResult` whose `final_states` are samples at the last temperature.
 
     Attributes:
-        log_z: ln Z there. It is NaN with `search` or a `start`, and for a kernel that has no `log_volume`.
+        log_z: ln Z there, which can be differentiated in the model and that temperature. It is NaN with `search` or
+            a `start`, and for a kernel that has no `log_volume`.
         stderr: its standard error, from the sizes of the families. It needs some dozens of them.
         families: how many of the first replicas have descendants.
     """
@@ -114,6 +116,12 @@ def population_anneal(
     """
     key = as_key(key)
     kernel = as_search_kernel(problem) if search else as_exact_kernel(problem, slightly_lazy_metropolis)
+    if not search:
+        refuse_pairs(kernel)
+    if is_paired(observe):
+        raise ValueError(
+            "resampled replicas are not independent, so pairs of them mean nothing; use parallel_tempering"
+        )
     start, record = resume(kernel, start)
     start, clamp, implied = prepare_alike(kernel, start, clamp, "resampling")
     spread = plan_replicas(
@@ -140,7 +148,8 @@ def population_anneal(
         key, driver, Start(start, record, clamp), temperatures, descend=descend, progress=progress, stop=watch
     )
     trace = _rows(trace, slice(lead_in, None)) if lead_in else trace
-    return rescored(problem, PopulationResult(*(*found, trace, _rows(trace.log_z, -1), stderr, families)))
+    log_z: PyTree = with_slope_of_log_z(problem, temperatures[-1], _rows(trace.log_z, -1), found[-1])
+    return rescored(problem, PopulationResult(*(*found, trace, log_z, stderr, families)))
 
 
 def _rows(tree: PyTree, index: int | slice) -> PyTree:

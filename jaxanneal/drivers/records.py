@@ -1,6 +1,7 @@
 """What drivers keep of a run: samples, and the best states."""
 
 import math
+import operator
 import warnings
 from collections.abc import Callable
 from typing import NamedTuple
@@ -13,8 +14,9 @@ from jaxanneal._arrays import Array, PyTree, is_traced, namespace
 from jaxanneal.drivers.replicas import Replicas
 from jaxanneal.kernels import Kernel, State
 from jaxanneal.kernels.base import keep_better as keep_better
+from jaxanneal.observables import Paired
 
-Observe = Callable[[PyTree], PyTree] | None
+Observe = Callable[..., PyTree] | None
 
 
 def observed(kernel: Kernel, state: State, observe: Observe) -> PyTree:
@@ -22,10 +24,21 @@ def observed(kernel: Kernel, state: State, observe: Observe) -> PyTree:
     values = kernel.positions(state)
     if observe is not None:
         # Sums of products overflow in narrow types.
-        values = jax.vmap(observe)(
-            jax.tree.map(lambda x: x.astype(jnp.int32) if x.dtype in (jnp.int8, jnp.int16) else x, values)
-        )
+        wide = jax.tree.map(lambda x: x.astype(jnp.int32) if x.dtype in (jnp.int8, jnp.int16) else x, values)
+        if is_paired(observe):  # both replicas record it, until `once_for_each_pair`
+            halves = (jax.tree.map(operator.itemgetter(slice(first, None, 2)), wide) for first in (0, 1))
+            values = jax.tree.map(lambda leaf: jnp.repeat(leaf, 2, 0), jax.vmap(observe)(*halves))
+        else:
+            values = jax.vmap(observe)(wide)
     return jax.tree.map(lambda leaf: jnp.moveaxis(leaf, 0, -1), values)
+
+
+def is_paired(observe: Observe) -> bool:
+    return isinstance(observe, Paired)
+
+
+def once_for_each_pair(values: PyTree, observe: Observe) -> PyTree:
+    return jax.tree.map(lambda leaf: leaf[:, ::2], values) if is_paired(observe) else values
 
 
 def measure(kernel: Kernel, state: State, observe: Observe) -> PyTree:
@@ -35,8 +48,8 @@ def measure(kernel: Kernel, state: State, observe: Observe) -> PyTree:
 
 def observed_bytes(kernel: Kernel, observe: Observe) -> int:
     """The size of one replica's sample."""
-    shapes = jax.eval_shape(lambda: observed(kernel, kernel.init(jax.random.key(0), 1), observe))
-    return sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(shapes))
+    shapes = jax.eval_shape(lambda: observed(kernel, kernel.init(jax.random.key(0), 2), observe))
+    return sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(shapes)) // 2
 
 
 def blank(function: Callable[[], PyTree], rows: int, replicas: int) -> PyTree:

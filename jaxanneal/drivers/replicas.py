@@ -27,15 +27,26 @@ class Replicas:
     mesh: Mesh | None
     group: int = 1
     hardware: Hardware = dataclasses.field(default_factory=hardware)
+    pairs: bool = False
+
+    @property
+    def padding(self) -> int:
+        return 0 if self.mesh is None else -self.count % (self.mesh.size * self.group * (1 + self.pairs))
+
+    def paired(self, pairs: bool) -> "Replicas":
+        """With neighbouring groups kept on one device, if there are to be `pairs` of them."""
+        if pairs and self.count % (2 * self.group):
+            what = f"{self.count // self.group} ladders" if self.group > 1 else f"{self.count} replicas"
+            raise ValueError(f"replicas move or are observed in pairs here, but there are {what}; give an even number")
+        return dataclasses.replace(self, pairs=self.pairs or pairs)
 
     def pad(self, tree: PyTree) -> PyTree:
         """Extend the last axis of each leaf with copies of the last replica, and shard it."""
         if self.mesh is None:
             return tree
-        extra = -self.count % (self.mesh.size * self.group)
 
         def pad(leaf: jax.Array) -> jax.Array:
-            leaf = jnp.pad(leaf, [(0, 0)] * (leaf.ndim - 1) + [(0, extra)], mode="edge")
+            leaf = jnp.pad(leaf, [(0, 0)] * (leaf.ndim - 1) + [(0, self.padding)], mode="edge")
             return lax.with_sharding_constraint(leaf, NamedSharding(self.mesh, _last_axis(leaf)))  # type: ignore[arg-type]
 
         return jax.tree.map(pad, tree)
@@ -51,7 +62,7 @@ class Replicas:
 
     def streams(self) -> jax.Array:
         """The numbers of all the replicas, padding included."""
-        count = self.count + (0 if self.mesh is None else -self.count % (self.mesh.size * self.group))
+        count = self.count + self.padding
         return Replicas(count, self.mesh).pad(jnp.arange(count, dtype=jnp.uint32))
 
     def draw_at_infinity(self, kernel: Kernel, key: jax.Array, clamp: PyTree) -> State:
@@ -128,7 +139,7 @@ def plan_replicas(
         given = ", ".join(f"{count} from {name}" for name, count in counts.items())
         raise ValueError(f"the number of replicas is inconsistent: {given}; make them agree or leave replicas out")
     spread = spread_over(next(iter(counts.values()), None) or default or kernel.default_replicas, devices)
-    return spread if kernel.uses_streams else Replicas(spread.count, None)
+    return (spread if kernel.uses_streams else Replicas(spread.count, None)).paired(kernel.pairs)
 
 
 def spread_over(count: int, devices: Devices) -> Replicas:
@@ -153,3 +164,10 @@ def prepare_alike(kernel: Kernel, start: PyTree, clamp: Clamp | None, mixing: st
             )
         clamp = jax.tree.map(lambda leaf: leaf[0], clamp)
     return start, clamp, implied
+
+
+def refuse_pairs(kernel: Kernel) -> None:
+    if kernel.pairs:
+        raise ValueError(
+            f"{kernel!r} trades sites between replicas, which would make their weights wrong; use parallel_tempering"
+        )

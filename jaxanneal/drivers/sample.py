@@ -13,11 +13,13 @@ from jaxanneal._arrays import (
     as_count,
     as_key,
     as_temperature,
+    is_traced,
     pytree,
     static,
     summary,
 )
 from jaxanneal.devices import hardware, placed
+from jaxanneal.drivers.covariance import with_slopes_of_means
 from jaxanneal.drivers.loop import Carry, Chains, Chunk, Driver, Start, run
 from jaxanneal.drivers.records import (
     Observe,
@@ -26,8 +28,10 @@ from jaxanneal.drivers.records import (
     by_sample,
     check_finite,
     finite_along,
+    is_paired,
     measure,
     observed_bytes,
+    once_for_each_pair,
     write,
 )
 from jaxanneal.drivers.replicas import Devices, plan_replicas
@@ -53,7 +57,7 @@ class Samples:
     energies: jax.Array
     final_states: PyTree
     acceptance: jax.Array
-    trapped: Array | bool = False
+    trapped: Array | bool | None = None
 
     sample_energies, finite = alias("energies"), finite_along(-2)
 
@@ -79,6 +83,8 @@ def sample(
 ) -> Samples:
     """Draw from P(s) = exp(-E(s)/T)/Z with independent chains.
 
+    The plain mean of `values` or `energies` can be differentiated in the model and the temperature.
+
     Args:
         key: a PRNG key or a seed.
         problem: a kernel, or a model, which gets `gibbs` or `tour_moves`.
@@ -88,7 +94,7 @@ def sample(
         thin: sweeps per recorded sample.
         replicas: by default as for `anneal`, or as many as `temperature`, `start` or `clamp` has rows.
         observe: a JAX function of one state, whose result (any pytree) is recorded in place of the state.
-            It is compiled in, so define it once and not anew for each call.
+            It is compiled in, so define it once and not anew for each call. For two states, see `observables.Paired`.
         start: states [n] or [R, n], or an earlier result to continue from. Random by default.
         clamp, progress, devices: as for `anneal`.
 
@@ -106,8 +112,23 @@ def sample(
     start, clamp, implied = kernel.prepare(getattr(start, "final_states", start), clamp)
     counts = {"temperature": len(temperature) if temperature.ndim else None, "start or clamp": implied}
     spread = plan_replicas(kernel, replicas, counts, devices, _default_replicas(kernel, observe, samples))
-    driver = _Sampling(kernel, spread, temperature, Thinning(burn_in, thin), samples, observe)
-    return check_finite(run(key, driver, Start(start, None, clamp), sweeps, progress=progress)[0])
+    spread = spread.paired(is_paired(observe))
+    if (
+        spread.pairs
+        and temperature.ndim
+        and not is_traced(temperature)
+        and (temperature[::2] != temperature[1::2]).any()
+    ):
+        raise ValueError(
+            "replicas move or are observed in pairs here, so give each temperature twice, as np.repeat does"
+        )
+
+    def draw(kernel: Kernel, temperature: Array, observe: Observe) -> Samples:
+        driver = _Sampling(kernel, spread, temperature, Thinning(burn_in, thin), samples, observe)
+        return run(key, driver, Start(start, None, clamp), sweeps, progress=progress)[0]
+
+    alike = not temperature.ndim and all(leaf.ndim == 1 for leaf in jax.tree.leaves(clamp))
+    return check_finite(with_slopes_of_means(draw, problem, kernel, temperature, observe, alike))
 
 
 def _default_replicas(kernel: Kernel, observe: Observe, samples: int) -> int:
@@ -159,4 +180,10 @@ class _Sampling(Driver[Samples]):
         state, accepted = self.spread.collect((carry.chains.state, carry.chains.own[1]))
         values, energies = by_sample(carry.records, self.spread.count)
         acceptance = accepted / (self.samples * self.thinning.thin)
-        return Samples(values, energies, self.kernel.positions(state), acceptance, self.kernel.trapped(state))
+        return Samples(
+            once_for_each_pair(values, self.observe),
+            energies,
+            self.kernel.positions(state),
+            acceptance,
+            self.kernel.trapped(state),
+        )

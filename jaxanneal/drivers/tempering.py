@@ -26,7 +26,8 @@ from jaxanneal._arrays import (
 from jaxanneal._control import when
 from jaxanneal.devices import placed
 from jaxanneal.drivers.anneal import resume
-from jaxanneal.drivers.ladders import Ladders, respace
+from jaxanneal.drivers.covariance import with_slopes_of_means
+from jaxanneal.drivers.ladders import Ladders, inverse, respace
 from jaxanneal.drivers.loop import Carry, Chains, Chunk, Driver, Start, Stop, run
 from jaxanneal.drivers.precision import rescored
 from jaxanneal.drivers.records import (
@@ -36,9 +37,11 @@ from jaxanneal.drivers.records import (
     by_sample,
     check_finite,
     finite_along,
+    is_paired,
     keep_better,
     measure,
     observed_bytes,
+    once_for_each_pair,
     polish,
     winners,
     write,
@@ -83,7 +86,7 @@ class TemperingResult:
     best_energies: jax.Array
     final_states: PyTree
     sweeps: jax.Array
-    trapped: Array | bool = False
+    trapped: Array | bool | None = None
 
     sample_energies, finite = alias("energies"), finite_along(-3)
 
@@ -141,7 +144,7 @@ def parallel_tempering(
     start, clamp, implied = prepare_alike(kernel, start, clamp, "exchanging")
     tune = temperatures is None if tune is None else bool(tune)
     temperatures = _as_ladder(kernel, temperatures, rungs)
-    spread = _plan(kernel, len(temperatures), ladders, implied, devices)
+    spread = _plan(kernel, len(temperatures), ladders, implied, devices).paired(kernel.pairs or is_paired(observe))
     sweeps = as_count("sweeps", sweeps)
     burn_in = sweeps // 4 if burn_in is None else as_count("burn_in", burn_in, 0)
     if thin is None:
@@ -150,9 +153,14 @@ def parallel_tempering(
         raise ValueError(f"thin is {thin}, so {sweeps} sweeps would give no sample")
     rounds = np.append(burn_in * _ROUNDS, 2**31 - 1).astype(np.int32)
     samples, total = 0 if search else sweeps // thin, as_count("burn_in + sweeps", burn_in + sweeps)
-    driver = _Tempering(kernel, spread, temperatures, rounds, tune, Thinning(burn_in, thin), samples, observe)
-    result = run(key, driver, Start(start, record, clamp), total, descend=search, progress=progress, stop=stop)[0]
-    return check_finite(rescored(problem, result))
+
+    def draw(kernel: Kernel, temperatures: Array, observe: Observe) -> TemperingResult:
+        driver = _Tempering(kernel, spread, temperatures, rounds, tune, Thinning(burn_in, thin), samples, observe)
+        return run(key, driver, Start(start, record, clamp), total, descend=search, progress=progress, stop=stop)[0]
+
+    if search or tune:
+        return check_finite(rescored(problem, draw(kernel, temperatures, observe)))
+    return check_finite(rescored(problem, with_slopes_of_means(draw, problem, kernel, temperatures, observe, True)))
 
 
 def default_rungs(kernel: Kernel) -> int:
@@ -203,6 +211,10 @@ class _Report(NamedTuple):
     best_energy: jax.Array
 
 
+def _reordered(tree: PyTree, order: jax.Array) -> PyTree:
+    return jax.tree.map(lambda leaf: leaf.at[..., order].get(mode="promise_in_bounds"), tree)
+
+
 @pytree
 class _Tempering(Driver[TemperingResult]):
     """The replicas carry their `Ladders`. A stage ends at each sample, and at each of the `rounds` of burn-in."""
@@ -228,7 +240,13 @@ class _Tempering(Driver[TemperingResult]):
         return Carry(Chains(state, keep_better(record, state), ladders), records, shared)
 
     def sweep(self, chunk: Chunk, key: jax.Array, index: jax.Array, chains: Chains, shared: _Shared) -> Chains:
-        state, best, ladders = self.step(key, chains, shared.temperatures[chains.own.rung])[0]
+        heat, ladders = shared.temperatures[chains.own.rung], chains.own
+        if self.kernel.pairs:
+            order = ladders.in_pairs(self.spread.group)
+            moved = self.step(key, _reordered(chains._replace(own=None), order), heat[order])[0]
+            state, best, _ = _reordered(moved, inverse(order))
+        else:
+            state, best, _ = self.step(key, chains, heat)[0]
         # The highest streams belong to no replica.
         draws = noise.independent(noise.exponential, key, ~state.stream)(jnp.uint32(0))
         return Chains(state, best, ladders.exchange(state.energy, shared.temperatures, draws, index))
@@ -249,12 +267,19 @@ class _Tempering(Driver[TemperingResult]):
 
         (state, best, ladders), records, shared = carry
         if self.samples:
-            taken = measure(self.kernel, state, self.observe)
-            taken = jax.tree.map(lambda leaf: ladders.by_slot(leaf, self.spread.group), taken)
-            records = write(records, taken, self.thinning.row(first))
+            records = write(records, self._measure(state, ladders), self.thinning.row(first))
         ended = jnp.any((first < self.rounds) & (self.rounds <= last))
         ladders, shared = when(ended, end_round, ladders, shared._replace(done=last))
         return Carry(Chains(state, best, ladders), records, shared)
+
+    def _measure(self, state: State, ladders: Ladders) -> PyTree:
+        """A sample, in the order of the slots."""
+        if not is_paired(self.observe):
+            taken = measure(self.kernel, state, self.observe)
+        else:
+            order = ladders.in_pairs(self.spread.group)
+            taken = _reordered(measure(self.kernel, _reordered(state, order), self.observe), inverse(order))
+        return jax.tree.map(lambda leaf: ladders.by_slot(leaf, self.spread.group), taken)
 
     def report(self, carry: Carry, temperatures: jax.Array) -> _Report:
         assert carry.chains.best is not None
@@ -269,7 +294,7 @@ class _Tempering(Driver[TemperingResult]):
         values, energies = jax.tree.map(lambda leaf: leaf.reshape(len(leaf), *shape, *leaf.shape[2:]), records)
         rates, trips, found = shared.swap_rates(ladders.chances), ladders.trips.reshape(shape), winners(kernel, best)
         return TemperingResult(
-            values,
+            once_for_each_pair(values, self.observe),
             energies,
             shared.temperatures,
             rates,

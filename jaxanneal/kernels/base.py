@@ -85,6 +85,14 @@ class Kernel(abc.ABC):
     keeps_last_state: ClassVar[bool] = False
     """Whether a run's answer is its last state, and not the best on the way."""
 
+    pairs: ClassVar[bool] = False
+    """Whether `step` moves replicas 0 and 1 together, 2 and 3 and so on. Drivers keep each pair at one temperature."""
+
+    @property
+    def form(self) -> object:
+        """Kernels of one model whose forms are equal can take each other's states as they are."""
+        return type(self)
+
     @property
     def exact(self) -> bool:
         """Whether `step` keeps the Boltzmann law, with separate noise for each replica."""
@@ -149,6 +157,10 @@ class Kernel(abc.ABC):
 
     def for_annealing(self) -> "Kernel":
         """This kernel with any shortcuts that find minima sooner but would spoil samples."""
+        return self
+
+    def alone(self) -> "Kernel":
+        """This kernel or, if it cannot reach every state by itself, a cycle with one that can."""
         return self
 
     def for_devices(self) -> "Kernel":

@@ -43,7 +43,7 @@ def _none_for_fewest(model: FewestColours, rule: Rule = gibbs) -> Kernel:
 def as_kernel(problem: Model | Kernel, spin_rule: Rule) -> Kernel:
     """`problem` if it is a kernel, or else the kernel of that model."""
     if isinstance(problem, Kernel):
-        return problem.for_devices()
+        return problem.for_devices().alone()
     if callable(problem) and not isinstance(problem, Model):
         raise TypeError("an energy function needs a move and a start; pass ja.hastings(energy, propose, start)")
     return default_kernel(problem, spin_rule)

@@ -29,6 +29,7 @@ class Composite(Kernel):
 
     tracks_energy = True
     uses_streams = property(lambda self: all(kernel.uses_streams for kernel in self.kernels))  # type: ignore[assignment]
+    pairs = property(lambda self: any(kernel.pairs for kernel in self.kernels))  # type: ignore[assignment]
     exact = property(lambda self: all(kernel.exact for kernel in self.kernels))
     work = property(lambda self: sum(kernel.work for kernel in self.kernels))
     offset, size = _as_first("offset"), _as_first("size")
@@ -81,6 +82,12 @@ class Composite(Kernel):
     def trapped(self, state: State) -> Array | bool:
         return self.kernels[0].trapped(_first(state))
 
+    def alone(self) -> Kernel:
+        whole = [kernel.alone() for kernel in self.kernels]
+        if any(mended is kernel for mended, kernel in zip(whole, self.kernels, strict=True)):
+            return self
+        return remember(Composite(tuple(whole), self.weights), model_of(self))
+
     def for_annealing(self) -> "Composite":
         return Composite(tuple(kernel.for_annealing() for kernel in self.kernels), self.weights)
 
@@ -96,8 +103,8 @@ def _first(state: State) -> State:
 
 
 def _hand_over(giver: Kernel, taker: Kernel, state: State, held: PyTree) -> State:
-    """`state` in the taker's form. Kernels of one class share a form, and others meet in the user's."""
-    if type(giver) is type(taker) and not isinstance(taker, Composite):
+    """`state` in the taker's form. Kernels of different forms meet in the user's."""
+    if giver.form == taker.form and not isinstance(taker, Composite):
         return state.replace(held=held)
     start = taker.prepare(giver.positions(state), None)[0]
     return taker.refresh(taker.init(jax.random.key(0), len(state.stream), start)).replace(

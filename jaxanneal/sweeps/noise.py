@@ -123,9 +123,15 @@ def coin(bits: jax.Array) -> jax.Array:
 
 def independent(law: Law, key: jax.Array, streams: jax.Array) -> Source:
     """A separate draw for each visit and stream. Each stream has its own 64-bit key."""
+    source = by_replica(law, key, streams)
+    return lambda visits: source(visits[..., None])
+
+
+def by_replica(law: Law, key: jax.Array, streams: jax.Array) -> Source:
+    """`independent`, for visits [..., R] that may differ by replica."""
     words = _words(key)
     origins, salts = scramble(streams + words[0], words[1]), scramble(streams + words[2], words[3])
-    return lambda visits: law(scramble(origins + visits[..., None] * _GOLDEN, salts))
+    return lambda visits: law(scramble(origins + visits.astype(jnp.uint32) * _GOLDEN, salts))
 
 
 def keys(key: jax.Array, stream: jax.Array, turn: Array | int = 0) -> jax.Array:

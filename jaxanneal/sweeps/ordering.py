@@ -52,15 +52,15 @@ class Ordering(NamedTuple):
 @functools.lru_cache(maxsize=8)
 def ordering(graph: Graph, simultaneous: bool = False) -> Ordering:
     """Sites that all move at once, `simultaneous`, have one colour."""
-    adjacency = _adjacency(graph.edges, graph.num_sites)
+    adjacency = adjacency_of(graph.edges, graph.num_sites)
     colours = np.zeros(graph.num_sites, np.int32) if simultaneous else _colour(adjacency)
     # Equal degrees in a row make the site loop's branches predictable and the blocks' padding small.
     sites = np.lexsort((adjacency.degrees, colours)).astype(np.int32)
     ranks = np.argsort(sites).astype(np.int32)
-    return Ordering(sites, colours[sites], _adjacency(ranks[graph.edges], graph.num_sites))
+    return Ordering(sites, colours[sites], adjacency_of(ranks[graph.edges], graph.num_sites))
 
 
-def _adjacency(edges: np.ndarray, size: int) -> Adjacency:
+def adjacency_of(edges: np.ndarray, size: int) -> Adjacency:
     owners, others = edges.ravel(), edges[:, ::-1].ravel()
     order = np.argsort(owners.astype(np.int64) * size + others).astype(np.int32)
     return Adjacency(np.r_[0, np.cumsum(np.bincount(owners, minlength=size))], others[order], order // 2 + 1)

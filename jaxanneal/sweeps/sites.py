@@ -101,3 +101,15 @@ def looped(function: Callable[..., PyTree]) -> Callable[..., PyTree]:
     """`function`, as a loop under `vmap`."""
     sequential = jax.custom_batching.sequential_vmap(function)
     return lambda *args: sequential(*lax.stop_gradient(args))
+
+
+def in_turn(count: int, body: Callable[[jax.Array, PyTree], PyTree], carry: PyTree, values: jax.Array) -> PyTree:
+    """`lax.fori_loop` over unsigned turns, as one kernel on a CPU."""
+
+    def step(turn: jax.Array, carry: PyTree) -> PyTree:
+        return in_sequence(body)(turn.astype(jnp.uint32), carry)
+
+    def loop(_: jax.Array) -> PyTree:
+        return lax.fori_loop(np.uint32(0), np.uint32(count), step, carry)
+
+    return one_kernel(loop, values) if count >= WIDE else loop(values)

@@ -7,9 +7,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxanneal._arrays import Array, PyTree, pytree, static
+from jaxanneal._arrays import Array, pytree, static
 from jaxanneal.devices import hardware
-from jaxanneal.sweeps.sites import WIDE, as_one_step, in_sequence, one_kernel, rows
+from jaxanneal.sweeps.sites import as_one_step, in_turn, rows
 
 
 @pytree
@@ -94,15 +94,3 @@ def by_site(owners: np.ndarray, sites: np.ndarray, size: int, steps: Array, *ext
     order, starts = np.argsort(sites, kind="stable"), np.r_[0, np.cumsum(np.bincount(sites, minlength=size))]
     columns = owners[order].astype(np.uint32), steps[order], tuple(column[order] for column in extras)
     return Entries(starts.astype(np.uint32), *columns) if len(sites) else None
-
-
-def in_turn(count: int, body: Callable[[jax.Array, PyTree], PyTree], carry: PyTree, values: jax.Array) -> PyTree:
-    """`lax.fori_loop` over unsigned turns, as one kernel on a CPU."""
-
-    def step(turn: jax.Array, carry: PyTree) -> PyTree:
-        return in_sequence(body)(turn.astype(jnp.uint32), carry)
-
-    def loop(_: jax.Array) -> PyTree:
-        return lax.fori_loop(np.uint32(0), np.uint32(count), step, carry)
-
-    return one_kernel(loop, values) if count >= WIDE else loop(values)

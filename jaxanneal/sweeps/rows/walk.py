@@ -11,11 +11,10 @@ from jax import lax
 from jaxanneal._arrays import Array, PyTree
 from jaxanneal.sweeps import noise
 from jaxanneal.sweeps.base import random_sites
-from jaxanneal.sweeps.rows.entries import in_turn
 from jaxanneal.sweeps.rows.layout import RowLayout, Walker, energy_of
 from jaxanneal.sweeps.rows.moves import Conditions, Mover
 from jaxanneal.sweeps.rows.plan import Batch
-from jaxanneal.sweeps.sites import in_sequence, rows
+from jaxanneal.sweeps.sites import in_sequence, in_turn, rows
 
 Move = Callable[[Mover, jax.Array, jax.Array, Walker], tuple[Walker, jax.Array]]
 
