@@ -22,10 +22,10 @@ def effective_rate(kernel, samples, thin, begun):
 
 
 def critical(side):
-    """Both start in equilibrium. `gibbs` is thinned, so that it pays little for measuring."""
+    """Both start in equilibrium. Each is thinned well within its autocorrelation time, to pay less for measuring."""
     model = ja.ising(1.0, graph=ja.graphs.lattice((side, side)))
     begun = ja.sample(1, ja.swendsen_wang(model), CRITICAL, samples=1, burn_in=100, replicas=REPLICAS).final_states
-    time, ours = effective_rate(ja.swendsen_wang(model), 500, 1, begun)
+    time, ours = effective_rate(ja.swendsen_wang(model), 500, 2, begun)
     return time, ours / effective_rate(ja.gibbs(model), 400, side**2 // 80, begun)[1]
 
 

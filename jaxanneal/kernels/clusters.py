@@ -6,6 +6,7 @@ import functools
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 
 from jaxanneal._arrays import Array, PyTree, is_traced, pytree, static
 from jaxanneal.devices import hardware
@@ -48,6 +49,9 @@ class ClusterKernel(Kernel):
     def energy(self, state: State) -> jax.Array:
         return self.sites.energy(state)
 
+    def measure(self, state: State) -> jax.Array:
+        return state.energy  # it is computed afresh after every sweep
+
     def positions(self, state: State) -> jax.Array:
         return self.sites.positions(state)
 
@@ -57,8 +61,9 @@ class ClusterKernel(Kernel):
     def step(self, key: jax.Array, state: State, temperature: Array | float) -> tuple[State, jax.Array]:
         move = looped(type(self)._move) if hardware().cpu else type(self)._move
         old, held = jax.tree.map(lambda leaf: leaf[self.sites.layout.ranks], (state.position, state.held))
-        new = move(self, key, old, held, state.stream, jnp.zeros(len(state.stream)) + temperature)
-        return state.replace(position=new[self.sites.layout.sites]), jnp.sum(new != old, 0) / max(self.size, 1)
+        new = move(self, key, old, held, state.stream, jnp.asarray(temperature, float))
+        moved = jnp.sum(new != old, 0, float)
+        return state.replace(position=lax.optimization_barrier(new)[self.sites.layout.sites]), moved / max(self.size, 1)
 
     @abc.abstractmethod
     def _move(
@@ -93,24 +98,27 @@ class SwendsenWang(ClusterKernel):
         def label(bits: jax.Array) -> jax.Array:
             return (bits % self.levels).astype(jnp.int32)
 
-        (first, second), couplings = self.clusters.ends(values), self.couplings[:, None]
+        # An edge may bond if moving only one of its ends would cost energy.
+        equal, attracts = self.clusters.across(jnp.equal, values, values), self.couplings[:, None] > 0
         if not self.levels:
-            offered, breaking = -values, 2 * couplings * (first * second)
+            offered, holds = -values, equal == attracts
         elif self.alike:
-            breaking = couplings * (first == second)
+            holds = equal
         else:
             offered = ((draws(label, 0, jnp.uint32(0)) - values) % self.levels).astype(values.dtype)
-            breaking = couplings * ((first == second).astype(jnp.int8) - (self.clusters.ends(offered)[0] == second))
-        bonded = breaking > temperature * draws(noise.exponential, 1, jnp.arange(len(couplings))[:, None])
+            holds = (equal != self.clusters.across(jnp.equal, offered, values)) & (equal == attracts)
+        strengths = (1 if self.levels else 2) * jnp.abs(self.couplings)[:, None]
+        unbonded = lax.optimization_barrier(jnp.where(strengths > 0, jnp.exp(-strengths / temperature), 1))
+        bonded = holds & (draws(noise.fraction, 1, jnp.arange(len(strengths))[:, None]) > unbonded)
         names, complete = self.clusters.find(bonded, self.size)
-        if self.levels and self.alike:
+        if self.alike:
             offered = draws(label, 2, names).astype(values.dtype)
 
         # A cluster draws once, by its name. Flipping on a coin, or by the heat bath, keeps the chain from cycling.
-        draw = draws(noise.exponential if self.levels and self.alike else noise.logistic, 3, names)
+        draw = draws(noise.exponential if self.alike else noise.logistic, 3, names)
         costs = self._costs(values, offered, held)
         if costs is None:
-            taken = draw > 0
+            taken = draws(noise.coin, 3, names) > 0 if not self.alike else True
         elif hardware().cpu:
             totals = _pooled(lambda cells: cells.add(costs), names, 0.0)
             taken = jnp.where(totals == 0, draw > 0, totals < temperature * draw)
@@ -152,9 +160,10 @@ class Houdayer(ClusterKernel):
         self, key: jax.Array, values: jax.Array, held: PyTree, stream: jax.Array, temperature: jax.Array
     ) -> jax.Array:
         first, second = values[:, ::2], values[:, 1::2]
-        names, complete = self.clusters.find(jnp.logical_and(*self.clusters.ends(first != second)), self.size)
+        differ = first != second
+        names, complete = self.clusters.find(self.clusters.across(jnp.logical_and, differ, differ), self.size)
         swapped = noise.by_replica(noise.coin, key, stream[::2])(names) > 0
-        swapped &= complete & (temperature[::2] == temperature[1::2])
+        swapped &= complete & (temperature[::2] == temperature[1::2] if temperature.size > 1 else True)
         if held is not None:
             swapped &= _pooled(lambda cells: cells.max((held[:, ::2] | held[:, 1::2]).astype(jnp.int32)), names, 0) == 0
         return jnp.stack([jnp.where(swapped, second, first), jnp.where(swapped, first, second)], -1).reshape(

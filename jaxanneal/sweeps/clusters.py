@@ -1,6 +1,7 @@
 """The connected components of a graph whose bonds differ by replica. Each is named by its largest site."""
 
 import functools
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
@@ -12,10 +13,9 @@ from jaxanneal.devices import Hardware, hardware
 from jaxanneal.models.graphs import Graph
 from jaxanneal.sweeps.base import UNROLL
 from jaxanneal.sweeps.ordering import adjacency_of
-from jaxanneal.sweeps.sites import in_turn, rows
+from jaxanneal.sweeps.sites import in_sequence, in_turn, negated_row, rows
 
-_ORIGINS = 4
-_PASSES = 32  # between two rounds of hooking, which cost about as much
+_WORD = 32
 
 
 @pytree
@@ -24,34 +24,46 @@ class Clusters:
 
     Attributes:
         starts, neighbours, slots: padded rows as in `SiteLoop`, with each slot's edge plus one.
-        orders: the sites by their distance from each of a few origins, outward and then inward.
+        order: the sites from the last to the first, and back.
     """
 
     edges: Array
     starts: PyTree = None
     neighbours: PyTree = None
     slots: PyTree = None
-    orders: PyTree = None
+    order: PyTree = None
 
-    def ends(self, values: jax.Array) -> tuple[jax.Array, jax.Array]:
-        """Values [n, R] at the two ends of each edge."""
-        return values[self.edges[:, 0]], values[self.edges[:, 1]]
+    def across(
+        self, function: Callable[[jax.Array, jax.Array], jax.Array], first: jax.Array, second: jax.Array
+    ) -> jax.Array:
+        """`function` of the values [n, R] at the first and at the second end of each edge, [edges, R]."""
+        if self.order is None:
+            return function(first[self.edges[:, 0]], second[self.edges[:, 1]])
+
+        def one(edge: jax.Array, results: jax.Array) -> jax.Array:  # a CPU would gather them one replica at a time
+            ends = rows(self.edges, edge).astype(jnp.uint32)
+            return lax.dynamic_update_index_in_dim(
+                results, function(rows(first, ends[0]), rows(second, ends[1])), edge, 0
+            )
+
+        blank = jnp.zeros((len(self.edges), first.shape[1]), jax.eval_shape(function, first, second).dtype)
+        return in_turn(len(self.edges), one, lax.optimization_barrier(blank), first)
 
     def find(self, bonded: jax.Array, size: int) -> tuple[jax.Array, jax.Array]:
         """The name of each site's cluster [n, R], and whether a replica's are complete [R], given bonds [edges, R]."""
-        kind, replicas = jnp.int16 if size < 2**15 and self.orders is not None else jnp.int32, bonded.shape[1]
+        kind, replicas = jnp.int16 if size < 2**15 and self.order is not None else jnp.int32, bonded.shape[1]
         names = lax.optimization_barrier(lax.broadcasted_iota(kind, (size, replicas), 0))
         if not len(self.edges):
             return names, jnp.ones(replicas, bool)
-        if self.orders is not None:
-            return self._spread(bonded, names), jnp.ones(replicas, bool)
+        if self.order is not None:
+            return self._unite(bonded, self._spread(bonded, names)), jnp.ones(replicas, bool)
         # A fixed number of rounds waits for no host. That they have sufficed depends on the bonds alone.
         names = lax.fori_loop(0, size.bit_length() + 2, lambda _, names: self._hook(bonded, names), names)
-        return names, ~jnp.any(bonded & jnp.not_equal(*self.ends(names)), 0)
+        return names, ~jnp.any(bonded & self.across(jnp.not_equal, names, names), 0)
 
     def _hook(self, bonded: jax.Array, names: jax.Array) -> jax.Array:
         """The site that names one end of a bond takes the other's name if that is larger, and sites follow theirs."""
-        first, second = self.ends(names)
+        first, second = names[self.edges[:, 0]], names[self.edges[:, 1]]
         columns = jnp.arange(names.shape[1])
         names = names.at[jnp.minimum(first, second), columns].max(jnp.where(bonded, jnp.maximum(first, second), 0))
         for _ in range(3):
@@ -61,35 +73,69 @@ class Clusters:
     def _spread(self, bonded: jax.Array, names: jax.Array) -> jax.Array:
         """Each site in turn takes the largest name among its bonded neighbours, for all replicas at once.
 
-        A name runs along any path that follows the order of a pass, so the passes change direction.
+        A name runs along any path that follows the order of a pass, so a few passes settle most bonds.
         """
-        masks, zero = jnp.pad(-bonded.astype(jnp.int8), ((1, 0), (0, 0))), jnp.zeros(names.shape[1], jnp.int32)
+        masks, order = jnp.pad(-bonded.astype(jnp.int8), ((1, 0), (0, 0))), self.order
 
-        def one_pass(carry: PyTree) -> PyTree:
-            names, before, _, turn = carry
-            order = rows(self.orders, turn % len(self.orders))
+        def visit(place: jax.Array, names: jax.Array) -> jax.Array:
+            def offer(chunk: jax.Array, name: jax.Array) -> jax.Array:
+                for slot in (chunk * UNROLL + k for k in range(UNROLL)):
+                    mask = rows(masks, rows(self.slots, slot)).astype(name.dtype)
+                    name = jnp.maximum(name, rows(names, rows(self.neighbours, slot)) & mask)
+                return name
 
-            def visit(place: jax.Array, carry: PyTree) -> PyTree:
-                (names, total), site = carry, rows(order, place)
+            site = rows(order, place)
+            own = jnp.maximum(rows(names, site), site.astype(names.dtype))  # LLVM would unroll a plain copy
+            name = lax.fori_loop(rows(self.starts, site), rows(self.starts, site + 1), offer, own)
+            return lax.dynamic_update_index_in_dim(names, name, site, 0)
 
-                def offer(chunk: jax.Array, name: jax.Array) -> jax.Array:
-                    for slot in (chunk * UNROLL + k for k in range(UNROLL)):
-                        mask = rows(masks, rows(self.slots, slot)).astype(name.dtype)
-                        name = jnp.maximum(name, rows(names, rows(self.neighbours, slot)) & mask)
-                    return name
+        return in_turn(len(order), visit, names, names)
 
-                own = jnp.maximum(rows(names, site), site.astype(names.dtype))  # LLVM would unroll a plain copy
-                name = lax.fori_loop(rows(self.starts, site), rows(self.starts, site + 1), offer, own)
-                return lax.dynamic_update_index_in_dim(names, name, site, 0), total + name
+    def _unite(self, bonded: jax.Array, names: jax.Array) -> jax.Array:
+        """The bonds that are left, one replica at a time, by Rem's union-find. A name is a site's parent."""
+        replicas = names.shape[1]
+        cells = names.astype(jnp.uint32) * replicas + jnp.arange(replicas, dtype=jnp.uint32)
+        ends = self.edges.ravel().astype(jnp.uint32)
 
-            names, total = in_turn(len(names), visit, (names, zero), names)
-            return names, total, jnp.any(total != before), turn + 1  # names only rise
+        def note(edge: jax.Array, carry: PyTree) -> PyTree:
+            left = rows(bonded, edge) & (rows(names, rows(ends, 2 * edge)) != rows(names, rows(ends, 2 * edge + 1)))
+            word = jnp.where(edge % _WORD == 0, 0, carry[1]) | left.astype(jnp.uint32) << edge % _WORD
+            return lax.dynamic_update_index_in_dim(carry[0], word, edge // _WORD, 0), word
 
-        def stage(carry: PyTree) -> PyTree:
-            names, *rest = lax.while_loop(lambda now: now[2] & (now[3] < carry[3] + _PASSES), one_pass, carry)
-            return lax.fori_loop(0, rest[1].astype(int), lambda _, names: self._hook(bonded, names), names), *rest
+        words = lax.optimization_barrier(jnp.zeros((-(-len(bonded) // _WORD), replicas), jnp.uint32))
+        words = in_turn(len(bonded), note, (words, words[0]), names)[0].ravel()  # a bit for each bond that is left
 
-        return lax.while_loop(lambda carry: carry[2], stage, (names, zero - 1, jnp.array(True), np.uint32(0)))[0]
+        def climb(carry: PyTree) -> PyTree:
+            """The cell with the lower parent takes the other's, and its old parent is next."""
+            parents, first, second, above, other = carry
+            low, high = jnp.where(above < other, first, second), jnp.where(above < other, second, first)
+            parents = lax.dynamic_update_index_in_dim(parents, jnp.maximum(above, other), low, 0)
+            onward = jnp.minimum(above, other)
+            return parents, onward, high, rows(parents, onward), jnp.maximum(above, other)
+
+        def unite(turn: jax.Array, parents: jax.Array) -> jax.Array:
+            block, replica = lax.div(turn, np.uint32(replicas)), lax.rem(turn, np.uint32(replicas))
+
+            def each_bit(_: jax.Array, carry: PyTree) -> PyTree:
+                parents, word = carry
+                edge = block * _WORD + lax.population_count(~word & (word - 1))
+                pair = [
+                    -negated_row(parents, rows(ends, 2 * edge + end) * replicas + replica)
+                    for end in (0, 1)
+                ]
+                start = parents, *pair, *(-negated_row(parents, cell) for cell in pair)
+                return lax.while_loop(lambda now: now[3] != now[4], climb, start)[0], word & (word - 1)
+
+            word = rows(words, turn)
+            return lax.fori_loop(np.uint32(0), lax.population_count(word), in_sequence(each_bit), (parents, word))[0]
+
+        def settle(turn: jax.Array, parents: jax.Array) -> jax.Array:
+            first = (np.uint32(len(names) - 1) - turn) * replicas  # its parents are later, and so point to roots
+            roots = parents.at[lax.dynamic_slice_in_dim(parents, first, replicas)].get(mode="promise_in_bounds")
+            return lax.dynamic_update_slice_in_dim(parents, roots, first, 0)
+
+        parents = in_turn(len(words), unite, cells.ravel(), names)
+        return in_turn(len(names), settle, parents, names).reshape(names.shape) // replicas
 
 
 def clusters_of(graph: Graph) -> Clusters:
@@ -100,18 +146,9 @@ def clusters_of(graph: Graph) -> Clusters:
 def _tables(graph: Graph, devices: Hardware) -> Clusters:
     if not devices.cpu or not graph.num_edges:
         return Clusters(graph.edges)
-    from scipy.sparse import csgraph, csr_array  # slow to import
-
-    size, adjacency = graph.num_sites, adjacency_of(graph.edges, graph.num_sites)
-    matrix = csr_array((np.ones(graph.num_edges), graph.edges.T), (size, size))
-    parts, random, orders = csgraph.connected_components(matrix, directed=False)[1], np.random.default_rng(0), []
-    for _ in range(_ORIGINS):
-        shuffled = random.permutation(size)
-        origins = shuffled[np.unique(parts[shuffled], return_index=True)[1]]
-        distances = csgraph.dijkstra(matrix, False, origins, unweighted=True, min_only=True)
-        orders += [(outward := np.argsort(distances, kind="stable"))[::-1], outward]
+    sites, adjacency = np.arange(graph.num_sites, dtype=np.uint32), adjacency_of(graph.edges, graph.num_sites)
     chunks = -(-adjacency.degrees // UNROLL)
     neighbours, slots = adjacency.padded(0, chunks * UNROLL, int(chunks.sum()) * UNROLL)
     return Clusters(
-        graph.edges, np.r_[0, np.cumsum(chunks)].astype(np.uint32), neighbours, slots, np.array(orders, np.uint32)
+        graph.edges, np.r_[0, np.cumsum(chunks)].astype(np.uint32), neighbours, slots, np.r_[sites[::-1], sites]
     )

@@ -82,13 +82,18 @@ def one_kernel(loop: Callable[[jax.Array], PyTree], spins: jax.Array) -> PyTree:
     marked either: XLA crashes on a marked loop that it has simplified away. It may also crash on a constant that
     the loop closes over as a JAX array, so give those as NumPy scalars.
     """
-    if jax.__version_info__ >= (0, 12) or min(spins.shape) < WIDE or not hardware().cpu:
-        return loop(spins)
-    return as_one_step(loop)(spins)
+    return (as_one_step(loop) if _needs_mark(*spins.shape) else loop)(spins)
+
+
+def _needs_mark(*sizes: int) -> bool:
+    return jax.__version_info__ < (0, 12) and min(sizes) >= WIDE and hardware().cpu
 
 
 def in_sequence(body: Callable[..., PyTree]) -> Callable[..., PyTree]:
-    """A loop's body as one step. From JAX 0.12 on, a loop whose steps could run side by side is not one kernel."""
+    """A loop's body as one step. From JAX 0.12 on, a loop whose steps could run side by side is not one kernel.
+
+    It is for `fori_loop`. As the whole body of a `while_loop`, XLA may wrongly move it out of the loop.
+    """
     return body if jax.__version_info__ < (0, 12) or not hardware().cpu else as_one_step(body)
 
 
@@ -109,7 +114,14 @@ def in_turn(count: int, body: Callable[[jax.Array, PyTree], PyTree], carry: PyTr
     def step(turn: jax.Array, carry: PyTree) -> PyTree:
         return in_sequence(body)(turn.astype(jnp.uint32), carry)
 
-    def loop(_: jax.Array) -> PyTree:
+    def loop(carry: PyTree) -> PyTree:
         return lax.fori_loop(np.uint32(0), np.uint32(count), step, carry)
 
-    return one_kernel(loop, values) if count >= WIDE else loop(values)
+    return (as_one_step(loop) if _needs_mark(count, *values.shape) else loop)(carry)
+
+
+def negated_row(array: jax.Array, index: jax.Array) -> jax.Array:
+    """Read once, before any write. LLVM would unroll a plain copy of 64 replicas, and move them one at a time."""
+    if index.ndim or jax.__version_info__ >= (0, 12):
+        return lax.optimization_barrier(-rows(array, index))
+    return as_one_step(lambda array, index: -rows(array, index))(array, index)  # there a barrier does not stop fusion

@@ -67,13 +67,13 @@ def test_planted_faults_fail():
     for fault in {"biases": 0 * kernel.biases}, {"couplings": kernel.couplings / 2}:
         assert fit(dataclasses.replace(kernel, **fault), GLASS, 1.5, CLAMP) < truth.FALSE_ALARM
     blind = dataclasses.replace(ja.houdayer(GLASS), clusters=clusters_of(ja.Graph(GLASS.graph.edges[:2], 6)))
-    assert fit(blind, GLASS, 1.0) < truth.FALSE_ALARM
+    assert fit(blind, GLASS, 1.5) < truth.FALSE_ALARM
 
 
 @pytest.mark.slow
 def test_houdayer_keeps_the_law(either_hardware):
     for clamp in None, (np.arange(6) == 1, np.ones(6)):
-        assert fit(ja.houdayer(GLASS), GLASS, 1.0, clamp) > truth.FALSE_ALARM
+        assert fit(ja.houdayer(GLASS), GLASS, 1.5, clamp) > truth.FALSE_ALARM
 
 
 def test_houdayer_moves_but_keeps_a_pairs_energy_and_its_clamps():

@@ -9,7 +9,7 @@ from jax import lax
 
 from jaxanneal._arrays import Array, pytree, static
 from jaxanneal.devices import hardware
-from jaxanneal.sweeps.sites import as_one_step, in_turn, rows
+from jaxanneal.sweeps.sites import in_turn, negated_row, rows
 
 
 @pytree
@@ -80,13 +80,6 @@ class Entries:
     def _block(self, sites: jax.Array) -> tuple[jax.Array, jax.Array]:
         entries = rows(self.starts, sites) + jnp.arange(self.width, dtype=jnp.uint32)[:, None]
         return entries, entries < rows(self.starts, sites + 1)
-
-
-def negated_row(array: jax.Array, index: jax.Array) -> jax.Array:
-    """Read once, before any write. LLVM would unroll a plain copy of 64 replicas, and move them one at a time."""
-    if index.ndim or jax.__version_info__ >= (0, 12):
-        return lax.optimization_barrier(-rows(array, index))
-    return as_one_step(lambda array, index: -rows(array, index))(array, index)  # there a barrier does not stop fusion
 
 
 def by_site(owners: np.ndarray, sites: np.ndarray, size: int, steps: Array, *extras: Array) -> Entries | None:

@@ -14,9 +14,8 @@ from jax import lax
 
 from jaxanneal._arrays import PyTree
 from jaxanneal.sweeps import noise
-from jaxanneal.sweeps.rows.entries import negated_row
 from jaxanneal.sweeps.rows.layout import Penalty, RowLayout, Walker, energy_of, stacked
-from jaxanneal.sweeps.sites import rows
+from jaxanneal.sweeps.sites import negated_row, rows
 
 _NOWHERE = np.int32(-1)
 
