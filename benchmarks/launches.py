@@ -128,6 +128,8 @@ ROWS = {
     "Assignment c10100, searching": Row(lambda: sweep(as_search_kernel(load("gap/c10100.txt")))),
     "Knapsack of 100, searching": Row(lambda: sweep(as_search_kernel(load("mknap/mknapcb1.txt")))),
     "QPLIB 2512, sampling": Row(lambda: sweep(ja.gibbs(load("qplib/QPLIB_2512.opb")))),
+    "Swendsen-Wang on the torus": Row(lambda: sweep(ja.swendsen_wang(ja.ising(1.0, 0.1, graph=torus().graph)))),
+    "Houdayer on the torus": Row(lambda: sweep(ja.houdayer(torus()))),
     "Mean field on G22": Row(lambda: sweep(mean_field_kernel(g22()))),
     "Mean field on a complete graph of 2,000": Row(lambda: sweep(mean_field_kernel(complete(2000)))),
     "TAP on G22": Row(tap),

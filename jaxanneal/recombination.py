@@ -102,3 +102,42 @@ def _by_patches(model: Ising, clamp: Clamp | None = None) -> Merge:
 
 
 merger.register(Potts, lambda model, clamp=None: LabelMerge(in_float64(model), _held(model, clamp)))
+
+
+@functools.singledispatch
+def tournament(model: Model, clamp: Clamp | None = None) -> Callable[[np.ndarray], np.ndarray] | None:
+    """`merge_all` for many small states, with all the pairs of a round at once, or None if the model has none."""
+    return None
+
+
+@tournament.register
+def _by_rounds(model: Ising, clamp: Clamp | None = None) -> Callable[[np.ndarray], np.ndarray] | None:
+    """Houdayer's move at zero temperature: of each patch in which a pair differs, the lower side survives."""
+    if model.graph is None or not model.sparse:
+        return None
+    from scipy.sparse import csgraph, csr_array  # slow to import
+
+    spins, held, size = in_spins(in_float64(model)), _held(model, clamp)[:, None], model.size
+    i, j = model.graph.edges[np.argsort(model.graph.edges[:, 0], kind="stable")].T
+    couplings = csr_array(
+        (np.tile(spins.couplings, 2), np.c_[model.graph.edges.T, model.graph.edges.T[::-1]]), (size, size)
+    )
+
+    def take(own: np.ndarray, other: np.ndarray) -> np.ndarray:
+        differ = own != other
+        pairs, edges = np.nonzero((differ[i] & differ[j]).T)
+        starts = np.r_[0, np.cumsum(np.bincount(pairs * size + i[edges], minlength=own.size))]
+        bonds = csr_array((np.ones(len(edges)), pairs * size + j[edges], starts), (own.size, own.size))
+        patch = csgraph.connected_components(bonds, directed=False)[1].reshape(-1, size).T
+        costs = np.where(held, np.inf, own * (couplings @ ((own + other) / 2) + spins.biases[:, None]))
+        return np.where(differ & (np.bincount(patch.ravel(), costs.ravel())[patch] <= 0), other, own)
+
+    def play(states: np.ndarray) -> np.ndarray:
+        players = np.where(states.T > 0, 1.0, -1.0)
+        while half := players.shape[1] // 2:
+            own, other = players[:, :half], players[:, half : 2 * half]
+            winners = take(own, other) if spins.biases.any() else take(take(own, other), -other)
+            players = np.c_[winners, players[:, 2 * half :]]
+        return np.where(players[:, 0] > 0, 1, model.levels[0]).astype(np.int8)
+
+    return play

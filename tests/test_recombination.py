@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 
 import jaxanneal as ja
+from jaxanneal import recombination
 from tests import truth
 
 
@@ -46,3 +47,16 @@ def test_bad_states_and_traces_are_refused():
         ja.recombine(model, np.ones(4))
     with pytest.raises(TypeError, match="under jit"):
         jax.jit(ja.recombine)(model, np.ones((2, 4)))
+
+
+@pytest.mark.parametrize("bias", [0, 1])
+def test_a_tournament_beats_every_player_and_keeps_the_clamp(bias):
+    random, grid = np.random.default_rng(0), ja.graphs.lattice((9, 9))
+    model, mask = ja.ising(random.normal(size=162), bias * random.normal(size=81), graph=grid), np.arange(81) % 20 == 0
+    states = np.where(mask, 1, random.choice([-1, 1], (37, 81)))
+    winner = recombination.tournament(model, (mask, 1))(states)
+    assert (winner[mask] == 1).all() and ja.energy(model, winner) < ja.energy(model, states).min() - 10
+    first, second = states[:2]
+    if bias:  # without one, a merge also turns the second state to face the first
+        expected = recombination.merger(model, (mask, 1))(first, second)
+        np.testing.assert_array_equal(recombination.tournament(model, (mask, 1))(states[:2]), expected)

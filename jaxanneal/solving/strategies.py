@@ -21,6 +21,8 @@ from jaxanneal.solving.search import Search, leaders
 
 _GROWTH, _LONGEST_RUN, _ENDLESS = 4, 2**22, 10**8
 _MERGED, _AGREED, _MERGED_SPINS = 128, 4, 2**22
+_PLAYED = 2**17  # spins in all the replicas, up to which a tournament costs less than the run before it
+_REHEATED = 1000  # sweeps
 _REHEATS = ((0.7, 250), (0.55, 250), (1.0, 300), (0.7, 1000))  # the heat, and the sweeps
 _SCOUTS = 128  # replicas on a constrained model, when there is no deadline
 _POPULATION_FROM = 8  # seconds in a run, which then pays for compiling another driver
@@ -95,7 +97,9 @@ def refine(search: Search, method: Method, merge: Merge, start: PyTree) -> None:
 
     To improve a state, copies of it are reheated part of the way and cooled, and their better patches merged back.
     """
-    length, rate = method.shortest, 0.0  # the rate is the best yet in sweeps per second, so it leaves out compilation
+    plays = search.task.tournament is not None and method.replicas * search.task.kernel.size <= _PLAYED
+    length = method.shortest * (1 + plays)
+    rate = 0.0  # the best yet in sweeps per second, so it leaves out compilation
 
     def anneal(sweeps: int, **options: object) -> tuple[Run, float]:
         nonlocal rate
@@ -113,7 +117,8 @@ def refine(search: Search, method: Method, merge: Merge, start: PyTree) -> None:
         state = _absorb(search, merge, run.states[run.energies.argmin()], run.states, run.energies, seconds)
         energy, began = search.offer(state), time.perf_counter()
         gained = began
-        for heat, sweeps in itertools.cycle(_REHEATS):
+        brief = plays and length < _REHEATED  # then a tournament of fresh replicas gains more than reheating
+        for heat, sweeps in itertools.cycle(() if brief else _REHEATS):
             if search.reason() or time.perf_counter() - gained > max(seconds / 2, gained - began, 0.05):
                 break
             run, taken = anneal(sweeps, heat=heat, start=state)
@@ -125,13 +130,21 @@ def refine(search: Search, method: Method, merge: Merge, start: PyTree) -> None:
             search.offer(merge(earlier, state))
         if search.reason():
             return
-        length = int(np.clip(min(length * _GROWTH, 0.6 * search.seconds_left * rate), method.shortest, _LONGEST_RUN))
+        length = int(
+            np.clip(
+                min(length * (1.5 if brief else _GROWTH), 0.6 * search.seconds_left * rate),
+                method.shortest,
+                _LONGEST_RUN,
+            )
+        )
 
 
 def _absorb(
     search: Search, merge: Merge, state: np.ndarray, others: np.ndarray, energies: np.ndarray, seconds: float
 ) -> np.ndarray:
-    """Merge `others` into `state`, best first, for no longer than it took to make them."""
+    """Merge `others` into `state`: all if they are small, or else best first, for as long as they took to make."""
+    if others.size <= _PLAYED and (play := search.task.tournament) is not None:
+        return play(np.r_[others, state[None]])
     until = time.perf_counter() + (seconds if _is_sparse(search) else 0)
     for other in others[np.argsort(energies)]:
         state = merge(state, other)

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import os
+from collections.abc import Callable
 
 import jax
 import numpy as np
@@ -16,6 +17,7 @@ from jaxanneal.kernels.base import model_of, remember
 from jaxanneal.kernels.choice import as_search_kernel
 from jaxanneal.models import Model
 from jaxanneal.models.base import as_model, in_float64
+from jaxanneal.recombination import tournament
 
 Solvable = Model | Kernel | Problem | str | os.PathLike[str]
 
@@ -36,6 +38,10 @@ class Task:
     @functools.cached_property
     def floor(self) -> float:
         return -np.inf if self.model is None else self.model.floor
+
+    @functools.cached_property
+    def tournament(self) -> Callable[[np.ndarray], np.ndarray] | None:
+        return None if self.model is None else tournament(self.model, self.clamp)
 
     @property
     def sign(self) -> int:

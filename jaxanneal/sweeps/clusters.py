@@ -119,10 +119,7 @@ class Clusters:
             def each_bit(_: jax.Array, carry: PyTree) -> PyTree:
                 parents, word = carry
                 edge = block * _WORD + lax.population_count(~word & (word - 1))
-                pair = [
-                    -negated_row(parents, rows(ends, 2 * edge + end) * replicas + replica)
-                    for end in (0, 1)
-                ]
+                pair = [-negated_row(parents, rows(ends, 2 * edge + end) * replicas + replica) for end in (0, 1)]
                 start = parents, *pair, *(-negated_row(parents, cell) for cell in pair)
                 return lax.while_loop(lambda now: now[3] != now[4], climb, start)[0], word & (word - 1)
 
