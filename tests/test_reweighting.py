@@ -18,7 +18,10 @@ def drawn(seed, temperatures, length, hold=1):
     return ja.Samples({"spins": STATES[picks][..., :2]}, ENERGIES[picks] + 1000, STATES[picks[-1]], None)
 
 
-@pytest.mark.parametrize("temperatures", [[0.7, 1.3, np.inf], [2.0, 0.9] * 32, [1.2, 1.2, 0.8]])
+@pytest.mark.parametrize(
+    "temperatures",
+    [[0.7, 1.3, np.inf], *(pytest.param(each, marks=pytest.mark.slow) for each in ([2, 0.9] * 32, [1, 1, 2]))],
+)
 def test_estimates_are_right_and_their_errors_are_honest(temperatures):
     laws = np.array([truth.boltzmann(GLASS, heat) for heat in AT])
     log_z = np.logaddexp.reduce(-(ENERGIES + 1000) / AT[:, None], 1)

@@ -64,14 +64,14 @@ def in_float64(tree: PyTree) -> PyTree:
 
 def is_wide(*leaves: Array) -> bool:
     """Whether the largest of some concrete numbers would, in float32, blur the smallest tenth of them."""
-    sizes = np.concatenate([abs(np.ravel(leaf)) for leaf in map(np.asarray, leaves)])
+    sizes = np.concatenate([[], *(abs(np.ravel(leaf)) for leaf in map(np.asarray, leaves))])
     sizes = sizes[(sizes > 0) & (sizes < np.inf)]
     return bool(sizes.size and sizes.max() > _WIDE * np.quantile(sizes, 0.1, method="lower"))
 
 
 def sharply(function: Callable[..., PyTree], model: PyTree, *args: PyTree) -> PyTree:
-    """`function(model, *args)`, which a CPU works out in float64 if all is concrete and the model `is_wide`."""
-    if is_traced(model, args) or not hardware().cpu or not is_wide(*jax.tree.leaves(model)):
+    """`function(model, *args)`, in float64 on a CPU if all is concrete and the model's terms differ hugely."""
+    if is_traced(model, args) or not hardware().cpu or not is_wide(*filter(np.ndim, jax.tree.leaves(model))):
         return function(model, *args)
     with jax.enable_x64():
         result = jax.device_get(function(*in_float64((model, *args))))

@@ -34,7 +34,8 @@ LOG_Z = {
 }
 
 
-@pytest.mark.parametrize("name", ["ais", pytest.param("population", marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("name", LOG_Z)
 def test_the_gradient_of_log_z(name):
     assert_slopes(LOG_Z[name], ja.exact.log_z)
 

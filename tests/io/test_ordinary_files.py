@@ -213,7 +213,7 @@ def test_fixed_edges(read):
         ("f.txt", "0 1 2 3 / 1 0 2 3 / 9 2 0 3 / 3 3 3 0", "maxcut", "symmetric"),
         ("f.clq", "p edge 2 1 / e 1 2", None, "--as maxcut"),
         ("f", "p edge 3 3 / e 1 2 / e 2 3", None, "truncated"),
-        ("f", "p cnf 3 1 / 1 2 0", None, "'cnf' is not supported"),
+        ("f", "p max 3 1 / a 1 2 5", None, "'max' is not supported"),
         ("f", "# vartype=SPIN / 0 1 1", "qubo", "says that it is ising"),
         ("f.mtx", BANNER + "coordinate real general / 2 2 1 / 1 2 0,5", "qubo", "line 3: .*'1 2 0,5'"),
         ("f.mtx", BANNER + "coordinate real general / 2 2 1 / 1 2 5", None, "--as"),

@@ -44,7 +44,12 @@ def test_clusters_are_the_connected_components(size, either_hardware):
         assert len(set(found)) == len(set(zip(found, parts, strict=True))) == count
 
 
-def test_swendsen_wang_on_a_frustrated_model_with_fields_and_a_clamp(either_hardware):
+def test_swendsen_wang_on_a_frustrated_model_with_fields_and_a_clamp():
+    assert fit(ja.swendsen_wang(GLASS), GLASS, 1.5, CLAMP) > truth.FALSE_ALARM
+
+
+@pytest.mark.slow
+def test_the_same_with_an_accelerators_vetoes(accelerator):
     assert fit(ja.swendsen_wang(GLASS), GLASS, 1.5, CLAMP) > truth.FALSE_ALARM
 
 

@@ -9,8 +9,6 @@ from jaxanneal.kernels import constrained
 from tests import truth as spins
 from tests.rows import truth
 
-QUICK = ("groups",)
-
 
 def fit(case, temperature, kernel=ja.gibbs, clamp=None):
     drawn = ja.sample(0, kernel(case.model), temperature, samples=1, burn_in=400, replicas=8000, clamp=clamp)
@@ -18,9 +16,8 @@ def fit(case, temperature, kernel=ja.gibbs, clamp=None):
     return spins.p_value(np.asarray(drawn.values[0]), case.law(temperature, clamp))
 
 
-@pytest.mark.parametrize(
-    "name", [pytest.param(name, marks=[pytest.mark.slow] * (name not in QUICK)) for name in truth.CASES]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("name", truth.CASES)
 def test_the_law_matches_enumeration(name):
     case = truth.CASES[name]()
     assert min(fit(case, 0.8), fit(case, np.inf if "huge" not in name else 2.0)) > spins.FALSE_ALARM

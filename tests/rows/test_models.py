@@ -7,8 +7,12 @@ import scipy.sparse
 import jaxanneal as ja
 from tests.rows import truth
 
+QUICK = "spins", "hard clauses", "1e-6 beside 1e9"
 
-@pytest.mark.parametrize("name", truth.CASES)
+
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=[pytest.mark.slow] * (name not in QUICK)) for name in truth.CASES]
+)
 def test_energies_feasibility_and_exact_answers_match_fractions(name):
     case = truth.CASES[name]()
     model, states = case.model, case.states

@@ -10,7 +10,7 @@ from jaxanneal.sweeps.rows.layout import Penalty
 from jaxanneal.sweeps.rows.moves import Conditions
 from tests.rows import truth
 
-SEARCHED = "huge terms that cancel", "hard clauses", "a permutation", "1e-6 beside 1e9"
+SEARCHED = "huge terms that cancel", "spins", "a permutation", "1e-6 beside 1e9"
 
 
 def mixed_model(seed, size=40):
@@ -40,7 +40,7 @@ def test_loads_and_the_record_are_those_of_the_states(either_hardware):
     assert (score.best_violated <= score.violated).all() and (best != walker.values).any()
 
 
-@pytest.mark.parametrize("name", ["spins", *(pytest.param(name, marks=pytest.mark.slow) for name in SEARCHED)])
+@pytest.mark.parametrize("name", ["hard clauses", *(pytest.param(name, marks=pytest.mark.slow) for name in SEARCHED)])
 def test_solve_finds_the_enumerated_optimum(name):
     case = truth.CASES[name]()
     found = ja.solve(0, case.model)
