@@ -40,12 +40,14 @@ TOPICS = {
     "Boltzmann machines": "boltzmann_machine BoltzmannMachine rbm RBM fit FitResult Exact Sampled MeanField gradient "
     "learning.init learning.step predict marginals complete generate hidden_features log_likelihood "
     "estimate_log_likelihood LikelihoodEstimate",
-    "Files": "io.read io.read_problem io.Problem io.read_tour io.write_tour save load",
+    "Objectives and inverse problems": "Likelihood PseudoLikelihood pseudo_likelihood learning.Objective inverse_ising "
+    "inverse_potts InverseResult sequence_weights",
+    "Files": "io.read_fasta io.Alignment io.read io.read_problem io.Problem io.read_tour io.write_tour save load",
     "Plots": " ".join(f"plot.{name}" for name in ja.plot.__all__),
     "Other libraries": "interop.dimod.AnnealingSampler interop.dimod.AnnealingSampler.sample "
     "interop.dimod.AnnealingSampler.sample_dqm interop.dimod.from_bqm interop.dimod.from_dqm "
     "interop.dimod.AnnealingSampler.sample_cqm interop.dimod.AnnealingSampler.sample_poly interop.dimod.from_cqm "
-    "interop.dimod.from_poly interop.dimod.to_bqm interop.networkx.from_networkx",
+    "interop.dimod.from_poly interop.dimod.to_bqm interop.networkx.from_networkx interop.sklearn.BernoulliRBM",
 }
 
 

@@ -46,10 +46,17 @@ from .learning.inference import generate as generate
 from .learning.inference import hidden_features as hidden_features
 from .learning.inference import marginals as marginals
 from .learning.inference import predict as predict
+from .learning.inverse import InverseResult as InverseResult
+from .learning.inverse import inverse_ising as inverse_ising
+from .learning.inverse import inverse_potts as inverse_potts
+from .learning.likelihood import Likelihood as Likelihood
 from .learning.likelihood import gradient as gradient
 from .learning.likelihood import log_likelihood as log_likelihood
+from .learning.pseudo import PseudoLikelihood as PseudoLikelihood
+from .learning.pseudo import pseudo_likelihood as pseudo_likelihood
 from .learning.restricted import RBM as RBM
 from .learning.restricted import rbm as rbm
+from .learning.sequences import sequence_weights as sequence_weights
 from .learning.statistics import Exact as Exact
 from .learning.statistics import MeanField as MeanField
 from .learning.statistics import Sampled as Sampled

@@ -1,5 +1,5 @@
-"""Other libraries' models: `interop.dimod` and `interop.networkx`, each imported when first used."""
+"""Other libraries' models: `interop.dimod`, `interop.networkx` and `interop.sklearn`, each imported when first used."""
 
 import lazy_loader
 
-__getattr__, __dir__, _ = lazy_loader.attach(__name__, ["dimod", "networkx"])
+__getattr__, __dir__, _ = lazy_loader.attach(__name__, ["dimod", "networkx", "sklearn"])

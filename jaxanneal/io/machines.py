@@ -1,63 +1,81 @@
-"""Machines as safetensors files. docs/formats.md describes the layout."""
+"""Machines, models and training results as safetensors files. docs/formats.md describes the layout."""
 
 import hashlib
 import os
 from pathlib import Path
+from typing import Any
 
-import jax.numpy as jnp
+import jax
 import numpy as np
 import safetensors.numpy
 
 from jaxanneal._atomic import write_atomically
+from jaxanneal.io import trees
 from jaxanneal.io.lines import FormatError, quote
 from jaxanneal.learning.base import Machine, check_machine
 from jaxanneal.learning.general import BoltzmannMachine
+from jaxanneal.learning.inverse import InverseResult
 from jaxanneal.learning.restricted import RBM
+from jaxanneal.models import Model
 from jaxanneal.models.graphs import Graph
 
-FORMAT, VERSION = "jaxanneal.machine", "1"
+FORMAT, VERSION, TREE_VERSION = "jaxanneal.machine", "1", "2"
 
 
-def save(path: str | os.PathLike[str], machine: Machine) -> None:
-    """Write `machine` to a safetensors file. A failure leaves any earlier file there as it was."""
-    check_machine(machine)
-    tensors = {
-        "units": np.array([machine.inputs, machine.outputs, machine.hidden], np.int64),
-        "couplings": np.ascontiguousarray(machine.couplings),
-        "biases": np.ascontiguousarray(machine.biases),
-    }
-    if isinstance(machine, RBM):
-        tensors["centres"] = np.ascontiguousarray(machine.centres)
-    elif isinstance(machine, BoltzmannMachine):
-        tensors["edges"] = machine.graph.edges
-    for name in (name for name, tensor in tensors.items() if not np.isfinite(tensor).all()):
-        raise ValueError(f"the machine's {name} contain NaN or inf, so it was not saved; train with a lower rate")
-    _build(tensors)  # never write what `load` would refuse
-    metadata = {"format": FORMAT, "version": VERSION, "sha256": _digest(tensors)}
+def save(path: str | os.PathLike[str], machine: Any) -> None:
+    """Write a machine, a model, or the result of `fit` or of an inverse problem, to a safetensors file.
+
+    A failure leaves any earlier file there as it was.
+    """
+    learned = getattr(getattr(machine, "state", None), "machine", machine)
+    if not isinstance(learned, Model | InverseResult):
+        check_machine(learned)
+        for place, leaf in jax.tree.leaves_with_path(learned):
+            if not np.isfinite(leaf).all():
+                name = jax.tree_util.keystr(place[:1], simple=True)
+                raise ValueError(
+                    f"the machine's {name} contain NaN or inf, so it was not saved; train with a lower rate"
+                )
+    elif any(np.isnan(leaf).any() for leaf in jax.tree.leaves(learned)):
+        raise ValueError("the model contains NaN, so it was not saved")
+    if type(machine) is BoltzmannMachine or (type(machine) is RBM and not machine.deeper and not machine.real_valued):
+        tensors, version = _flat(machine), VERSION  # which every release reads
+        _build(tensors)  # never write what `load` would refuse
+    else:
+        tensors, version = trees.take_apart(machine), TREE_VERSION
+        trees.put_together(tensors)
+    metadata = {"format": FORMAT, "version": version, "sha256": _digest(tensors)}
     write_atomically(path, safetensors.numpy.save(tensors, metadata))
 
 
-def load(path: str | os.PathLike[str]) -> Machine:
-    """The machine that `save` wrote. A damaged, foreign or newer file raises `io.FormatError`."""
+def load(path: str | os.PathLike[str]) -> Any:
+    """What `save` wrote. A damaged, foreign or newer file raises `io.FormatError`."""
     Path(path).open("rb").close()  # safetensors' own errors do not name the file
     try:
         with safetensors.safe_open(path, "numpy") as file:
             metadata = file.metadata() or {}
             if metadata.get("format") != FORMAT:
                 raise ValueError("this is a safetensors file, but not a machine saved by jaxanneal")
-            if metadata.get("version") != VERSION:
+            if (version := metadata.get("version", "")) not in (VERSION, TREE_VERSION):
                 raise ValueError(
-                    f"it has format version {quote(metadata.get('version', ''))}, and this release reads {VERSION}; "
+                    f"it has format version {quote(version)}, and this release reads {VERSION} and {TREE_VERSION}; "
                     "upgrade jaxanneal to read a newer file"
                 )
             tensors = {name: file.get_tensor(name) for name in sorted(file.keys())}
         if _digest(tensors) != metadata.get("sha256"):
             raise ValueError("it is damaged: the contents do not match their checksum")
-        return _build(tensors)
+        return _build(tensors) if version == VERSION else trees.put_together(tensors)
     except safetensors.SafetensorError as error:
         raise FormatError(f"{path}: it is damaged, or not a saved machine ({error})") from None
     except (ValueError, TypeError) as error:
         raise FormatError(f"{path}: {error}") from None
+
+
+def _flat(machine: RBM | BoltzmannMachine) -> dict[str, np.ndarray]:
+    own = {"centres": machine.centres} if isinstance(machine, RBM) else {"edges": machine.graph.edges}
+    units = np.array([machine.inputs, machine.outputs, machine.hidden], np.int64)
+    tensors = {"units": units, "couplings": machine.couplings, "biases": machine.biases, **own}
+    return {name: np.ascontiguousarray(tensor) for name, tensor in tensors.items()}
 
 
 def _digest(tensors: dict[str, np.ndarray]) -> str:
@@ -83,8 +101,7 @@ def _build(tensors: dict[str, np.ndarray]) -> Machine:
         or (restricted and inputs)
     ):
         raise ValueError(f"the machine's arrays do not fit together: their shapes are {shapes}")
-    # Float64 stays on the host, where JAX's 32-bit mode cannot round it.
-    values = {name: tensor if tensor.dtype == np.float64 else jnp.asarray(tensor) for name, tensor in tensors.items()}
+    values = {name: trees.on_device(tensor) for name, tensor in tensors.items()}
     if restricted:
         return RBM(values["couplings"], values["biases"], values["centres"], outputs, hidden)
     graph = Graph(tensors["edges"], size)

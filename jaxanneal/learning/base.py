@@ -1,13 +1,16 @@
 """The protocol between machines and the statistics that estimate their moments."""
 
 import abc
-from typing import Any, NamedTuple, Self
+from collections.abc import Sequence
+from typing import Any, ClassVar, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
 
-from jaxanneal._arrays import Array
+from jaxanneal._arrays import Array, PyTree
+from jaxanneal.learning import units
 from jaxanneal.models.ising import Ising
+from jaxanneal.sweeps import noise
 
 
 class Draws(NamedTuple):
@@ -18,11 +21,13 @@ class Draws(NamedTuple):
         covariance: for each coupling between free units, what the products of the draws leave out of its pair's
             moment, averaged over the patterns; or None for nothing.
         states: where the chains ended, [chains, P, k].
+        variances: likewise, what the squares of the draws leave out for each real-valued unit, [k].
     """
 
     draws: jax.Array
-    covariance: jax.Array | None
+    covariance: PyTree
     states: jax.Array
+    variances: jax.Array | None = None
 
 
 Estimate = Draws
@@ -34,16 +39,17 @@ class Phase(abc.ABC):
     Attributes:
         fields: the biases of the free units plus the pull of the clamped ones, [P, k].
         gain: minus the energy among the clamped units, [P].
-        known: None, or [P, k] with -1 or +1 where a further unit is held and 0 elsewhere.
+        known: None, or [P, k] with the value where a further unit is held, and 0 elsewhere.
     """
 
     fields: jax.Array
     gain: jax.Array
     known: jax.Array | None
+    weighs_each_sweep: ClassVar[bool] = False  # in `cool`
 
     @property
     @abc.abstractmethod
-    def listed(self) -> range:
+    def listed(self) -> Sequence[int]:
         """The units whose states must be enumerated. The others, unconnected among themselves, are summed out."""
 
     @abc.abstractmethod
@@ -51,7 +57,7 @@ class Phase(abc.ABC):
         """The rows of W for the `listed` units, [listed, k]."""
 
     @abc.abstractmethod
-    def per_coupling(self, pairs: jax.Array) -> jax.Array:
+    def per_coupling(self, pairs: jax.Array) -> PyTree:
         """The entries of [listed, k] that belong to couplings, as in `Draws.covariance`."""
 
     @abc.abstractmethod
@@ -65,6 +71,46 @@ class Phase(abc.ABC):
     @abc.abstractmethod
     def relax(self, means: jax.Array, temperatures: jax.Array, tap: bool, damping: float) -> Draws:
         """A mean-field sweep of means [chains, P, k] at each temperature."""
+
+    @property
+    def shared(self) -> bool:
+        """Whether the patterns differ in `known` alone."""
+        return False
+
+    @property
+    def variances(self) -> jax.Array | None:
+        """That of each unit given the others, [k], as in `units`."""
+        return None
+
+    def start(self, key: jax.Array, chains: int, means: jax.Array | None = None) -> jax.Array:
+        """States [chains, P, k] with these `means`, or from the law at which cooling begins."""
+        return round_at_random(jnp.zeros_like(self.fields) if means is None else means, self.uniform(key, chains))
+
+    def uniform(self, key: jax.Array, chains: int) -> jax.Array:
+        """Noise [chains, P, k] from the highest streams. The lowest move the chains."""
+        patterns, size = self.fields.shape
+        source = noise.independent(noise.uniform, key, ~jnp.arange(size, dtype=jnp.uint32))
+        return source(jnp.arange(chains * patterns, dtype=jnp.uint32).reshape(chains, patterns)).astype(float)
+
+    def log_z_at_start(self) -> jax.Array:
+        """ln of the total weight of the law at which cooling begins, [P]."""
+        return units.log_sum(jnp.zeros_like(self.fields)).sum(1)
+
+    def cool(self, key: jax.Array, states: jax.Array, betas: jax.Array) -> tuple[jax.Array, jax.Array]:
+        """Take chains from the first of these inverse temperatures to the last, with a sweep for each step.
+
+        Also returns what that adds to their log weights, [chains, P].
+        """
+        states = self.gibbs(key, states, jnp.full(len(betas) - 1, 1 / betas[0]), 1).states
+        return states, (betas[0] - betas[-1]) * self.energies(states)
+
+    def averages(self, key: jax.Array, states: jax.Array, sweeps: int, kept: int) -> jax.Array:
+        """Each chain's means over the last `kept` of some sweeps at T = 1, [chains, P, k]."""
+        return self.gibbs(key, states, jnp.ones(sweeps), kept).draws.reshape(kept, *states.shape).mean(0)
+
+    def log_weights(self, states: jax.Array) -> jax.Array:
+        """ln of the chains' probabilities up to a constant, [chains, P]. Some units may be summed out."""
+        return -self.energies(states)
 
     def hold(self, values: jax.Array) -> jax.Array:
         """`values` [..., P, k] with the known units put in."""
@@ -89,6 +135,23 @@ class Machine(abc.ABC):
     @abc.abstractmethod
     def learning_rate(self) -> float:
         """A rate that suits Adam on a machine of this shape."""
+
+    @property
+    def real_valued(self) -> bool:
+        """Whether the outputs are real numbers, and not spins."""
+        return False
+
+    def inward(self, outputs: Array) -> Array:
+        """Outputs as the units inside have them."""
+        return outputs
+
+    def outward(self, outputs: Array) -> Array:
+        """Outputs, or their means, as users have them: spins become 0/1, or the probability of 1."""
+        return jnp.clip((outputs + 1) / 2, 0, 1)
+
+    def after_update(self, before: Self) -> Self:
+        """With whatever an optimiser may not change put back."""
+        return self
 
     @abc.abstractmethod
     def phase(self, clamped: jax.Array, known: jax.Array | None = None) -> Phase:

@@ -1,25 +1,36 @@
 """The log-likelihood of machines that are too large to enumerate."""
 
 import dataclasses
+import math
+import warnings
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 
-from jaxanneal._arrays import Array, Data, KeyLike, as_count, as_key, pytree, summary
+from jaxanneal._arrays import Array, Data, KeyLike, as_count, as_key, is_traced, pytree, summary
+from jaxanneal._jit import bounded_jit
 from jaxanneal.drivers.ais import Cooling, judge, warn_of_collapse, weigh
 from jaxanneal.drivers.replicas import Replicas, spread_over
+from jaxanneal.drivers.weights import normalise
 from jaxanneal.kernels import gibbs
 from jaxanneal.learning import enumeration
-from jaxanneal.learning.base import Machine, Phase
-from jaxanneal.learning.data import as_visible
-from jaxanneal.learning.likelihood import free_phase
+from jaxanneal.learning.base import Machine, Phase, check_machine
+from jaxanneal.learning.cooling import cool_from_start
+from jaxanneal.learning.data import as_rows
+from jaxanneal.learning.likelihood import DEEP_POSTERIOR, free_phase, seeds_of
 from jaxanneal.learning.pairwise import Pairwise
-from jaxanneal.learning.restricted import Bipartite
+from jaxanneal.learning.restricted import RBM
+from jaxanneal.learning.statistics import estimate
+from jaxanneal.learning.tables import Table
 from jaxanneal.models.ising import Ising
 
 _LISTED_AT_MOST = 10  # units that are quicker to enumerate than to anneal
 _REPLICAS_AT_ONCE = 2048
+_MISSED = 1.0  # nats
+_SOFTER = 0.7  # mean field is too sure of itself to start importance sampling from
 
 
 @pytree
@@ -54,7 +65,9 @@ def estimate_log_likelihood(
     """`log_likelihood` for a machine of any size, with each ln Z that is too long to sum estimated by `ais`.
 
     An RBM needs one run, which starts from the base rates of `data`. Other machines need one for each pattern.
-    Too few steps make ln Z too low, so for an RBM they make the likelihood too high.
+    Too few steps make ln Z too low, so for an RBM they make the likelihood too high. It warns if the weights
+    collapse, or if states near the data show that the run missed a mode. A deep machine also has a short run for each
+    pattern, which starts from mean field and has the square root of `steps`.
 
     Args:
         steps: as for `ais`.
@@ -65,25 +78,81 @@ def estimate_log_likelihood(
     >>> round(float(ja.estimate_log_likelihood(1, coins, [[0, 1] * 50], steps=100).log_likelihood))
     -69
     """
-    spins = jnp.asarray(as_visible(machine, data), float)
-    (clamped, free), found = jax.random.split(as_key(key)), []
-    for key, phase in ((clamped, machine.phase(spins)), (free, free_phase(machine, spins))):
-        count = as_count("replicas", (256 if len(phase.fields) == 1 else 32) if replicas is None else replicas, 2)
-        log_z, stderr, ess = _log_z(key, phase, spins, steps, count)
-        warn_of_collapse(ess.mean(), count)
+    check_machine(machine)
+    rows, keys = as_rows(machine, data), jax.random.split(as_key(key), 3)
+
+    def count(patterns: int) -> int:
+        return as_count("replicas", (256 if patterns == 1 else 32) if replicas is None else replicas, 2)
+
+    if isinstance(machine, RBM):
+        clamped = _posteriors(count(2), math.isqrt(as_count("steps", steps or 1024)), keys[0], machine, rows)
+        phases = [(clamped, count(2)), (_layered(keys[1:], machine, rows, steps, count(1)), count(1))]
+    else:
+        spins = jnp.asarray(rows.whole(), float)
+        both = zip(keys, (machine.phase(spins), free_phase(machine, spins)), strict=False)
+        phases = [
+            (_log_z(key, phase, steps, count(len(phase.fields))), count(len(phase.fields))) for key, phase in both
+        ]
+    found = []
+    for (log_z, stderr, ess), used in phases:
+        warn_of_collapse(ess.mean(), used)
         found.append((log_z.mean(), jnp.sum(stderr**2) / stderr.size**2, ess.mean()))
     log_z, variance, ess = jnp.array(found).T
     return LikelihoodEstimate(log_z[0] - log_z[1], jnp.sqrt(variance.sum()), ess.min())
 
 
-def _log_z(key: jax.Array, phase: Phase, spins: jax.Array, steps: int | None, count: int) -> tuple[jax.Array, ...]:
-    """Each pattern's ln Z, standard error and effective sample size."""
+def _exactly(phase: Phase) -> tuple[jax.Array, ...]:
+    log_z = enumeration.log_z(phase)
+    return log_z, jnp.zeros_like(log_z), jnp.full_like(log_z, jnp.inf)
+
+
+def _layered(keys: jax.Array, machine: RBM, rows: Table, steps: int | None, count: int) -> tuple[jax.Array, ...]:
+    """ln Z of the free phase, with its standard error and effective sample size."""
+    if len((phase := machine.phase(jnp.zeros((1, 0)))).listed) <= _LISTED_AT_MOST:
+        return _exactly(phase)
+    log_weights, shift, _ = weigh(
+        keys[0], machine.marginal_path(np.ones(()), rows), steps, spread_over(count, None), False
+    )
+    found = judge(log_weights + shift)
+    if not is_traced(found) and (gap := _near_data(keys[1], machine, rows) - found[0]) > _MISSED + 4 * found[1]:
+        warnings.warn(
+            f"annealing missed a mode: states near the data put ln Z higher by {gap:.1f}, so the likelihood is "
+            "too high by about that much; use more steps",
+            stacklevel=3,
+        )
+    return found
+
+
+@bounded_jit()
+def _near_data(key: jax.Array, machine: RBM, rows: Table) -> jax.Array:
+    """An estimate of ln Z that is seldom much too high. Z is unbiased, and the median tames its tail."""
+    count = min(len(rows), 1024)
+    spins = rows.take(np.arange(count) * len(rows) // count).astype(float)
+    seeds = seeds_of(machine, spins, estimate(key, DEEP_POSTERIOR, machine.phase(spins)).draws)[:, None]
+    phase: Any = free_phase(machine, spins)
+    return jnp.median(lax.map(lambda key: normalise(phase.near(key, seeds)[1][:, 0])[0], jax.random.split(key, 9)))
+
+
+@bounded_jit(static=(0, 1))
+def _posteriors(count: int, steps: int, key: jax.Array, machine: RBM, rows: Table) -> tuple[jax.Array, ...]:
+    """ln Z of the clamped phase for each row, likewise."""
+
+    def block(part: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, ...]:
+        phase: Any = machine.phase(rows.take(part[1]).astype(float))
+        if len(phase.listed) <= _LISTED_AT_MOST:
+            return _exactly(phase)
+        means = phase.split(estimate(part[0], DEEP_POSTERIOR, phase).draws[0])
+        base = jnp.concatenate([phase.pull(means, layer) for layer in range(len(means))], 1) * _SOFTER
+        return judge(cool_from_start(part[0], dataclasses.replace(phase, base=base), count, steps, count, 2).log_z.T)
+
+    blocks = np.minimum(rows.blocks(machine.hidden * (count if machine.deeper else 1)), len(rows) - 1)
+    return tuple(each.ravel()[: len(rows)] for each in lax.map(block, (jax.random.split(key, len(blocks)), blocks)))
+
+
+def _log_z(key: jax.Array, phase: Phase, steps: int | None, count: int) -> tuple[jax.Array, ...]:
+    """ln Z of a general machine's phase for each pattern, likewise."""
     if len(phase.listed) <= _LISTED_AT_MOST:
-        return enumeration.log_z(phase), jnp.zeros(1), jnp.full(1, jnp.inf)
-    if isinstance(phase, Bipartite):
-        path = phase.machine.marginal_path(np.ones(()), spins)
-        log_weights, shift, _ = weigh(key, path, steps, spread_over(count, None), False)
-        return judge(log_weights + shift)
+        return _exactly(phase)
     assert isinstance(phase, Pairwise)
     kernel = gibbs(Ising(phase.couplings, jnp.zeros_like(phase.fields[0]), jnp.zeros(()), phase.graph))
 

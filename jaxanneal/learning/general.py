@@ -10,7 +10,7 @@ import numpy as np
 from jaxanneal._arrays import Array, ArrayLike, Data, KeyLike, as_count, as_finite, as_key, pytree, static
 from jaxanneal.learning import wiring
 from jaxanneal.learning.base import Draws, Machine
-from jaxanneal.learning.data import as_visible, base_rates
+from jaxanneal.learning.data import as_rows
 from jaxanneal.learning.pairwise import Pairwise
 from jaxanneal.models.graphs import Graph, simplify
 from jaxanneal.models.ising import Ising, local_fields
@@ -60,9 +60,10 @@ class BoltzmannMachine(Machine):
         first, edges = clamped.shape[1], self.graph.edges
         fixed, across, inner, rest = wiring.cut(self.graph, first)
         means, draws = estimate.draws.mean(0), jax.lax.collapse(estimate.draws, 0, 2)
+        clamped = clamped if first else means[:, :0]  # chains need not match the rows of a batch
         parts = [
             wiring.products(edges[fixed], clamped, clamped),
-            wiring.products(edges[across] - (0, first), clamped[: len(means)], means),
+            wiring.products(edges[across] - (0, first), clamped, means),
             wiring.products(rest.edges, draws, draws) + (0 if estimate.covariance is None else estimate.covariance),
         ]
         pairs = jnp.concatenate(parts)[np.argsort(np.concatenate([fixed, across, inner]))]
@@ -114,7 +115,7 @@ def boltzmann_machine(
     machine = BoltzmannMachine(values[size:], values[:size], graph, inputs, outputs, count)
     if data is None:
         return machine
-    means = jnp.pad(base_rates(as_visible(machine, data)), (0, count))
+    means = jnp.pad(as_rows(machine, data).base_rates(), (0, count))
     # Each bias also cancels the mean pull of the unit's neighbours.
     pull = local_fields(dataclasses.replace(machine.model, biases=jnp.zeros(size)), means)
     return dataclasses.replace(machine, biases=machine.biases + jnp.arctanh(means) - pull)

@@ -1,47 +1,55 @@
 """Using a trained machine."""
 
-import dataclasses
-from typing import Any
+import warnings
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
 
-from jaxanneal._arrays import Array, ArrayLike, Data, KeyLike, PyTree, as_array, as_count, as_key, namespace
-from jaxanneal._jit import bounded_jit
-from jaxanneal.learning.base import Machine, check_machine, round_at_random
-from jaxanneal.learning.data import as_spins, as_table, as_visible, beside, split
-from jaxanneal.learning.statistics import Sampled, Statistics, as_statistics, estimate
+from jaxanneal._arrays import Array, ArrayLike, Data, KeyLike, as_array, as_count, as_key, is_traced, namespace
+from jaxanneal.learning import posteriors
+from jaxanneal.learning.base import Machine, check_machine
+from jaxanneal.learning.data import as_outputs, as_rows, as_spins, as_table, beside, split
+from jaxanneal.learning.likelihood import DEEP_POSTERIOR
+from jaxanneal.learning.restricted import RBM
+from jaxanneal.learning.statistics import Sampled, Statistics
+from jaxanneal.learning.tables import Dense, Table
 from jaxanneal.models.ising import as_clamp
 
-_AFFORDABLE = 2**28  # terms of an exact sum: about a second
-_DRAWN_AT_ONCE = 2**24
+_LARGEST_ERROR, _LARGEST_DOUBT = 0.05, 1.5
+_NEARLY_ZERO = 1e-30  # stands for a known 0, since 0 marks what is unknown
 
 
 def predict(key: KeyLike, machine: Machine, x: ArrayLike, *, statistics: Statistics | None = None) -> jax.Array:
     """P(output is on | x), [len(x), outputs]. With one output per class, `argmax(1)` classifies.
 
-    The statistics are exact by default if that takes about a second or less, and else sampled. Give a machine
-    that was trained on `MeanField` the same statistics here.
+    The statistics are exact by default if that takes a few seconds or less than sampling. Sampled ones come from
+    four separate populations, with a warning if they leave a standard error above 0.05. Give a machine that was
+    trained on `MeanField` the same statistics here.
     """
     check_machine(machine)
     if not machine.inputs:
         raise ValueError("this machine has no inputs; use marginals or complete, with the known units as a mask")
-    return _infer(key, machine, as_spins("x", x, machine.inputs), None, statistics)[:, : machine.outputs]
+    return _chances(
+        _infer(key, machine, Dense(as_spins("x", x, machine.inputs)), None, statistics, slice(machine.outputs))
+    )
 
 
 def marginals(
     key: KeyLike, machine: Machine, data: Data, known: ArrayLike, *, statistics: Statistics | None = None
 ) -> jax.Array:
-    """P(output is on | the inputs and the known outputs), [rows, outputs].
+    """P(output is on | the inputs and the known outputs), [rows, outputs]. Gaussian units give their means.
 
     Args:
         data: `y`, or `(x, y)` for a machine with inputs. The unknown entries of `y` may hold anything, NaN included.
         known: a mask on `y`, [outputs] or [rows, outputs].
         statistics: as for `predict`.
     """
-    return _infer(key, machine, *_partly_known(machine, data, known), statistics)[:, : machine.outputs]
+    inputs, held = _partly_known(machine, data, known)
+    found = machine.outward(_infer(key, machine, Dense(inputs), held, statistics, slice(machine.outputs)))
+    if not machine.real_valued:
+        return jnp.asarray(found)
+    return jnp.where(held[:, : machine.outputs] == 0, found, as_table("data", data, machine.outputs))
 
 
 def complete(
@@ -50,6 +58,7 @@ def complete(
     """`y` with each unknown entry set to its likelier value under `marginals`, in the encoding of `y`.
 
     Where several completions are likely, this may mix them; `generate` draws whole ones.
+    Gaussian units get their means.
 
     >>> import jax, jaxanneal as ja
     >>> key, rows = jax.random.key(0), [[0, 0, 1], [1, 1, 0]]
@@ -57,8 +66,10 @@ def complete(
     >>> ja.complete(key, machine, [[1, 0, 0]], known=[True, False, False]).tolist()
     [[1, 1, 0]]
     """
-    on = marginals(key, machine, data, known, statistics=statistics) > 0.5
-    table = as_table("data", split(machine, data)[1], machine.outputs)
+    found = marginals(key, machine, data, known, statistics=statistics)
+    if machine.real_valued:
+        return found
+    on, table = found > 0.5, as_table("data", split(machine, data)[1], machine.outputs)
     if table.dtype == bool:
         return on
     signed = (table < 0).any() & ~((table == 0) & (_as_known(known, table) != 0)).any()
@@ -66,11 +77,16 @@ def complete(
 
 
 def hidden_features(key: KeyLike, machine: Machine, data: Data, *, statistics: Statistics | None = None) -> jax.Array:
-    """P(hidden unit is on | data), [rows, hidden]. With inputs, `data` is a tuple `(x, y)` or just `x`."""
+    """P(hidden unit is on | data), [rows, hidden]. With inputs, `data` is a tuple `(x, y)` or just `x`.
+
+    A deep machine gives all its layers side by side: by mean field, where they are too large to be exact.
+    """
     check_machine(machine)
-    alone = machine.inputs and not isinstance(data, tuple)
-    clamped = as_spins("x", data, machine.inputs) if alone else as_visible(machine, data)
-    return _infer(key, machine, clamped, None, statistics)[:, machine.outputs if alone else 0 :]
+    if machine.inputs and not isinstance(data, tuple):
+        rows = Dense(as_spins("x", data, machine.inputs))
+        return _chances(_infer(key, machine, rows, None, statistics, slice(machine.outputs, None)))
+    otherwise = DEEP_POSTERIOR if isinstance(machine, RBM) else Sampled()
+    return _chances(_infer(key, machine, as_rows(machine, data), None, statistics, slice(None), otherwise))
 
 
 def generate(
@@ -83,11 +99,15 @@ def generate(
     sweeps: int = 1000,
     hottest: float = 4.0,
 ) -> jax.Array:
-    """Independent draws of the outputs as 0/1, [count, outputs], each from its own annealed Gibbs chain.
+    """Draws of the outputs, [count, outputs]: 0/1, or real numbers for Gaussian units.
+
+    They are exact and independent where enumeration takes a few seconds or less. Otherwise they come from a
+    population that is resampled as it cools, so that modes keep their shares, and draws may be related. It warns if
+    separate parts of the population disagree.
 
     Args:
         given: one row or `count` rows to condition on: `x` alone or, with `known`, data as for `marginals`.
-        sweeps: two thirds of them cool from `hottest` to 1. Deep modes need more to be drawn in their true shares.
+        sweeps: two thirds of them cool to T = 1, and pass `hottest` half way.
     """
     check_machine(machine)
     count, held = as_count("count", count), None
@@ -101,8 +121,15 @@ def generate(
         clamped = np.zeros((1, 0)) if given is None else as_spins("x", given, machine.inputs)
     if len(clamped) not in (1, count):
         raise ValueError(f"given has {len(clamped)} rows, but must have 1 or count, which is {count}")
-    statistics = Sampled(sweeps=sweeps, samples=1, chains=count // len(clamped), hottest=hottest)
-    return _generate(count, statistics, as_key(key), machine, clamped, held)
+    statistics = Sampled(sweeps=sweeps, hottest=hottest)
+    drawn, doubt = posteriors.draws(as_key(key), machine, clamped, held, count, statistics)
+    if not is_traced(doubt) and doubt > _LARGEST_DOUBT:
+        warnings.warn(
+            f"the chains have not mixed: separate populations differ by {doubt:.1f} in ln Z, so modes may not have "
+            "their true shares; use more sweeps",
+            stacklevel=2,
+        )
+    return jnp.asarray(machine.outward(drawn)) if machine.real_valued else (drawn > 0).astype(jnp.int8)
 
 
 def _as_known(known: ArrayLike, table: Array) -> Array:
@@ -118,49 +145,37 @@ def _partly_known(machine: Machine, data: Data, known: ArrayLike) -> tuple[Array
     """The inputs, and the other units with 0 for unknown."""
     inputs, outputs = split(machine, data)
     outputs = as_table("data", outputs, machine.outputs)
-    visible = beside(inputs, as_spins("data", outputs, machine.outputs, _as_known(known, outputs)))
-    rest = namespace(visible).pad(visible[:, machine.inputs :], ((0, 0), (0, machine.hidden)))
-    return visible[:, : machine.inputs], rest
-
-
-def _phase(machine: Machine, clamped: Array, known: Array | None) -> Any:
-    return machine.phase(jnp.asarray(clamped, float), None if known is None else jnp.asarray(known, float))
+    mask = _as_known(known, outputs)
+    outputs, xp = as_outputs("data", machine, outputs, mask), namespace(machine, outputs)
+    if machine.real_valued:
+        outputs = xp.asarray(machine.inward(outputs))
+        outputs = xp.where(mask, xp.where(outputs == 0, _NEARLY_ZERO, outputs), 0)
+    visible = beside(inputs, outputs)
+    return visible[:, : machine.inputs], namespace(visible).pad(outputs, ((0, 0), (0, machine.hidden)))
 
 
 def _infer(
-    key: KeyLike, machine: Machine, clamped: Array, known: Array | None, statistics: Statistics | None
+    key: KeyLike,
+    machine: Machine,
+    clamped: Table,
+    known: Array | None,
+    statistics: Statistics | None,
+    wanted: slice,
+    otherwise: Statistics | None = None,
 ) -> jax.Array:
-    phase = jax.eval_shape(_phase, machine, clamped, known)
-    statistics, drawn = as_statistics(statistics, phase, _AFFORDABLE), max(phase.fields.size, 1)
-    if isinstance(statistics, Sampled):
-        chains, samples = statistics.chains or int(np.clip(2**17 // drawn, 2, 4096)), statistics.samples or 20
-        statistics = dataclasses.replace(statistics, sweeps=statistics.sweeps or 100, samples=samples, chains=chains)
-        drawn *= chains * samples
-    return _probabilities(
-        min(-(-drawn // _DRAWN_AT_ONCE), len(clamped)), statistics, as_key(key), machine, clamped, known
-    )
+    """The means of the `wanted` free units."""
+    means, errors = posteriors.means(as_key(key), machine, clamped, known, statistics, otherwise or Sampled())
+    if errors is not None and not is_traced(errors):
+        worst = np.asarray(errors)[:, wanted].max(1, initial=0) / 2
+        if rows := np.count_nonzero(worst > _LARGEST_ERROR):
+            warnings.warn(
+                f"the chains have not mixed: in {rows} of {len(worst)} rows the standard error is above "
+                f"{_LARGEST_ERROR}, and it reaches {worst.max():.2f}; pass statistics=ja.Sampled() with more chains "
+                "and sweeps, or ja.Exact()",
+                stacklevel=3,
+            )
+    return means[:, wanted]
 
 
-@bounded_jit(static=(0,))
-def _probabilities(
-    blocks: int, statistics: Statistics, key: jax.Array, machine: Machine, clamped: Array, known: Array | None
-) -> jax.Array:
-    def means(block: PyTree) -> jax.Array:
-        phase = _phase(machine, *block[1:])
-        return phase.hold(estimate(block[0], statistics, phase).draws.mean(0))
-
-    rows = np.minimum(np.arange(-(-len(clamped) // blocks) * blocks), len(clamped) - 1).reshape(blocks, -1)
-    found = lax.map(means, (jax.random.split(key, blocks), *jax.tree.map(lambda leaf: leaf[rows], (clamped, known))))
-    return jnp.clip((lax.collapse(found, 0, 2)[: len(clamped)] + 1) / 2, 0, 1)
-
-
-@bounded_jit(static=(0,))
-def _generate(
-    count: int, statistics: Sampled, key: jax.Array, machine: Machine, clamped: Array, known: Array | None
-) -> jax.Array:
-    chain_key, key = jax.random.split(key)
-    chains = estimate(chain_key, statistics, _phase(machine, clamped, known), independent=True)
-    # Unconnected units come back as means, and are drawn here. States pass through unchanged.
-    means = lax.collapse(chains.states, 0, 2)
-    uniform = jax.random.uniform(key, (count, machine.outputs), minval=-1)
-    return (round_at_random(means[:, : machine.outputs], uniform) > 0).astype(jnp.int8)
+def _chances(means: jax.Array) -> jax.Array:
+    return jnp.clip((means + 1) / 2, 0, 1)

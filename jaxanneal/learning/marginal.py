@@ -1,4 +1,4 @@
-"""The path on which `ais` estimates an RBM's ln Z: from independent visible units, with the hidden ones summed out."""
+"""The path on which `ais` estimates ln Z of a machine in layers: from independent units, with half summed out."""
 
 import dataclasses
 from typing import ClassVar
@@ -11,53 +11,56 @@ from jaxanneal._arrays import Array, pytree
 from jaxanneal.drivers.ais import Path
 from jaxanneal.drivers.replicas import Replicas
 from jaxanneal.kernels import State
-from jaxanneal.learning.base import matmul, round_at_random
+from jaxanneal.learning.base import Machine
+from jaxanneal.learning.layers import Layers, Noise
 from jaxanneal.sweeps import noise
 
 
 @pytree
 class MarginalPath(Path):
-    """p(v) = exp(((1 - x) base + x biases)'v) prod 2 cosh(x (W'v + hidden_biases)), for x from 0 to 1.
+    """The laws of a free phase from x = 0 to 1. A position is an array [units, R] for each layer."""
 
-    A position is the visible spins, [visible, R].
-    """
-
-    couplings: Array
-    biases: Array
-    hidden_biases: Array
-    base: Array
+    phase: Layers
+    machine: Machine
+    shift: Array
     least_steps: ClassVar[int] = 10_000  # a trained machine has deep modes, however small it is
+
+    @staticmethod
+    def at(temperature: Array, phase: Layers, machine: Machine) -> "MarginalPath":
+        # A real-valued unit's gain holds ln of its scale, which is no energy.
+        scales = jnp.log(getattr(machine, "spreads")).sum() if machine.real_valued else 0  # noqa: B009
+        fields, biases, couplings = jax.tree.map(
+            lambda leaf: leaf / temperature, (phase.fields, phase.biases, phase.couplings)
+        )
+        variance = None if phase.variance is None else phase.variance * temperature
+        phase = dataclasses.replace(phase, fields=fields, biases=biases, couplings=couplings, variance=variance)
+        return MarginalPath(phase, machine, phase.log_z_at_start()[0] + scales + (phase.gain[0] - scales) / temperature)
 
     @property
     def size(self) -> int:
-        return sum(self.couplings.shape)
+        return self.phase.fields.shape[1]
 
     @property
     def work(self) -> int:
-        return 4 * self.size + self.couplings.size // 16
+        return 4 * self.size + sum(each.size for each in self.phase.couplings) // 16
 
     def temperatures(self, steps: int) -> Array:
         return 1 / np.linspace(0, 1, steps + 1)[1:]
 
     def start(self, spread: Replicas, key: jax.Array) -> State:
         stream = spread.streams()
-        return State(self._draw(key, stream, jnp.asarray(self.base)[:, None], 0), jnp.zeros(len(stream)), stream)
+        values = self.phase.split(jnp.zeros((len(stream), self.size)))
+        values = self.phase.sweep(_noise(key, stream), values, jnp.zeros(()))[0]
+        return State([value.T for value in values], jnp.zeros(len(stream)), stream)
 
     def move(self, key: jax.Array, state: State, old: jax.Array, new: jax.Array) -> tuple[State, jax.Array]:
-        fields = matmul(self.couplings.T, state.position) + self.hidden_biases[:, None]
-        gain = jnp.sum(_log_2cosh(new * fields) - _log_2cosh(old * fields), 0)
-        gain += (new - old) * matmul(self.biases - self.base, state.position)
-        hidden = self._draw(key, state.stream, new * fields, len(self.base))
-        fields = new * matmul(self.couplings, hidden) + (self.base + new * (self.biases - self.base))[:, None]
-        return dataclasses.replace(state, position=self._draw(key, state.stream, fields, 0)), gain
+        values, gain = self.phase.step(_noise(key, state.stream), [value.T for value in state.position], old, new)
+        return dataclasses.replace(state, position=[value.T for value in values]), gain
 
-    def finish(self, state: State) -> tuple[jax.Array, jax.Array]:
-        return state.position.T.astype(jnp.int8), _log_2cosh(self.base).sum() + len(self.hidden_biases) * np.log(2)
-
-    def _draw(self, key: jax.Array, stream: jax.Array, fields: jax.Array, first: int) -> jax.Array:
-        uniform = noise.independent(noise.uniform, key, stream)(first + jnp.arange(len(fields), dtype=jnp.uint32))
-        return round_at_random(jnp.tanh(fields), uniform)
+    def finish(self, state: State) -> tuple[Array, Array]:
+        visible = state.position[0].T
+        return self.machine.outward(visible) if self.machine.real_valued else visible.astype(jnp.int8), self.shift
 
 
-def _log_2cosh(x: Array) -> jax.Array:
-    return jnp.logaddexp(x, -x)
+def _noise(key: jax.Array, stream: jax.Array) -> Noise:
+    return lambda law, place: noise.independent(law, key, jnp.asarray(place))(stream)

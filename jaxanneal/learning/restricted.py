@@ -1,31 +1,43 @@
-"""Restricted Boltzmann machines: two layers, so every step is a matmul."""
+"""Machines in layers, with no connections inside a layer: restricted Boltzmann machines, and deep ones."""
 
 import dataclasses
+import itertools
+from collections.abc import Sequence
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxanneal._arrays import Array, ArrayLike, Data, KeyLike, PyTree, as_count, as_finite, as_key, pytree, static
+from jaxanneal._arrays import Array, ArrayLike, Data, KeyLike, as_count, as_finite, as_key, check_choice, pytree, static
 from jaxanneal.learning import wiring
-from jaxanneal.learning.base import Draws, Machine, Phase, matmul, round_at_random
-from jaxanneal.learning.data import as_spins, base_rates
+from jaxanneal.learning.base import Draws, Machine, Phase, matmul
+from jaxanneal.learning.data import as_rows
+from jaxanneal.learning.layers import Layers
 from jaxanneal.learning.marginal import MarginalPath
 from jaxanneal.learning.pairwise import Pairwise
+from jaxanneal.learning.tables import Table
 from jaxanneal.models.graphs import Graph
 from jaxanneal.models.ising import Ising
-from jaxanneal.sweeps import noise
+
+Bipartite = Layers
+_LEAST_SIGMA = 0.05  # on a constant column the likelihood has no bound
 
 
 @pytree
 class RBM(Machine):
-    """Q(v, h) is proportional to exp((v - c)'Wh + b'(v, h)), on spins. Built by `rbm`.
+    """Layers of spins, with -E = (v - c)'W h_1 + h_1'W_2 h_2 + ... + b'(v, h). Built by `rbm`.
+
+    With Gaussian visible units, u = (v - c)/spreads, and the terms in v are u'W h_1/sigma^2 - (u - b)^2/(2 sigma^2).
 
     Attributes:
-        couplings: W, [visible, hidden].
-        biases: b, the visible units' and then the hidden ones'.
-        centres: c, [visible]. They only shift the hidden biases, and are not learned.
+        couplings: W, [visible, the first hidden layer].
+        biases: b, layer by layer from the visible one.
+        centres: c, [visible]. They are not learned. For spins they only shift the hidden biases.
+        hidden: the number of units in all the hidden layers.
+        deeper: W_2 and so on, in a deep machine.
+        log_sigma: ln sigma, [visible], or None for spins. Training keeps sigma above 0.05.
+        spreads: the scales of the data's columns, likewise. They are not learned.
     """
 
     couplings: Array
@@ -34,138 +46,194 @@ class RBM(Machine):
     outputs: int = static()
     hidden: int = static()
     inputs: int = static(default=0)
+    deeper: tuple[Array, ...] = ()
+    log_sigma: Array | None = None
+    spreads: Array | None = None
+
+    @property
+    def layers(self) -> tuple[int, ...]:
+        """The number of units in each, from the visible one."""
+        return self.outputs, *(each.shape[-1] for each in (self.couplings, *self.deeper))
+
+    @property
+    def real_valued(self) -> bool:
+        return self.log_sigma is not None
+
+    @property
+    def sigma(self) -> jax.Array:
+        """The standard deviation of each Gaussian unit given the hidden ones, in the data's own units."""
+        if self.log_sigma is None or self.spreads is None:
+            raise AttributeError("this machine's units are binary; sigma belongs to units='gaussian'")
+        return jnp.exp(self.log_sigma) * self.spreads
 
     @property
     def plain_biases(self) -> jax.Array:
         """The biases of the same machine without centres."""
-        return jnp.asarray(self.biases).at[self.outputs :].add(-matmul(lax.stop_gradient(self.centres), self.couplings))
+        return jnp.asarray(self.biases).at[self._first].add(-matmul(self._centres, self.couplings))
 
     @property
     def model(self) -> Ising:
-        graph = wiring.layered(0, self.outputs, [self.hidden])
-        return Ising(self.couplings.reshape(-1), self.plain_biases, np.zeros(()), graph)
+        if self.real_valued:
+            raise ValueError(
+                "Gaussian units are no spins, so this machine is no Ising model; draw from it with generate"
+            )
+        couplings = jnp.concatenate([each.reshape(-1) for each in (self.couplings, *self.deeper)])
+        return Ising(couplings, self.plain_biases, np.zeros(()), wiring.layered(0, self.outputs, self.layers[1:]))
 
     @property
     def learning_rate(self) -> float:
         return 0.1 / self.outputs**0.5
 
+    def inward(self, outputs: Array) -> Array:
+        if self.spreads is None:
+            return outputs
+        return (outputs - lax.stop_gradient(self.centres)) / lax.stop_gradient(self.spreads)
+
+    def outward(self, outputs: Array) -> Array:
+        return super().outward(outputs) if self.spreads is None else self.centres + self.spreads * outputs
+
+    def after_update(self, before: "RBM") -> "RBM":
+        log_sigma = None if self.log_sigma is None else jnp.maximum(self.log_sigma, np.log(_LEAST_SIGMA).item())
+        return dataclasses.replace(self, centres=before.centres, spreads=before.spreads, log_sigma=log_sigma)
+
+    def started_on(self, rows: Table) -> "RBM":
+        """With the visible units set to the means of `rows`, and to their scales."""
+        means = rows.means()
+        if self.real_valued:
+            spreads = jnp.sqrt(rows.variances(means))
+            constant = spreads <= 1e-6 * abs(means)
+            usual = jnp.nan_to_num(jnp.nanmedian(jnp.where(constant, jnp.nan, spreads)), nan=1)
+            return dataclasses.replace(self, centres=means, spreads=jnp.where(constant, usual, spreads))
+        rates = rows.base_rates()
+        biases = jnp.asarray(self.biases).at[: self.outputs].set(jnp.arctanh(rates))
+        return dataclasses.replace(self, centres=rates, biases=biases)
+
     def marginal_path(self, temperature: Array, data: Data) -> MarginalPath:
         """What `ais` follows."""
-        rates = self.centres if data is None else base_rates(as_spins("data", data, self.outputs))
-        biases, hidden_biases = jnp.split(self.plain_biases / temperature, [self.outputs])
-        return MarginalPath(self.couplings / temperature, biases, hidden_biases, jnp.arctanh(rates))
+        phase = self._free(1, None)
+        if data is not None and not self.real_valued:
+            phase = dataclasses.replace(phase, base=self._base(as_rows(self, data).base_rates()))
+        return MarginalPath.at(temperature, phase, self)
 
     def hidden_fields(self, visible: jax.Array) -> jax.Array:
-        return matmul(visible - lax.stop_gradient(self.centres), self.couplings) + self.biases[self.outputs :]
+        """On the first hidden layer, from below."""
+        pushed = (self.inward(visible) - self._centres) * self._precision
+        return matmul(pushed, self.couplings) + self.biases[self._first]
 
     def visible_fields(self, hidden: jax.Array) -> jax.Array:
+        """From the first hidden layer. For Gaussian units, it is the mean of u."""
         return jnp.einsum("...h,vh->...v", hidden, self.couplings, precision="highest") + self.biases[: self.outputs]
 
     def phase(self, clamped: jax.Array, known: jax.Array | None = None) -> Phase:
-        if clamped.shape[1]:
-            gain = matmul(clamped, self.biases[: self.outputs])
-            return Pairwise(self.hidden_fields(clamped), gain, known, jnp.zeros(0), Graph([], self.hidden), 0)
-        fields = jnp.broadcast_to(self.plain_biases, (len(clamped), len(self.biases)))
-        return Bipartite(fields, jnp.zeros(len(clamped)), known, self)
+        if not clamped.shape[1]:
+            return self._free(len(clamped), known)
+        fields, biases = self.hidden_fields(clamped), self.biases[: self.outputs]
+        if self.real_valued:
+            gain = -jnp.sum((self.inward(clamped) - biases) ** 2 * self._precision, 1) / 2
+        else:
+            gain = jnp.sum(clamped * biases, 1)  # a matmul would add up in a row, and lose whole nats on wide data
+        if not self.deeper:
+            return Pairwise(fields, gain, known, jnp.zeros(0), Graph([], self.hidden), 0)
+        base, rest = fields, self.biases[self._first.stop :]
+        fields = jnp.concatenate([fields, jnp.broadcast_to(rest, (len(fields), len(rest)))], 1)
+        base, deeper = jnp.pad(base, ((0, 0), (0, len(rest)))), tuple(map(jnp.asarray, self.deeper))
+        return Layers(fields, gain, known, fields, deeper, jnp.zeros(self.layers[1]), base, None)
 
     def contrast(self, visible: jax.Array, free: Draws, clamped: Draws) -> "RBM":
-        # Stacking the phases, with weights of opposite sign, makes the whole gradient one matmul.
-        draws = lax.collapse(free.draws, 0, 2)
-        units = jnp.concatenate([draws, jnp.concatenate([visible, clamped.draws[0]], 1)])
-        weights = jnp.concatenate([jnp.full(len(draws), 1 / len(draws)), jnp.full(len(visible), -1 / len(visible))])
-        pairs = matmul((units[:, : self.outputs] - self.centres).T, weights[:, None] * units[:, self.outputs :])
-        pairs = pairs if free.covariance is None else pairs + free.covariance
+        # Stacking the phases, with weights of opposite sign, makes each layer's gradient one matmul.
+        held = jnp.broadcast_to(self.inward(visible), (len(clamped.draws), *visible.shape))
+        draws = [lax.collapse(each, 0, 2) for each in (free.draws, jnp.concatenate([held, clamped.draws], 2))]
+        weights = jnp.concatenate(
+            [jnp.full(len(each), sign / len(each)) for each, sign in zip(draws, (1, -1), strict=True)]
+        )
+        states = jnp.concatenate(draws)
+        layers = jnp.split(states, np.cumsum(self.layers)[:-1], 1)
+        layers[0] -= self._centres
+        pairs = [matmul(lower.T, weights[:, None] * upper) for lower, upper in itertools.pairwise(layers)]
+        for layer, covariance in enumerate(free.covariance or ()):
+            pairs[layer] += covariance
+        for layer, covariance in enumerate(clamped.covariance or (), 1):
+            pairs[layer] -= covariance
+        means, still = matmul(weights, states), jnp.zeros_like(self.centres)
+        gradient = dataclasses.replace(self, couplings=pairs[0], deeper=tuple(pairs[1:]), biases=means, centres=still)
+        if not self.real_valued:
+            return gradient
+        squares = matmul(weights, (layers[0] - self.biases[: self.outputs]) ** 2)
+        squares += 0 if free.variances is None else free.variances[: self.outputs]
         return dataclasses.replace(
-            self, couplings=pairs, biases=matmul(weights, units), centres=jnp.zeros_like(self.centres)
+            gradient,
+            couplings=pairs[0] * self._precision[:, None],
+            biases=means.at[: self.outputs].multiply(self._precision),
+            log_sigma=(squares - 2 * jnp.sum(self.couplings * pairs[0], 1)) * self._precision,
+            spreads=still,
         )
 
-    def __repr__(self) -> str:
-        return f"RBM(visible={self.outputs}, hidden={self.hidden})"
-
-
-@pytree
-class Bipartite(Phase):
-    """The free phase of an RBM. A sweep updates the visible layer and then the hidden one."""
-
-    fields: jax.Array
-    gain: jax.Array
-    known: jax.Array | None
-    machine: RBM
+    @property
+    def _first(self) -> slice:
+        """The units of the first hidden layer."""
+        return slice(self.outputs, self.outputs + self.layers[1])
 
     @property
-    def listed(self) -> range:
-        visible, hidden = self.machine.outputs, self.machine.hidden
-        return range(visible) if visible <= hidden else range(visible, visible + hidden)
+    def _centres(self) -> jax.Array:
+        """Of the units inside. Real-valued ones are centred already."""
+        return jnp.zeros(self.outputs) if self.real_valued else lax.stop_gradient(jnp.asarray(self.centres))
 
-    def listed_couplings(self) -> jax.Array:
-        own, couplings = len(self.listed), self.machine.couplings
-        return jnp.pad(couplings.T, ((0, 0), (0, own))) if self.listed.start else jnp.pad(couplings, ((0, 0), (own, 0)))
+    @property
+    def _precision(self) -> jax.Array:
+        return jnp.ones(1) if self.log_sigma is None else jnp.exp(-2 * self.log_sigma)
 
-    def per_coupling(self, pairs: jax.Array) -> jax.Array:
-        return pairs[:, : self.machine.outputs].T if self.listed.start else pairs[:, self.machine.outputs :]
+    def _base(self, rates: jax.Array) -> jax.Array:
+        return jnp.pad(jnp.arctanh(rates), (0, self.hidden))[None]
 
-    def energies(self, states: jax.Array) -> jax.Array:
-        visible, hidden = jnp.split(states, [self.machine.outputs], -1)
-        return -jnp.sum(states * self.fields, -1) - jnp.sum(matmul(visible, self.machine.couplings) * hidden, -1)
-
-    def gibbs(self, key: jax.Array, states: jax.Array, temperatures: jax.Array, kept: int) -> Draws:
-        machine, size = self.machine, self.machine.outputs
-        streams = jnp.arange(states.shape[-1], dtype=jnp.uint32)
-        below, above = (noise.independent(noise.uniform, key, part) for part in jnp.split(streams, [size]))
-        chains = jnp.arange(states[..., 0].size, dtype=jnp.uint32).reshape(states.shape[:2])
-
-        def sweep(hidden: jax.Array, step: PyTree) -> PyTree:
-            temperature, visits = step[0], chains + step[1] * chains.size
-            visible = round_at_random(jnp.tanh(machine.visible_fields(hidden) / temperature), below(visits))
-            visible = self._hold_visible(visible)
-            means = jnp.tanh(machine.hidden_fields(visible) / temperature)
-            return round_at_random(means, above(visits)), jnp.concatenate([visible, means], -1)
-
-        steps, hidden = (temperatures, jnp.arange(len(temperatures), dtype=jnp.uint32)), states[..., size:]
-        if len(temperatures) > kept:
-            hidden = lax.scan(lambda *args: (sweep(*args)[0], None), hidden, [part[:-kept] for part in steps])[0]
-        hidden, draws = lax.scan(sweep, hidden, [part[-kept:] for part in steps])
-        return Draws(lax.collapse(draws, 0, 2), None, draws[-1].at[..., size:].set(hidden))
-
-    def relax(self, means: jax.Array, temperatures: jax.Array, tap: bool, damping: float) -> Draws:
-        machine, squares = self.machine, self.machine.couplings**2
-
-        def update(old: jax.Array, fields: jax.Array, other: jax.Array, squares: Array, t: jax.Array) -> jax.Array:
-            new = jnp.tanh(fields / t - (old * matmul(1 - other**2, squares) / t**2 if tap else 0))
-            return new + damping * (old - new)
-
-        def sweep(layers: PyTree, temperature: jax.Array) -> PyTree:
-            visible, hidden = layers
-            visible = self._hold_visible(
-                update(visible, machine.visible_fields(hidden), hidden, squares.T, temperature)
+    def _free(self, patterns: int, known: jax.Array | None) -> Layers:
+        couplings, biases, fields = jnp.asarray(self.couplings), jnp.asarray(self.biases), self.plain_biases
+        gain, variance = jnp.zeros(patterns), None
+        if self.spreads is not None:
+            gain += jnp.sum(
+                jnp.log(lax.stop_gradient(self.spreads)) - biases[: self.outputs] ** 2 * self._precision / 2
             )
-            return [visible, update(hidden, machine.hidden_fields(visible), visible, squares, temperature)], None
+            fields = biases = biases.at[: self.outputs].multiply(self._precision)
+            couplings, variance = couplings * self._precision[:, None], 1 / self._precision
+        fields, chain = jnp.broadcast_to(fields, (patterns, len(fields))), (couplings, *map(jnp.asarray, self.deeper))
+        return Layers(fields, gain, known, biases[None], chain, self._centres, self._base(self._centres), variance)
 
-        layers = lax.scan(sweep, jnp.split(self.hold(means), [machine.outputs], -1), temperatures)[0]
-        visible, hidden = (lax.collapse(1 - layer**2, 0, 2) for layer in layers)
-        means = jnp.concatenate(layers, -1)
-        return Draws(means, machine.couplings * matmul(visible.T, hidden) / len(visible) if tap else None, means)
-
-    def _hold_visible(self, visible: jax.Array) -> jax.Array:
-        if self.known is None:
-            return visible
-        known = self.known[:, : self.machine.outputs]
-        return jnp.where(known == 0, visible, known)
+    def __repr__(self) -> str:
+        hidden, units = list(self.layers[1:]) if self.deeper else self.hidden, ", units='gaussian'" * self.real_valued
+        return f"RBM(visible={self.outputs}, hidden={hidden}{units})"
 
 
-def rbm(key: KeyLike, visible: int, hidden: int, *, data: Data | None = None, scale: ArrayLike = 0.01) -> RBM:
-    """A restricted Boltzmann machine, in which only visible and hidden units are connected.
+def rbm(
+    key: KeyLike,
+    visible: int,
+    hidden: int | Sequence[int],
+    *,
+    units: str = "binary",
+    data: Data | None = None,
+    scale: ArrayLike = 0.01,
+) -> RBM:
+    """A machine in layers, in which only neighbouring layers are connected.
 
     Args:
-        data: the training table. Give it if you can: the visible biases then start at its base rates and the units
-            are centred on its means, which makes learning much faster on unbalanced data such as images.
+        hidden: the number of hidden units or, for a deep machine, a list of the layers' sizes.
+        units: "binary", or "gaussian" for real-valued data. Hidden units are always binary.
+        data: the training table. The visible units then start at its means and scales, which makes learning much
+            faster on unbalanced data such as images. Otherwise `fit` does that.
         scale: the standard deviation of the first couplings.
 
-    >>> import jax
-    >>> rbm(jax.random.key(0), 6, 2)
-    RBM(visible=6, hidden=2)
+    >>> rbm(0, 6, 2), rbm(0, 6, [4, 2], units="gaussian")
+    (RBM(visible=6, hidden=2), RBM(visible=6, hidden=[4, 2], units='gaussian'))
     """
-    visible, hidden = as_count("visible", visible), as_count("hidden", hidden)
-    centres = jnp.zeros(visible) if data is None else base_rates(as_spins("data", data, visible))
-    couplings = as_finite("scale", scale) * jax.random.normal(as_key(key), (visible, hidden))
-    return RBM(couplings, jnp.concatenate([jnp.arctanh(centres), jnp.zeros(hidden)]), centres, visible, hidden)
+    check_choice("units", units, ("binary", "gaussian"))
+    layers = [as_count("hidden", size) for size in (hidden if np.ndim(hidden) else [hidden])]  # type: ignore[union-attr, arg-type]
+    if not layers:
+        raise ValueError("hidden lists no layer; for a machine without hidden units, use boltzmann_machine")
+    visible, key, scale = as_count("visible", visible), as_key(key), as_finite("scale", scale)
+    first, *deeper = (
+        scale * jax.random.normal(jax.random.fold_in(key, depth) if depth else key, shape)
+        for depth, shape in enumerate(itertools.pairwise([visible, *layers]))
+    )
+    real = (jnp.zeros(visible), jnp.ones(visible)) if units == "gaussian" else (None, None)
+    machine = RBM(
+        first, jnp.zeros(visible + sum(layers)), jnp.zeros(visible), visible, sum(layers), 0, (*deeper,), *real
+    )
+    return machine if data is None else machine.started_on(as_rows(machine, data))

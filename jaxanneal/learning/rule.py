@@ -1,26 +1,21 @@
 """One step of learning, for `fit` and for users' own loops."""
 
 import dataclasses
-import re
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import jax
 import jax.numpy as jnp
 
-from jaxanneal._arrays import Array, Data, KeyLike, PyTree, as_key, pytree, summary
+from jaxanneal._arrays import Array, Data, KeyLike, PyTree, alias, as_key, pytree, static, summary
+from jaxanneal.learning import optimizers
 from jaxanneal.learning.base import Machine
-from jaxanneal.learning.data import as_visible
-from jaxanneal.learning.likelihood import Phases, choose_phases, contrast
-from jaxanneal.learning.restricted import RBM
-from jaxanneal.learning.statistics import Exact, Statistics, count_chains
+from jaxanneal.learning.data import Learner, as_visible
+from jaxanneal.learning.likelihood import Likelihood
+from jaxanneal.learning.objectives import Objective
+from jaxanneal.learning.statistics import Statistics
 
-if TYPE_CHECKING:  # optax takes a while to import, which the command line need not pay
+if TYPE_CHECKING:
     from optax import GradientTransformation
-
-_NEEDS_MORE = (
-    "this optimizer needs the loss's value or a second set of parameters (as lbfgs, polyak_sgd, reduce_on_plateau and "
-    "lookahead do), but learning has only a gradient; use one such as adam or sgd"
-)
 
 
 @pytree
@@ -30,34 +25,37 @@ class TrainState:
     Attributes:
         machine: the parameters.
         optimizer_state: optax's.
-        chains: the persistent chains, if any, [chains, batch, outputs + hidden].
+        chains: what the objective carries, if anything. Persistent chains are [chains, batch, outputs + hidden].
         steps: how many have been made.
-        phases: the statistics in use.
+        phases: the objective, with the statistics in use. Also named `objective`.
     """
 
-    machine: Machine
+    machine: Any
     optimizer_state: PyTree
-    chains: jax.Array | None
+    chains: PyTree
     steps: jax.Array
-    phases: Phases
+    phases: Objective = static()
+
+    objective = alias("phases")
 
     def __repr__(self) -> str:
         return summary(self, "machine", "steps")
 
 
 def init(
-    machine: Machine,
+    machine: Learner,
     batch: Data,
     optimizer: "GradientTransformation",
     *,
     statistics: Statistics | None = None,
     clamped: Statistics | None = None,
+    objective: Objective | None = None,
 ) -> TrainState:
     """The state for `step`. `batch` is like those to come; persistent chains start from it."""
     visible = as_visible(machine, batch)
-    phases = choose_phases(machine, len(visible), statistics, clamped, training=True)
-    check_persistence(machine, phases, same_batch=False)
-    return begin(machine, visible, optimizer, phases)
+    objective = as_objective(objective, statistics, clamped).settled(machine, len(visible))
+    check_persistence(machine, objective, same_batch=False)
+    return begin(machine, visible, optimizer, objective)
 
 
 def step(key: KeyLike, state: TrainState, batch: Data, optimizer: "GradientTransformation") -> TrainState:
@@ -72,47 +70,37 @@ def step(key: KeyLike, state: TrainState, batch: Data, optimizer: "GradientTrans
     return advance(as_key(key), state, as_visible(state.machine, batch), optimizer)
 
 
-def check_persistence(machine: Machine, phases: Phases, same_batch: bool) -> None:
-    if phases.persistent and machine.inputs and not same_batch:
+def as_objective(objective: Objective | None, statistics: Statistics | None, clamped: Statistics | None) -> Objective:
+    if objective is None:
+        return Likelihood(statistics, clamped)
+    if not isinstance(objective, Objective):
+        raise TypeError(f"objective must be ja.Likelihood(), ja.PseudoLikelihood() or your own, not {objective!r}")
+    if statistics is not None or clamped is not None:
+        raise ValueError("statistics and clamped belong to the likelihood; give them or an objective, not both")
+    return objective
+
+
+def check_persistence(machine: Learner, objective: Objective, same_batch: bool) -> None:
+    if objective.persistent and isinstance(machine, Machine) and machine.inputs and not same_batch:
         raise ValueError(
             "a persistent chain is in equilibrium with one input only, so it cannot follow changing batches; "
             "use start='annealed' or start='data', or fit on the full batch"
         )
 
 
-def begin(machine: Machine, visible: Array, optimizer: "GradientTransformation", phases: Phases) -> TrainState:
-    machine, chains = jax.tree.map(lambda leaf: jnp.asarray(leaf, float), machine), None
-    if phases.persistent and not isinstance(phases.free, Exact):
-        spins = jnp.asarray(visible, float)
-        chains = jnp.concatenate([spins[:, machine.inputs :], jnp.tanh(machine.phase(spins).fields)], 1)
-        chains = jnp.broadcast_to(chains, (count_chains(phases.free, len(spins), annealed=False), *chains.shape))
-    return TrainState(machine, start_optimizer(optimizer, machine), chains, jnp.zeros((), jnp.int32), phases)
-
-
-def start_optimizer(optimizer: "GradientTransformation", machine: Machine) -> PyTree:
-    import optax
-
-    if getattr(optimizer.init, "__module__", None) == optax.lookahead.__module__:  # it would log a warning first
-        raise TypeError(_NEEDS_MORE)
-    return optimizer.init(machine)
+def begin(machine: Learner, visible: Array, optimizer: "GradientTransformation", objective: Objective) -> TrainState:
+    machine = jax.tree.map(lambda leaf: jnp.asarray(leaf, float), machine)
+    chains = objective.start(machine, visible)
+    return TrainState(machine, optimizers.start(optimizer, machine), chains, jnp.zeros((), jnp.int32), objective)
 
 
 def advance(key: jax.Array, state: TrainState, visible: Array, optimizer: "GradientTransformation") -> TrainState:
-    import optax
-
-    if state.chains is not None and state.chains.shape[1] != len(visible):
-        raise ValueError(
-            f"the persistent chains were made for batches of {state.chains.shape[1]}, not {len(visible)}; "
-            "keep the batch size, or start again from the machine"
-        )
-    gradient, chains = contrast(key, state.machine, visible, state.phases, state.chains)
-    try:
-        updates, optimizer_state = optimizer.update(gradient, state.optimizer_state, state.machine)
-    except (TypeError, AttributeError, ValueError) as error:
-        if not re.search(r"'(value|value_fn|grad|fast|slow)'", str(error)):
-            raise
-        raise TypeError(_NEEDS_MORE) from None
-    machine = optax.apply_updates(state.machine, updates)
-    if isinstance(state.machine, RBM):  # weight decay must not move the centres
-        machine = dataclasses.replace(machine, centres=state.machine.centres)
-    return TrainState(machine, optimizer_state, chains, state.steps + 1, state.phases)
+    before, objective = state.machine, state.phases
+    gradient, chains = objective.gradient(key, before, visible, state.chains)
+    machine, optimizer_state = optimizers.update(optimizer, objective, gradient, state.optimizer_state, before, visible)
+    if isinstance(machine, Machine):
+        machine = machine.after_update(before)
+    else:  # weight decay must move neither a model's offset nor its forbidden labels
+        biases = jnp.where(jnp.isinf(before.biases), before.biases, machine.biases)
+        machine = dataclasses.replace(machine, offset=before.offset, biases=biases)
+    return TrainState(machine, optimizer_state, chains, state.steps + 1, objective)

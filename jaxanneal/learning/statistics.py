@@ -9,11 +9,10 @@ import numpy as np
 
 from jaxanneal._arrays import as_count, check_choice
 from jaxanneal.learning import enumeration
-from jaxanneal.learning.base import Draws, Phase, round_at_random
-from jaxanneal.learning.cooling import cool_together, cooling
-from jaxanneal.sweeps import noise
+from jaxanneal.learning.base import Draws, Phase
+from jaxanneal.learning.cooling import cool_from_start, cool_together, cooling
 
-STARTS = ("auto", "annealed", "persistent", "data")
+STARTS = ("auto", "annealed", "persistent", "renewed", "data")
 
 
 @jax.tree_util.register_static
@@ -48,12 +47,13 @@ class Sampled(_Chains):
     Attributes:
         start: where the chains of the free phase begin. "annealed" cools them from `hottest` to 1 for each pattern,
             and resamples them on the way. "persistent" carries them from step to step, and "data" starts them at
-            the data, which is CD-k for k = `sweeps`. "auto" is persistent when training an RBM and otherwise
-            annealed. A clamped phase and inference always anneal.
-        sweeps: up to and including the first sample: 40 if annealed and otherwise 1; 100 for inference.
+            the data, which is CD-k for k = `sweeps`. "renewed", for an `rbm`, anneals them at every tenth step,
+            and pools them with states near the data. "auto" is persistent when training an `rbm` or a model, and
+            otherwise annealed. A clamped phase and inference always anneal.
+        sweeps: up to and including the first sample: 40 if annealed or renewed and otherwise 1; more for inference.
         samples: from each chain, a sweep apart: 20 if annealed and otherwise 1.
         chains: for each pattern. By default enough to make 256 in all if annealed, and
-            otherwise 16; more for inference.
+            otherwise 16; more for inference. If renewed, or for a model, it is the number in all.
     """
 
     samples: int | None = None
@@ -78,6 +78,8 @@ class MeanField(_Chains):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.start == "renewed":
+            raise ValueError("only sampled chains can be renewed; use ja.Sampled(start='renewed')")
         if self.damping is not None and not 0 <= self.damping < 1:
             raise ValueError(f"damping must be from 0 to below 1, not {self.damping}")
 
@@ -99,32 +101,27 @@ def count_chains(statistics: Sampled | MeanField, patterns: int, annealed: bool)
     return statistics.chains or -(-(cooled if annealed else warm) // patterns)
 
 
-def estimate(
-    key: jax.Array, statistics: Statistics, phase: Phase, start: jax.Array | None = None, independent: bool = False
-) -> Draws:
-    """The moments of `phase`, by annealing or from the states or means `start`, [any, P, k].
-
-    Annealed chains of one pattern are resampled, unless they must stay `independent`.
-    """
+def estimate(key: jax.Array, statistics: Statistics, phase: Phase, start: jax.Array | None = None) -> Draws:
+    """The moments of `phase`, by annealing or from the states or means `start`, [any, P, k]."""
     if not phase.listed:  # unconnected units need no approximation
         means = phase.hold(jnp.tanh(phase.fields))[None]
         return Draws(means, None, means)
     if isinstance(statistics, Exact):
         return enumeration.moments(phase)
 
-    annealed, (patterns, size) = start is None, phase.fields.shape
-    chains = count_chains(statistics, patterns, annealed)
-    # The highest streams start the chains, and the lowest move them.
-    source = noise.independent(noise.uniform, key, ~jnp.arange(size, dtype=jnp.uint32))
-    uniform = source(jnp.arange(chains * patterns, dtype=jnp.uint32).reshape(chains, patterns)).astype(float)
-    start = jnp.zeros_like(uniform) if start is None else start[np.arange(chains) % len(start)]
-    hottest = statistics.hottest if annealed else 1
-    if isinstance(statistics, Sampled):
-        sweeps, samples = statistics.sweeps or (40 if annealed else 1), statistics.samples or (20 if annealed else 1)
-        states = round_at_random(start, uniform)
-        if independent or hottest == 1 or min(chains, sweeps) == 1:
-            return phase.gibbs(key, states, cooling(hottest, sweeps, samples - 1), samples)
-        return cool_together(key, phase, states, hottest, sweeps, samples)
-    sweeps = statistics.sweeps or (24 if annealed else 3) * (1 + statistics.tap)
-    damping = statistics.tap / 2 if statistics.damping is None else statistics.damping
-    return phase.relax(uniform / 10 if annealed else start, cooling(hottest, sweeps), statistics.tap, damping)
+    annealed = start is None
+    chains, hottest = count_chains(statistics, len(phase.fields), annealed), statistics.hottest if annealed else 1
+    start = None if start is None else start[np.arange(chains) % len(start)]
+    if isinstance(statistics, MeanField):
+        sweeps = statistics.sweeps or (24 if annealed else 3) * (1 + statistics.tap)
+        damping = statistics.tap / 2 if statistics.damping is None else statistics.damping
+        means = phase.uniform(key, chains) / 10 if start is None else start
+        return phase.relax(means, cooling(hottest, sweeps), statistics.tap, damping)
+    sweeps, samples = statistics.sweeps or (40 if annealed else 1), statistics.samples or (20 if annealed else 1)
+    if hottest == 1 or min(chains, sweeps) == 1:
+        return phase.gibbs(key, phase.start(key, chains, start), cooling(hottest, sweeps, samples - 1), samples)
+    if not phase.weighs_each_sweep:
+        return cool_together(key, phase, phase.start(key, chains), hottest, sweeps, samples)
+    cooling_key, key = jax.random.split(key)
+    states = cool_from_start(cooling_key, phase, chains, sweeps - 1, hottest=hottest).states
+    return phase.gibbs(key, states, jnp.ones(samples), samples)

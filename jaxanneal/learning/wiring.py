@@ -14,7 +14,7 @@ from jaxanneal.learning.base import matmul
 from jaxanneal.models.graphs import Graph
 from jaxanneal.models.ising import sum_into
 
-_MATMUL_GAIN = 64  # a matmul does about this many products in the time of one gathered product
+MATMUL_GAIN = 64  # a matmul does about this many products in the time of one gathered product
 
 
 class Cut(NamedTuple):
@@ -52,7 +52,7 @@ def cut(graph: Graph, first: int) -> Cut:
 def products(edges: np.ndarray, left: jax.Array, right: jax.Array) -> jax.Array:
     """The mean over rows of left_i right_j, for each edge (i, j)."""
     i, j = edges.T
-    if left.shape[1] * right.shape[1] <= _MATMUL_GAIN * len(edges):
+    if left.shape[1] * right.shape[1] <= MATMUL_GAIN * len(edges):
         return matmul(left.T, right)[i, j] / len(left)
     return jnp.mean(left[:, i] * right[:, j], 0)
 
@@ -60,6 +60,6 @@ def products(edges: np.ndarray, left: jax.Array, right: jax.Array) -> jax.Array:
 def pull(edges: np.ndarray, couplings: Array, left: jax.Array, width: int) -> jax.Array:
     """The sum of coupling * left_i over the edges (i, j) into each j below `width`, for each row."""
     i, j = edges.T
-    if left.shape[1] * width <= _MATMUL_GAIN * len(edges):
+    if left.shape[1] * width <= MATMUL_GAIN * len(edges):
         return matmul(left, jnp.zeros((left.shape[1], width), left.dtype).at[i, j].set(couplings))
     return jnp.transpose(sum_into(j, left.T[i] * couplings[:, None], width))

@@ -1,3 +1,5 @@
+import dataclasses
+
 import numpy as np
 import pytest
 
@@ -31,3 +33,21 @@ def test_a_general_machine_is_annealed_for_each_pattern():
     data = np.split(rows, [3], 1)
     found = ja.estimate_log_likelihood(1, machine, data, steps=300, replicas=512)
     assert abs(found.log_likelihood - ja.log_likelihood(machine, data)) < truth.SIGMAS * found.stderr < 0.1
+
+
+@pytest.mark.slow
+def test_a_deep_machine_is_annealed_in_both_phases():
+    machine, rows = ja.rbm(0, 14, [12, 13], scale=0.4), np.random.default_rng(0).random((6, 14)) < 0.5
+    found = ja.estimate_log_likelihood(1, machine, rows, steps=900, replicas=512)
+    assert abs(found.log_likelihood - ja.log_likelihood(machine, rows)) < truth.SIGMAS * found.stderr < 0.1
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:the weights have collapsed")
+def test_a_mode_at_the_data_that_annealing_misses_is_reported():
+    # One pattern is stored so narrowly that chains never find it, and so deeply that it holds nearly all of Z.
+    pattern = np.random.default_rng(0).choice([-1.0, 1.0], 60)
+    machine = ja.RBM(np.tile(pattern[:, None], 12), np.r_[np.zeros(60), np.full(12, -45.0)], np.zeros(60), 60, 12)
+    machine = dataclasses.replace(machine, biases=machine.biases + np.r_[12 * pattern, np.zeros(12)])
+    with pytest.warns(UserWarning, match="missed a mode"):
+        ja.estimate_log_likelihood(0, machine, np.r_[[pattern], [-pattern]], steps=2)

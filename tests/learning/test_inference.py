@@ -3,8 +3,10 @@ import dataclasses
 import jax
 import numpy as np
 import pytest
+import scipy.special
 
 import jaxanneal as ja
+from jaxanneal.learning import posteriors
 from tests import truth
 
 KEY = jax.random.key(0)
@@ -46,15 +48,13 @@ def test_sampled_inference_matches_enumeration():
 
 @pytest.mark.parametrize("machine", [ja.boltzmann_machine(0, outputs=1, hidden=1), ja.rbm(0, 1, 1)], ids=repr)
 @pytest.mark.slow
-def test_modes_that_freeze_while_cooling_keep_their_shares_only_by_resampling(machine):
+def test_modes_that_freeze_while_cooling_keep_their_shares(machine, monkeypatch):
     machine = dataclasses.replace(machine, couplings=np.full_like(machine.couplings, 4), biases=np.array([0.2, 0.3]))
     share = truth.boltzmann(machine.model, 1.0) @ (truth.all_states(2)[:, 0] > 0)
-    found = ja.marginals(KEY, machine, np.ones((200, 1)), [0], statistics=ja.Sampled(sweeps=40))
+    found = ja.marginals(KEY, machine, np.ones((30, 1)), [0], statistics=ja.Sampled(sweeps=40, chains=4096))
     truth.assert_mean(found, [share])
-    # Without resampling the chains freeze while the modes are more even, but the better one is already ahead.
-    rows = np.asarray(ja.generate(KEY, machine, 20_000, sweeps=40))
-    error = truth.SIGMAS * 0.5 / np.sqrt(len(rows))
-    assert np.isin(rows, (0, 1)).all() and 0.5 + error < rows.mean() < share - error
+    monkeypatch.setattr(posteriors, "_AFFORDABLE", 0)
+    truth.assert_mean([ja.generate(seed, machine, 2000, sweeps=40).mean() for seed in range(30)], share)
 
 
 @pytest.mark.slow
@@ -88,3 +88,15 @@ def test_misuse_is_named():
         ja.complete(KEY, RESTRICTED, ROW, [1, 0])
     with pytest.raises(TypeError, match=r"ja\.Exact\(\)"):
         ja.predict(KEY, GENERAL, [0, 1], statistics=ja.Exact)
+
+
+@pytest.mark.slow
+def test_marginals_of_a_frozen_machine_are_exact_by_default_and_doubted_when_sampled_badly():
+    machine, random = ja.rbm(0, 784, 12, scale=0.15), np.random.default_rng(0)
+    rows, known = random.choice([-1, 1], (300, 784)), np.arange(784) < 20
+    fields = truth.all_states(12) @ np.asarray(machine.couplings, float).T
+    log_weights = rows[:, known] @ fields[:, known].T + np.logaddexp(fields, -fields)[:, ~known].sum(1)
+    expected = scipy.special.softmax(log_weights, 1) @ (1 + np.tanh(fields[:, ~known])) / 2
+    np.testing.assert_allclose(ja.marginals(KEY, machine, rows, known)[:, ~known], expected, atol=1e-3)
+    with pytest.warns(UserWarning, match="have not mixed: in . of 4 rows"):
+        ja.marginals(KEY, machine, rows[:4], known, statistics=ja.Sampled(chains=8, sweeps=5))

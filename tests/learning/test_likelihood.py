@@ -17,6 +17,8 @@ MACHINES = {
     "graph": lambda: ja.boltzmann_machine(5, inputs=2, outputs=1, hidden=2, graph=[(1, 0), (3, 0), (3, 4), (2, 4)]),
     "wide rbm": lambda: ja.rbm(6, 3, 4, scale=0.6),
     "centred rbm": lambda: ja.rbm(7, 5, 2, data=np.tri(5), scale=0.6),
+    "deep": lambda: ja.rbm(8, 3, [2, 3], data=np.tri(3), scale=0.6),
+    "deeper": lambda: ja.rbm(9, 2, [3, 1, 2], scale=0.6),
 }
 
 
@@ -38,7 +40,7 @@ def loss(machine, visible):
 
 
 def flat(machine):
-    return jnp.concatenate([machine.couplings.ravel(), machine.biases])
+    return jnp.concatenate([*(each.ravel() for each in (machine.couplings, *getattr(machine, "deeper", ()))), machine.biases])
 
 
 @pytest.mark.parametrize("name", MACHINES)
@@ -50,7 +52,7 @@ def test_the_explicit_gradient_is_autodiff_of_the_exact_loss(name):
     np.testing.assert_allclose(flat(ja.gradient(KEY, machine, data, statistics=ja.Exact())), flat(expected), atol=1e-5)
 
 
-@pytest.mark.parametrize("name", ["conditional", "generative", "centred rbm"])
+@pytest.mark.parametrize("name", ["conditional", "generative", "centred rbm", "deep"])
 @pytest.mark.slow
 def test_the_sampled_gradient_agrees_within_its_standard_error(name):
     machine, _, data = example(name)
@@ -62,11 +64,11 @@ def test_the_sampled_gradient_agrees_within_its_standard_error(name):
         truth.assert_mean(sampled, flat(ja.gradient(KEY, jax.tree.map(lambda leaf: leaf / 1.1, machine), data)))
 
 
-@pytest.mark.parametrize("name", ["conditional", "wide rbm"])
+@pytest.mark.parametrize("name", ["conditional", "wide rbm", "deep"])
 @pytest.mark.slow
 def test_tap_is_an_order_closer_than_naive_mean_field_on_weak_couplings(name):
     machine, _, data = example(name)
-    machine = dataclasses.replace(machine, couplings=machine.couplings / 10)
+    machine = dataclasses.replace(jax.tree.map(lambda leaf: leaf / 10, machine), biases=machine.biases)
     exact = flat(ja.gradient(KEY, machine, data))
     naive, tap = (
         abs(flat(ja.gradient(KEY, machine, data, statistics=ja.MeanField(start="annealed", tap=tap))) - exact).max()

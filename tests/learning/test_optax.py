@@ -32,18 +32,25 @@ def test_resuming_takes_a_new_injected_rate_and_keeps_one_set_by_hand():
     assert ja.fit(0, first, TOSSES, fast, steps=3).machine.biases == first.machine.biases
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "optimizer",
     [
         optax.lbfgs(),
-        optax.polyak_sgd(),
-        optax.chain(optax.adam(0.1), optax.contrib.reduce_on_plateau()),
-        optax.lookahead(optax.sgd(0.1), 5, 0.5),
+        optax.chain(optax.sgd(4.0), optax.scale_by_backtracking_linesearch(10)),
+        optax.polyak_sgd(f_min=-0.75 * np.log(0.75) - 0.25 * np.log(0.25)),
+        optax.chain(optax.adam(0.1), optax.contrib.reduce_on_plateau(0.5)),
+        optax.lookahead(optax.sgd(1.0), 5, 0.5),
     ],
+    ids=["lbfgs", "backtracking", "polyak", "plateau", "lookahead"],
 )
-def test_an_optimizer_that_needs_more_than_a_gradient_gets_one_line(optimizer):
+def test_optimizers_that_need_more_than_a_gradient_find_the_optimum(optimizer):
+    np.testing.assert_allclose(ja.fit(0, COIN, TOSSES, optimizer, steps=200).machine.biases, np.arctanh(0.5), atol=0.01)
+
+
+def test_a_value_that_sampling_cannot_give_gets_one_line():
     with pytest.raises(TypeError, match="has only a gradient"):
-        ja.fit(0, COIN, TOSSES, optimizer, steps=1)
+        ja.fit(0, ja.rbm(0, 300, 300), np.eye(300)[:2], optax.lbfgs(), steps=1)
 
 
 def test_sparse_rows_are_the_same_data():

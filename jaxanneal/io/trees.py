@@ -1,0 +1,102 @@
+"""The library's objects as arrays and a JSON outline. Only the classes listed here are ever built from a file."""
+
+import dataclasses
+import inspect
+import json
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxanneal._arrays import Array, is_traced
+from jaxanneal.io.lines import quote
+from jaxanneal.learning.general import BoltzmannMachine
+from jaxanneal.learning.inverse import InverseResult
+from jaxanneal.learning.likelihood import Likelihood
+from jaxanneal.learning.optimizers import Stored
+from jaxanneal.learning.pseudo import PseudoLikelihood
+from jaxanneal.learning.refining import ModelLikelihood
+from jaxanneal.learning.renewal import Renewed
+from jaxanneal.learning.restricted import RBM
+from jaxanneal.learning.results import Best, FitResult, History
+from jaxanneal.learning.rule import TrainState
+from jaxanneal.learning.statistics import Exact, MeanField, Sampled
+from jaxanneal.models.colouring import Colouring, FewestColours
+from jaxanneal.models.constraints import Constrained
+from jaxanneal.models.graphs import Graph
+from jaxanneal.models.ising import Ising
+from jaxanneal.models.limits import Limits
+from jaxanneal.models.polynomials import Polynomial
+from jaxanneal.models.potts import Potts
+from jaxanneal.models.rows import Rows
+from jaxanneal.models.tsp import TSP
+
+# The names of these classes and of their arguments are the file format. New arguments need defaults.
+_MODELS = Ising, Potts, Colouring, FewestColours, Polynomial, Constrained, TSP, Graph, Rows, Limits
+_MACHINES = RBM, BoltzmannMachine, Exact, Sampled, MeanField, Likelihood, ModelLikelihood, PseudoLikelihood
+_RESULTS = FitResult, TrainState, History, Best, Stored, Renewed, InverseResult
+_CLASSES: dict[str, Any] = {cls.__name__: cls for cls in (*_MODELS, *_MACHINES, *_RESULTS)}
+_OUTLINE = "outline"
+
+
+def take_apart(thing: Any) -> dict[str, np.ndarray]:
+    """Tensors named by their places, and the outline as UTF-8."""
+
+    def outline(node: Any, place: str) -> Any:
+        if isinstance(node, np.ndarray | np.generic | jax.Array):
+            array, name = np.asarray(node, order="C"), f"{len(tensors)}{place}"
+            plain = array.dtype != jnp.bfloat16
+            tensors[name] = array if plain else array.view(np.uint16)
+            return {"tensor" if plain else "bfloat16": name}
+        if node is None or isinstance(node, bool | int | float | str):
+            return node
+        if type(node) in (tuple, list):
+            return {type(node).__name__: [outline(item, f"{place}.{k}") for k, item in enumerate(node)]}
+        if isinstance(node, dict):
+            return {"dict": [[outline(name, place), outline(item, place)] for name, item in node.items()]}
+        if isinstance(node, TrainState):
+            objective: Any = node.phases if type(node.phases) in _MACHINES else None  # a user's own is given again
+            node = dataclasses.replace(node, optimizer_state=Stored.of(node.optimizer_state), phases=objective)
+        if _CLASSES.get(type(node).__name__) is type(node):
+            fields = inspect.signature(type(node)).parameters
+            return {type(node).__name__: {name: outline(getattr(node, name), f"{place}.{name}") for name in fields}}
+        if ".values" in place:  # what `observe` returned keeps its arrays and their names
+            return outline(
+                {jax.tree_util.keystr(path, simple=True): leaf for path, leaf in jax.tree.leaves_with_path(node)}, ""
+            )
+        raise TypeError(
+            f"{type(node).__name__} is no class of jaxanneal's, and a file cannot hold code; save its arrays"
+        )
+
+    if is_traced(thing):
+        raise TypeError("a file cannot be written under jit or vmap")
+    tensors: dict[str, np.ndarray] = {}
+    text = json.dumps(outline(thing, ""))
+    return {**tensors, _OUTLINE: np.frombuffer(text.encode(), np.uint8)}
+
+
+def put_together(tensors: dict[str, np.ndarray]) -> Any:
+    def build(node: Any) -> Any:
+        if not isinstance(node, dict):
+            return node
+        ((kind, content),) = node.items()
+        if kind in ("tensor", "bfloat16"):
+            return on_device(tensors[content] if kind == "tensor" else tensors[content].view(jnp.bfloat16))
+        if kind in ("tuple", "list"):
+            return (tuple if kind == "tuple" else list)(map(build, content))
+        if kind == "dict":
+            return {build(name): build(item) for name, item in content}
+        if kind not in _CLASSES:
+            raise ValueError(f"it holds a {quote(kind)}, which this release does not know; upgrade jaxanneal")
+        return _CLASSES[kind](**{name: build(item) for name, item in content.items()})
+
+    try:
+        return build(json.loads(tensors[_OUTLINE].tobytes()))
+    except (KeyError, AttributeError, RecursionError) as error:
+        raise ValueError(f"it is damaged: its outline does not fit its arrays ({type(error).__name__})") from None
+
+
+def on_device(tensor: np.ndarray) -> Array:
+    """64-bit numbers stay on the host, where JAX's 32-bit mode cannot round them."""
+    return tensor if tensor.dtype.itemsize == 8 else jnp.asarray(tensor)

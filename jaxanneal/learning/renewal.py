@@ -1,0 +1,78 @@
+"""Chains for a free phase whose modes no sweep can cross.
+
+They are annealed afresh every few steps, and reweighted as the parameters move in between. Annealing can miss a
+narrow mode, which learning would then deepen without end. Such modes lie at the data, so states near the batch are
+pooled with the chains. Both are importance samples of one law, and each counts by its estimate of Z.
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxanneal._control import when
+from jaxanneal.learning.base import Draws
+from jaxanneal.learning.cooling import cool_from_start, resample
+from jaxanneal.learning.layers import Layers
+from jaxanneal.learning.statistics import Sampled
+
+PERIOD, _MOST_SEEDS = 10, 256
+_GAP, _LEAST_GAP = 1.0, 3.0  # in standard deviations of ln p, and in nats
+
+
+class Renewed(NamedTuple):
+    """Chains [chains, 1, k], their log weights less ln p of where they are, and the steps since they were annealed."""
+
+    states: jax.Array
+    credit: jax.Array
+    age: jax.Array
+
+    @staticmethod
+    def due(chains: int, size: int) -> "Renewed":
+        return Renewed(jnp.ones((chains, 1, size)), jnp.zeros((chains, 1)), jnp.int32(PERIOD))
+
+
+def renew(
+    key: jax.Array, statistics: Sampled, phase: Layers, chains: Renewed, seeds: jax.Array
+) -> tuple[Draws, Renewed]:
+    """One step's draws. `seeds` are the batch's rows with their hidden means, [rows, k]."""
+    keys, due, count = jax.random.split(key, 3), chains.age >= PERIOD, len(chains.states)
+
+    def anneal(*_: jax.Array) -> tuple[jax.Array, jax.Array]:
+        states, log_z = cool_from_start(
+            keys[0], phase, count, statistics.sweeps or 40, hottest=max(statistics.hottest, 2)
+        )
+        return states, jnp.broadcast_to(log_z, (count, 1))
+
+    states, log_weights = when(due, anneal, chains.states, chains.credit + phase.log_weights(chains.states))
+    pool, parents = _pooled(keys[1], phase, states, log_weights, seeds)
+    samples = statistics.samples or 1
+    moved = phase.gibbs(keys[2], pool, jnp.ones(samples), samples)
+    draws, states = moved.draws.reshape(samples, *pool.shape)[:, parents], moved.states[:count]
+    chains = Renewed(states, log_weights - phase.log_weights(states), jnp.where(due, 1, chains.age + 1))
+    return Draws(jax.lax.collapse(draws, 0, 2), None, states), chains
+
+
+def have_mixed(key: jax.Array, phase: Layers, states: jax.Array, seeds: jax.Array, sweeps: int) -> jax.Array:
+    """Whether persistent chains [chains, 1, k] are as probable as fresh ones, from annealing and from near the data."""
+    keys = jax.random.split(key)
+    fresh, log_z = cool_from_start(keys[0], phase, 64, sweeps)
+    pool, parents = _pooled(keys[1], phase, fresh, jnp.broadcast_to(log_z, (64, 1)), seeds)
+    return are_alike(phase.log_weights(states), phase.log_weights(pool)[parents])
+
+
+def are_alike(kept: jax.Array, fresh: jax.Array) -> jax.Array:
+    """Given ln p of two sets of states, whether the fresh ones are not clearly the more probable."""
+    spread = jnp.minimum(kept.std(), fresh.std()) * _GAP + 4 * fresh.std() / np.sqrt(min(kept.size, 64))
+    return fresh.mean() - kept.mean() < jnp.maximum(spread, _LEAST_GAP)
+
+
+def _pooled(key: jax.Array, phase: Layers, states: jax.Array, log_weights: jax.Array, seeds: jax.Array) -> tuple:
+    """`states` and then states near some seeds, and a resampling of them all."""
+    keys = jax.random.split(key, 3)
+    if len(seeds) > _MOST_SEEDS:
+        seeds = seeds[jax.random.randint(keys[0], (_MOST_SEEDS,), 0, len(seeds))]
+    near, near_weights = phase.near(keys[1], seeds[:, None])
+    log_weights = jnp.concatenate([each - np.log(len(each)) for each in (log_weights, near_weights)])
+    return jnp.concatenate([states, near]), resample(keys[2], log_weights)[:, 0]
