@@ -1,6 +1,5 @@
-"""Test log-likelihoods on binary tables, and a default start on very sparse rows. Settings saw only training rows."""
+"""Test log-likelihoods on binary tables. The settings were chosen on a held-out fifth of the training rows."""
 
-import jax
 import numpy as np
 import optax
 from common import data, finish, once, start, verdict
@@ -15,8 +14,8 @@ def table(name):
 def nltcs():
     """Sixteen columns can be enumerated, so the gradient is exact."""
     train, test = table("nltcs.train"), table("nltcs.test")
-    machine = ja.rbm(0, 16, 32, data=train, scale=0.1)
-    seconds, result = once(lambda: ja.fit(0, machine, train[1000:], LBFGS, statistics=ja.Exact(), steps=400, validation=train[:1000]))
+    machine = ja.rbm(0, 16, 24, data=train, scale=0.1)
+    seconds, result = once(lambda: ja.fit(0, machine, train, optax.lbfgs(), statistics=ja.Exact(), steps=250))
     value = ja.log_likelihood(result.machine, test)
     verdict(f"nltcs -6.02 ({value:.3f}, exact, in {seconds:.0f} s)", value >= -6.02)
 
@@ -27,11 +26,14 @@ def mushrooms():
     def score(label, target, function):
         seconds, result = once(function)
         found = ja.estimate_log_likelihood(1, result.machine, test, steps=20_000)
-        verdict(f"{label} {target} ({found.log_likelihood:.2f} +- {found.stderr:.2f} in {seconds:.0f} s)", found.log_likelihood >= target)
+        verdict(
+            f"{label} {target} ({found.log_likelihood:.2f} +- {found.stderr:.2f} in {seconds:.0f} s)",
+            found.log_likelihood >= target,
+        )
 
     score("mushrooms on the defaults", -15, lambda: ja.fit(0, ja.rbm(0, 112, 100), train))
-    optimizer, machine = optax.adam(optax.cosine_decay_schedule(0.005, STEPS)), ja.rbm(0, 112, 100, data=train)
-    score("mushrooms", -11, lambda: ja.fit(0, machine, train, optimizer, steps=STEPS, batch_size=256))
+    optimizer, machine = optax.adam(optax.cosine_decay_schedule(0.01, 12_000)), ja.rbm(0, 112, 50, data=train)
+    score("mushrooms", -11, lambda: ja.fit(0, machine, train, optimizer, steps=12_000, batch_size=256))
 
 
 if __name__ == "__main__":

@@ -4,8 +4,8 @@ import warnings
 
 import numpy as np
 import sklearn
-from packaging.version import parse
 from common import finish, once, start, timed, verdict
+from packaging.version import parse
 from sklearn.linear_model import LogisticRegression
 
 import jaxanneal as ja

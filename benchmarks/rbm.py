@@ -1,5 +1,6 @@
 """RBMs on MNIST against scikit-learn's BernoulliRBM: speed, likelihood, classification and completion."""
 
+import functools
 import gzip
 
 import jax
@@ -58,25 +59,46 @@ def likelihood():
     verdict("above -145 in no more time than the peer's best", value > -145 and seconds <= max(results)[1])
 
 
-def uses():
+def classification():
     machine = trainer(np.c_[train, np.eye(10)[labels[:8000]]], 500, 0.003, 8000)()
     rows, mean_field = np.c_[test, np.zeros((2000, 10))], ja.MeanField()
     found = ja.marginals(KEY, machine, rows, np.arange(794) < 784, statistics=mean_field)[:, 784:].argmax(1)
     weight = 0.1**0.5  # ten times the default penalty, which suits these images better
     baseline = LogisticRegression(max_iter=300).fit(weight * train, labels[:8000]).score(weight * test, labels[8000:])
     print(f"accuracy with label units: {np.mean(found == labels[8000:]):.1%}; logistic regression: {baseline:.1%}")
-    filled = ja.complete(KEY, machine, rows, np.arange(794) < 392)[:, 392:784]
+
+
+def completion():
+    seconds, machine = once(trainer(train, 500, 0.002, 10_000))
+    found = ja.estimate_log_likelihood(KEY, machine, test, steps=10_000, replicas=128)
+    print(f"500 hidden units in {seconds:.0f} s: {found}")
+    seconds, filled = once(lambda: ja.complete(KEY, machine, test, np.arange(784) < 392)[:, 392:])
     top, known = train[:, :392] * 2.0 - 1, test[:, :392] * 2.0 - 1
     guesses = {
         "RBM": filled,
         "commonest value": train[:, 392:].mean(0) > 0.5,
         "nearest neighbour": train[(known @ top.T).argmax(1), 392:],
     }
-    print("wrong pixels in the lower half:", *(f"{k} {np.mean(v != test[:, 392:]):.1%};" for k, v in guesses.items()))
+    errors = {name: np.mean(guess != test[:, 392:]) for name, guess in guesses.items()}
+    print(f"wrong pixels in the lower half, in {seconds:.0f} s:", *(f"{k} {v:.1%};" for k, v in errors.items()))
+    verdict("fewer than nearest neighbour", errors["RBM"] < errors["nearest neighbour"])
+
+
+def marginals():
+    machine, known = trainer(train, 12, 0.003, 4000)(), np.arange(784) < 392
+    exact = ja.marginals(KEY, machine, test, known, statistics=ja.Exact())
+    for name, statistics, rows in ("the defaults", None, 2000), ("Sampled()", ja.Sampled(), 20):
+        seconds, found = once(functools.partial(ja.marginals, KEY, machine, test[:rows], known, statistics=statistics))
+        error = abs(found - exact[:rows]).max()
+        print(f"marginals of 784 x 12 on {name}, {rows} rows: off by up to {error:.3f}, in {seconds:.1f} s")
+        if statistics is None:
+            verdict("within 0.05", error <= 0.05)
 
 
 epoch(20)
 epoch(100)
 likelihood()
-uses()
+classification()
+marginals()
+completion()
 finish()

@@ -154,7 +154,7 @@ def ais(
     `log_z` can be differentiated in the model and the temperature.
 
     Args:
-        problem: a model, a kernel or a Boltzmann machine. An RBM has its hidden layer summed out.
+        problem: a model, a kernel or a Boltzmann machine. One from `rbm` has every second layer summed out.
         temperature: one positive temperature.
         steps: the number of temperatures, with a sweep at each. By default 16 per variable, from 2,000 to 16,384
             (for an RBM, from 10,000).

@@ -141,6 +141,10 @@ class Machine(abc.ABC):
         """Whether the outputs are real numbers, and not spins."""
         return False
 
+    def paced(self, updates: Self) -> Self:
+        """The default optimiser's steps, with each part's scaled to suit it."""
+        return updates
+
     def inward(self, outputs: Array) -> Array:
         """Outputs as the units inside have them."""
         return outputs

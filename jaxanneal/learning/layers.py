@@ -1,7 +1,7 @@
 """The phases of a machine in layers. Every second layer moves at once, so each step is a matmul.
 
-At an inverse temperature x the law is exp(-x E + (1 - x) base's), where real-valued units also keep a share 1 - x
-of a unit variance. So cooling starts from independent units that are near the data, and not from noise.
+At an inverse temperature x the law is exp(-x E + (1 - x) base's), except that real-valued units keep their variance.
+So cooling starts from independent units that are near the data, and not from noise.
 """
 
 import itertools
@@ -113,8 +113,7 @@ class Layers(Phase):
         return self._log_terms(values, pulls, None)
 
     def log_z_at_start(self) -> jax.Array:
-        variances = None if self.variances is None else jnp.sign(self.variances)
-        return jnp.broadcast_to(units.log_sum(self.base, variances).sum(1), self.gain.shape)
+        return jnp.broadcast_to(units.log_sum(self.base, self.variances).sum(1), self.gain.shape)
 
     def start(self, key: jax.Array, chains: int, means: jax.Array | None = None) -> jax.Array:
         """Real-valued units are drawn first in any sweep, so where they start is of no account."""
@@ -213,11 +212,8 @@ class Layers(Phase):
 
     def _tempered(self, pull: jax.Array, layer: int, beta: Array | None) -> tuple[jax.Array, Array | None]:
         """A layer's field and variance at x = `beta`, for which None stands for 1."""
-        variance = None if layer else self.variance
-        if beta is None:
-            return pull, variance
-        field = beta * pull + (1 - beta) * self.split(self.base)[layer]
-        return field, None if variance is None else 1 / (beta / variance + 1 - beta)
+        field = pull if beta is None else beta * pull + (1 - beta) * self.split(self.base)[layer]
+        return field, None if layer else self.variance
 
     def _held(self, values: jax.Array, layer: int) -> jax.Array:
         """Only units of the first layer can be known."""

@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 
 from jaxanneal._arrays import Array, PyTree, pytree, static
+from jaxanneal.learning.base import Machine
 from jaxanneal.learning.objectives import Objective, loss_function
 
 if TYPE_CHECKING:  # optax takes a while to import, which the command line need not pay
@@ -42,7 +43,12 @@ class Stored:
 def default_optimizer(rate: float) -> "GradientTransformation":
     import optax
 
-    return optax.adam(lambda step: rate / (1 + step / 100) ** 0.5)
+    def step(gradient: Any, state: PyTree, machine: Any) -> PyTree:
+        updates, state = adam.update(gradient, state)
+        return machine.paced(updates) if isinstance(machine, Machine) else updates, state
+
+    adam = optax.adam(lambda step: rate / (1 + step / 100) ** 0.5)
+    return optax.GradientTransformation(adam.init, step)
 
 
 def start(optimizer: "GradientTransformation", machine: Any) -> PyTree:

@@ -12,13 +12,14 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxanneal._control import when
+from jaxanneal.learning import units
 from jaxanneal.learning.base import Draws
 from jaxanneal.learning.cooling import cool_from_start, resample
 from jaxanneal.learning.layers import Layers
 from jaxanneal.learning.statistics import Sampled
 
 PERIOD, _MOST_SEEDS = 10, 256
-_GAP, _LEAST_GAP = 1.0, 3.0  # in standard deviations of ln p, and in nats
+_LEAST_GAP, _HARMLESS = 3.0, 0.1  # in nats, and as a share of the entropy of independent units
 
 
 class Renewed(NamedTuple):
@@ -59,13 +60,18 @@ def have_mixed(key: jax.Array, phase: Layers, states: jax.Array, seeds: jax.Arra
     keys = jax.random.split(key)
     fresh, log_z = cool_from_start(keys[0], phase, 64, sweeps)
     pool, parents = _pooled(keys[1], phase, fresh, jnp.broadcast_to(log_z, (64, 1)), seeds)
-    return are_alike(phase.log_weights(states), phase.log_weights(pool)[parents])
+    base = phase.split(phase.base)[0]
+    entropy = jnp.sum(units.log_sum(base) - base * jnp.tanh(base))
+    return are_alike(phase.log_weights(states), phase.log_weights(pool)[parents], _HARMLESS * entropy)
 
 
-def are_alike(kept: jax.Array, fresh: jax.Array) -> jax.Array:
-    """Given ln p of two sets of states, whether the fresh ones are not clearly the more probable."""
-    spread = jnp.minimum(kept.std(), fresh.std()) * _GAP + 4 * fresh.std() / np.sqrt(min(kept.size, 64))
-    return fresh.mean() - kept.mean() < jnp.maximum(spread, _LEAST_GAP)
+def are_alike(kept: jax.Array, fresh: jax.Array, harmless: jax.Array | float = 0) -> jax.Array:
+    """Given ln p of two sets of states, whether the fresh ones are not clearly the more probable.
+
+    The gap is about what stuck chains cost in log-likelihood.
+    """
+    spread = jnp.minimum(kept.std(), fresh.std()) + 4 * fresh.std() / np.sqrt(min(kept.size, 64))
+    return fresh.mean() - kept.mean() < jnp.maximum(jnp.maximum(spread, harmless), _LEAST_GAP)
 
 
 def _pooled(key: jax.Array, phase: Layers, states: jax.Array, log_weights: jax.Array, seeds: jax.Array) -> tuple:

@@ -3,6 +3,7 @@
 import dataclasses
 import itertools
 from collections.abc import Sequence
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -21,6 +22,7 @@ from jaxanneal.models.graphs import Graph
 from jaxanneal.models.ising import Ising
 
 Bipartite = Layers
+_DEEPER_PACE = 0.3
 _LEAST_SIGMA = 0.05  # on a constant column the likelihood has no bound
 
 
@@ -84,6 +86,12 @@ class RBM(Machine):
     def learning_rate(self) -> float:
         return 0.1 / self.outputs**0.5
 
+    def paced(self, updates: "RBM") -> "RBM":
+        """Steps of one size would shake the narrowest units and the deeper layers, and freeze the chains."""
+        sigma, deeper = self._precision**-0.5, tuple(_DEEPER_PACE * each for each in updates.deeper)
+        biases = jnp.asarray(updates.biases).at[: self.outputs].multiply(sigma)
+        return dataclasses.replace(updates, couplings=updates.couplings * sigma[:, None], biases=biases, deeper=deeper)
+
     def inward(self, outputs: Array) -> Array:
         if self.spreads is None:
             return outputs
@@ -100,10 +108,7 @@ class RBM(Machine):
         """With the visible units set to the means of `rows`, and to their scales."""
         means = rows.means()
         if self.real_valued:
-            spreads = jnp.sqrt(rows.variances(means))
-            constant = spreads <= 1e-6 * abs(means)
-            usual = jnp.nan_to_num(jnp.nanmedian(jnp.where(constant, jnp.nan, spreads)), nan=1)
-            return dataclasses.replace(self, centres=means, spreads=jnp.where(constant, usual, spreads))
+            return dataclasses.replace(self, centres=means, **_scales(rows, means))
         rates = rows.base_rates()
         biases = jnp.asarray(self.biases).at[: self.outputs].set(jnp.arctanh(rates))
         return dataclasses.replace(self, centres=rates, biases=biases)
@@ -146,15 +151,19 @@ class RBM(Machine):
         weights = jnp.concatenate(
             [jnp.full(len(each), sign / len(each)) for each, sign in zip(draws, (1, -1), strict=True)]
         )
-        states = jnp.concatenate(draws)
-        layers = jnp.split(states, np.cumsum(self.layers)[:-1], 1)
+        layers = [
+            *map(
+                jnp.concatenate, zip(*(jnp.split(each, np.cumsum(self.layers)[:-1], 1) for each in draws), strict=True)
+            )
+        ]
+        means = jnp.concatenate([jnp.sum(weights[:, None] * layer, 0) for layer in layers])
         layers[0] -= self._centres
         pairs = [matmul(lower.T, weights[:, None] * upper) for lower, upper in itertools.pairwise(layers)]
         for layer, covariance in enumerate(free.covariance or ()):
             pairs[layer] += covariance
         for layer, covariance in enumerate(clamped.covariance or (), 1):
             pairs[layer] -= covariance
-        means, still = matmul(weights, states), jnp.zeros_like(self.centres)
+        still = jnp.zeros_like(self.centres)
         gradient = dataclasses.replace(self, couplings=pairs[0], deeper=tuple(pairs[1:]), biases=means, centres=still)
         if not self.real_valued:
             return gradient
@@ -200,6 +209,16 @@ class RBM(Machine):
     def __repr__(self) -> str:
         hidden, units = list(self.layers[1:]) if self.deeper else self.hidden, ", units='gaussian'" * self.real_valued
         return f"RBM(visible={self.outputs}, hidden={hidden}{units})"
+
+
+def _scales(rows: Table, means: jax.Array) -> dict[str, Any]:
+    """A column's spread is its standard deviation or, if it is seldom far from its mean, a quarter of how far."""
+    deviations = jnp.sqrt(rows.variances(means))
+    constant = deviations <= 1e-6 * abs(means)
+    kurtosis = rows.sums(lambda values, columns: ((values - means[columns]) / deviations[columns]) ** 4) / len(rows)
+    spreads = jnp.where(constant, jnp.nan, deviations * jnp.maximum(jnp.sqrt(kurtosis) / 4, 1))
+    spreads = jnp.where(constant, jnp.nan_to_num(jnp.nanmedian(spreads), nan=1), spreads)
+    return {"spreads": spreads, "log_sigma": jnp.log(jnp.maximum(deviations / spreads, _LEAST_SIGMA))}
 
 
 def rbm(

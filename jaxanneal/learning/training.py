@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from optax import GradientTransformation
 
 _RECORDS, _SCORED_RECORDS, _SPARSE_BATCH = 100, 25, 256
+_CHEAP_RECORD = 2**15  # couplings
 
 
 def fit(
@@ -66,7 +67,7 @@ def fit(
             the few left over.
         tolerance: stop at the first record whose `change` has fallen below this. A warm-up or a pause is no fall.
         observe: a JAX function of the machine, to record in the history.
-        record_every: steps between records. By default there are about 100 records, or 25 with `validation`.
+        record_every: steps between records. By default there are up to 100 records, or 25 with `validation`.
         objective: `Likelihood(statistics, clamped)` by default; or `PseudoLikelihood()`, or your own.
         validation: held-out data, which is scored at each record. The result's `machine` is then the best one.
         patience: stop after this many records without a better score.
@@ -109,7 +110,8 @@ def fit(
         objective = rule.as_objective(objective, statistics, clamped).settled(machine, batch_size)
     rule.check_persistence(machine, objective, same_batch=whole)
     records = _RECORDS if validation is None else _SCORED_RECORDS
-    every = -(-steps // records) if record_every is None else as_count("record_every", record_every)
+    least = min(steps, 1 + machine.couplings.size // _CHEAP_RECORD, 10)
+    every = max(-(-steps // records), least) if record_every is None else as_count("record_every", record_every)
     settings = runs.Settings(optimizer, by_default, objective, batch_size, steps, every, observe, progress)
     stops = runs.Stops(
         None if tolerance is None else as_finite("tolerance", tolerance),

@@ -29,6 +29,8 @@ def test_it_replaces_bernoulli_rbm_in_a_pipeline():
     scores = [pipeline.score(images[1::2], labels[1::2]) for pipeline in (ours, theirs)]
     assert scores[0] > scores[1] - 3 * np.sqrt(2 * 0.1 * 0.9 / 900)
     rbm, rows = ours[0], images[:20] > 0.5
-    np.testing.assert_allclose(rbm.transform(scipy.sparse.csr_array(rows)), ja.hidden_features(0, rbm.machine_, rows), atol=1e-5)
+    np.testing.assert_allclose(
+        rbm.transform(scipy.sparse.csr_array(rows)), ja.hidden_features(0, rbm.machine_, rows), atol=1e-5
+    )
     np.testing.assert_allclose(rbm.score_samples(rows), ja.pseudo_likelihood(rbm.machine_, rows), rtol=1e-4)
     assert rbm.gibbs(rows[0]).shape == (64,) and rbm.h_samples_.shape == (10, 50)

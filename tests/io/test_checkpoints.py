@@ -13,11 +13,17 @@ from jaxanneal.io import trees
 from jaxanneal.learning.optimizers import Stored
 
 ROWS = np.random.default_rng(0).random((22, 5)) < 0.4
-NOISY = optax.chain(optax.add_noise(0.01, 0.5, 0), optax.inject_hyperparams(optax.adam, "mu_dtype")(0.01, mu_dtype=jnp.bfloat16))
+NOISY = optax.chain(
+    optax.add_noise(0.01, 0.5, 0), optax.inject_hyperparams(optax.adam, "mu_dtype")(0.01, mu_dtype=jnp.bfloat16)
+)
 RUNS = {
     "persistent": (ja.rbm(0, 5, 3), NOISY, {"statistics": ja.Sampled(), "observe": lambda machine: machine}),
     "renewed": (ja.rbm(0, 5, [3, 2], units="gaussian"), None, {"statistics": ja.Sampled(start="renewed", sweeps=4)}),
-    "model": (ja.ising(0.0, graph=ja.graphs.lattice(5)), optax.lbfgs(), {"objective": ja.PseudoLikelihood(), "validation": ROWS}),
+    "model": (
+        ja.ising(0.0, graph=ja.graphs.lattice(5)),
+        optax.lbfgs(),
+        {"objective": ja.PseudoLikelihood(), "validation": ROWS},
+    ),
 }
 MODELS = [
     ja.ising([0.1, 1e-9], [1, 2, 3], graph=[(0, 1), (2, 1)], offset=1e9 + 0.5),
@@ -41,7 +47,10 @@ def test_a_run_that_was_saved_and_resumed_equals_an_unbroken_one(name, tmp_path)
     ja.save(tmp_path / "run", ja.fit(3, machine, ROWS, optimizer, steps=7, **options))
     ja.save(tmp_path / "run", ja.load(tmp_path / "run"))
     resumed = ja.fit(None, ja.load(tmp_path / "run"), ROWS, optimizer, steps=14, **options)
-    ends = [(run.state.machine, run.state.chains, run.best, Stored.of(run.state.optimizer_state)) for run in (whole, resumed)]
+    ends = [
+        (run.state.machine, run.state.chains, run.best, Stored.of(run.state.optimizer_state))
+        for run in (whole, resumed)
+    ]
     chex.assert_trees_all_equal(*ends)
     with pytest.raises(ValueError, match="another kind of optimizer"):
         ja.fit(None, ja.load(tmp_path / "run"), ROWS, optax.sgd(0.1), **options)

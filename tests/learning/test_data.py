@@ -30,7 +30,9 @@ def test_sparse_rows_and_frames_are_the_same_table(units):
 @pytest.mark.slow
 def test_a_matrix_that_would_not_fit_dense_trains_from_a_default_start():
     count, width = 300_000, 100_000  # 30 GB as bytes
-    rows = scipy.sparse.csr_array((np.ones(count), RANDOM.integers(width, size=count), np.arange(count + 1)), (count, width))
+    rows = scipy.sparse.csr_array(
+        (np.ones(count), RANDOM.integers(width, size=count), np.arange(count + 1)), (count, width)
+    )
     machine = ja.fit(0, ja.rbm(0, width, 2, scale=0.001), rows, SGD, steps=2, batch_size=4).machine
     assert -40 < ja.log_likelihood(machine, rows[:100]) < -np.log(width)  # a start from zero scores -69,000
     assert ja.hidden_features(0, machine, rows[:100]).shape == (100, 2)

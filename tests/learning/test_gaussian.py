@@ -17,7 +17,9 @@ ROWS = RANDOM.normal([100, 0, -0.01], [30, 1, 0.002], (7, 3))
 
 def example(hidden):
     machine = ja.rbm(0, 3, hidden, units="gaussian", data=ROWS, scale=0.3)
-    return dataclasses.replace(machine, log_sigma=jnp.array([-0.4, 0, 0.3]), biases=jnp.cos(np.arange(len(machine.biases))) / 2)
+    return dataclasses.replace(
+        machine, log_sigma=jnp.array([-0.4, 0, 0.3]), biases=jnp.cos(np.arange(len(machine.biases))) / 2
+    )
 
 
 def mixture(machine):
@@ -33,7 +35,9 @@ def mixture(machine):
 
 def loss(machine):
     log_weights, means, deviations = mixture(machine)
-    return -jax.nn.logsumexp(log_weights + jax.scipy.stats.norm.logpdf(ROWS[:, None], means, deviations).sum(2), 1).mean()
+    return -jax.nn.logsumexp(
+        log_weights + jax.scipy.stats.norm.logpdf(ROWS[:, None], means, deviations).sum(2), 1
+    ).mean()
 
 
 def flat(machine):
@@ -47,7 +51,9 @@ def test_the_likelihood_and_its_gradient_are_those_of_the_mixture(hidden):
     np.testing.assert_allclose(ja.log_likelihood(machine, ROWS), -value, atol=1e-4)
     np.testing.assert_allclose(flat(ja.gradient(0, machine, ROWS)), flat(expected), atol=1e-4)
     keys = jax.random.split(jax.random.key(0), 60)
-    truth.assert_mean(jax.lax.map(lambda key: flat(ja.gradient(key, machine, ROWS, statistics=ja.Sampled())), keys), flat(expected))
+    truth.assert_mean(
+        jax.lax.map(lambda key: flat(ja.gradient(key, machine, ROWS, statistics=ja.Sampled())), keys), flat(expected)
+    )
 
 
 def test_annealing_finds_the_normaliser():

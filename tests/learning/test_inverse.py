@@ -76,13 +76,17 @@ def test_constant_and_twin_columns_stay_finite_or_are_reported():
 @pytest.mark.slow
 def test_tables_are_recovered_and_scored():
     random, states = np.random.default_rng(0), truth.all_states(5, range(3)).astype(int)
-    model = ja.potts(random.normal(0, 0.6, (3, 3, 3)), random.normal(0, 0.3, (5, 3)), graph=[(1, 0), (1, 3), (2, 4)], levels=3)
+    model = ja.potts(
+        random.normal(0, 0.6, (3, 3, 3)), random.normal(0, 0.3, (5, 3)), graph=[(1, 0), (1, 3), (2, 4)], levels=3
+    )
     law = np.asarray(jax.nn.softmax(-ja.energy(model, states)))
     found = ja.inverse_potts(states, 3, weights=1e6 * law)
     assert found.converged and np.ptp(ja.energy(found.model, states) - ja.energy(model, states)) < 0.01
     strengths = model.matrix()
     means = strengths.sum(1) / 4
-    np.testing.assert_allclose(found.scores, (strengths - np.outer(means, means) / means.mean()) * (1 - np.eye(5)), atol=3e-3)
+    np.testing.assert_allclose(
+        found.scores, (strengths - np.outer(means, means) / means.mean()) * (1 - np.eye(5)), atol=3e-3
+    )
     assert (ja.inverse_potts(states, 3, weights=1e6 * law, l1=0.01).model.matrix() > 0).sum() == 6
 
 

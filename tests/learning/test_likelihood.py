@@ -40,7 +40,9 @@ def loss(machine, visible):
 
 
 def flat(machine):
-    return jnp.concatenate([*(each.ravel() for each in (machine.couplings, *getattr(machine, "deeper", ()))), machine.biases])
+    return jnp.concatenate(
+        [*(each.ravel() for each in (machine.couplings, *getattr(machine, "deeper", ()))), machine.biases]
+    )
 
 
 @pytest.mark.parametrize("name", MACHINES)

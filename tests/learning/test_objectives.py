@@ -33,14 +33,23 @@ def assert_close(found, expected):
 @pytest.mark.parametrize("name", [*MODELS, *OTHERS])
 def test_the_gradient_of_the_pseudo_likelihood_is_autodiff_of_its_definition(name):
     learner = (MODELS | OTHERS)[name]
-    model, hidden, first = getattr(learner, "model", learner), getattr(learner, "hidden", 0), getattr(learner, "inputs", 0)
+    model, hidden, first = (
+        getattr(learner, "model", learner),
+        getattr(learner, "hidden", 0),
+        getattr(learner, "inputs", 0),
+    )
     size, alphabet = model.size - hidden, model.alphabet
     rows = RANDOM.choice(alphabet, (6, size))
-    changed = np.where(np.eye(size, dtype=bool)[first:, None, None], alphabet[:, None, None], rows)  # [site, value, row]
+    changed = np.where(
+        np.eye(size, dtype=bool)[first:, None, None], alphabet[:, None, None], rows
+    )  # [site, value, row]
 
     def loss(learner):
         def log_weights(states):
-            whole = [np.concatenate([states, np.broadcast_to(h, (*states.shape[:-1], hidden))], -1) for h in truth.all_states(hidden)]
+            whole = [
+                np.concatenate([states, np.broadcast_to(h, (*states.shape[:-1], hidden))], -1)
+                for h in truth.all_states(hidden)
+            ]
             return jax.nn.logsumexp(-ja.energy(getattr(learner, "model", learner), np.array(whole, np.int8)), 0)
 
         return jnp.sum(jax.nn.logsumexp(log_weights(changed), 1) - log_weights(rows), 0).mean()
@@ -54,7 +63,10 @@ def test_the_gradient_of_the_pseudo_likelihood_is_autodiff_of_its_definition(nam
 @pytest.mark.parametrize("name", MODELS)
 def test_the_gradient_of_a_models_likelihood_is_autodiff_of_the_exact_loss(name):
     model = MODELS[name]
-    rows, states = RANDOM.choice(model.alphabet, (6, model.size)), truth.all_states(model.size, model.alphabet).astype(int)
+    rows, states = (
+        RANDOM.choice(model.alphabet, (6, model.size)),
+        truth.all_states(model.size, model.alphabet).astype(int),
+    )
     loss = jax.value_and_grad(lambda model: ja.energy(model, rows).mean() + jax.nn.logsumexp(-ja.energy(model, states)))
     value, expected = jax.jit(loss)(model)
     assert_close(jax.jit(lambda model: ja.gradient(KEY, model, rows))(model), expected)
@@ -66,7 +78,9 @@ def test_persistent_chains_refine_a_model_to_the_highest_likelihood(name):
     model = MODELS[name]
     rows = np.asarray(ja.sample(0, model, 2.0, samples=1, replicas=500, burn_in=30).values).reshape(500, -1)
     best = ja.log_likelihood(ja.fit(0, model, rows, optax.lbfgs(), steps=60).model, rows)
-    result = ja.fit(0, model, rows, optax.adamw(optax.linear_schedule(0.03, 0, 600)), statistics=ja.Sampled(), steps=600)
+    result = ja.fit(
+        0, model, rows, optax.adamw(optax.linear_schedule(0.03, 0, 600)), statistics=ja.Sampled(), steps=600
+    )
     assert result.mixed and result.model.offset == np.float32(model.offset)
     assert best - ja.log_likelihood(result.model, rows) < (best - ja.log_likelihood(model, rows)) / 20
 
