@@ -155,6 +155,10 @@ class Annealing(Driver[tuple]):
     def length(self) -> int:
         return min(super().length, _LOGGED)
 
+    @property
+    def may_pack(self) -> bool:
+        return True
+
     def begin(self, state: State, record: State | None) -> Carry:
         best = record if self.kernel.keeps_last_state else keep_better(record, state)
         return Carry(Chains(state, best, self.spread.zeros(self.length, 3)))

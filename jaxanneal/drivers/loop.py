@@ -8,6 +8,7 @@ On an accelerator every chunk has the same stages, and masks the sweeps that are
 
 import abc
 import contextlib
+import dataclasses
 from collections.abc import Callable
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -27,6 +28,7 @@ from jaxanneal.drivers.replicas import Collective, Replicas
 from jaxanneal.kernels import Kernel, State
 from jaxanneal.kernels.base import advance, keep_better
 from jaxanneal.sweeps import noise
+from jaxanneal.sweeps.sites import looped
 
 Stop = Callable[[float], bool]
 _Result = TypeVar("_Result")
@@ -80,6 +82,11 @@ class Driver(abc.ABC, Generic[_Result]):
 
     @property
     def draws_samples(self) -> bool:
+        return False
+
+    @property
+    def may_pack(self) -> bool:
+        """Whether `sweep` has one temperature for all replicas and never looks at their positions."""
         return False
 
     def start(self, key: jax.Array, start: Start) -> State:
@@ -191,12 +198,9 @@ def _advance(
         chunk = Chunk(collective, key, begin, temperatures)
 
         def stage(loop: tuple[jax.Array, Carry]) -> tuple[jax.Array, Carry]:
-            def sweep(index: jax.Array, chains: Chains) -> Chains:
-                return driver.sweep(chunk, noise.sweep_key(key, index), index, chains, carry.shared)
-
             first, carry = loop
             last = jnp.minimum(first + stride if stages else driver.stage_end(first), end)
-            carry = carry._replace(chains=repeat(first, last, stride, sweep, carry.chains))
+            carry = carry._replace(chains=_sweep_stage(driver, chunk, first, last, stride, carry))
             ended = driver.end_stage(chunk, first, last, carry)
             return last, select(first < end, ended, carry._replace(records=ended.records)) if stages else ended
 
@@ -214,6 +218,30 @@ def _advance(
     (chains, records), shared = driver.spread.run_together(on_each_device, common, carry[:2])
     carry = Carry(chains, records, shared)
     return carry, driver.report(carry, temperatures)
+
+
+def _sweep_stage(driver: Driver, chunk: Chunk, first: jax.Array, last: jax.Array, most: int, carry: Carry) -> Chains:
+    def sweeps(driver: Driver, chunk: Chunk, first: jax.Array, last: jax.Array, chains: Chains, shared: PyTree) -> Chains:
+        def sweep(index: jax.Array, chains: Chains) -> Chains:
+            return driver.sweep(chunk, noise.sweep_key(chunk.key, index), index, chains, shared)
+
+        return repeat(first, last, most, sweep, chains)
+
+    def packed(driver: Driver, known: PyTree, first: jax.Array, last: jax.Array, chains: Chains, shared: PyTree) -> PyTree:
+        def all_at_once(_: jax.Array, chains: Chains) -> Chains:
+            inner = Chains(packing.enter(chains.state), chains.best and packing.enter(chains.best), chains.own)
+            inner = sweeps(dataclasses.replace(driver, kernel=packing), Chunk(chunk.collective, *known), first, last, inner, shared)
+            best = chains.best and packing.leave(inner.best, chains.best)
+            return Chains(packing.leave(inner.state, chains.state), best, inner.own)
+
+        # One of the two loops makes no turns. Inside a branch, XLA would copy the spins at every visit.
+        packing: Any = driver.kernel.packing(chains.state)
+        return jnp.where(packing.fits, last, first), lax.fori_loop(0, packing.fits.astype(int), all_at_once, chains)
+
+    chains = carry.chains
+    if driver.may_pack and driver.kernel.packing(chains.state) is not None:
+        first, chains = looped(packed)(driver, chunk[1:], first, last, chains, carry.shared)
+    return sweeps(driver, chunk, first, last, chains, carry.shared)
 
 
 @cached_jit(static=(0,))

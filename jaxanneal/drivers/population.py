@@ -174,6 +174,10 @@ class _Resampling(Annealing):
     def length(self) -> int:
         return _INTERVAL * max(super().length // _INTERVAL, 1)
 
+    @property
+    def may_pack(self) -> bool:
+        return self.observe is None
+
     def start(self, key: jax.Array, start: Start) -> State:
         if self.has_log_z:
             return self.spread.draw_at_infinity(self.kernel, key, start.clamp)

@@ -168,6 +168,10 @@ class Kernel(abc.ABC):
         kind, rebuild = vars(self).get("_built", (None, None))
         return self if kind in (None, hardware()) else rebuild()
 
+    def packing(self, state: State) -> "Packing | None":
+        """A faster form of this kernel for several sweeps in a row at one temperature each, if it has one."""
+        return None
+
     def trapped(self, state: State) -> Array | bool:
         """Whether the chains of a sampling run show, by their last state, that they cannot reach each other."""
         return False
@@ -203,6 +207,27 @@ class Kernel(abc.ABC):
                 setattr(cls, old, vars(cls)[name])
 
 
+class Packing(abc.ABC):
+    """A kernel's `step` on states in a form of its own, which is too dear to enter and leave at every sweep."""
+
+    tracks_energy, keeps_last_state = True, False
+
+    @property
+    @abc.abstractmethod
+    def fits(self) -> Array:
+        """Whether the model's values allow it."""
+
+    @abc.abstractmethod
+    def enter(self, state: State) -> State:
+        """The position becomes a pytree with a method `where(flags, other)`."""
+
+    @abc.abstractmethod
+    def step(self, key: jax.Array, state: State, temperature: Array | float) -> tuple[State, jax.Array]: ...
+
+    @abc.abstractmethod
+    def leave(self, state: State, before: State) -> State: ...
+
+
 def advance(kernel: Kernel, key: jax.Array, state: State, temperature: Array | float) -> tuple[State, jax.Array]:
     """`kernel.step`, after which the energies are current and the share of moves is [R]."""
     returned = kernel.step(key, state, temperature)
@@ -219,7 +244,9 @@ def keep_better(best: State | None, state: State) -> State:
     # Ties go to the newer state, which may be ahead by less than float32 can show.
     better = state.energy <= best.energy
     position, energy, data = jax.tree.map(
-        lambda new, old: jnp.where(better, new, old), *((s.position, s.energy, s.data) for s in (state, best))
+        lambda new, old: new.where(better, old) if hasattr(new, "where") else jnp.where(better, new, old),
+        *((s.position, s.energy, s.data) for s in (state, best)),
+        is_leaf=lambda node: hasattr(node, "where"),
     )
     return best.replace(position=position, energy=energy, data=data)
 

@@ -15,7 +15,6 @@ from jaxanneal.kernels.barriers import typical_and_low
 from jaxanneal.kernels.base import Kernel, State
 from jaxanneal.sweeps import noise
 
-_POOL_FROM = 256  # sites; fewer would make replicas share much of their noise
 DESCENT_SWEEPS = 10_000  # only rounding can keep a descent going so long
 _PROBED_SITES = 4096
 _HOT, _COLD, _LEAST_SPAN = 0.35, 0.18, 5.5  # docs/methods.md explains these ratios
@@ -87,7 +86,7 @@ class SiteKernel(Kernel):
         if self.scan == "random":
             key, order_key = jax.random.split(key)
             return noise.independent(law, key, stream), order_key
-        if self.annealing and self.layout.num_sites >= _POOL_FROM:
+        if self.annealing and self.layout.num_sites >= noise.POOLED_FROM:
             return noise.pooled(law, key, stream, self.layout.num_sites), None
         return noise.independent(law, key, stream), None
 

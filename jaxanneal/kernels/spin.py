@@ -13,12 +13,14 @@ import numpy as np
 
 from jaxanneal._arrays import Array, ArrayLike, Clamp, PyTree, check_choice, pytree
 from jaxanneal.kernels.base import State, rebuildable, remember
+from jaxanneal.kernels.packed import PackedSpins
 from jaxanneal.kernels.sites import SiteKernel as SiteKernel
 from jaxanneal.models import Model
 from jaxanneal.models.ising import as_clamp, as_states, check_model
 from jaxanneal.models.sites import FiniteModel, check_finite_model
 from jaxanneal.sweeps import noise
-from jaxanneal.sweeps.base import Update, rows
+from jaxanneal.sweeps.base import WIDE, Update, rows
+from jaxanneal.sweeps.narrow import in_units
 from jaxanneal.sweeps.layout import Layout, lay_out
 from jaxanneal.sweeps.rules import flip_below
 
@@ -30,6 +32,10 @@ class SpinKernel(SiteKernel):
     """The kernel that `gibbs` and `metropolis` return for spins."""
 
     layout: Layout
+
+    @property
+    def work(self) -> int:
+        return super().work // (3 if self.annealing and self.layout.packed is not None else 1)
 
     def log_volume(self, clamp: PyTree) -> Array | float:
         return np.log(2) * (self.size - (0 if clamp is None else clamp[0].sum()))
@@ -61,13 +67,30 @@ class SpinKernel(SiteKernel):
         return self._inward(start, len(stream))
 
     def _step(self, key: jax.Array, state: State, temperature: jax.Array) -> tuple[State, jax.Array]:
-        source, order_key = self._draw(
-            noise.logistic if self.rule == "gibbs" else self._metropolis_law, key, state.stream
-        )
-        state, flips = self._run(
-            flip_below(lambda _, visits: temperature * source(visits), state.held), state, order_key
-        )
-        return state, self._share(flips, state)
+        (source, order_key), layout = self._draw(self._law, key, state.stream), self.layout
+        update = flip_below(lambda _, visits: temperature * source(visits), state.held)
+        if layout.narrow is None or not isinstance(source, noise.Pool) or temperature.ndim or source.width < WIDE:
+            state, flips = self._run(update, state, order_key)
+            return state, self._share(flips, state)
+        loop: Any = layout.sweep
+        otherwise = functools.partial(loop.visit, update, layout.biases, lambda site: site)
+        limits = self.whole_limits(key, state, temperature)
+        spins, (change, distance) = layout.narrow.run(loop, limits, state.held, state.position, otherwise)
+        return state.replace(position=spins, energy=state.energy + change), self._share(distance / 2, state)
+
+    @property
+    def _law(self) -> noise.Law:
+        return noise.logistic if self.rule == "gibbs" else self._metropolis_law
+
+    def whole_limits(self, key: jax.Array, state: State, temperature: Array | float) -> Any:
+        """T times the noise of a sweep, in whole units of the couplings."""
+        loop: Any = self.layout.sweep
+        return self._draw(lambda bits: in_units(temperature * self._law(bits), loop.unit), key, state.stream)[0]
+
+    def packing(self, state: State) -> PackedSpins | None:
+        own = all(getattr(type(self), name) is getattr(SpinKernel, name) for name in ("step", "_step"))
+        usual = own and self.annealing and (self.rule, self.scan) == ("metropolis", "systematic")
+        return PackedSpins(self) if usual and self.layout.packed is not None and len(state.stream) >= WIDE else None
 
 
 def signs(up: jax.Array) -> jax.Array:

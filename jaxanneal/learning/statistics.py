@@ -119,10 +119,8 @@ def estimate(key: jax.Array, statistics: Statistics, phase: Phase, start: jax.Ar
         return phase.relax(means, cooling(hottest, sweeps), statistics.tap, damping)
     sweeps, samples = statistics.sweeps or (40 if annealed else 1), statistics.samples or (20 if annealed else 1)
     if hottest == 1 or min(chains, sweeps) == 1:
-        kept = statistics.start == "persistent" and start is not None
-        return phase.gibbs(
-            key, start if kept else phase.start(key, chains, start), cooling(hottest, sweeps, samples - 1), samples
-        )
+        states = start if start is not None and statistics.start == "persistent" else phase.start(key, chains, start)
+        return phase.gibbs(key, states, cooling(hottest, sweeps, samples - 1), samples)
     if not phase.weighs_each_sweep:
         return cool_together(key, phase, phase.start(key, chains), hottest, sweeps, samples)
     cooling_key, key = jax.random.split(key)

@@ -19,8 +19,11 @@ from jaxanneal.sweeps.base import WIDE, Sweep, Update, columns, empty_tally
 from jaxanneal.sweeps.coloured import colour_blocks
 from jaxanneal.sweeps.dense import Panels
 from jaxanneal.sweeps.ordering import bucket, ordering
+from jaxanneal.sweeps.packed import PackedRows, packed_rows
 from jaxanneal.sweeps.sites import looped
-from jaxanneal.sweeps.sparse import site_loop
+from jaxanneal.sweeps.sparse import SiteLoop, site_loop
+from jaxanneal.sweeps.narrow import NarrowSites, narrow_sites
+from jaxanneal.sweeps.noise import POOLED_FROM
 from jaxanneal.sweeps.unrolled import UnrolledPanels
 
 SWEEPS = ("auto", "sparse", "coloured", "dense")
@@ -59,6 +62,8 @@ class Layout(Numbering):
         sweep: the couplings between spins.
         biases: the biases on spins, [n]. For `run` and `fields` they may be [n, R].
         own_biases: the biases in the model's encoding, from which energies are computed without cancellation.
+        narrow: for the site loop on many sites, those that fit in bytes.
+        packed: and its rows for packed replicas, where degrees are low.
     """
 
     sweep: Sweep
@@ -68,6 +73,8 @@ class Layout(Numbering):
     sites: Array
     ranks: Array
     binary: bool = static()
+    narrow: NarrowSites | None = None
+    packed: PackedRows | None = None
 
     def coupled(self, spins: jax.Array) -> jax.Array:
         """Ws, [n, R]."""
@@ -158,5 +165,7 @@ def _load(empty: Layout, couplings: jax.Array) -> Layout:
     sweep = empty.sweep.load(couplings / 4 if empty.binary else couplings)
     layout = dataclasses.replace(empty, sweep=sweep, biases=biases, own_biases=biases)
     if layout.binary:  # x = (s + 1)/2
-        return dataclasses.replace(layout, biases=biases / 2 + layout.coupled(jnp.ones((layout.num_sites, 1)))[:, 0])
-    return layout
+        biases = biases / 2 + layout.coupled(jnp.ones((layout.num_sites, 1)))[:, 0]
+    narrow = narrow_sites(sweep, biases) if isinstance(sweep, SiteLoop) and len(biases) >= POOLED_FROM else None
+    packed = packed_rows(sweep, biases) if isinstance(sweep, SiteLoop) and sweep.degree else None
+    return dataclasses.replace(layout, biases=biases, narrow=narrow, packed=packed)

@@ -5,6 +5,7 @@ that can pass. The two bits left over make the lazy Metropolis coin.
 """
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -21,6 +22,7 @@ Source = Callable[[jax.Array], jax.Array]
 
 # The golden ratio, and the multipliers of Chris Wellons's lowbias32 hash.
 _GOLDEN, _FIRST, _SECOND = map(np.uint32, (0x9E3779B9, 0x7FEB352D, 0x846CA68B))
+POOLED_FROM = 256  # visits; fewer would make replicas share much of their noise
 _SHUFFLED = 2048  # windows are shuffled in groups of this many, which stay in the cache
 _SQRT_HALF_BITS = 0x3F3504F3
 _LOG1P_OVER_X = (0.99999994, -0.50000363, 0.33335115, -0.24970067, 0.19898545, -0.17247051, 0.16234381, -0.10134179)
@@ -140,7 +142,7 @@ def keys(key: jax.Array, stream: jax.Array, turn: Array | int = 0) -> jax.Array:
     return jax.random.wrap_key_data(words.T, impl="threefry2x32")
 
 
-def pooled(law: Law, key: jax.Array, streams: jax.Array, count: int) -> Source:
+def pooled(law: Law, key: jax.Array, streams: jax.Array, count: int) -> "Pool":
     """Noise for visits below `count` from a pool of about `count + R` draws, in place of `count * R`.
 
     Consecutive streams read a window of the pool, which starts somewhere else for every visit. No replica meets
@@ -152,12 +154,19 @@ def pooled(law: Law, key: jax.Array, streams: jax.Array, count: int) -> Source:
     def draw(places: jax.Array) -> jax.Array:
         return law(scramble((places + streams[0]) * _GOLDEN + words[0], words[1]))
 
-    pool = draw(jnp.arange(((count - 1) | int(mask)) + len(streams), dtype=jnp.uint32))
+    values = draw(jnp.arange(((count - 1) | int(mask)) + len(streams), dtype=jnp.uint32))
+    return Pool(values, lambda visits: visits & ~mask | visits * (words[2] | 1) & mask, draw, len(streams))
 
-    def window(visits: jax.Array) -> jax.Array:
-        first = visits & ~mask | visits * (words[2] | 1) & mask
+
+class Pool(NamedTuple):
+    """A `Source` that gives each visit the `width` values from `first(visit)` on. `draw` computes any of them afresh."""
+
+    values: jax.Array
+    first: Source
+    draw: Source
+    width: int
+
+    def __call__(self, visits: jax.Array) -> jax.Array:
         if visits.ndim:
-            return draw(first[..., None] + jnp.arange(len(streams), dtype=jnp.uint32))
-        return lax.dynamic_slice_in_dim(pool, first, len(streams))
-
-    return window
+            return self.draw(self.first(visits)[..., None] + jnp.arange(self.width, dtype=jnp.uint32))
+        return lax.dynamic_slice_in_dim(self.values, self.first(visits), self.width)

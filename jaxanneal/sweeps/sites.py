@@ -1,7 +1,7 @@
 """The site loop, with its two replaceable parts: how a move is priced, and the rule that decides it."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -43,8 +43,11 @@ def visit_sites(
     site_of: Callable[[jax.Array], jax.Array],
     span: tuple[Index, Index],
     running: PyTree = None,
+    kind: type = float,
 ) -> tuple[jax.Array, PyTree, jax.Array]:
-    """Make a `span` of visits to the sites `site_of(visit)`. Returns the values [n, R], `running` and the tally."""
+    """Make a `span` of visits to the sites `site_of(visit)`. Returns the values [n, R], `running` and the tally,
+    which is of that `kind`.
+    """
     chex.assert_rank(values, 2)
 
     def step(visit: jax.Array, carry: PyTree) -> PyTree:
@@ -60,7 +63,7 @@ def visit_sites(
 
     def loop(values: jax.Array) -> PyTree:
         first = -rows(values, site_of(span[0]))  # type: ignore[arg-type]
-        return lax.fori_loop(*span, step, (values, first, running, empty_tally(values)))
+        return lax.fori_loop(*span, step, (values, first, running, empty_tally(values).astype(kind)))
 
     values, _, running, total = one_kernel(loop, values)
     return values, running, total
@@ -108,20 +111,25 @@ def looped(function: Callable[..., PyTree]) -> Callable[..., PyTree]:
     return lambda *args: sequential(*lax.stop_gradient(args))
 
 
-def in_turn(count: int, body: Callable[[jax.Array, PyTree], PyTree], carry: PyTree, values: jax.Array) -> PyTree:
-    """`lax.fori_loop` over unsigned turns, as one kernel on a CPU."""
+def in_turn(count: Any, body: Callable[[jax.Array, PyTree], PyTree], carry: PyTree, values: jax.Array | None) -> PyTree:
+    """`lax.fori_loop` over unsigned turns, as one kernel on a CPU. `values` may tell that it is too small to mark."""
 
     def step(turn: jax.Array, carry: PyTree) -> PyTree:
         return in_sequence(body)(turn.astype(jnp.uint32), carry)
 
     def loop(carry: PyTree) -> PyTree:
-        return lax.fori_loop(np.uint32(0), np.uint32(count), step, carry)
+        return lax.fori_loop(np.uint32(0), np.uint32(count) if isinstance(count, int) else count, step, carry)
 
-    return (as_one_step(loop) if _needs_mark(count, *values.shape) else loop)(carry)
+    return (as_one_step(loop) if _needs_mark(WIDE, *(() if values is None else (count, *values.shape))) else loop)(carry)
+
+
+def apart(function: Callable[..., PyTree]) -> Callable[..., PyTree]:
+    """`function`, finished before whatever uses it begins. Before JAX 0.12 a barrier does not stop fusion."""
+    return (lambda *args: lax.optimization_barrier(function(*args))) if jax.__version_info__ >= (0, 12) else as_one_step(function)
 
 
 def negated_row(array: jax.Array, index: jax.Array) -> jax.Array:
     """Read once, before any write. LLVM would unroll a plain copy of 64 replicas, and move them one at a time."""
-    if index.ndim or jax.__version_info__ >= (0, 12):
+    if index.ndim:
         return lax.optimization_barrier(-rows(array, index))
-    return as_one_step(lambda array, index: -rows(array, index))(array, index)  # there a barrier does not stop fusion
+    return apart(lambda array, index: -rows(array, index))(array, index)

@@ -7,15 +7,17 @@ import dataclasses
 import functools
 import math
 from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxanneal._arrays import Array, PyTree, pytree
+from jaxanneal._arrays import Array, PyTree, pytree, static
 from jaxanneal.models.graphs import Graph
-from jaxanneal.sweeps.base import UNROLL, WIDE, Reader, Sweep, Update, one_kernel, rows, visiting, walk, weighted_sum
+from jaxanneal.sweeps.base import UNROLL, WIDE, Index, Reader, Sweep, Update, one_kernel, rows, visiting, walk, weighted_sum
+from jaxanneal.sweeps.noise import POOLED_FROM
 from jaxanneal.sweeps.ordering import bucket, ordering
 
 _NARROW = (np.int8, np.int16)
@@ -33,6 +35,9 @@ class SiteLoop(Sweep):
         multiples: `weights / unit` in each narrow type.
         ends: for each of those, the chunk of each row up to which it holds the sum exactly, [n]. Floats do the rest.
             Being data, they let traced couplings be narrow too, and new values compile nothing.
+        totals: the sum of the sizes of each row's multiples, which is huge if one is no whole number, [n].
+        used: how many sites a sweep in order visits, if the rest only fill a shape.
+        degree: 4 or 6 if no site has more neighbours, and otherwise 0.
     """
 
     starts: Array
@@ -41,6 +46,13 @@ class SiteLoop(Sweep):
     unit: Array | float = 0.0
     multiples: tuple[Array, ...] = ()
     ends: tuple[Array, ...] = ()
+    totals: Array | float = 0.0
+    used: Array | None = None
+    degree: int = static(default=0)
+
+    @property
+    def visits(self) -> Any:
+        return np.uint32(len(self.starts) - 1) if self.used is None else self.used
 
     @property
     def work(self) -> int:
@@ -59,7 +71,7 @@ class SiteLoop(Sweep):
             return jnp.where(totals <= most, self.starts[1:], self.starts[:-1] + safe)
 
         narrow = tuple(multiples.astype(kind) for kind in _NARROW), tuple(ends(jnp.iinfo(kind).max) for kind in _NARROW)
-        return SiteLoop(self.starts, self.neighbours, weights, unit, *narrow)
+        return SiteLoop(self.starts, self.neighbours, weights, unit, *narrow, totals, self.used, self.degree)
 
     def _sum(self, weights: Array, spins: jax.Array, site: jax.Array) -> jax.Array:
         return weighted_sum(spins, self.neighbours, weights, rows(self.starts, site), rows(self.starts, site + 1))
@@ -83,17 +95,28 @@ class SiteLoop(Sweep):
         return lax.map(functools.partial(self._field, spins), jnp.arange(len(spins), dtype=jnp.uint32))
 
     def alignment(self, spins: jax.Array, biases: Array) -> jax.Array:
-        return sum_sites(
-            lambda site: rows(spins, site) * (self._sum(self.weights, spins, site) + rows(biases, site)), spins
-        )
+        def term(site: jax.Array) -> jax.Array:
+            read = Reader()
+            bias = read(biases, site) if biases.ndim == 1 else rows(biases, site)
+            begin, end = read(self.starts, site), read(self.starts, site + 1)
+            start = jnp.broadcast_to(bias, spins.shape[1:]).astype(self.weights.dtype)
+            return rows(spins, site) * weighted_sum(spins, self.neighbours, self.weights, begin, end, start)
+
+        return sum_sites(term, spins)
 
     def run(
         self, update: Update, spins: jax.Array, biases: Array, key: jax.Array | None
     ) -> tuple[jax.Array, jax.Array]:
+        end = self.visits if key is None else np.uint32(len(spins))
+        return self.visit(update, biases, visiting(key, len(spins)), spins, np.uint32(0), end)
+
+    def visit(
+        self, update: Update, biases: Array, site_of: Callable, spins: jax.Array, begin: Index, end: Index
+    ) -> tuple[jax.Array, jax.Array]:
         def field_at(spins: jax.Array, site: jax.Array, _: jax.Array) -> jax.Array:
             return self._field(spins, site) + rows(biases, site)
 
-        return walk(update, field_at, spins, visiting(key, len(spins)), np.uint32(0), np.uint32(len(spins)))
+        return walk(update, field_at, spins, site_of, begin, end)
 
 
 def sum_sites(term: Callable[[jax.Array], jax.Array], values: jax.Array) -> jax.Array:
@@ -114,4 +137,5 @@ def site_loop(graph: Graph, slots: int = 0) -> SiteLoop:
     adjacency = ordering(graph).adjacency
     chunks = -(-adjacency.degrees // UNROLL)
     neighbours, edges = adjacency.padded(0, chunks * UNROLL, bucket(max(int(chunks.sum()) * UNROLL, slots)))
-    return SiteLoop(np.r_[0, np.cumsum(chunks)].astype(np.uint32), neighbours, edges)
+    degree = next((most for most in (4, 6) if adjacency.degrees.max(initial=0) <= most), 0) * (graph.num_sites >= POOLED_FROM)
+    return SiteLoop(np.r_[0, np.cumsum(chunks)].astype(np.uint32), neighbours, edges, degree=degree)

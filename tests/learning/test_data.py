@@ -23,7 +23,7 @@ def test_sparse_rows_and_frames_are_the_same_table(units):
         rows = as_rows(machine, form)
         np.testing.assert_allclose(rows.take(np.array([39, 3])), expected.values[[39, 3]], rtol=1e-6)
         np.testing.assert_allclose(rows.variances(rows.means()), expected.values.var(0), rtol=1e-5)
-    with pytest.raises(TypeError, match="not numbers, ..name"):
+    with pytest.raises(TypeError, match=r"not numbers, ..name"):
         as_rows(machine, frame.assign(name="Ada"))
 
 
