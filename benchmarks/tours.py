@@ -8,7 +8,7 @@ from pathlib import Path
 
 import elkai
 import numpy as np
-from common import best_known, data, finish, once, solve, start, timed, verdict
+from common import best_known, data, finish, once, solve, start, verdict
 
 import jaxanneal as ja
 
@@ -21,21 +21,21 @@ def excess(name):
     return solve(f"tsplib/{name}")[2]
 
 
-def in_the_time_of_lkh(name, seeds=3):
-    """The mean excess of runs that take no longer than one of LKH's, compilation excluded."""
+def in_the_time_of_lkh(name, seeds=5):
+    """The excess of each `solve` with the time of one of LKH's runs, compilation excluded."""
     model, best = ja.io.read(data(f"tsplib/{name}")), best_known(f"tsplib/{name}")
     cities = elkai.Coordinates2D(dict(enumerate(map(tuple, model.coordinates.tolist()))))
     allowed, tour = once(lambda: cities.solve_tsp(runs=1))
     print(f"{name}: LKH {float(ja.energy(model, tour[:-1])) / best - 1:.2%} above in {allowed:.2f} s")
-
-    def run(seed, sweeps):
-        return ja.anneal(seed, model, sweeps=sweeps, replicas=4)
-
-    sweeps = int(0.9 * 2000 * allowed / timed(lambda: run(0, 2000))[0])
-    seconds, results = zip(*(once(lambda seed=seed: run(seed, sweeps)) for seed in range(seeds)), strict=True)
-    above = np.mean([float(result.best_energy) / best - 1 for result in results])
-    print(f"{name}: jaxanneal {above:.2%} above in {np.mean(seconds):.2f} s, {sweeps} sweeps", flush=True)
-    return above if np.mean(seconds) <= allowed else np.inf
+    ja.solve(0, model, sweeps=2)
+    found = [ja.solve(seed, model, time_limit=allowed) for seed in range(seeds)]
+    above = np.array([each.objective / best - 1 for each in found])
+    print(
+        f"{name}: jaxanneal",
+        *(f"{each:.3%}" for each in above),
+        f"in up to {max(each.seconds for each in found):.2f} s",
+    )
+    return above
 
 
 def peak_gigabytes(cities):
@@ -55,5 +55,6 @@ if __name__ == "__main__":
     verdict("optimal up to 60 cities", max(map(excess, SMALL)) <= 0)
     verdict("within 0.3% at 100 to 130", max(map(excess, ["kroA100.tsp", "bier127.tsp", "ch130.tsp"])) <= 0.003)
     verdict("within 2% on pr2392", excess("pr2392.tsp") <= 0.02)
-    verdict("within 1% in LKH's time", max(map(in_the_time_of_lkh, ["pcb442.tsp", "pr1002.tsp"])) <= 0.01)
+    verdict("the optimum of pcb442 in LKH's time, for most seeds", np.median(in_the_time_of_lkh("pcb442.tsp")) <= 0)
+    verdict("within 0.3% on pr1002 in LKH's time", in_the_time_of_lkh("pr1002.tsp").mean() <= 0.003)
     finish()

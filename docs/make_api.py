@@ -8,7 +8,7 @@ from pathlib import Path
 import jaxanneal as ja
 
 TOPICS = {
-    "Solving": "solve Solution",
+    "Solving": "solve Solution anneal_many Answers configure_cache",
     "Models": "ising qubo maxcut potts colouring polynomial clauses constrained tsp hopfield energy feasible "
     "local_fields Model Ising Potts Polynomial Constrained TSP Graph graphs.lattice graphs.complete",
     "Kernels": "gibbs metropolis swendsen_wang houdayer tour_moves hastings random_walk flip swap general_gibbs lift "

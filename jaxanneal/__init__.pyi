@@ -6,6 +6,7 @@ from . import learning as learning
 from . import observables as observables
 from . import plot as plot
 from . import schedules as schedules
+from ._cache import configure_cache as configure_cache
 from .devices import configure_cpu as configure_cpu
 from .drivers.ais import AISResult as AISResult
 from .drivers.ais import ais as ais
@@ -94,6 +95,8 @@ from .models.tsp import tsp as tsp
 from .recombination import recombine as recombine
 from .reweighting import Reweighted as Reweighted
 from .reweighting import reweight as reweight
+from .solving.batches import Answers as Answers
+from .solving.batches import anneal_many as anneal_many
 from .solving.solver import Solution as Solution
 from .solving.solver import solve as solve
 

@@ -90,7 +90,7 @@ def alias(name: str) -> Any:
 
 
 def is_traced(*trees: PyTree) -> bool:
-    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(trees))
+    return any(issubclass(kind, jax.core.Tracer) for kind in {*map(type, jax.tree.leaves(trees))})
 
 
 def namespace(*trees: PyTree) -> ModuleType:
@@ -151,13 +151,16 @@ def as_key(key: KeyLike) -> jax.Array:
         if key < 0:
             raise ValueError(f"a seed must be zero or positive, not {key}")
         high, low = divmod(int(key), 2**32)
-        return jax.random.fold_in(as_key(high), np.uint32(low)) if high else jax.random.key(np.uint32(low))
+        return jax.random.fold_in(as_key(high), np.uint32(low)) if high else _seeded(np.uint32(low))
     if isinstance(key, Array):
         if key.dtype == np.uint32 and key.shape == (2,):
             return jax.random.wrap_key_data(jnp.asarray(key))
         if jnp.issubdtype(key.dtype, jax.dtypes.prng_key) and key.shape == ():
-            return jnp.asarray(key)
+            return key  # type: ignore[return-value]
     raise TypeError("the first argument must be one key, such as jax.random.key(0); use jax.vmap for several")
+
+
+_seeded = jax.jit(jax.random.key)
 
 
 def check_choice(name: str, value: object, choices: tuple[str, ...]) -> None:

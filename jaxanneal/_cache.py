@@ -16,6 +16,7 @@ from typing import Any
 import jax
 import jaxlib
 from jax.experimental import serialize_executable
+from jax.extend.core import take_current_trace
 from jax.stages import Compiled
 from jax.tree_util import PyTreeDef
 from jaxlib import xla_client  # nothing public identifies the processor that code was compiled for
@@ -25,26 +26,36 @@ from jaxanneal._atomic import write_atomically
 from jaxanneal._jit import bounded_jit
 from jaxanneal.devices import hardware, local_devices
 
-_KEPT, _SUFFIX, _DIGEST = 300, ".program", 32
+_KEPT, _LOADED, _SUFFIX, _DIGEST = 300, 200, ".program", 32
+Folder = bool | str | os.PathLike[str]
 _open: contextvars.ContextVar["_Store | None"] = contextvars.ContextVar("store", default=None)
 
 
 def cached_jit(static: tuple[int, ...] = (), donate: tuple[int, ...] = ()) -> Callable[[Callable], Callable]:
-    """`bounded_jit`, which inside `caching` keeps what it compiles."""
+    """`bounded_jit`, which inside `caching` or after `configure_cache` keeps what it compiles."""
 
     def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
         jitted = bounded_jit(static, donate)(function)
 
         @functools.wraps(function)
         def call(*args: Any) -> Any:
-            if (store := _open.get()) is None or is_traced(args):
+            if (store := _open.get() or _usual()) is None:
                 return jitted(*args)
-            dynamic = [arg for index, arg in enumerate(args) if index not in static]
+            dynamic, fixed = (
+                [arg for index, arg in enumerate(args) if index not in static],
+                [args[index] for index in static],
+            )
             leaves, structure = jax.tree.flatten((tuple(dynamic), {}))
-            if not _is_ours(structure):
+            if is_traced(leaves) or _is_tracing() or not _is_ours(structure) or not hardware().cpu:
                 return jitted(*args)
-            fixed = [args[index] for index in static]
-            name = repr((function.__module__, function.__name__, fixed, structure, [*map(_kind, leaves)]))
+            name = (
+                function.__module__,
+                function.__name__,
+                *fixed,
+                structure,
+                *map(_kind, leaves),
+                jax.config.read("jax_enable_x64"),
+            )
 
             def build() -> Compiled:
                 outline = (arg if index in static else jax.tree.map(_outline, arg) for index, arg in enumerate(args))
@@ -57,6 +68,13 @@ def cached_jit(static: tuple[int, ...] = (), donate: tuple[int, ...] = ()) -> Ca
     return decorate
 
 
+def _is_tracing() -> bool:
+    """A compiled program cannot be called inside the user's own `jit`, even on constants."""
+    with take_current_trace() as trace:
+        return type(trace).__name__ != "EvalTrace"
+
+
+@functools.lru_cache(maxsize=256)
 def _is_ours(structure: PyTreeDef) -> bool:
     """Whether a tree brings in no code from outside the package, which could change without the cache seeing it."""
     kind = (structure.node_data() or (type(None),))[0]
@@ -65,7 +83,13 @@ def _is_ours(structure: PyTreeDef) -> bool:
 
 def _kind(leaf: Array) -> tuple[object, ...]:
     kind, spread = jax.typeof(leaf), getattr(leaf, "sharding", None)
-    return kind.shape, kind.dtype, kind.weak_type, spread and (spread.num_devices, spread.shard_shape(kind.shape))
+    shards = spread and spread.num_devices > 1 and (spread.num_devices, spread.shard_shape(kind.shape))
+    return (
+        kind.shape,
+        kind.dtype,
+        kind.weak_type,
+        shards or (spread and min(device.id for device in spread.device_set)) or 0,
+    )
 
 
 def _outline(leaf: jax.Array) -> jax.ShapeDtypeStruct:
@@ -74,16 +98,43 @@ def _outline(leaf: jax.Array) -> jax.ShapeDtypeStruct:
     return jax.ShapeDtypeStruct(kind.shape, kind.dtype, sharding=spread, weak_type=kind.weak_type)
 
 
-@contextlib.contextmanager
-def caching(folder: Path | None) -> Iterator[None]:
-    """Keep programs for the CPU in `folder`. They are code, so a folder that others can write to is left alone."""
-    store = None
+def configure_cache(folder: Folder = True) -> None:
+    """Keep compiled programs on disk for later processes, from now on, in the drivers, `solve` and the dimod sampler.
+
+    It holds only on a CPU, and not under your own `jit`. The programs are code, so a folder that others can write to
+    is left alone.
+
+    Args:
+        folder: True for `$XDG_CACHE_HOME/jaxanneal`, or else `~/.cache/jaxanneal`; a path; or False to stop.
+    """
+    global _usual
+    path = _as_folder(folder)
+    _usual = functools.cache(lambda: _store_in(path))  # a store starts JAX, which `configure_cpu` must come before
+
+
+def _usual() -> "_Store | None":
+    return None
+
+
+def _as_folder(folder: Folder) -> Path | None:
+    if folder is True:
+        return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "jaxanneal")
+    return Path(folder).expanduser() if folder else None
+
+
+def _store_in(folder: Path | None) -> "_Store | None":
     with contextlib.suppress(OSError):  # without a cache, a command is only slower
         if folder is not None and hasattr(os, "getuid") and hardware().cpu:
             folder.mkdir(0o700, parents=True, exist_ok=True)
             if folder.stat().st_uid == os.getuid() and not folder.stat().st_mode & 0o022:
-                store = _Store(folder)
-    token = _open.set(store)
+                return _Store(folder)
+    return None
+
+
+@contextlib.contextmanager
+def caching(folder: Folder | None) -> Iterator[None]:
+    """`configure_cache` for one call."""
+    token = _open.set(_store_in(_as_folder(folder or False)))
     try:
         yield
     finally:
@@ -96,13 +147,15 @@ class _Store:
         processor = xla_client.get_topology_for_devices(local_devices()).fingerprint()
         settings = sorted(jax.config.values.items()), os.environ.get("XLA_FLAGS")
         self.context = repr((sources, jax.__file__, jax.__version__, jaxlib.__version__, processor, settings))
-        self.folder, self.loaded = folder, dict[str, Compiled]()
+        self.folder, self.loaded = folder, dict[tuple, Compiled]()
 
-    def program(self, name: str, inputs: PyTreeDef, build: Callable[[], Compiled]) -> Compiled:
-        if name not in self.loaded:
-            path = self.folder / (hashlib.sha256((self.context + name).encode()).hexdigest() + _SUFFIX)
-            self.loaded[name] = _read(path, inputs) or _write(path, build())
-        return self.loaded[name]
+    def program(self, name: tuple, inputs: PyTreeDef, build: Callable[[], Compiled]) -> Compiled:
+        if (program := self.loaded.get(name)) is None:
+            if len(self.loaded) >= _LOADED:
+                self.loaded.clear()
+            path = self.folder / (hashlib.sha256((self.context + repr(name)).encode()).hexdigest() + _SUFFIX)
+            program = self.loaded[name] = _read(path, inputs) or _write(path, build())
+        return program
 
 
 def _read(path: Path, inputs: PyTreeDef) -> Compiled | None:

@@ -6,22 +6,25 @@ from collections.abc import Callable
 import numpy as np
 
 from jaxanneal._arrays import ArrayLike, Clamp, is_traced
+from jaxanneal._crossover import Crossover
 from jaxanneal._patches import LabelMerge
 from jaxanneal.models.base import Model, in_float64
 from jaxanneal.models.ising import Ising, in_spins
 from jaxanneal.models.potts import Potts
 from jaxanneal.models.sites import SiteModel, check_sites
+from jaxanneal.models.tsp import TSP, as_tours
 
 Merge = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
-def recombine(model: SiteModel, states: ArrayLike, *, clamp: Clamp | None = None) -> np.ndarray:
+def recombine(model: SiteModel | TSP, states: ArrayLike, *, clamp: Clamp | None = None) -> np.ndarray:
     """One state [n] that is at least as good as each of `states` [R, n].
 
     Where two states differ, each connected patch of the difference can be taken from either, whatever is done with
     the other patches. States are merged so in pairs, then pairs of pairs. Without biases, a state's negation is tried
     too, and labels that are all alike are renamed to match. Patches of labels are also split by label, and a whole
     region may take a new one. The gain is largest on big, sparse graphs of low dimension, and nil on dense ones.
+    Tours trade the edges in which they differ, if they are symmetric, have no fixed edge and have up to 20,000 cities.
     Not for `jit` or `vmap`.
 
     Args:
@@ -32,12 +35,20 @@ def recombine(model: SiteModel, states: ArrayLike, *, clamp: Clamp | None = None
     >>> ja.recombine(chain, [[-1, 1, 1, 1, 1], [1, 1, 1, 1, -1]]).tolist()
     [1, 1, 1, 1, 1]
     """
-    states = check_sites(model).as_states("states", states)
+    states = (
+        as_tours("states", states, model.size)
+        if isinstance(model, TSP)
+        else check_sites(model).as_states("states", states)
+    )
     if is_traced(model, states, clamp):
         raise TypeError("recombine runs on the host, so it cannot be used under jit or vmap; call it on the results")
     if states.ndim != 2 or not len(states):
-        raise ValueError(f"states must be [R, {model.num_sites}] with one row or more, not {list(states.shape)}")
+        raise ValueError(f"states must be [R, {model.size}] with one row or more, not {list(states.shape)}")
     states = np.asarray(states)
+    if isinstance(model, TSP):
+        if clamp is not None or not Crossover.suits(model):
+            raise ValueError("tours recombine only if symmetric, of 5 to 20,000 cities, with no fixed edge or clamp")
+        return Crossover(in_float64(model)).play(states)
     clamp = ((states == states[0]).all(0) & (len(states) > 2), states[0]) if clamp is None else clamp
     mask, values = model.as_clamp(clamp)
     if mask.ndim != 1 or (mask & (states != values)).any():

@@ -55,7 +55,8 @@ def linear(start: ArrayLike, stop: ArrayLike = 0.0, *, steps: int, hold: int = 1
 
 def automatic(problem: Model | Kernel, *, steps: int, hold: int = 1) -> Array:
     """The schedule that `anneal` uses by default: geometric over `temperature_range(problem)`."""
-    hot, cold = temperature_range(problem)
+    ends = temperature_range(problem)
+    hot, cold = ends if is_traced(ends) else map(float, ends)
     return geometric(hot, cold, steps=steps, hold=hold)
 
 
@@ -79,6 +80,8 @@ def _range(kernel: Kernel) -> tuple[jax.Array, jax.Array]:
 
 
 def _end(name: str, value: ArrayLike, *, positive: bool = False) -> Array:
+    if isinstance(value, float) and 0 < value < np.inf:
+        return np.asarray(value)
     value = as_temperature(name, value, positive=positive)
     if value.ndim or not (is_traced(value) or np.isfinite(value)):
         raise ValueError(f"{name} must be one finite temperature; use jax.vmap for several")

@@ -156,9 +156,10 @@ def run(
         stages[0] * stages[1] if stages else driver.length,
     )
     begins = np.arange(0, sweeps, length, dtype=np.int32)
-    ends, temperatures = np.append(begins[1:], np.int32(sweeps)), np.zeros((len(begins), 0))
+    ends, temperatures = np.minimum(begins, sweeps - length) + length, np.zeros((len(begins), 0))
     if not isinstance(schedule, int):
-        temperatures = namespace(schedule).pad(schedule, (0, -sweeps % length), mode="edge").reshape(-1, length)
+        xp = namespace(schedule)
+        temperatures = xp.concatenate([schedule, xp.full(-sweeps % length, schedule[-1])]).reshape(-1, length)
     driver, key, start = driver.spread.share((driver, key, start))
     key, carry = _begin(driver, key, start)
     if not traced and not is_traced(key, carry):
@@ -221,16 +222,22 @@ def _advance(
 
 
 def _sweep_stage(driver: Driver, chunk: Chunk, first: jax.Array, last: jax.Array, most: int, carry: Carry) -> Chains:
-    def sweeps(driver: Driver, chunk: Chunk, first: jax.Array, last: jax.Array, chains: Chains, shared: PyTree) -> Chains:
+    def sweeps(
+        driver: Driver, chunk: Chunk, first: jax.Array, last: jax.Array, chains: Chains, shared: PyTree
+    ) -> Chains:
         def sweep(index: jax.Array, chains: Chains) -> Chains:
             return driver.sweep(chunk, noise.sweep_key(chunk.key, index), index, chains, shared)
 
         return repeat(first, last, most, sweep, chains)
 
-    def packed(driver: Driver, known: PyTree, first: jax.Array, last: jax.Array, chains: Chains, shared: PyTree) -> PyTree:
+    def packed(
+        driver: Driver, known: PyTree, first: jax.Array, last: jax.Array, chains: Chains, shared: PyTree
+    ) -> PyTree:
         def all_at_once(_: jax.Array, chains: Chains) -> Chains:
             inner = Chains(packing.enter(chains.state), chains.best and packing.enter(chains.best), chains.own)
-            inner = sweeps(dataclasses.replace(driver, kernel=packing), Chunk(chunk.collective, *known), first, last, inner, shared)
+            inner = sweeps(
+                dataclasses.replace(driver, kernel=packing), Chunk(chunk.collective, *known), first, last, inner, shared
+            )
             best = chains.best and packing.leave(inner.best, chains.best)
             return Chains(packing.leave(inner.state, chains.state), best, inner.own)
 
@@ -264,8 +271,8 @@ def _call_chunks(
     with open_bar(sweeps) if progress and shared is None else contextlib.nullcontext(shared) as bar:
         for begin, end, temperatures in zip(*chunks, strict=True):
             carry, report = _advance(stages, driver, key, carry, begin, end, temperatures)
-            jax.block_until_ready(carry)
-            reports.append(jax.tree.map(lambda leaf, count=end - begin: np.array(leaf)[:count], report))
+            carry.chains.state.energy.block_until_ready()
+            reports.append(jax.tree.map(lambda leaf, count=end - begin: np.asarray(leaf)[:count].copy(), report))
             if bar is not None:
                 bar.update(int(end - begin))
             if stop is not None and stop(float(reports[-1].best_energy[-1])):

@@ -2,10 +2,10 @@
 
 import dataclasses
 
-import jax
 import numpy as np
 
 from jaxanneal._arrays import PyTree, is_traced
+from jaxanneal._cache import cached_jit
 from jaxanneal.kernels import Kernel
 from jaxanneal.kernels.base import model_of
 from jaxanneal.models import Model
@@ -18,12 +18,12 @@ def rescored(problem: Model | Kernel, result: PyTree) -> PyTree:
     model = model_of(problem) if isinstance(problem, Kernel) else problem
     if (
         model is None
-        or is_traced(model, result)
+        or is_traced(model, result.best_energy)
         or result.best_energy.dtype == np.float64
         or not (doubt := model.rounding)
     ):
         return result
-    states, rough = jax.device_get((result.best_states, result.best_energies))
+    states, rough = np.asarray(result.best_states), np.asarray(result.best_energies)
     near = (rough <= rough.min() + 2 * doubt) | (doubt > _VISIBLE * abs(rough.min()))
     energies, known = rough.astype(float), dict[bytes, float]()
     for row in np.flatnonzero(near & np.isfinite(rough)):
@@ -33,4 +33,10 @@ def rescored(problem: Model | Kernel, result: PyTree) -> PyTree:
     winner, energies = energies.argmin(), energies.astype(rough.dtype)
     name = "best_energies" if "best_energies" in vars(result) else "energies"
     fields = {"best_state": states[winner], "best_energy": energies[winner], name: energies}
-    return dataclasses.replace(result, **jax.device_put(fields))
+    return dataclasses.replace(result, **_on_device(fields))
+
+
+@cached_jit()
+def _on_device(tree: PyTree) -> PyTree:
+    """A few times sooner than `jax.device_put`."""
+    return tree

@@ -17,6 +17,7 @@ from jaxanneal.devices import Hardware, hardware, local_devices
 from jaxanneal.kernels import Kernel, State
 
 _AXIS = "replicas"
+_SLIGHT = 2**14  # work in a sweep, up to which a second device costs more than it saves
 
 
 @dataclasses.dataclass(frozen=True)
@@ -90,6 +91,8 @@ class Replicas:
         """Put concrete arguments on every device once, and not at each call."""
         if self.mesh is None or is_traced(tree):
             return tree
+        if self.hardware.cpu:  # copies from the host are made several times sooner than those between devices
+            tree = jax.tree.map(lambda leaf: np.asarray(leaf) if _is_plain(leaf) else leaf, tree)
         return jax.device_put(tree, NamedSharding(self.mesh, PartitionSpec()))
 
     def run(self, function: Callable[[PyTree, PyTree], PyTree], common: PyTree, own: PyTree) -> PyTree:
@@ -125,6 +128,10 @@ class Collective(NamedTuple):
 Meeting = Collective
 
 
+def _is_plain(leaf: PyTree) -> bool:
+    return isinstance(leaf, jax.Array) and isinstance(leaf.dtype, np.dtype) and not leaf.weak_type
+
+
 def _last_axis(leaf: jax.Array) -> PartitionSpec:
     return PartitionSpec(*[None] * (leaf.ndim - 1), _AXIS)
 
@@ -138,7 +145,10 @@ def plan_replicas(
     if len(set(counts.values())) > 1:
         given = ", ".join(f"{count} from {name}" for name, count in counts.items())
         raise ValueError(f"the number of replicas is inconsistent: {given}; make them agree or leave replicas out")
-    spread = spread_over(next(iter(counts.values()), None) or default or kernel.default_replicas, devices)
+    count = next(iter(counts.values()), None) or default or kernel.default_replicas
+    spread = (
+        Replicas(count, None) if devices is None and kernel.work * count <= _SLIGHT else spread_over(count, devices)
+    )
     return (spread if kernel.uses_streams else Replicas(spread.count, None)).paired(kernel.pairs)
 
 

@@ -3,22 +3,23 @@
 import jax
 import jax.numpy as jnp
 
-from jaxanneal._arrays import PyTree
+from jaxanneal._arrays import Array, PyTree, namespace
 
 SCORCHING = 1e18  # as good as infinite, but leaves the user's arithmetic finite
 _OUTLIERS, _LOW_SHARE = 0.05, 0.2
 
 
-def typical_and_low(costs: jax.Array, inflated: int = 0) -> tuple[jax.Array, jax.Array]:
+def typical_and_low(costs: Array, inflated: int = 0) -> tuple[jax.Array, jax.Array]:
     """Two means of the positive `costs`: of all, with the top 5% (at least `inflated`) capped, and of the lowest 20%.
 
     A unit cost stands in where there is none.
     """
-    costs = jnp.sort(jnp.append(costs, jnp.where(jnp.any(costs > 0), 0, 1)))[::-1]
-    count, rank = jnp.sum(costs > 0), jnp.arange(len(costs))
-    outliers = jnp.minimum(jnp.maximum(inflated, (_OUTLIERS * count).astype(int)), count // 2)
-    typical = jnp.mean(jnp.minimum(costs, costs[outliers]), where=rank < count)
-    return typical, jnp.mean(costs, where=(rank < count) & (rank + 1 >= (1 - _LOW_SHARE) * count))
+    xp = namespace(costs)
+    costs = xp.sort(xp.append(costs, xp.where(xp.any(costs > 0), 0, 1)))[::-1]
+    count, rank = xp.sum(costs > 0), xp.arange(len(costs))
+    outliers = xp.minimum(xp.maximum(inflated, (_OUTLIERS * count).astype(int)), count // 2)
+    typical = xp.mean(xp.minimum(costs, costs[outliers]), where=rank < count)
+    return typical, xp.mean(costs, where=(rank < count) & (rank + 1 >= (1 - _LOW_SHARE) * count))
 
 
 def costs_per_entry(energy: jax.Array, position: PyTree) -> jax.Array:

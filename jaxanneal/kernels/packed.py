@@ -33,11 +33,13 @@ class PackedSpins(Packing):
     def enter(self, state: State) -> State:
         words, count = as_words(state.position, 1), len(state.stream)
         held = None if state.held is None else (as_words(state.held), jnp.sum(~state.held, 0))
-        return State(Words(words), state.energy, state.stream, held, self.kernel.layout.packed.unsatisfied(words)[:count])
+        return State(
+            Words(words), state.energy, state.stream, held, self.kernel.layout.packed.unsatisfied(words)[:count]
+        )
 
     def step(self, key: jax.Array, state: State, temperature: Array | float) -> tuple[State, jax.Array]:
         layout, old, count = self.kernel.layout, state.position.bits, len(state.stream)
-        held, free = state.held or (None, layout.num_sites)
+        held, free = state.held or (None, layout.sweep.visits)
         new = layout.packed.run(layout.sweep.visits, self.kernel.whole_limits(key, state, temperature), held, old)
         unsatisfied, flips = layout.packed.unsatisfied(new)[:count], count_bits(new ^ old)[:count]
         energy = state.energy + 2 * layout.sweep.unit * (unsatisfied - state.data)

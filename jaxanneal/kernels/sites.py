@@ -96,7 +96,7 @@ class SiteKernel(Kernel):
         return state.replace(position=values, energy=state.energy + change), distance / 2
 
     def _share(self, moves: jax.Array, state: State) -> jax.Array:
-        free = self.layout.num_sites if state.held is None else jnp.sum(~state.held, 0)
+        free = getattr(self.layout.sweep, "visits", self.size) if state.held is None else jnp.sum(~state.held, 0)
         return moves / namespace(free).maximum(free, 1)
 
     def descend(self, state: State) -> State:
@@ -169,7 +169,10 @@ def range_from_costs(
 ) -> tuple[jax.Array, jax.Array]:
     """Hot and cold, from the costs of leaving the local minima near some random states; see `SiteKernel._costs`."""
     replicas = int(np.clip(_PROBED_SITES // max(kernel.size, 1), 1, 64))
-    costs = costs_near(kernel.init(jax.random.key(0), replicas))
+    return ends_for(costs_near(kernel.init(jax.random.key(0), replicas)), replicas)
+
+
+def ends_for(costs: tuple[Array, ...], replicas: int) -> tuple[jax.Array, jax.Array]:
     summaries = [typical_and_low(each.ravel(), inflated=2 * replicas) for each in costs]
     typical, low = summaries[0][0], summaries[-1][1]
-    return _HOT * typical, jnp.minimum(_COLD * low, _HOT * typical / _LEAST_SPAN)
+    return _HOT * typical, namespace(low).minimum(_COLD * low, _HOT * typical / _LEAST_SPAN)

@@ -20,8 +20,8 @@ from jaxanneal.models.ising import as_clamp, as_states, check_model
 from jaxanneal.models.sites import FiniteModel, check_finite_model
 from jaxanneal.sweeps import noise
 from jaxanneal.sweeps.base import WIDE, Update, rows
-from jaxanneal.sweeps.narrow import in_units
 from jaxanneal.sweeps.layout import Layout, lay_out
+from jaxanneal.sweeps.narrow import in_units
 from jaxanneal.sweeps.rules import flip_below
 
 SCANS = ("systematic", "random")

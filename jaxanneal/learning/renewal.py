@@ -12,13 +12,14 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxanneal._control import when
+from jaxanneal.drivers.weights import effective_size, normalise
 from jaxanneal.learning import units
 from jaxanneal.learning.base import Draws
 from jaxanneal.learning.cooling import cool_from_start, resample
 from jaxanneal.learning.layers import Layers
 from jaxanneal.learning.statistics import Sampled
 
-PERIOD, _MOST_SEEDS = 10, 256
+PERIOD, _LEAST_SHARE, _MOST_SEEDS = 10, 0.4, 256
 _LEAST_GAP, _HARMLESS = 3.0, 0.1  # in nats, and as a share of the entropy of independent units
 
 
@@ -38,7 +39,13 @@ def renew(
     key: jax.Array, statistics: Sampled, phase: Layers, chains: Renewed, seeds: jax.Array
 ) -> tuple[Draws, Renewed]:
     """One step's draws. `seeds` are the batch's rows with their hidden means, [rows, k]."""
-    keys, due, count = jax.random.split(key, 3), chains.age >= PERIOD, len(chains.states)
+    keys, count, log_weights = (
+        jax.random.split(key, 3),
+        len(chains.states),
+        chains.credit + phase.log_weights(chains.states),
+    )
+    uneven = effective_size(normalise(log_weights[:, 0])[1]) < _LEAST_SHARE * count
+    due = (chains.age >= PERIOD) | (uneven & (chains.age > 1))
 
     def anneal(*_: jax.Array) -> tuple[jax.Array, jax.Array]:
         states, log_z = cool_from_start(
@@ -46,7 +53,7 @@ def renew(
         )
         return states, jnp.broadcast_to(log_z, (count, 1))
 
-    states, log_weights = when(due, anneal, chains.states, chains.credit + phase.log_weights(chains.states))
+    states, log_weights = when(due, anneal, chains.states, log_weights)
     pool, parents = _pooled(keys[1], phase, states, log_weights, seeds)
     samples = statistics.samples or 1
     moved = phase.gibbs(keys[2], pool, jnp.ones(samples), samples)

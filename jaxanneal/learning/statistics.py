@@ -47,7 +47,7 @@ class Sampled(_Chains):
     Attributes:
         start: where the chains of the free phase begin. "annealed" cools them from `hottest` to 1 for each pattern,
             and resamples them on the way. "persistent" carries them from step to step, and "data" starts them at
-            the data, which is CD-k for k = `sweeps`. "renewed", for an `rbm`, anneals them at every tenth step,
+            the data, which is CD-k for k = `sweeps`. "renewed", for an `rbm`, anneals them every few steps,
             and pools them with states near the data. "auto" is persistent when training an `rbm` or a model, and
             otherwise annealed. A clamped phase and inference always anneal.
         sweeps: up to and including the first sample: 40 if annealed or renewed and otherwise 1; more for inference.

@@ -25,10 +25,12 @@ from jaxanneal.models.potts import Potts
 from jaxanneal.models.sites import SiteModel, check_sites
 from jaxanneal.sweeps import noise as noises
 from jaxanneal.sweeps.base import rows
+from jaxanneal.sweeps.dense import Panels
 from jaxanneal.sweeps.layout import lay_out
 from jaxanneal.sweeps.links import lay_out_labels
 
 _START = 0.1  # the size of random starting means
+_DROWNS_ROUNDING = 0.05  # noise beside which a mean needs only eight bits
 _SURE = 20.0  # the log odds of a label that a start gives
 
 
@@ -85,7 +87,11 @@ class MeanFieldKernel(SpinKernel):
             new = jnp.tanh(field * coldness + self.noise * source(visits))
             return new if state.held is None else jnp.where(rows(state.held, sites), old, new)
 
-        state, moved = self._run(update, state, order_key)
+        kernel = self
+        if isinstance(sweep := self.layout.sweep, Panels):
+            rough = dataclasses.replace(sweep, rough=jnp.asarray(self.noise) >= _DROWNS_ROUNDING)
+            kernel = dataclasses.replace(self, layout=dataclasses.replace(self.layout, sweep=rough))
+        state, moved = kernel._run(update, state, order_key)
         return state, self._share(moved, state)
 
 

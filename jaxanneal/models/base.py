@@ -66,7 +66,8 @@ def is_wide(*leaves: Array) -> bool:
     """Whether the largest of some concrete numbers would, in float32, blur the smallest tenth of them."""
     sizes = np.concatenate([[], *(abs(np.ravel(leaf)) for leaf in map(np.asarray, leaves))])
     sizes = sizes[(sizes > 0) & (sizes < np.inf)]
-    return bool(sizes.size and sizes.max() > _WIDE * np.quantile(sizes, 0.1, method="lower"))
+    tenth = (sizes.size - 1) // 10
+    return bool(sizes.size and sizes.max() > _WIDE * np.partition(sizes, tenth)[tenth])
 
 
 def sharply(function: Callable[..., PyTree], model: PyTree, *args: PyTree) -> PyTree:

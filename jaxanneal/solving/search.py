@@ -27,7 +27,8 @@ _SLOW_CHUNK = 0.5  # seconds
 class Search:
     """One call of `solve`, in energies.
 
-    `deadline` is on the `time.perf_counter` clock. `shown` is the best run from random starts.
+    `deadline` is on the `time.perf_counter` clock. `sign` is the energy per unit of objective. `shown` is the
+    best run from random starts.
     """
 
     task: Task
@@ -35,6 +36,7 @@ class Search:
     deadline: float | None
     target: float | None
     progress: bool
+    sign: int = 1
     state: PyTree = None
     energy: float = math.nan
     feasible: bool = False
@@ -148,7 +150,7 @@ class Search:
         self._margin = took / 2 if took > _SLOW_CHUNK else 0.0
         if self._clock is not None:
             self._clock.n = max(self._clock.total - max(self.seconds_left, 0), 0)
-            self._clock.set_postfix_str(f"best {self.task.sign * np.fmin(energy, self.energy):.8g}")
+            self._clock.set_postfix_str(f"best {self.sign * np.fmin(energy, self.energy):.8g}")
         arrived = self._reaches(energy, 1e-6) or energy <= self.task.floor
         return self.reason() is not None or (arrived and energy < self._misled - 1e-6 * abs(energy))
 

@@ -5,7 +5,6 @@ import math
 import os
 import reprlib
 import time
-from pathlib import Path
 
 import numpy as np
 
@@ -16,6 +15,7 @@ from jaxanneal.drivers.anneal import Trace
 from jaxanneal.drivers.replicas import prepare_alike
 from jaxanneal.solving.methods import METHODS
 from jaxanneal.solving.search import Search
+from jaxanneal.solving.shapes import simplified
 from jaxanneal.solving.strategies import spend
 from jaxanneal.solving.task import Solvable, as_task
 
@@ -89,7 +89,7 @@ def solve(
         start: a state, several, or an earlier result. The answer is never worse.
         clamp: `(mask, values)`, [n]. Sites where the mask is True are held at those values.
         progress: show a progress bar.
-        cache: keep compiled programs on disk for later processes: True for the usual folder, or a folder's path.
+        cache: keep compiled programs on disk for later processes: as `configure_cache`, for this call.
 
     >>> import jaxanneal as ja
     >>> ja.solve(0, ja.maxcut(1, graph=ja.graphs.lattice((6, 6))))
@@ -105,18 +105,22 @@ def solve(
     if is_traced(key, problem, start, clamp):
         raise TypeError("solve runs on the host, so it cannot be used under jit or vmap; use anneal there")
     use_every_core()
-    key, task = as_key(key), as_task(problem, clamp)
+    key, whole = as_key(key), as_task(problem, clamp)
     deadline = None if time_limit is None else began + time_limit
-    search = Search(task, key, deadline, None if target is None else task.sign * target, progress)
-    with caching(_folder(cache)), search.watched():
-        if clamp is not None:
-            prepare_alike(task.kernel, None, clamp, "comparing")
-        used = spend(task.model, search, method, sweeps, replicas, getattr(start, "best_state", start))
+    with caching(cache):
+        task, expand, start = simplified(whole, method, getattr(start, "best_state", start))
+        search = Search(task, key, deadline, None if target is None else whole.sign * target, progress, whole.sign)
+        with search.watched():
+            if clamp is not None:
+                prepare_alike(task.kernel, None, clamp, "comparing")
+            used = spend(task.model, search, method, sweeps, replicas, start)
+    state = expand(search.state)
+    energy = search.energy if task is whole else whole.energy(state, search.energy)
     shown = search.shown
     return Solution(
-        search.state,
-        search.energy + 0.0,
-        task.sign * search.energy + 0.0,  # so that it is never -0
+        state,
+        energy + 0.0,
+        whole.sign * energy + 0.0,  # so that it is never -0
         search.feasible,
         search.reason() or "schedule",
         time.perf_counter() - began,
@@ -134,9 +138,3 @@ def _as_number(name: str, value: float | None) -> float | None:
     if value is not None and (as_array(name, value).ndim or not math.isfinite(value)):
         raise ValueError(f"{name} must be one finite number, not {value!r}")
     return None if value is None else float(value)
-
-
-def _folder(cache: bool | str | os.PathLike[str]) -> Path | None:
-    if cache is True:
-        return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "jaxanneal")
-    return Path(cache).expanduser() if cache else None

@@ -7,17 +7,22 @@ import time
 import numpy as np
 
 from jaxanneal._arrays import PyTree
+from jaxanneal._crossover import Crossover
 from jaxanneal.devices import hardware, local_devices
 from jaxanneal.kernels import Kernel
 from jaxanneal.kernels.constrained import RowSearch
 from jaxanneal.models import Model
+from jaxanneal.models.base import in_float64
 from jaxanneal.models.colouring import FewestColours
 from jaxanneal.models.constraints import Constrained
+from jaxanneal.models.tsp import TSP
 from jaxanneal.recombination import Merge, merge_all, merger
+from jaxanneal.solving.blocks import PARENTS, Blocks, blocks_for
 from jaxanneal.solving.colours import find_fewest
 from jaxanneal.solving.focus import scout_and_focus
 from jaxanneal.solving.methods import METHODS, Method, Run, default_replicas
 from jaxanneal.solving.search import Search, leaders
+from jaxanneal.solving.tours import breed
 
 _GROWTH, _LONGEST_RUN, _ENDLESS = 4, 2**22, 10**8
 _MERGED, _AGREED, _MERGED_SPINS = 128, 4, 2**22
@@ -63,6 +68,15 @@ def _spend_on_rows(
     return method.replicas
 
 
+@spend.register(TSP)
+def _spend_on_tours(
+    model: TSP, search: Search, name: str, sweeps: int | None, replicas: int | None, start: PyTree
+) -> int:
+    if name not in ("auto", "anneal") or not Crossover.suits(model):
+        return spend.dispatch(Model)(model, search, name, sweeps, replicas, start)
+    return breed(search, Crossover(in_float64(model)), sweeps, replicas, start)
+
+
 def run_once(search: Search, method: Method, merge: Merge | None, sweeps: int | None, start: PyTree) -> None:
     """One run. Its best replicas are recombined where that is likely to gain, by a rule that reads no clock."""
     run = search.attempt(method, sweeps or method.sweeps, start=start)
@@ -99,6 +113,7 @@ def refine(search: Search, method: Method, merge: Merge, start: PyTree) -> None:
     """
     plays = search.task.tournament is not None and method.replicas * search.task.kernel.size <= _PLAYED
     length = method.shortest * (1 + plays)
+    blocks = None if plays else blocks_for(search)
     rate = 0.0  # the best yet in sweeps per second, so it leaves out compilation
 
     def anneal(sweeps: int, **options: object) -> tuple[Run, float]:
@@ -108,13 +123,23 @@ def refine(search: Search, method: Method, merge: Merge, start: PyTree) -> None:
         rate = max(rate, run.sweeps / (time.perf_counter() - began))
         return run, run.sweeps / rate
 
+    def longer(growth: float) -> int:
+        return int(np.clip(min(length * growth, 0.6 * search.seconds_left * rate), method.shortest, _LONGEST_RUN))
+
     while True:
         earlier = search.state
         population = length > _POPULATION_FROM * rate > 0 and search.runs > 1
         run, seconds = anneal(length, population=population, start=None if search.runs else start)
         if search.reason():
             return
-        state = _absorb(search, merge, run.states[run.energies.argmin()], run.states, run.energies, seconds)
+        state = run.states[run.energies.argmin()]
+        if blocks is not None and blocks.affordable and length > method.shortest:
+            _renormalise(search, blocks, run, seconds)
+            length = longer(_GROWTH)
+            if search.reason():
+                return
+            continue
+        state = _absorb(search, merge, state, run.states, run.energies, seconds)
         energy, began = search.offer(state), time.perf_counter()
         gained = began
         brief = plays and length < _REHEATED  # then a tournament of fresh replicas gains more than reheating
@@ -130,13 +155,23 @@ def refine(search: Search, method: Method, merge: Merge, start: PyTree) -> None:
             search.offer(merge(earlier, state))
         if search.reason():
             return
-        length = int(
-            np.clip(
-                min(length * (1.5 if brief else _GROWTH), 0.6 * search.seconds_left * rate),
-                method.shortest,
-                _LONGEST_RUN,
-            )
-        )
+        length = longer(1.5 if brief else _GROWTH)
+
+
+def _renormalise(search: Search, blocks: Blocks, run: Run, seconds: float) -> None:
+    """Improve the run's best state by its others, a few at a time, while that gains. Then bring in the best so far."""
+    others, earlier = run.states[np.argsort(run.energies, kind="stable")], search.state
+    state, energy, misses, gained = others[0], np.inf, 0, time.perf_counter()
+    for first in range(1, len(others), PARENTS):
+        state = blocks.improve(np.r_[state[None], others[first : first + PARENTS]])
+        if (found := search.offer(state)) < energy:
+            energy, misses, gained = found, 0, time.perf_counter()
+        misses += 1
+        if search.reason() or (misses > 2 and time.perf_counter() - gained > seconds / 2):
+            break
+    blocks.elders.insert(0, state)
+    if not search.reason():
+        search.offer(blocks.improve(np.array([search.state, earlier, *blocks.elders[:PARENTS]])))
 
 
 def _absorb(

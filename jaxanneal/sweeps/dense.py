@@ -5,6 +5,7 @@ inside the panel, which changes as it goes, so the result is that of strictly se
 """
 
 import functools
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
@@ -20,10 +21,15 @@ _PANEL, _BITS_FROM = 64, 256
 
 @pytree
 class Panels(Sweep):
-    """W as a matrix in visiting order or, before `load`, that order. A large one is also kept as bits."""
+    """W as a matrix in visiting order or, before `load`, that order. A large one is also kept as bits and as signs.
+
+    Where the couplings have one size and fields may be `rough`, means are rounded to bytes for the matmuls.
+    """
 
     matrix: Array
     bits: BitRows | None = None
+    signs: Array | None = None
+    rough: Array | None = None
 
     @property
     def work(self) -> int:
@@ -31,7 +37,9 @@ class Panels(Sweep):
 
     def load(self, couplings: jax.Array) -> "Panels":
         matrix = couplings[self.matrix][:, self.matrix]
-        return Panels(matrix, bit_rows(matrix) if len(matrix) >= _BITS_FROM else None)
+        if len(matrix) < _BITS_FROM:
+            return Panels(matrix)
+        return Panels(matrix, bit_rows(matrix), jnp.sign(matrix).astype(jnp.int8))
 
     def fields(self, spins: jax.Array) -> jax.Array:
         product = functools.partial(jnp.matmul, self.matrix, precision="highest")
@@ -58,17 +66,22 @@ class Panels(Sweep):
 
         def visit_panel(panel: jax.Array, carry: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
             spins, total = carry
-            begin = panel * width
-            sites = site_of(jnp.minimum(begin + jnp.arange(width, dtype=jnp.uint32), size - 1))
-            couplings = rows(self.matrix, sites)
-            elsewhere = jnp.ones(size, bool).at[sites].set(False)
-            outer = jnp.matmul(couplings * elsewhere, spins, precision="highest") + columns(rows(biases, sites))
-            repeated = jnp.tril(sites[:, None] == sites, -1).any(1)
-            inner = (couplings[:, sites] * ~repeated).reshape(-1)
+            first = begin = panel * width
+            if key is None and width <= size:  # a slice is far quicker than a gather; the last overlaps the one before
+                first = jnp.minimum(begin, size - width)
+                sites = first + jnp.arange(width, dtype=jnp.uint32)
+                take = functools.partial(lax.dynamic_slice_in_dim, start_index=first, slice_size=width)
+                inner = lax.dynamic_slice(self.matrix, (first, first), (width, width)).reshape(-1)
+            else:
+                sites = site_of(jnp.minimum(begin + jnp.arange(width, dtype=jnp.uint32), size - 1))
+                take = functools.partial(rows, index=sites)
+                inner = (take(self.matrix)[:, sites] * ~jnp.tril(sites[:, None] == sites, -1).any(1)).reshape(-1)
+            elsewhere = jnp.ones((size, 1), bool).at[sites].set(False)
+            outer = self._product(take, spins, elsewhere) + columns(rows(biases, sites))
             neighbours = jnp.tile(sites, width)
 
             def field_at(spins: jax.Array, _: jax.Array, visit: jax.Array) -> jax.Array:
-                row = visit - begin
+                row = visit - first
                 return rows(outer, row) + weighted_sum(spins, neighbours, inner, row * chunks, (row + 1) * chunks)
 
             spins, change = walk(update, field_at, spins, site_of, begin, jnp.minimum(begin + width, size))
@@ -76,3 +89,18 @@ class Panels(Sweep):
 
         moved, total = lax.fori_loop(np.uint32(0), left, visit_panel, (spins.astype(self.matrix.dtype), total))
         return moved.astype(spins.dtype), total
+
+    def _product(self, take: Callable[[Array], jax.Array], spins: jax.Array, counted: jax.Array) -> jax.Array:
+        """Some rows of W, times the `counted` spins."""
+
+        def exactly() -> jax.Array:
+            return jnp.matmul(take(self.matrix), jnp.where(counted, spins, 0), precision="highest")
+
+        if self.rough is None or self.bits is None or self.signs is None:
+            return exactly()
+
+        def in_bytes(signs: Array = self.signs, unit: Array = self.bits.unit) -> jax.Array:
+            rounded = jnp.where(counted, jnp.rint(127 * spins), 0).astype(jnp.int8)
+            return jnp.matmul(take(signs), rounded, preferred_element_type=jnp.int32).astype(spins.dtype) / 127 * unit
+
+        return lax.cond(self.rough & (self.bits.unit > 0), in_bytes, exactly)

@@ -18,15 +18,16 @@ from jaxanneal.models.ising import Ising, check_model
 from jaxanneal.sweeps.base import WIDE, Sweep, Update, columns, empty_tally
 from jaxanneal.sweeps.coloured import colour_blocks
 from jaxanneal.sweeps.dense import Panels
-from jaxanneal.sweeps.ordering import bucket, ordering
-from jaxanneal.sweeps.packed import PackedRows, packed_rows
-from jaxanneal.sweeps.sites import looped
-from jaxanneal.sweeps.sparse import SiteLoop, site_loop
 from jaxanneal.sweeps.narrow import NarrowSites, narrow_sites
 from jaxanneal.sweeps.noise import POOLED_FROM
+from jaxanneal.sweeps.ordering import adjacency_of, bucket, ordering
+from jaxanneal.sweeps.packed import PackedRows, packed_rows
+from jaxanneal.sweeps.sites import looped
+from jaxanneal.sweeps.sparse import SiteLoop, rows_of, site_loop
 from jaxanneal.sweeps.unrolled import UnrolledPanels
 
 SWEEPS = ("auto", "sparse", "coloured", "dense")
+ROOMY = 16
 _Result = TypeVar("_Result")
 
 
@@ -134,24 +135,54 @@ def lay_out(model: Ising, sweep: str = "auto", slots: int = 0, *, simultaneous: 
         tables = site_loop(graph, slots) if sweep == "sparse" and cpu else colour_blocks(graph, *options)
         couplings = model.couplings if model.graph else model.matrix()[tuple(graph.edges.T)]
         spare = bucket(max(graph.num_edges + 1, slots)) - graph.num_edges - 1
-        couplings = namespace(couplings).pad(couplings, (1, spare))  # edge 0 is the zero that pads rows
+        couplings = namespace(couplings).concatenate(
+            [np.zeros(1), couplings, np.zeros(spare)]
+        )  # edge 0 is the zero that pads rows
     ranks = np.argsort(sites).astype(np.int32)
     return _load(Layout(tables, model.biases, model.biases, model.offset, sites, ranks, model.binary), couplings)
 
 
-def lay_out_padded(model: Ising) -> Layout:
+def lay_out_padded(model: Ising, room: int | None = None) -> Layout:
     """A concrete model on a graph, with idle sites added at the end so that it has one of a few shapes.
 
-    Every model of up to 64 sites gets the same shape, and so does every one of up to 128, and of up to 256.
+    Every model of up to 128 sites gets one shape, and so does every one of up to 256. Larger sizes go up by eighths.
+    With `room`, it has that many sites, and slots for a mean degree of `ROOMY`. The site loop skips idle sites.
     """
     assert model.graph is not None
-    size = max(64, 1 << (model.num_sites - 1).bit_length())
-    small = size <= 256
-    if not small:
-        size = model.num_sites + -model.num_sites % (size // 8)
-    graph, biases = graphs.Graph(model.graph.edges, size), np.pad(model.biases, (0, size - model.num_sites))
-    padded = dataclasses.replace(model, biases=biases, graph=graph)
-    return lay_out(padded, "sparse" if hardware().cpu else "dense", size**2) if small else lay_out(padded)
+    count, size = model.num_sites, room or padded_size(model.num_sites)
+    slots, biases = (
+        size**2 if size <= 256 else ROOMY * size if room else 0,
+        np.append(model.biases, np.zeros(size - count)),
+    )
+    if not hardware().cpu or (not slots and choose_sweep(model) == "dense"):
+        padded = dataclasses.replace(model, biases=biases, graph=graphs.Graph(model.graph.edges, size))
+        return lay_out(padded, "dense" if size <= 256 else "auto", slots)
+    sites = np.arange(size, dtype=np.int32)
+    if slots:  # a better order would cost more to find than it saves
+        loop = rows_of(adjacency_of(model.graph.edges, count), slots)
+    else:
+        loop, sites[:count] = site_loop(model.graph), ordering(model.graph).sites
+    starts = np.append(loop.starts, np.full(size - count, loop.starts[-1]))
+    loop = dataclasses.replace(loop, starts=starts, used=np.array(count, np.uint32))
+    couplings = np.zeros(len(loop.neighbours) // 2 + 1)
+    couplings[1 : 1 + len(model.couplings)] = model.couplings
+    return _load(
+        Layout(
+            loop,
+            biases,
+            biases,
+            np.asarray(model.offset, float),
+            sites,
+            np.argsort(sites).astype(np.int32),
+            model.binary,
+        ),
+        couplings,
+    )
+
+
+def padded_size(count: int) -> int:
+    size = max(128, 1 << (count - 1).bit_length())
+    return size if size <= 256 else count + -count % (size // 8)
 
 
 _complete = functools.lru_cache(maxsize=8)(graphs.complete)

@@ -58,7 +58,9 @@ class NarrowSites:
             begin, spins, whole, total = carry
             middle = jnp.minimum(jnp.minimum(rows(self.wide, begin), begin + _SPAN), count)
             end = jnp.minimum(rows(self.narrow, middle), count)
-            spins, _, part = visit_sites(Pricing(price, tally), rule, spins, lambda site: site, (begin, middle), None, np.int16)
+            spins, _, part = visit_sites(
+                Pricing(price, tally), rule, spins, lambda site: site, (begin, middle), None, np.int16
+            )
             spins, rest = otherwise(spins, middle, end)
             return end, spins, whole + part, total + rest
 
@@ -71,7 +73,9 @@ class NarrowSites:
 def narrow_sites(loop: SiteLoop, biases: jax.Array) -> NarrowSites:
     multiples, places = jnp.round(biases / loop.unit), jnp.arange(len(biases) + 1, dtype=jnp.uint32)
     fits = (multiples * loop.unit == biases) & (loop.totals + jnp.abs(multiples) <= _LARGEST)
-    wide, narrow = (lax.cummin(jnp.where(jnp.append(flags, True), places, len(biases)), reverse=True) for flags in (~fits, fits))
+    wide, narrow = (
+        lax.cummin(jnp.where(jnp.append(flags, True), places, len(biases)), reverse=True) for flags in (~fits, fits)
+    )
     return NarrowSites(multiples.astype(jnp.int8), wide, narrow)
 
 

@@ -62,7 +62,10 @@ class PackedRows:
         width, lane = words.shape[1], _WORD if words.shape[1] == 1 else 8
         noise = lax.optimization_barrier(jnp.clip(limits.values, 0, 7))
         noise = lax.optimization_barrier(jnp.pad(noise, (0, (_VECTOR + 1) * _WORD)))
-        aligned, shifts = lax.optimization_barrier(jnp.stack([pack(noise, bit) for bit in range(3)])), np.arange(lane, dtype=np.uint32)[:, None, None]
+        aligned, shifts = (
+            lax.optimization_barrier(jnp.stack([pack(noise, bit) for bit in range(3)])),
+            np.arange(lane, dtype=np.uint32)[:, None, None],
+        )
         planes = lanes(aligned[:, :-1] >> shifts | aligned[:, 1:] << 1 << 31 - shifts)  # from each bit of a lane on
         held = None if held is None else lanes(held)
         values = in_turn(visits, visit, lanes(words), None)
@@ -78,7 +81,10 @@ def packed_rows(loop: SiteLoop, biases: jax.Array) -> PackedRows:
     sites = jnp.arange(len(biases), dtype=jnp.uint32)[:, None]
     slots = UNROLL * loop.starts[:-1, None] + jnp.arange(loop.degree, dtype=jnp.uint32)
     weights = jnp.where(slots < UNROLL * loop.starts[1:, None], loop.weights[slots], 0)
-    neighbours, degrees = jnp.where(weights == 0, sites, loop.neighbours[slots]), jnp.sum(weights != 0, 1, keepdims=True)
+    neighbours, degrees = (
+        jnp.where(weights == 0, sites, loop.neighbours[slots]),
+        jnp.sum(weights != 0, 1, keepdims=True),
+    )
     flags = jnp.concatenate([weights < 0, ~degrees & 2 != 0, ~degrees & 4 != 0, ~degrees & 1 != 0], 1)
     masks, count = -flags.astype(jnp.int8), len(biases) * loop.degree // 2
     own, slot = jnp.nonzero(neighbours < sites, size=count + -count % _FOLDED, fill_value=0)
@@ -105,7 +111,12 @@ def pack(values: jax.Array, bit: int = 0) -> jax.Array:
 def unpack(words: jax.Array, count: int) -> jax.Array:
     """Flags [n, count]."""
     nibbles = words[..., None] >> np.arange(0, _WORD, 4, dtype=np.uint32) & 15
-    return lax.bitcast_convert_type(nibbles * np.uint32(0x00204081) & _BYTE_ONES, jnp.uint8).reshape(len(words), -1)[:, :count] != 0
+    return (
+        lax.bitcast_convert_type(nibbles * np.uint32(0x00204081) & _BYTE_ONES, jnp.uint8).reshape(len(words), -1)[
+            :, :count
+        ]
+        != 0
+    )
 
 
 def count_bits(words: jax.Array) -> jax.Array:

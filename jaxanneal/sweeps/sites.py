@@ -120,12 +120,18 @@ def in_turn(count: Any, body: Callable[[jax.Array, PyTree], PyTree], carry: PyTr
     def loop(carry: PyTree) -> PyTree:
         return lax.fori_loop(np.uint32(0), np.uint32(count) if isinstance(count, int) else count, step, carry)
 
-    return (as_one_step(loop) if _needs_mark(WIDE, *(() if values is None else (count, *values.shape))) else loop)(carry)
+    return (as_one_step(loop) if _needs_mark(WIDE, *(() if values is None else (count, *values.shape))) else loop)(
+        carry
+    )
 
 
 def apart(function: Callable[..., PyTree]) -> Callable[..., PyTree]:
     """`function`, finished before whatever uses it begins. Before JAX 0.12 a barrier does not stop fusion."""
-    return (lambda *args: lax.optimization_barrier(function(*args))) if jax.__version_info__ >= (0, 12) else as_one_step(function)
+    return (
+        (lambda *args: lax.optimization_barrier(function(*args)))
+        if jax.__version_info__ >= (0, 12)
+        else as_one_step(function)
+    )
 
 
 def negated_row(array: jax.Array, index: jax.Array) -> jax.Array:

@@ -16,9 +16,21 @@ from jax import lax
 
 from jaxanneal._arrays import Array, PyTree, pytree, static
 from jaxanneal.models.graphs import Graph
-from jaxanneal.sweeps.base import UNROLL, WIDE, Index, Reader, Sweep, Update, one_kernel, rows, visiting, walk, weighted_sum
+from jaxanneal.sweeps.base import (
+    UNROLL,
+    WIDE,
+    Index,
+    Reader,
+    Sweep,
+    Update,
+    one_kernel,
+    rows,
+    visiting,
+    walk,
+    weighted_sum,
+)
 from jaxanneal.sweeps.noise import POOLED_FROM
-from jaxanneal.sweeps.ordering import bucket, ordering
+from jaxanneal.sweeps.ordering import Adjacency, bucket, ordering
 
 _NARROW = (np.int8, np.int16)
 
@@ -135,7 +147,11 @@ def sum_sites(term: Callable[[jax.Array], jax.Array], values: jax.Array) -> jax.
 def site_loop(graph: Graph, slots: int = 0) -> SiteLoop:
     """The index tables for `graph`, with at least `slots` slots, ready for `load`."""
     adjacency = ordering(graph).adjacency
+    most = adjacency.degrees.max(initial=0) if graph.num_sites >= POOLED_FROM else np.inf
+    return dataclasses.replace(rows_of(adjacency, slots), degree=4 if most <= 4 else 6 if most <= 6 else 0)
+
+
+def rows_of(adjacency: Adjacency, slots: int) -> SiteLoop:
     chunks = -(-adjacency.degrees // UNROLL)
     neighbours, edges = adjacency.padded(0, chunks * UNROLL, bucket(max(int(chunks.sum()) * UNROLL, slots)))
-    degree = next((most for most in (4, 6) if adjacency.degrees.max(initial=0) <= most), 0) * (graph.num_sites >= POOLED_FROM)
-    return SiteLoop(np.r_[0, np.cumsum(chunks)].astype(np.uint32), neighbours, edges, degree=degree)
+    return SiteLoop(np.append(0, np.cumsum(chunks)).astype(np.uint32), neighbours, edges)

@@ -3,15 +3,15 @@
 On a CPU the batches run in threads. That needs no `configure_cpu`, which a program written for dimod does not call.
 """
 
-import dataclasses
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
-from jaxanneal._arrays import Array, pytree, static
+from jaxanneal._arrays import Array, pytree
 from jaxanneal.devices import hardware, local_devices, usable_cores
 from jaxanneal.drivers.anneal import anneal
 from jaxanneal.kernels.labels import LabelKernel
@@ -20,22 +20,26 @@ from jaxanneal.kernels.spin import SpinKernel
 from jaxanneal.sweeps import noise
 
 _FEWEST, _MOST_ON_A_CORE, _MOST, _MOST_SPINS = 16, 128, 4096, 2**26
+_SMALL = 256  # sites
 
 
 @pytree
 class _Batch(SpinKernel):
     """Replicas numbered from `first`, so that no read depends on how the reads were divided.
 
-    Unless they only `search`, they take none of annealing's shortcuts, which would spoil samples.
+    Unless they only `search`, they take none of annealing's shortcuts, which would spoil samples. On a small model
+    that is data, so that the betas never cause a compilation. A large one that searches is `annealing`.
     """
 
     first: Array | int = 0
-    search: bool = static(default=True)
+    search: Array | bool = True
 
     def for_annealing(self) -> "_Batch":
-        if self.search:
-            return super().for_annealing()
-        return dataclasses.replace(self, rule="slightly_lazy") if self.rule == "metropolis" else self
+        return self
+
+    @property
+    def _metropolis_law(self) -> noise.Law:
+        return lambda bits: jnp.where(self.search | (bits & 15 != 0), noise.exponential(bits), -jnp.inf)
 
     def _draw(self, law: noise.Law, key: jax.Array, stream: jax.Array) -> tuple[noise.Source, jax.Array | None]:
         return super()._draw(law, key, stream + self.first)
@@ -44,7 +48,7 @@ class _Batch(SpinKernel):
 def anneal_in_batches(
     key: jax.Array,
     kernel: SpinKernel,
-    betas: np.ndarray,
+    temperatures: np.ndarray,
     starts: np.ndarray,
     search: bool,
     interrupt: Callable[[], bool] | None,
@@ -55,22 +59,30 @@ def anneal_in_batches(
     devices = local_devices()[: 1 if on_cpu else None]  # the threads do not see this one's default device
     wanted = min(-(-count // workers), most, _MOST_SPINS // kernel.size)
     replicas, abandoned = max(_FEWEST, 1 << (wanted - 1).bit_length()), threading.Event()
-    with np.errstate(divide="ignore"):
-        temperatures = 1 / betas
 
     def run(first: int) -> np.ndarray:
-        batch = starts[first : first + replicas]
+        batch, start = starts[first : first + replicas], np.ones((replicas, kernel.size), np.int8)
+        start[: len(batch), :size] = batch
         result = anneal(
             key,
-            _Batch(kernel.layout, kernel.rule, kernel.scan, first=np.array(first, np.uint32), search=search),
+            _Batch(
+                kernel.layout,
+                kernel.rule,
+                kernel.scan,
+                search and kernel.size > _SMALL,
+                np.array(first, np.uint32),
+                np.array(search),
+            ),
             temperatures,
-            start=np.pad(batch, ((0, replicas - len(batch)), (0, kernel.size - size)), constant_values=1),
-            descend=search,
+            start=start,
+            descend=search or kernel.size <= _SMALL,
             stop=lambda _: abandoned.is_set(),
             devices=devices,
         )
         return np.asarray(result.states if search else result.final_states)[: len(batch), :size]
 
+    if count <= replicas and interrupt is None:
+        return run(0)
     pool, reads = ThreadPoolExecutor(workers), []
     try:
         for batch in pool.map(run, range(0, count, replicas)):

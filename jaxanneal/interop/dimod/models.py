@@ -21,8 +21,8 @@ def from_bqm(bqm: dimod.BinaryQuadraticModel, labels: Iterable[Hashable] | None 
     """
     if not isinstance(bqm, dimod.BinaryQuadraticModel):
         raise TypeError(f"expected a dimod BinaryQuadraticModel, not {type(bqm).__name__}; see dimod.cqm_to_bqm")
-    labels = list(bqm.variables if labels is None else labels)
-    if len(labels) != bqm.num_variables or set(labels) != set(bqm.variables):
+    given, labels = labels is not None, list(bqm.variables if labels is None else labels)
+    if given and (len(labels) != bqm.num_variables or set(labels) != set(bqm.variables)):
         raise ValueError("labels must list each of the model's variables once")
     h, (rows, columns, J), constant = bqm.to_numpy_vectors(labels)[:3]
     linear, quadratic, offset = (as_finite("the model", np.asarray(term, float)) for term in (h, J, constant))

@@ -11,6 +11,7 @@ import numpy as np
 import jaxanneal as ja
 from jaxanneal import schedules
 from jaxanneal._arrays import as_count, as_key, check_choice
+from jaxanneal.interop.dimod import brief
 from jaxanneal.interop.dimod.batches import anneal_in_batches, anneal_labels, whole_vectors
 from jaxanneal.interop.dimod.betas import SHAPES, plan_betas
 from jaxanneal.interop.dimod.constraints import from_cqm, from_poly
@@ -84,21 +85,43 @@ class AnnealingSampler(dimod.Sampler, dimod.PolySampler, dimod.Initialized):
         if interrupt_function is not None and not callable(interrupt_function):
             raise TypeError("interrupt_function must be a function of no arguments")
         seed = _as_seed(seed)
-        key, (model, labels) = as_key(seed), from_bqm(bqm)
-        parsed = self.parse_initial_states(bqm, initial_states, initial_states_generator, num_reads, int(seed) % 2**32)
-        columns = [parsed.initial_states.variables.index(label) for label in labels]
-        reads = parsed.initial_states.record.sample[:, columns].astype(np.int8)
+        model, labels = from_bqm(bqm)
+        if (
+            initial_states is None
+            and initial_states_generator == "random"
+            and type(num_reads) in (int, type(None))
+            and (num_reads is None or num_reads > 0)
+        ):
+            reads = np.random.default_rng(seed).choice(
+                model.alphabet, (num_reads or 1, model.size)
+            )  # far sooner than dimod
+        else:
+            parsed = self.parse_initial_states(bqm, initial_states, initial_states_generator, num_reads, seed % 2**32)
+            columns = [parsed.initial_states.variables.index(label) for label in labels]
+            reads = parsed.initial_states.record.sample[:, columns].astype(np.int8)
 
-        kernel = SpinKernel(lay_out_padded(model), rule, "random" if randomize_order else "systematic")
-        options = beta_schedule_type, beta_range, beta_schedule, num_sweeps, num_sweeps_per_beta
-        betas, ends = plan_betas(*options, functools.partial(_beta_range, kernel))
+        scan, small = (
+            "random" if randomize_order else "systematic",
+            brief.Brief(model) if brief.Brief.suits(model) else None,
+        )
+        kernel = functools.cache(lambda: SpinKernel(lay_out_padded(model), rule, scan))
+        automatic = functools.cache(lambda: _beta_range(small or kernel()))
+        betas, ends = plan_betas(
+            beta_schedule_type, beta_range, beta_schedule, num_sweeps, num_sweeps_per_beta, automatic
+        )
         prepared = time.perf_counter_ns()
         if reads.size and betas.size:
-            search = beta_schedule is None and (beta_range is None or _is_automatic(kernel, ends))
-            reads = anneal_in_batches(key, kernel, betas, reads, search, interrupt_function)
+            search = beta_schedule is None and (beta_range is None or _is_automatic(automatic, ends))
+            plain = (rule, scan, interrupt_function) == ("metropolis", "systematic", None)
+            with np.errstate(divide="ignore"):
+                temperatures = 1 / betas
+            if small and plain and len(reads) <= brief.MOST_READS and len(betas) <= brief.MOST_SWEEPS:
+                reads = small.anneal(seed, temperatures, reads, search)
+            else:
+                reads = anneal_in_batches(as_key(seed), kernel(), temperatures, reads, search, interrupt_function)
         sampled = time.perf_counter_ns()
 
-        energies = dimod.BinaryQuadraticModel(bqm, dtype=np.float64).energies((reads, labels))
+        energies = (bqm if bqm.dtype == np.float64 else dimod.BQM(bqm, dtype=np.float64)).energies((reads, labels))
         timing = {"preprocessing_ns": prepared - began, "sampling_ns": sampled - prepared}
         timing["postprocessing_ns"] = time.perf_counter_ns() - sampled
         info = {"beta_range": ends, "beta_schedule_type": beta_schedule_type, "timing": timing}
@@ -211,8 +234,9 @@ def _read(
             raise ValueError("time_limit chooses the reads, sweeps and betas itself; give it or them")
         return ja.solve(seed, model, time_limit=time_limit).best_state[None], {}
     kernel, count = ja.gibbs(model), as_count("num_reads", 1 if num_reads is None else num_reads)
-    betas, ends = plan_betas(*plan, functools.partial(_beta_range, kernel))  # type: ignore[call-arg]
-    search = beta_schedule is None and (beta_range is None or _is_automatic(kernel, ends))
+    automatic = functools.partial(_beta_range, kernel)
+    betas, ends = plan_betas(*plan, automatic)  # type: ignore[call-arg]
+    search = beta_schedule is None and (beta_range is None or _is_automatic(automatic, ends))
     return anneal_labels(seed, kernel, betas, count, search), {"beta_range": ends, "beta_schedule_type": shape}
 
 
@@ -220,14 +244,16 @@ def _as_seed(seed: int | None) -> int:
     seed = np.random.randint(2**31) if seed is None else seed
     if not isinstance(seed, int | np.integer):
         raise TypeError(f"seed must be a whole number or None, not {seed!r}")
+    if seed < 0:
+        raise ValueError(f"a seed must be zero or positive, not {seed}")
     return int(seed)
 
 
-def _is_automatic(kernel: Kernel, ends: list[float]) -> bool:
+def _is_automatic(automatic: Callable[[], tuple[float, float]], ends: list[float]) -> bool:
     """Whether a range is the one that an earlier call reported. It stops short of freezing, so it needs the descent."""
-    return ends[0] < ends[1] and np.allclose(ends, _beta_range(kernel), 1e-5, 0)
+    return ends[0] < ends[1] and np.allclose(ends, automatic(), 1e-5, 0)
 
 
-def _beta_range(kernel: Kernel) -> tuple[float, float]:
-    hot, cold = schedules.temperature_range(kernel)
+def _beta_range(problem: Kernel | brief.Brief) -> tuple[float, float]:
+    hot, cold = schedules.temperature_range(problem) if isinstance(problem, Kernel) else problem.temperature_range()
     return 1 / float(hot), 1 / float(cold)

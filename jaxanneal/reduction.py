@@ -1,0 +1,153 @@
+"""Smaller models with the same ground state, on the host and in float64.
+
+Biases are taken as edges to one more site, the ghost, which is always +1. Then -E is a sum over edges alone.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxanneal.models.base import in_float64
+from jaxanneal.models.graphs import Graph
+from jaxanneal.models.ising import Ising, in_spins
+
+_WORTH_A_ROUND = 0.002  # the share of the sites that it must remove
+_SIGNS = np.array([[1, 1, 1], [1, 1, -1], [1, -1, 1], [-1, 1, 1]])
+
+
+class Reduced(NamedTuple):
+    """A model of spins. `expand` makes one of its states a state of the original, of the same energy.
+
+    `restrict` takes states [..., n] of the original to states of no higher energy.
+    """
+
+    model: Ising
+    expand: Callable[[np.ndarray], np.ndarray]
+    restrict: Callable[[np.ndarray], np.ndarray]
+
+
+class _Edges(NamedTuple):
+    """E = offset - sum of w s_i s_j, with i < j. The ghost is site `size`."""
+
+    i: np.ndarray
+    j: np.ndarray
+    w: np.ndarray
+    offset: float
+    size: int
+
+    @staticmethod
+    def of(model: Ising) -> "_Edges":
+        spins, size = in_spins(in_float64(model)), model.size
+        assert spins.graph is not None
+        i, j = np.r_[spins.graph.edges, np.c_[np.arange(size), np.full(size, size)]].T
+        return _Edges.summed(i, j, np.r_[spins.couplings, spins.biases], float(spins.offset), size)
+
+    @staticmethod
+    def summed(i: np.ndarray, j: np.ndarray, w: np.ndarray, offset: float, size: int) -> "_Edges":
+        """With repeats added up, loops in the offset, and no zeros."""
+        loops = i == j
+        codes, places = np.unique(
+            (np.minimum(i, j).astype(np.int64) * (size + 1) + np.maximum(i, j))[~loops], return_inverse=True
+        )
+        sums = np.bincount(places, w[~loops], len(codes))
+        return _Edges(*np.divmod(codes[sums != 0], size + 1), sums[sums != 0], offset - w[loops].sum(), size)
+
+    def model(self, kept: np.ndarray) -> Ising:
+        """On the `kept` sites, which must be all that have edges."""
+        number, real = np.zeros(self.size + 1, int), self.j < self.size
+        number[kept] = np.arange(len(kept))
+        biases = np.bincount(number[self.i[~real]], self.w[~real], len(kept)).astype(float)
+        graph = Graph(np.c_[number[self.i[real]], number[self.j[real]]], len(kept))
+        return Ising(self.w[real].astype(float), biases, np.asarray(self.offset), graph)
+
+
+def reduce(model: Ising) -> Reduced:
+    """Without the sites whose best value follows from their neighbours', for a model on a graph.
+
+    Those are the sites with up to three edges, which become couplings among their neighbours, and those with one edge
+    that outweighs all their others. Each round removes some that are not neighbours.
+    """
+    edges, alive, rounds = _Edges.of(model), np.ones(model.size, bool), []
+    priority = np.random.default_rng(0).random(model.size + 1)
+    while (removed := _remove_some(edges, alive, priority)) is not None:
+        edges, sites, neighbours, weights = removed
+        alive[sites] = False
+        rounds.append((sites, neighbours, weights))
+    kept, off = np.flatnonzero(alive), model.levels[0]
+
+    def expand(state: np.ndarray) -> np.ndarray:
+        spins = np.ones(model.size + 1, np.int8)
+        spins[kept] = state
+        for sites, neighbours, weights in reversed(rounds):
+            spins[sites] = np.where((weights * spins[neighbours]).sum(1) >= 0, 1, -1)
+        return np.where(spins[:-1] > 0, 1, off).astype(np.int8)
+
+    return Reduced(edges.model(kept), expand, lambda states: np.where(states[..., kept] > 0, 1, -1).astype(np.int8))
+
+
+def _remove_some(edges: _Edges, alive: np.ndarray, priority: np.ndarray) -> tuple | None:
+    """The new edges, the sites that went, and for each the three neighbours and weights that decide it."""
+    i, j, w, offset, ghost = edges
+    own, other, both = np.r_[i, j], np.r_[j, i], np.r_[w, w]
+    degrees, strengths = np.bincount(own, minlength=ghost + 1), np.bincount(own, abs(both), ghost + 1)
+    leads, leader = np.flatnonzero((2 * abs(both) >= strengths[own]) & (degrees[own] > 3)), np.full(ghost + 1, -1)
+    leader[own[leads]] = leads
+    # Leaves go first, since they add no edge.
+    chosen = np.append(alive, False) & ((degrees <= 3) | (leader >= 0))
+    rank, clash = np.minimum(degrees, 4) + priority, chosen[i] & chosen[j]
+    chosen[np.where(rank[i] > rank[j], i, j)[clash]] = False
+    sites = np.flatnonzero(chosen)
+    if len(sites) <= _WORTH_A_ROUND * alive.sum():
+        return None
+    row, followers = np.cumsum(chosen) - 1, sites[leader[sites] >= 0]
+    neighbours, weights = np.full((len(sites), 3), ghost), np.zeros((len(sites), 3))
+    entries = np.flatnonzero(chosen[own] & (leader[own] < 0))
+    entries = entries[np.argsort(own[entries], kind="stable")]
+    slots = row[own[entries]], np.arange(len(entries)) - np.searchsorted(own[entries], own[entries])
+    neighbours[slots], weights[slots] = other[entries], both[entries]
+    # The best that such a site can gain is |a s_1 + b s_2 + c s_3|, which is a constant and three couplings.
+    gains, first, second = abs(weights @ _SIGNS.T), [0, 0, 1], [1, 2, 2]
+    couplings = gains @ (_SIGNS[:, first] * _SIGNS[:, second]) / 4 * (weights[:, first] * weights[:, second] != 0)
+    target, sign = np.arange(ghost + 1), 1.0 - chosen
+    target[followers], sign[followers] = other[leader[followers]], np.sign(both[leader[followers]])
+    ends = np.r_[target[i], neighbours[:, first].ravel()], np.r_[target[j], neighbours[:, second].ravel()]
+    edges = _Edges.summed(*ends, np.r_[w * sign[i] * sign[j], couplings.ravel()], offset - gains.sum() / 4, ghost)
+    neighbours[row[followers], 0], weights[row[followers], 0] = target[followers], sign[followers]
+    return edges, sites, neighbours, weights
+
+
+def contract(model: Ising, states: np.ndarray) -> Reduced:
+    """With each connected block of sites that keep their relative signs in all of `states` [k, n] as one spin.
+
+    Its states are those states and every mixture of them. `restrict` is only for such states.
+    """
+    from scipy.sparse import coo_array, csgraph  # slow to import
+
+    i, j, w, offset, ghost = _Edges.of(model)
+    up = np.c_[states > 0, np.ones(len(states), bool)]
+    patterns, first = np.packbits(up != up[0], 0), np.where(up[0], 1, -1)
+    rigid = (patterns[:, i] == patterns[:, j]).all(0)
+    count, block = csgraph.connected_components(
+        coo_array((np.ones(rigid.sum()), (i[rigid], j[rigid])), (ghost + 1,) * 2), False
+    )
+    block = (block - block[ghost] - 1) % count  # the ghost's is last
+    member = np.zeros(count, int)
+    member[block] = np.arange(ghost + 1)
+    blocks = _Edges.summed(block[i], block[j], w * first[i] * first[j], offset, count - 1).model(np.arange(count - 1))
+
+    def expand(state: np.ndarray) -> np.ndarray:
+        return np.where((np.append(state, 1)[block] * first)[:-1] > 0, 1, model.levels[0]).astype(np.int8)
+
+    return Reduced(
+        blocks, expand, lambda states: np.where((states > 0) == up[0, :-1], 1, -1)[..., member[:-1]].astype(np.int8)
+    )
+
+
+def joined(outer: Reduced, inner: Reduced) -> Reduced:
+    """One reduction after another."""
+    return Reduced(
+        inner.model,
+        lambda state: outer.expand(inner.expand(state)),
+        lambda states: inner.restrict(outer.restrict(states)),
+    )
