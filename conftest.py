@@ -1,4 +1,4 @@
-"""Every test and doctest runs on four CPU devices, so sharding is always exercised."""
+"""Every test and doctest runs on four CPU devices, so all but the slightest runs are sharded."""
 
 import contextlib
 import os

@@ -50,9 +50,8 @@ def main():
             total, output = once(lambda name=name: subprocess.check_output([sys.executable, __file__, name, folder]))
             seconds, means, lowest = np.transpose(json.loads(output))
             found[label] = total, np.median(seconds), means.mean()
-            print(
-                f"{label}: {total:.1f} s, median {1e3 * np.median(seconds):.2f} ms, mean {means.mean():.3f}, best {lowest.mean():.3f}"
-            )
+            print(f"{label}: {total:.1f} s in all, and {1e3 * np.median(seconds):.2f} ms for the median call", end="; ")
+            print(f"mean energy {means.mean():.3f}, best {lowest.mean():.3f}")
     ours, theirs = found["warm cache"], found["dwave-samplers"]
     verdict(f"a median call 1.5 times faster ({theirs[1] / ours[1]:.2f})", theirs[1] >= 1.5 * ours[1])
     verdict("no worse a mean energy", ours[2] <= theirs[2])

@@ -29,7 +29,7 @@ class Crossover:
         return model.symmetric and not model.fixed and 5 <= model.size <= _MOST_CITIES
 
     def play(self, tours: np.ndarray, stop: Callable[[], object] = bool) -> np.ndarray:
-        """One tour from many. Each trades with others, and the longest third drop out, until one is left or `stop()`."""
+        """One tour from many. They trade in rounds, and the longest third drop out. `stop()` ends the trading."""
         players = list(tours)
         while len(players) > 1:
             for _ in range(2):
@@ -47,18 +47,16 @@ class Crossover:
         trades = [(self._gain(walks), walks) for walks in _trades(links, _links(other), self.random)]
         for gain, walks in sorted((trade for trade in trades if trade[0] > 0), key=lambda trade: -trade[0]):
             a, b, c = walks  # a-b gives way to b-c
-            if (links[a] == b[:, None]).any(1).all() and not (links[b] == c[:, None]).any():
-                if (traded := self._traded(tour, place, links, walks, gain)) is not None:
-                    tour, place, links = traded, _places(traded), _links(traded)
+            possible = (links[a] == b[:, None]).any(1).all() and not (links[b] == c[:, None]).any()
+            if possible and (traded := self._traded(tour, place, walks, gain)) is not None:
+                tour, place, links = traded, _places(traded), _links(traded)
         return tour
 
     def _gain(self, walks: np.ndarray) -> float:
         dropped, added = self._length(walks[:2], walks[1:]).sum(1)
         return dropped - added - 1e-12 * abs(dropped)
 
-    def _traded(
-        self, tour: np.ndarray, place: np.ndarray, links: np.ndarray, walks: np.ndarray, gain: float
-    ) -> np.ndarray | None:
+    def _traded(self, tour: np.ndarray, place: np.ndarray, walks: np.ndarray, gain: float) -> np.ndarray | None:
         """The tour after a trade, or None if joining its pieces would cost the gain."""
         pieces = _pieces(tour, place, walks)
         if len(pieces) > _MOST_PIECES:

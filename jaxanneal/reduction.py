@@ -51,7 +51,8 @@ class _Edges(NamedTuple):
             (np.minimum(i, j).astype(np.int64) * (size + 1) + np.maximum(i, j))[~loops], return_inverse=True
         )
         sums = np.bincount(places, w[~loops], len(codes))
-        return _Edges(*np.divmod(codes[sums != 0], size + 1), sums[sums != 0], offset - w[loops].sum(), size)
+        lower, upper = np.divmod(codes[sums != 0], size + 1)
+        return _Edges(lower, upper, sums[sums != 0], offset - w[loops].sum(), size)
 
     def model(self, kept: np.ndarray) -> Ising:
         """On the `kept` sites, which must be all that have edges."""

@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -56,3 +59,21 @@ def test_old_programs_are_removed_and_nothing_else(command, tmp_path, monkeypatc
     for power in range(4):
         command(power, 2, tmp_path)
     assert len(list(tmp_path.iterdir())) == 3 and (tmp_path / "mine.program").exists()
+
+
+@pytest.mark.slow
+def test_the_dimod_sampler_finds_its_programs_on_disk(tmp_path):
+    script = f"""
+import jax, jaxanneal as ja
+from jaxanneal.interop.dimod import AnnealingSampler
+jax.monitoring.register_event_duration_secs_listener(lambda event, *_, **__: print(event))
+ja.configure_cache({str(tmp_path / "programs")!r})
+ja.configure_cpu(2)
+assert AnnealingSampler().sample_ising({{"a": 1}}, {{}}).first.energy == -1
+print("traced")
+assert jax.jit(lambda: ja.schedules.temperature_range(ja.qubo([[1.0]])))()[0] > 0
+"""
+    first, second = (
+        subprocess.check_output([sys.executable, "-W", "error", "-c", script], text=True) for _ in range(2)
+    )
+    assert "backend_compile" in first.partition("traced")[0] and "backend_compile" not in second.partition("traced")[0]

@@ -60,3 +60,21 @@ def test_a_tournament_beats_every_player_and_keeps_the_clamp(bias):
     if bias:  # without one, a merge also turns the second state to face the first
         expected = recombination.merger(model, (mask, 1))(first, second)
         np.testing.assert_array_equal(recombination.tournament(model, (mask, 1))(states[:2]), expected)
+
+
+@pytest.mark.parametrize("size", [5, 8, 60])
+def test_tours_recombine_into_a_tour_that_is_no_longer(size):
+    random = np.random.default_rng(size)
+    table = random.integers(1, 6, (size, size)) * np.where(random.random((size, size)) < 0.1, np.inf, 1)
+    for model in ja.tsp(random.random((size, 2))), ja.tsp(distances=np.triu(table, 1) + np.triu(table, 1).T):
+        for count in 2, 3, 9:
+            tours = np.array([random.permutation(size) for _ in range(count)])
+            child = ja.recombine(model, tours)
+            assert sorted(child) == list(range(size)) and model.host_energy(child) <= min(map(model.host_energy, tours))
+
+
+def test_each_parent_gives_the_part_of_a_circle_that_it_has_right():
+    angles, best = np.linspace(0, 2 * np.pi, 20, endpoint=False), np.arange(20)
+    model, first, second = ja.tsp(np.c_[np.cos(angles), np.sin(angles)]), best.copy(), best.copy()
+    first[2:7], second[12:16] = [5, 3, 6, 2, 4], [14, 15, 12, 13]
+    assert model.host_energy(ja.recombine(model, [first, second])) == pytest.approx(model.host_energy(best))

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import jaxanneal as ja
+from jaxanneal._arrays import as_key
 from jaxanneal.solving import methods
 from jaxanneal.solving.search import Search
 from jaxanneal.solving.task import as_task
@@ -76,7 +77,7 @@ def test_a_cache_spares_a_later_process_all_the_drivers_compilations(tmp_path, c
     for _ in range(2):  # the first time, the programs have already run
         ja.solve(0, GLASS, cache=tmp_path / "programs")
         jax.clear_caches()
-    jax.random.key(np.uint32(0))
+    as_key(0)
     compilations.clear()
     assert ja.solve(0, GLASS, cache=tmp_path / "programs").best_energy == first.best_energy
     assert not compilations

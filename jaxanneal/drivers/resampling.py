@@ -38,11 +38,16 @@ def resample(
     parents = choose_parents(shares, noise.independent(noise.uniform, key, jnp.zeros(1, jnp.uint32))(jnp.uint32(0)))
     own, family = parents[jnp.minimum(state.stream, count - 1)], population.family[parents]
     position, energy, data = jax.tree.map(
-        lambda leaf: collective.gather(leaf)[..., own], (state.position, state.energy, state.data)
+        lambda leaf: _in_rows(collective.gather(_in_rows(leaf))[..., own]), (state.position, state.energy, state.data)
     )
     rounding = jnp.sum((_by_family(family, 1 / count) - _by_family(population.family, shares)) ** 2)
     renewed = population._replace(log_weights=jnp.zeros(count), family=family, rounding=population.rounding + rounding)
     return state.replace(position=position, energy=energy, data=data), renewed
+
+
+def _in_rows(leaf: jax.Array) -> jax.Array:
+    """Or XLA would store the states by replica, and transpose them at every stage that does not resample too."""
+    return jax.lax.optimization_barrier(leaf.ravel()).reshape(leaf.shape)
 
 
 def _by_family(family: jax.Array, amounts: Array | float) -> jax.Array:

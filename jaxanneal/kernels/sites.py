@@ -3,7 +3,7 @@
 import abc
 import dataclasses
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import jax
 import jax.numpy as jnp
@@ -87,7 +87,7 @@ class SiteKernel(Kernel):
             key, order_key = jax.random.split(key)
             return noise.independent(law, key, stream), order_key
         if self.annealing and self.layout.num_sites >= noise.POOLED_FROM:
-            return noise.pooled(law, key, stream, self.layout.num_sites), None
+            return cast(noise.Source, noise.pooled(law, key, stream, self.layout.num_sites)), None
         return noise.independent(law, key, stream), None
 
     def _run(self, update: Any, state: State, key: jax.Array | None) -> tuple[State, jax.Array]:

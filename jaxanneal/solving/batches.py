@@ -13,7 +13,7 @@ from jaxanneal.kernels import SpinKernel
 from jaxanneal.models.graphs import Graph
 from jaxanneal.models.ising import Ising, check_model, in_spins
 from jaxanneal.schedules import geometric, temperature_range
-from jaxanneal.solving.shapes import on_a_graph
+from jaxanneal.solving.shapes import edges_of, on_a_graph
 from jaxanneal.sweeps.layout import ROOMY, lay_out_padded
 
 _ROOM = 2**14  # sites in a batch
@@ -86,7 +86,7 @@ def _side_by_side(models: list[Ising]) -> tuple[Ising, float]:
     hot, cold = np.array(
         [temperature_range(SpinKernel(lay_out_padded(part), "metropolis", "systematic")) for part in parts], float
     ).T
-    edges = np.concatenate([part.graph.edges + first for part, first in zip(parts, firsts, strict=False)])  # type: ignore[union-attr]
+    edges = np.concatenate([edges_of(part) + first for part, first in zip(parts, firsts, strict=False)])
     couplings, biases = (
         np.concatenate([getattr(part, name) / scale for part, scale in zip(parts, hot, strict=True)])
         for name in ("couplings", "biases")
@@ -95,5 +95,5 @@ def _side_by_side(models: list[Ising]) -> tuple[Ising, float]:
 
 
 def _best(model: Ising, spins: np.ndarray) -> np.ndarray:
-    states, (i, j) = np.where(spins > 0, 1, model.levels[0]).astype(np.int8), model.graph.edges.T  # type: ignore[union-attr]
+    states, (i, j) = np.where(spins > 0, 1, model.levels[0]).astype(np.int8), edges_of(model).T
     return states[np.argmax((states[:, i] * states[:, j]) @ model.couplings + states @ model.biases)]

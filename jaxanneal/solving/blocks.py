@@ -1,6 +1,7 @@
 """Genetic renormalisation (Houdayer and Martin): good states show which spins move together, and those move as one."""
 
 import dataclasses
+import functools
 
 import jax
 import numpy as np
@@ -49,14 +50,17 @@ class Blocks:
             best = self.improve(found, small) if small.size > _SOLVED else found[0]
         return blocks.expand(best)
 
+    @functools.cached_property
+    def _schedule(self) -> np.ndarray:
+        hot, cold = map(float, temperature_range(self.search.task.kernel))
+        return np.geomspace(hot, cold, _SWEEPS)
+
     def _fits(self, small: Ising, model: Ising) -> bool:
         slots = 2 * len(small.couplings) + 3 * small.size
         return small.size <= min(self.room, _SHRINKS_TO * model.size) and slots <= ROOMY * self.room
 
     def _anneal(self, small: Ising) -> np.ndarray:
         """The best few replicas. Blocks are cheap to move only where sites were, so the temperatures are the same."""
-        if not self.made:
-            self._schedule = np.geomspace(*map(float, temperature_range(self.search.task.kernel)), _SWEEPS)
         self.made += 1
         _compiled.add(self.room)
         kernel = SpinKernel(lay_out_padded(small, self.room), "metropolis", "systematic")

@@ -19,7 +19,9 @@ _SMALL, _WORTH_IT = 256, 0.05  # sites, and the share of them that a reduction m
 
 def simplified(task: Task, method: str, start: PyTree) -> tuple[Task, Callable[[PyTree], PyTree], PyTree]:
     """That task, the way back from one of its states, and `start` for it."""
-    model, on_kernel = task.given, method in ("auto", "anneal", "population", "tempering")
+    given, on_kernel = task.given, method in ("auto", "anneal", "population", "tempering")
+    usual = type(given) is SpinKernel and (given.rule, given.scan) == ("metropolis", "systematic")
+    model = task.model if usual else given
     if type(model) is not Ising or task.clamp is not None or not on_kernel or not check_model(model).size:
         return task, lambda state: state, start
     if model.size > _SMALL and (model.graph is None or choose_sweep(model) == "dense"):
@@ -31,10 +33,8 @@ def simplified(task: Task, method: str, start: PyTree) -> tuple[Task, Callable[[
         if reduced.model.size < (1 - _WORTH_IT) * model.size:
             spins, expand, start = reduced.model, reduced.expand, None if start is None else reduced.restrict(start)
     kernel, count = SpinKernel(lay_out_padded(spins), "metropolis", "systematic"), spins.size
-    idle = kernel.size - count
-    padded = dataclasses.replace(
-        spins, biases=np.pad(spins.biases, (0, idle)), graph=Graph(spins.graph.edges, kernel.size)
-    )  # type: ignore[union-attr]
+    idle, graph = kernel.size - count, Graph(edges_of(spins), kernel.size)
+    padded = dataclasses.replace(spins, biases=np.pad(spins.biases, (0, idle)), graph=graph)
     start = None if start is None else np.pad(start, [(0, 0)] * (start.ndim - 1) + [(0, idle)], constant_values=1)
     return Task(kernel, padded, None, None), lambda state: expand(state[:count]), start
 
@@ -49,9 +49,13 @@ def on_a_graph(model: Ising) -> Ising:
     return dataclasses.replace(model, couplings=matrix[*pairs.T], graph=Graph(pairs, model.size))
 
 
+def edges_of(model: Ising) -> np.ndarray:
+    assert model.graph is not None
+    return model.graph.edges
+
+
 def _has_low_degrees(model: Ising) -> bool:
     """Whether enough sites have three edges or fewer, or a bias that outweighs their couplings."""
-    ends = model.graph.edges.ravel()  # type: ignore[union-attr]
-    degrees = np.bincount(ends, np.repeat(model.couplings != 0, 2), model.size)
-    strengths = np.bincount(ends, np.repeat(abs(model.couplings), 2), model.size)
-    return bool(np.mean((degrees <= 3) | (abs(model.biases) >= strengths)) > _WORTH_IT / 2)
+    ends, sizes = edges_of(model).ravel(), np.repeat(np.abs(model.couplings), 2)
+    degrees, strengths = (np.bincount(ends, each, model.size) for each in (sizes > 0, sizes))
+    return bool(np.mean((degrees <= 3) | (np.abs(model.biases) >= strengths)) > _WORTH_IT / 2)

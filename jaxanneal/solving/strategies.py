@@ -30,6 +30,7 @@ _PLAYED = 2**17  # spins in all the replicas, up to which a tournament costs les
 _REHEATED = 1000  # sweeps
 _REHEATS = ((0.7, 250), (0.55, 250), (1.0, 300), (0.7, 1000))  # the heat, and the sweeps
 _SCOUTS = 128  # replicas on a constrained model, when there is no deadline
+_LONG_HEAT = 0.85  # a long run soon forgets its random start
 _POPULATION_FROM = 8  # seconds in a run, which then pays for compiling another driver
 
 
@@ -129,7 +130,9 @@ def refine(search: Search, method: Method, merge: Merge, start: PyTree) -> None:
     while True:
         earlier = search.state
         population = length > _POPULATION_FROM * rate > 0 and search.runs > 1
-        run, seconds = anneal(length, population=population, start=None if search.runs else start)
+        run, seconds = anneal(
+            length, heat=_LONG_HEAT if population else 1, population=population, start=None if search.runs else start
+        )
         if search.reason():
             return
         state = run.states[run.energies.argmin()]

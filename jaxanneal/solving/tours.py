@@ -36,4 +36,4 @@ def breed(search: Search, crossover: Crossover, sweeps: int | None, replicas: in
         if search.reason() or search.deadline is None:
             return method.replicas
         room = 0.8 * (search.seconds_left - (time.perf_counter() - began)) * rate
-        length = sweeps or int(max(min(_GROWTH * length, room), min(_SHORTEST, method.shortest) // 2))
+        length = sweeps or int(max(min(_GROWTH * length, room), 1))

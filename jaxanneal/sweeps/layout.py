@@ -192,7 +192,7 @@ _complete = functools.lru_cache(maxsize=8)(graphs.complete)
 def _load(empty: Layout, couplings: jax.Array) -> Layout:
     # Where the caller's jit closes over the model, XLA would otherwise fold all this as constants, very slowly.
     empty, couplings = lax.optimization_barrier((empty, couplings))
-    biases = empty.own_biases[empty.sites]
+    biases = jnp.asarray(empty.own_biases)[empty.sites]
     sweep = empty.sweep.load(couplings / 4 if empty.binary else couplings)
     layout = dataclasses.replace(empty, sweep=sweep, biases=biases, own_biases=biases)
     if layout.binary:  # x = (s + 1)/2

@@ -79,7 +79,7 @@ def narrow_sites(loop: SiteLoop, biases: jax.Array) -> NarrowSites:
     return NarrowSites(multiples.astype(jnp.int8), wide, narrow)
 
 
-def in_units(limits: jax.Array, unit: Array | float) -> jax.Array:
+def in_units(limits: Array, unit: Array | float) -> jax.Array:
     """The least whole k for which a flip that costs 2 k units is not below its limit."""
     whole = jnp.round(jnp.clip(limits / unit / 2, -_LARGEST - 1, _LARGEST))
     return jnp.where(limits == limits, whole + (2 * (whole * unit) < limits), -_LARGEST - 1).astype(jnp.int8)

@@ -159,14 +159,14 @@ def pooled(law: Law, key: jax.Array, streams: jax.Array, count: int) -> "Pool":
 
 
 class Pool(NamedTuple):
-    """A `Source` that gives each visit the `width` values from `first(visit)` on. `draw` computes any of them afresh."""
+    """A `Source` that gives each visit the `width` values from `first(visit)` on. `draw` computes any afresh."""
 
     values: jax.Array
     first: Source
     draw: Source
     width: int
 
-    def __call__(self, visits: jax.Array) -> jax.Array:
+    def __call__(self, visits: jax.Array, /) -> jax.Array:
         if visits.ndim:
             return self.draw(self.first(visits)[..., None] + jnp.arange(self.width, dtype=jnp.uint32))
         return lax.dynamic_slice_in_dim(self.values, self.first(visits), self.width)

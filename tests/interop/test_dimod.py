@@ -10,6 +10,7 @@ import scipy.stats
 
 import jaxanneal as ja
 from jaxanneal.interop.dimod import AnnealingSampler, Neal, batches, from_bqm, to_bqm
+from tests import truth
 from tests.truth import FALSE_ALARM, all_states, assert_mean
 
 SAMPLER = AnnealingSampler()
@@ -196,3 +197,17 @@ def test_a_random_order_keeps_the_law():
     energies = bqm.energies((all_states(4), LABELS[:4]))
     found = SAMPLER.sample(bqm, beta_range=(0.4, 0.4), num_sweeps=200, num_reads=4000, randomize_order=True, seed=0)
     assert_mean(found.record.energy, scipy.special.softmax(-0.4 * energies) @ energies)
+
+
+@pytest.mark.cpu
+def test_a_few_reads_of_small_models_share_one_program_and_keep_the_law(compilations):
+    model, sampler = truth.glass(4), AnnealingSampler()
+    sampler.sample(to_bqm(truth.glass(100)), num_sweeps=10)
+    compilations.clear()
+    options = {"num_reads": 32, "num_sweeps": 30, "beta_range": (0.7, 0.7)}
+    reads = np.concatenate([sampler.sample(to_bqm(model), seed=seed, **options).record.sample for seed in range(200)])
+    assert truth.p_value(reads, truth.boltzmann(model, 1 / 0.7)) > truth.FALSE_ALARM
+    assert truth.p_value(reads, truth.boltzmann(model, 1 / 0.9)) < truth.FALSE_ALARM
+    assert not compilations
+    large = truth.glass(128, density=0.1)
+    truth.assert_local_minima(large, sampler.sample(to_bqm(large), num_reads=5, num_sweeps=3).record.sample)

@@ -72,3 +72,16 @@ def test_the_critical_temperature_is_the_largest_eigenvalue(model):
 def test_one_penalty_does_not_waste_the_schedule():
     spoiled = ja.ising(np.r_[1e4, GLASS.couplings[1:]], GLASS.biases, graph=GLASS.graph)
     assert ja.mean_field_anneal(0, spoiled).trace.temperature[0] < 10 * ja.critical_temperature(GLASS)
+
+
+@pytest.mark.slow
+@pytest.mark.cpu
+def test_means_are_rounded_to_bytes_only_under_noise_that_drowns_it():
+    upper = np.triu(np.random.default_rng(0).choice([-1.0, 1.0], (300, 300)), 1)
+    model, start = ja.ising(upper + upper.T), np.random.default_rng(1).uniform(-1, 1, (8, 300))
+    for noise, least, most in (0.0, 0, 1e-4), (0.1, 1e-4, 0.02):
+        dense, sparse = (
+            ja.mean_field_anneal(0, model, [20.0], start=start, noise=noise, sweep=way).means
+            for way in ("dense", "sparse")
+        )
+        assert least <= abs(dense - sparse).max() < most

@@ -16,6 +16,7 @@ SIDE = 316  # the faults that split the loop show only above some tens of thousa
 GRID, TABLE = ja.graphs.lattice((SIDE, SIDE)), np.tri(3)
 KERNELS = {
     "spins": lambda: ja.metropolis(ja.ising(1.0, graph=GRID)),
+    "random scan": lambda: ja.gibbs(ja.ising(1.0, graph=GRID), scan="random"),
     "heat bath": lambda: ja.gibbs(ja.potts(1.0, [0, 1, 2], graph=GRID, levels=3, compatibility=TABLE)),
     "Metropolis on labels": lambda: ja.metropolis(ja.potts(1.0, [0, 1, 2], graph=GRID, levels=3)),
     "colouring": lambda: ja.kernels.default_kernel(ja.colouring(GRID, 3), ja.metropolis),
@@ -28,8 +29,9 @@ def is_one_kernel(name):
     kernel, key = KERNELS[name]().for_annealing(), jax.random.key(0)
     state = jax.eval_shape(lambda: kernel.init(key, 32))
     text = jax.jit(lambda kernel, state: kernel.step(key, state, 1.0)).lower(kernel, state).compile().as_text()
-    (holder,) = [part for part in text.split("\n\n") if f'"known_trip_count":{{"n":"{SIDE**2}"}}' in part]
-    return holder.split()[0] in re.findall(r'to_apply=(%[\w.]+).*xla_cpu_small_call="true"', text)
+    loop = rf'"known_trip_count":{{"n":"{SIDE**2}"}}|= \(u32\[\], s8\[{SIDE**2},32\]\S* s8\[32\].* while\('
+    holders = {part.split()[0] for part in text.split("\n\n") if re.search(loop, part)}
+    return holders and holders <= set(re.findall(r'to_apply=(%[\w.]+).*xla_cpu_small_call="true"', text))
 
 
 @pytest.mark.parametrize("name", KERNELS)
