@@ -10,14 +10,14 @@ from jaxanneal.models.ising import in_spins
 from jaxanneal.sweeps.ordering import ordering
 
 
-def jaxanneal(model):
+def jaxanneal(model, devices=None):
     """As `anneal` on its defaults, with the tables and the temperature range found once."""
     kernel, exact = ja.metropolis(model), to_bqm(model)
     hot, cold = map(float, ja.schedules.temperature_range(kernel))
 
     def run(sweeps, reads, seed):
         schedule = ja.schedules.geometric(hot, cold, steps=sweeps)
-        result = ja.anneal(seed, kernel, schedule, replicas=reads, descend=True)
+        result = ja.anneal(seed, kernel, schedule, replicas=reads, descend=True, devices=devices)
         energies = np.asarray(result.energies, float)
         if abs(energies).max() > 2**20:  # float32 no longer tells the optimum from its neighbours
             close = energies <= energies.min() + 1e-5 * abs(energies.min())

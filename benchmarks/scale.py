@@ -3,7 +3,7 @@
 import resource
 
 import numpy as np
-from common import finish, once, start, verdict
+from common import finish, once, start, timed, verdict
 
 import jaxanneal as ja
 
@@ -26,6 +26,19 @@ def measure(side):
     return first, cost
 
 
+def random_scan(side):
+    """Its cost as a multiple of a systematic scan's, when sampling."""
+    model, options = (
+        ja.ising(1.0, graph=ja.graphs.lattice((side, side))),
+        {"samples": 1, "burn_in": 50, "replicas": REPLICAS},
+    )
+    random, systematic = (
+        timed(lambda scan=scan: ja.sample(0, ja.gibbs(model, scan=scan), 2.0, **options))[0]
+        for scan in ("random", "systematic")
+    )
+    return random / systematic
+
+
 if __name__ == "__main__":
     start()
     (first, large), (_, small), (_, smallest) = map(measure, (1000, 316, 100))
@@ -35,4 +48,8 @@ if __name__ == "__main__":
     verdict("cost per update within twice that at a tenth of the size", large <= 2 * small)
     # XLA stops making one kernel of a faulty loop only above some tens of thousands of sites.
     verdict("and within twice that at a hundredth", large <= 2 * smallest)
+    large, small = map(random_scan, (316, 50))
+    verdict(
+        f"a random scan costs under 3 systematic ones at 100,000 sites ({large:.1f}; {small:.1f} at 2,500)", large < 3
+    )
     finish()

@@ -3,7 +3,7 @@
 python benchmarks/time_to_solution.py [--seconds S] [--output FOLDER] [gset/G1 ...]
 
 It writes a table and a plot of quality against time. A solver that never finds the value is given the lower end of
-its interval, which favours it. The targets are judged on the faster of our two drivers.
+its interval, which favours it. The targets are judged on the fastest of our three ways.
 """
 
 import argparse
@@ -12,6 +12,7 @@ import math
 from pathlib import Path
 from typing import NamedTuple
 
+import jax
 import numpy as np
 import peers
 import scipy.stats
@@ -23,11 +24,12 @@ import jaxanneal as ja
 TARGETED = [f"gset/G{k}" for k in (1, 6, 11, 18, 43)]
 OTHERS = ["qubo/bqp250-1.sparse", "qubo/bqp500-1.sparse", "spinglass/g05_100.0", "spinglass/t3g5_5555"]
 SWEEPS, ENOUGH_HITS = (30, 100, 300, 1000, 3000, 10_000), 100
-OURS = "anneal", "population_anneal"
+OURS = "anneal", "population_anneal", "anneal, 64 on one core"
 DEFAULTS, SAME = "dwave-samplers", "dwave-samplers, our temperatures"
 SOLVERS = {  # how to build it, and the reads that it makes at once
     OURS[0]: (peers.jaxanneal, 256),
     OURS[1]: (peers.population, 1),
+    OURS[2]: (lambda model: peers.jaxanneal(model, devices=jax.local_devices()[:1]), 64),
     DEFAULTS: (peers.dwave, 1),
     SAME: (lambda model: peers.dwave(model, our_temperatures=True), 1),
     "simulated-bifurcation": (peers.bifurcation, 32),
@@ -109,9 +111,11 @@ if __name__ == "__main__":
     parser.add_argument("names", nargs="*", default=TARGETED + OTHERS)
     parser.add_argument("--seconds", type=float, default=5, help="for each solver, instance and number of sweeps")
     parser.add_argument("--output", type=Path, default=Path("build"))
+    parser.add_argument("--without", action="append", default=[], choices=SOLVERS, help="leave a peer out")
     options = parser.parse_args()
     options.output.mkdir(parents=True, exist_ok=True)
     start()
+    SOLVERS = {name: solver for name, solver in SOLVERS.items() if name not in options.without}
     results = {name: {solver: measure(name, solver, options.seconds) for solver in SOLVERS} for name in options.names}
 
     rows = [["", *SOLVERS], ["---"] * (len(SOLVERS) + 1)]
@@ -121,8 +125,11 @@ if __name__ == "__main__":
     if set(TARGETED) <= set(results):
         ours = [fastest([trial for driver in OURS for trial in results[name][driver]]) for name in TARGETED]
         verdict("every targeted value was found", all(trial.hits for trial in ours))
-        for peer, target in ((DEFAULTS, 40), (SAME, 20)):
+        for peer, target in ((DEFAULTS, 100), (SAME, 20)):
             theirs = [fastest(results[name][peer]).time for name in TARGETED]
             ratio = scipy.stats.gmean(theirs) / scipy.stats.gmean([trial.time for trial in ours])
             verdict(f"{target} times sooner than {peer} ({ratio:.0f})", ratio >= target)
+    for name in set(OTHERS[::2]) & set(results):
+        ours = fastest([trial for driver in OURS for trial in results[name][driver]])
+        verdict(f"no loss on {name}", ours.time <= fastest(results[name][DEFAULTS]).time)
     finish()

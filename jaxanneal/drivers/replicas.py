@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import weakref
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -18,6 +19,8 @@ from jaxanneal.kernels import Kernel, State
 
 _AXIS = "replicas"
 _SLIGHT = 2**14  # work in a sweep, up to which a second device costs more than it saves
+_REMEMBERED = 2**20  # bytes in an array whose copies on the devices last as long as it does
+_copies: dict[tuple[int, Mesh], jax.Array] = {}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -88,12 +91,22 @@ class Replicas:
         )
 
     def share(self, tree: PyTree) -> PyTree:
-        """Put concrete arguments on every device once, and not at each call."""
+        """Put concrete arguments on every device once, and not for each chunk."""
         if self.mesh is None or is_traced(tree):
             return tree
-        if self.hardware.cpu:  # copies from the host are made several times sooner than those between devices
-            tree = jax.tree.map(lambda leaf: np.asarray(leaf) if _is_plain(leaf) else leaf, tree)
-        return jax.device_put(tree, NamedSharding(self.mesh, PartitionSpec()))
+        alike, (leaves, structure) = NamedSharding(self.mesh, PartitionSpec()), jax.tree.flatten(tree)
+        if not self.hardware.cpu:
+            return jax.device_put(tree, alike)
+        copies = [_copies.get((id(leaf), self.mesh)) for leaf in leaves]
+        new = [place for place, copy in enumerate(copies) if copy is None]
+        # Copies from the host are made several times sooner than those between devices.
+        made = jax.device_put([np.array(leaves[k]) if _is_plain(leaves[k]) else leaves[k] for k in new], alike)
+        for place, copy in zip(new, made, strict=True):
+            copies[place], leaf = copy, leaves[place]
+            if _is_plain(leaf) and leaf.nbytes <= _REMEMBERED and not is_traced(copy) and copy.dtype == leaf.dtype:
+                _copies[name := (id(leaf), self.mesh)] = copy
+                weakref.finalize(leaf, _copies.pop, name, None)
+        return jax.tree.unflatten(structure, copies)
 
     def run(self, function: Callable[[PyTree, PyTree], PyTree], common: PyTree, own: PyTree) -> PyTree:
         """`function(common, own)` on each device. `own` and the result, of the same structure, have replicas last."""

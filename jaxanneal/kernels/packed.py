@@ -8,7 +8,7 @@ import jax.numpy as jnp
 
 from jaxanneal._arrays import Array
 from jaxanneal.kernels.base import Packing, State
-from jaxanneal.sweeps.packed import as_words, count_bits, unpack
+from jaxanneal.sweeps.packed import as_words, count_bits, stored, unpack
 
 
 class Words(NamedTuple):
@@ -17,7 +17,7 @@ class Words(NamedTuple):
     bits: jax.Array
 
     def where(self, flags: jax.Array, other: "Words") -> "Words":
-        return Words(other.bits ^ (other.bits ^ self.bits) & jax.lax.optimization_barrier(as_words(flags)))
+        return Words(other.bits ^ (other.bits ^ self.bits) & stored(as_words(flags)))
 
 
 @dataclasses.dataclass(frozen=True)

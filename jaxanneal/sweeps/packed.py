@@ -21,6 +21,7 @@ from jaxanneal.sweeps.sparse import SiteLoop
 
 _WORD, _VECTOR, _FOLDED = 32, 4, 240  # bits in a word, words in a vector, and rows that `count_bits` takes at once
 _BYTE_ONES, _NIBBLE_ONES = np.uint32(0x01010101), np.uint32(0x11111111)
+stored = apart(lambda values: values)  # a pad, a gather or a reshape that XLA fuses with the rest makes it scalar
 
 
 @pytree
@@ -60,10 +61,10 @@ class PackedRows:
             return lax.dynamic_update_index_in_dim(values, apart(moved)(values, site), site, 0)
 
         width, lane = words.shape[1], _WORD if words.shape[1] == 1 else 8
-        noise = lax.optimization_barrier(jnp.clip(limits.values, 0, 7))
-        noise = lax.optimization_barrier(jnp.pad(noise, (0, (_VECTOR + 1) * _WORD)))
+        noise = stored(jnp.clip(limits.values, 0, 7))
+        noise = stored(jnp.pad(noise, (0, (_VECTOR + 1) * _WORD)))
         aligned, shifts = (
-            lax.optimization_barrier(jnp.stack([pack(noise, bit) for bit in range(3)])),
+            stored(jnp.stack([pack(noise, bit) for bit in range(3)])),
             np.arange(lane, dtype=np.uint32)[:, None, None],
         )
         planes = lanes(aligned[:, :-1] >> shifts | aligned[:, 1:] << 1 << 31 - shifts)  # from each bit of a lane on
@@ -95,7 +96,7 @@ def packed_rows(loop: SiteLoop, biases: jax.Array) -> PackedRows:
 
 def as_words(values: jax.Array, bit: int = 0) -> jax.Array:
     """`pack` of [n, R] or [R], with spare rows and words that make the other functions' shapes."""
-    words = lax.optimization_barrier(pack(values, bit))
+    words = stored(pack(values, bit))
     spare = (0, -len(words) % _FOLDED), (0, 0 if words.shape[-1] == 1 else -words.shape[-1] % _VECTOR)
     return jnp.pad(words, spare[-words.ndim :])
 
@@ -125,10 +126,10 @@ def count_bits(words: jax.Array) -> jax.Array:
     def folded(values: jax.Array, parts: int, shifts: range, mask: np.uint32) -> jax.Array:
         pieces = jnp.split(values, parts, -1)
         amounts = np.array(shifts, np.uint32).reshape(-1, *[1] * values.ndim)
-        return lax.optimization_barrier(functools.reduce(operator.add, (piece >> amounts & mask for piece in pieces)))
+        return stored(functools.reduce(operator.add, (piece >> amounts & mask for piece in pieces)))
 
     width = words.shape[1]
-    flat = lax.optimization_barrier(lax.optimization_barrier(words).ravel())
+    flat = stored(stored(words).ravel())
     counts = folded(folded(flat, 15, range(4), _NIBBLE_ONES), 16, range(0, 8, 4), np.uint32(0x0F0F0F0F))
     counts = lax.bitcast_convert_type(counts.reshape(8, -1, width), jnp.uint8).sum(1, dtype=jnp.int32)  # [bit, W, byte]
     return counts.transpose(1, 2, 0).ravel()
