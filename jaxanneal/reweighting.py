@@ -148,7 +148,8 @@ class _Pool:
 
         means = np.bincount(own, energies) / counts  # d(-ln Z) = <E> d(beta) gives a start
         free = np.r_[0, np.cumsum(np.diff(betas) * (means[1:] + means[:-1]) / 2)]
-        free = optimize.minimize(loss, free, method="trust-exact", jac=True, hess=curvature, tol=1e-9 * len(own)).x
+        # A common shift changes nothing, so the Hessian is singular. On that, SciPy's "trust-exact" may never return.
+        free = optimize.minimize(loss, free, method="trust-ncg", jac=True, hess=curvature, tol=1e-9 * len(own)).x
         stiffness = curvature(free)
 
         self.levels, self.level, self.repeats, self.blocks, self.count = (
