@@ -77,3 +77,8 @@ def test_many_models_are_annealed_as_one():
         lowest = truth.energies(model, truth.all_states(model.size, model.levels)).min()
         assert energy == model.host_energy(state) == pytest.approx(lowest, rel=1e-9)
     assert ja.anneal_many(0, []).best_states == []
+
+
+@pytest.mark.slow
+def test_a_small_ring_is_not_swept_along_its_length():
+    assert ja.solve(0, ja.ising(1.0, graph=ja.graphs.lattice(31))).best_energy == -31

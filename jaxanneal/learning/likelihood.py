@@ -117,7 +117,10 @@ def choose_phases(
         raise ValueError("start='renewed' is for machines from rbm; use start='annealed'")
     if layered and not isinstance(free, Exact) and clamped is None:
         cheap = isinstance(free, Sampled) and enumeration.cost(clamped_outline) <= AFFORDABLE
-        clamped = Exact() if cheap or not clamped_outline.listed else DEEP_POSTERIOR
+        posterior = (
+            dataclasses.replace(DEEP_POSTERIOR, tap=True, sweeps=24) if getattr(free, "tap", False) else DEEP_POSTERIOR
+        )
+        clamped = Exact() if cheap or not clamped_outline.listed else posterior
     if not isinstance(free, Exact) and free.start != "annealed" and clamped is None:
         # The sweeps and samples of a warm start would be too few to anneal with.
         lengths = {"sweeps": None, "samples": None} if isinstance(free, Sampled) else {"sweeps": None}

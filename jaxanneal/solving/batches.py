@@ -42,9 +42,9 @@ def anneal_many(key: KeyLike, models: Iterable[Ising], *, sweeps: int = 1000, re
         sweeps, replicas: for each model, as for `anneal`.
 
     >>> import jaxanneal as ja
-    >>> rings = [ja.maxcut(1, graph=ja.graphs.lattice(size)) for size in (5, 8, 31)]
-    >>> ja.anneal_many(0, rings, sweeps=200).best_energies.tolist()
-    [-4.0, -8.0, -30.0]
+    >>> tori = [ja.maxcut(1, graph=ja.graphs.lattice((side, side))) for side in (3, 4, 10)]
+    >>> ja.anneal_many(0, tori, sweeps=200).best_energies.tolist()
+    [-12.0, -32.0, -200.0]
     """
     models, sweeps = [*map(check_model, models)], as_count("sweeps", sweeps)
     if is_traced(key, models):

@@ -181,10 +181,10 @@ def _automatic(task: Task, replicas: int | None) -> Method:
     short = functools.cache(lambda: _bifurcation(task, replicas, discrete=False))
     long = functools.cache(lambda: _annealing(task, replicas))
 
-    def run(key: jax.Array, sweeps: int, population: bool = False, **options: Any) -> Run:
+    def run(key: jax.Array, sweeps: int, heat: float = 1, population: bool = False, **options: Any) -> Run:
         if options["start"] is None and sweeps <= _BALLISTIC:
             return short().run(key, sweeps, **options)
-        return long().run(key, sweeps, population=population, **options)
+        return long().run(key, sweeps, heat=heat, population=population, **options)
 
     return Method(run, 1000, replicas)
 

@@ -20,7 +20,7 @@ from jaxanneal.sweeps.coloured import colour_blocks
 from jaxanneal.sweeps.dense import Panels
 from jaxanneal.sweeps.narrow import NarrowSites, narrow_sites
 from jaxanneal.sweeps.noise import POOLED_FROM
-from jaxanneal.sweeps.ordering import adjacency_of, bucket, ordering
+from jaxanneal.sweeps.ordering import adjacency_of, bucket, is_well_connected, ordering
 from jaxanneal.sweeps.packed import PackedRows, packed_rows
 from jaxanneal.sweeps.sites import looped
 from jaxanneal.sweeps.sparse import SiteLoop, rows_of, site_loop
@@ -158,8 +158,10 @@ def lay_out_padded(model: Ising, room: int | None = None) -> Layout:
         padded = dataclasses.replace(model, biases=biases, graph=graphs.Graph(model.graph.edges, size))
         return lay_out(padded, "dense" if size <= 256 else "auto", slots)
     sites = np.arange(size, dtype=np.int32)
-    if slots:  # a better order would cost more to find than it saves
+    if slots and is_well_connected(model.graph):
         loop = rows_of(adjacency_of(model.graph.edges, count), slots)
+    elif slots:
+        loop, sites[:count] = rows_of(ordering(model.graph).adjacency, slots), ordering(model.graph).sites
     else:
         loop, sites[:count] = site_loop(model.graph), ordering(model.graph).sites
     starts = np.append(loop.starts, np.full(size - count, loop.starts[-1]))

@@ -60,6 +60,11 @@ def ordering(graph: Graph, simultaneous: bool = False) -> Ordering:
     return Ordering(sites, colours[sites], adjacency_of(ranks[graph.edges], graph.num_sites))
 
 
+def is_well_connected(graph: Graph) -> bool:
+    """Whether the sites' own order will do. Along a chain, domain walls would all run with the sweep and never meet."""
+    return bool(np.bincount(graph.edges.ravel(), minlength=graph.num_sites).min(initial=5) > 4)
+
+
 def adjacency_of(edges: np.ndarray, size: int) -> Adjacency:
     owners, others = edges.ravel(), edges[:, ::-1].ravel()
     order = np.argsort(owners.astype(np.int64) * size + others).astype(np.int32)

@@ -38,7 +38,7 @@ def test_a_general_machine_is_annealed_for_each_pattern():
 @pytest.mark.slow
 def test_a_deep_machine_is_annealed_in_both_phases():
     machine, rows = ja.rbm(0, 14, [12, 13], scale=0.4), np.random.default_rng(0).random((6, 14)) < 0.5
-    found = ja.estimate_log_likelihood(1, machine, rows, steps=900, replicas=512)
+    found = ja.estimate_log_likelihood(1, machine, rows, steps=10_000, replicas=1024)
     assert abs(found.log_likelihood - ja.log_likelihood(machine, rows)) < truth.SIGMAS * found.stderr < 0.1
 
 

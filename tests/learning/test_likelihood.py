@@ -76,7 +76,7 @@ def test_tap_is_an_order_closer_than_naive_mean_field_on_weak_couplings(name):
         abs(flat(ja.gradient(KEY, machine, data, statistics=ja.MeanField(start="annealed", tap=tap))) - exact).max()
         for tap in (False, True)
     )
-    assert tap < naive / 8 and naive < 1.2 * abs(machine.couplings).max()
+    assert tap < naive / 8 and naive < 1.2 * abs(flat(machine)[: -len(machine.biases)]).max()
 
 
 def test_contrastive_divergence_has_the_mean_of_one_exact_sweep():

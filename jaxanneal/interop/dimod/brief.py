@@ -16,6 +16,7 @@ from jaxanneal.kernels.sites import DESCENT_SWEEPS, ends_for
 from jaxanneal.models.base import is_wide
 from jaxanneal.models.ising import Ising, in_spins
 from jaxanneal.sweeps import noise
+from jaxanneal.sweeps.ordering import is_well_connected, ordering
 from jaxanneal.sweeps.sites import apart, in_turn, rows
 
 SITES, REPLICAS, MOST_READS, MOST_SWEEPS = 128, 16, 32, 1024
@@ -23,13 +24,16 @@ _PROBES = np.random.default_rng(0).choice([-1, 1], (REPLICAS, SITES))
 
 
 class Brief:
-    """A model as one table: its couplings between spins, and then its biases."""
+    """A model as one table in visiting order: its couplings between spins, and then its biases."""
 
     def __init__(self, model: Ising) -> None:
         spins, self.size, self.off = in_spins(model), model.size, model.levels[0]
-        self.table, (i, j) = np.zeros((SITES + 1, SITES)), spins.graph.edges.T  # type: ignore[union-attr]
+        assert spins.graph is not None
+        self.sites = np.arange(self.size) if is_well_connected(spins.graph) else ordering(spins.graph).sites
+        self.ranks = np.argsort(self.sites)
+        self.table, (i, j) = np.zeros((SITES + 1, SITES)), self.ranks[spins.graph.edges.T]
         self.table[i, j] = self.table[j, i] = spins.couplings
-        self.table[SITES, : self.size] = spins.biases
+        self.table[SITES, : self.size] = spins.biases[self.sites]
         self._table = self.table.astype(jnp.result_type(float))
 
     @staticmethod
@@ -48,9 +52,9 @@ class Brief:
 
     def anneal(self, seed: int, temperatures: np.ndarray, starts: np.ndarray, search: bool) -> np.ndarray:
         """A read from each of `starts` [R, n]: its best state after a descent, or its last."""
-        batches = ((first, starts[first : first + REPLICAS]) for first in range(0, len(starts), REPLICAS))
+        batches = ((first, starts[first : first + REPLICAS, self.sites]) for first in range(0, len(starts), REPLICAS))
         reads = np.concatenate([self._call(seed, first, temperatures, batch, search) for first, batch in batches])
-        return np.where(reads[: len(starts), : self.size] > 0, 1, self.off).astype(np.int8)
+        return np.where(reads[: len(starts), self.ranks] > 0, 1, self.off).astype(np.int8)
 
     def _call(self, seed: int, first: int, temperatures: np.ndarray, starts: np.ndarray, search: bool) -> np.ndarray:
         inputs = np.ones(REPLICAS * SITES + MOST_SWEEPS, self._table.dtype)
