@@ -49,7 +49,7 @@ def renew(
 
     def anneal(*_: jax.Array) -> tuple[jax.Array, jax.Array]:
         states, log_z = cool_from_start(
-            keys[0], phase, count, statistics.sweeps or 40, hottest=max(statistics.hottest, 2)
+            keys[0], phase, count, statistics.sweeps or 64, hottest=max(statistics.hottest, 2)
         )
         return states, jnp.broadcast_to(log_z, (count, 1))
 

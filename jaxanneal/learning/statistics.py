@@ -50,7 +50,7 @@ class Sampled(_Chains):
             the data, which is CD-k for k = `sweeps`. "renewed", for an `rbm`, anneals them every few steps,
             and pools them with states near the data. "auto" is persistent when training an `rbm` or a model, and
             otherwise annealed. A clamped phase and inference always anneal.
-        sweeps: up to and including the first sample: 40 if annealed or renewed and otherwise 1; more for inference.
+        sweeps: up to and including the first sample: 40 if annealed, 64 if renewed, else 1; more for inference.
         samples: from each chain, a sweep apart: 20 if annealed and otherwise 1.
         chains: for each pattern. By default enough to make 256 in all if annealed, and
             otherwise 16; more for inference. If renewed, or for a model, it is the number in all.

@@ -136,9 +136,9 @@ def refine(search: Search, method: Method, merge: Merge, start: PyTree) -> None:
         if search.reason():
             return
         state = run.states[run.energies.argmin()]
-        if blocks is not None and blocks.affordable and length > method.shortest:
+        if blocks is not None and blocks.affordable:
             _renormalise(search, blocks, run, seconds)
-            length = longer(_GROWTH)
+            length = longer(_GROWTH if search.runs > 1 else _GROWTH**2)
             if search.reason():
                 return
             continue
@@ -170,8 +170,8 @@ def _renormalise(search: Search, blocks: Blocks, run: Run, seconds: float) -> No
         if (found := search.offer(state)) < energy:
             energy, misses, gained = found, 0, time.perf_counter()
         misses += 1
-        if search.reason() or (misses > 2 and time.perf_counter() - gained > seconds / 2):
-            break
+        if search.reason() or search.runs == 1 or (misses > 2 and time.perf_counter() - gained > seconds / 2):
+            break  # the first run is too short for more to pay
     blocks.elders.insert(0, state)
     if not search.reason():
         search.offer(blocks.improve(np.array([search.state, earlier, *blocks.elders[:PARENTS]])))
