@@ -17,7 +17,7 @@ def read(tmp_path, content, name="a.fasta", **options):
     ("content", "name"),
     [
         (CLEAN, "a.fasta"),
-        (gzip.compress(CLEAN.encode()), "a.fa.gz"),
+        (gzip.compress(CLEAN.encode(), mtime=0), "a.fa.gz"),
         ("\ufeff; a comment\r\n> one #1 \r\nmkv\r\n-l\r\n\r\n>Łódź\r\nm x v a l", "a.txt"),
         (">one #1\nMKV.L\n>Łódź\nM?VAL\n", "a.fasta"),
         (">one #1\nMK..V-L\n>Łódź\nMXaaVAL\n", "a.a2m"),
