@@ -1,18 +1,22 @@
 """Writes api.md from the docstrings: `python docs/make_api.py`."""
 
-import importlib
+import dataclasses
 import inspect
 import re
 from pathlib import Path
 
 import jaxanneal as ja
 
+STRATEGY_NAMES = """Strategy default_strategy Plan Run Search SingleRun IndependentRuns Reheating Renormalisation
+RunLengths Scouting TourBreeding FewerColours Recombination default_recombination"""
 TOPICS = {
     "Solving": "solve Solution anneal_many Answers configure_cache",
+    "Strategies and recombinations": " ".join(f"solving.{name}" for name in STRATEGY_NAMES.split()),
     "Models": "ising qubo maxcut potts colouring polynomial clauses constrained tsp hopfield energy feasible "
     "local_fields Model Ising Potts Polynomial Constrained TSP Graph graphs.lattice graphs.complete",
     "Kernels": "gibbs metropolis swendsen_wang houdayer tour_moves hastings random_walk flip swap general_gibbs lift "
-    "cycle mix kernels.Kernel kernels.State kernels.pytree kernels.static kernels.default_kernel",
+    "cycle mix kernels.Kernel kernels.Sizing kernels.Bookkeeping kernels.Searching kernels.Equilibrium kernels.Sharing "
+    "kernels.State kernels.pytree kernels.static kernels.default_kernel",
     "Schedules": "schedules.geometric schedules.logarithmic schedules.linear schedules.automatic "
     "schedules.temperature_range",
     "Annealing": "anneal AnnealResult Trace bifurcate recombine configure_cpu",
@@ -51,16 +55,38 @@ TOPICS = {
 }
 
 
+PROTOCOLS = ja.kernels.Kernel, *ja.kernels.Kernel.__bases__, ja.solving.Strategy, ja.solving.Recombination
+
+
+def members(cls):
+    """A protocol's own methods, or the defaults of a strategy's settings."""
+    if dataclasses.is_dataclass(cls) and cls.__module__.startswith("jaxanneal.solving.strategies"):
+        fields = dataclasses.fields(cls)
+        plain = [field for field in fields if isinstance(field.default, int | float | tuple)]
+        return "\n\nDefaults: " + ", ".join(f"`{field.name}={field.default}`" for field in plain) + "."
+    if cls not in PROTOCOLS:
+        return ""
+    lines = []
+    for name, member in vars(cls).items():
+        is_own = isinstance(member, property) or getattr(member, "__name__", None) == name
+        if is_own and name[0] != "_" and member.__doc__:
+            arguments = (
+                "" if isinstance(member, property) else f"({', '.join(list(inspect.signature(member).parameters)[1:])})"
+            )
+            lines.append(f"- `{name}{arguments}`: {' '.join(member.__doc__.split())}")
+    return "\n\n" + "\n".join(lines)
+
+
 def entry(name):
     thing = ja
     for part in name.split("."):
-        thing = getattr(thing, part, None) or importlib.import_module(f"{thing.__name__}.{part}")
+        thing = getattr(thing, part)
     text = inspect.getdoc(thing).split("\n>>>")[0].strip()
     text = re.sub(r"^(Args|Attributes|Returns|Raises):$", r"\1:\n", text, flags=re.M)
     text = re.sub(r"^ {4}(\w[\w, ]*):", r"- `\1`:", text, flags=re.M)
     text = re.sub(r"^ {8}", "  ", text, flags=re.M)
     if inspect.isclass(thing) and name not in ("Graph", "Exact", "Sampled", "MeanField"):
-        return f"### {name}\n\n{text}"
+        return f"### {name}\n\n{text}{members(thing)}"
     plain = [p.replace(annotation=p.empty) for p in inspect.signature(thing).parameters.values() if p.name != "self"]
     signature = re.sub(r"<function (\w+) at \w+>", r"\1", str(inspect.Signature(plain)))
     return f"### {name}\n\n`{name}{signature}`\n\n{text}"
@@ -70,6 +96,8 @@ def page():
     parts = [
         "# API reference",
         "Names are relative to `jaxanneal`. `docs/make_api.py` writes this from the docstrings.",
+        "Later releases keep every name here, with its arguments and fields, and whatever the manual shows. "
+        "Module paths keep importing. A helper that no page mentions may change or go.",
     ]
     for topic, names in TOPICS.items():
         parts += [f"## {topic}", *map(entry, names.split())]

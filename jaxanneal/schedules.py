@@ -1,19 +1,28 @@
 """Schedules: arrays with one temperature per sweep. Any such array of your own works too.
 
-Each function gives `steps` temperatures and holds each for `hold` sweeps. End points and rates may be traced.
+Each function gives `steps` temperatures and holds each for `hold` sweeps. In place of `steps` you may give `sweeps`,
+the length of the whole schedule. End points and rates may be traced.
 """
 
 import jax
 import numpy as np
 
-from jaxanneal._arrays import Array, ArrayLike, as_count, as_finite, as_temperature, is_traced, namespace
-from jaxanneal._cache import cached_jit
+from jaxanneal._runtime.arrays import Array, ArrayLike, as_count, as_finite, as_temperature, is_traced, namespace
+from jaxanneal._runtime.cache import cached_jit
+from jaxanneal._runtime.keywords import also_named
 from jaxanneal.kernels import Kernel, as_kernel, metropolis
+from jaxanneal.kernels.binding import unbound
 from jaxanneal.models import Model
 
 
 def geometric(
-    start: ArrayLike, stop: ArrayLike | None = None, *, steps: int, rate: ArrayLike | None = None, hold: int = 1
+    start: ArrayLike,
+    stop: ArrayLike | None = None,
+    *,
+    steps: int | None = None,
+    hold: int = 1,
+    sweeps: int | None = None,
+    rate: ArrayLike | None = None,
 ) -> Array:
     """T_k = start * rate^k, by `rate` or by the last temperature `stop`.
 
@@ -24,7 +33,8 @@ def geometric(
     """
     if (stop is None) == (rate is None):
         raise ValueError("give exactly one of stop and rate, as in geometric(3, 0.1, steps=1000)")
-    start, steps = _end("start", start, positive=True), as_count("steps", steps)
+    start = _end("start", start, positive=True)
+    steps = _count_steps(steps, sweeps, hold)
     if stop is not None:
         return _held(start * (_end("stop", stop, positive=True) / start) ** np.linspace(0, 1, steps), hold)
     assert rate is not None
@@ -34,32 +44,36 @@ def geometric(
     return _held(start * rate ** np.arange(steps, dtype=float), hold)
 
 
-def logarithmic(start: ArrayLike, *, steps: int, hold: int = 1) -> Array:
+def logarithmic(start: ArrayLike, *, steps: int | None = None, hold: int = 1, sweeps: int | None = None) -> Array:
     """T_k = start / (1 + ln k) for k = 1, 2, ...: Geman and Geman's schedule, sure in the limit but slow.
 
     >>> logarithmic(1, steps=3).round(3).tolist()
     [1.0, 0.591, 0.477]
     """
-    return _held(_end("start", start) / (1 + np.log(np.arange(1, as_count("steps", steps) + 1))), hold)
+    return _held(_end("start", start) / (1 + np.log(np.arange(1, _count_steps(steps, sweeps, hold) + 1))), hold)
 
 
-def linear(start: ArrayLike, stop: ArrayLike = 0.0, *, steps: int, hold: int = 1) -> Array:
+def linear(
+    start: ArrayLike, stop: ArrayLike = 0.0, *, steps: int | None = None, hold: int = 1, sweeps: int | None = None
+) -> Array:
     """Evenly spaced temperatures from `start` to `stop`.
 
     >>> linear(2, steps=3).tolist()
     [2.0, 1.0, 0.0]
     """
-    progress = np.linspace(0, 1, as_count("steps", steps))
+    progress = np.linspace(0, 1, _count_steps(steps, sweeps, hold))
     return _held(_end("start", start) * (1 - progress) + _end("stop", stop) * progress, hold)
 
 
-def automatic(problem: Model | Kernel, *, steps: int, hold: int = 1) -> Array:
+@also_named(model="problem")
+def automatic(problem: Model | Kernel, *, steps: int | None = None, hold: int = 1, sweeps: int | None = None) -> Array:
     """The schedule that `anneal` uses by default: geometric over `temperature_range(problem)`."""
     ends = temperature_range(problem)
     hot, cold = ends if is_traced(ends) else map(float, ends)
-    return geometric(hot, cold, steps=steps, hold=hold)
+    return geometric(hot, cold, steps=steps, hold=hold, sweeps=sweeps)
 
 
+@also_named(model="problem")
 def temperature_range(problem: Model | Kernel) -> tuple[jax.Array, jax.Array]:
     """A hot temperature, at which local minima are soon left, and a cold one, at which they are not.
 
@@ -71,12 +85,23 @@ def temperature_range(problem: Model | Kernel) -> tuple[jax.Array, jax.Array]:
     >>> bool(cold < 1 < hot)
     True
     """
-    return _range(as_kernel(problem, metropolis))
+    return _range(unbound(as_kernel(problem, metropolis)))
 
 
 @cached_jit()
 def _range(kernel: Kernel) -> tuple[jax.Array, jax.Array]:
     return jax.lax.stop_gradient(kernel).temperature_range()
+
+
+def _count_steps(steps: int | None, sweeps: int | None, hold: int) -> int:
+    if (steps is None) == (sweeps is None):
+        raise TypeError("give exactly one of steps, the number of temperatures, and sweeps, the schedule's length")
+    if sweeps is None:
+        return as_count("steps", steps)
+    steps, left = divmod(as_count("sweeps", sweeps), as_count("hold", hold))
+    if left:
+        raise ValueError(f"sweeps is {sweeps}, but must be a multiple of hold, which is {hold}")
+    return steps
 
 
 def _end(name: str, value: ArrayLike, *, positive: bool = False) -> Array:

@@ -1,4 +1,4 @@
-"""The `jaxanneal` command."""
+"""The `jaxanneal` command. Start with `solve`, which goes from a file to a report."""
 
 import os
 import sys

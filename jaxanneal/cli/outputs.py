@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxanneal._atomic import is_stream, write_atomically
+from jaxanneal._runtime.atomic import is_stream, write_atomically
 from jaxanneal.io import write_tour
 
 Report = dict[str, Any]

@@ -6,8 +6,8 @@ from pathlib import Path
 import jax
 import numpy as np
 
-from jaxanneal._atomic import write_atomically
-from jaxanneal._extras import needs
+from jaxanneal._runtime.atomic import write_atomically
+from jaxanneal._runtime.extras import needs
 from jaxanneal.drivers.anneal import Trace
 from jaxanneal.io.base import Problem, TourProblem
 from jaxanneal.solving.solver import Solution
@@ -28,7 +28,8 @@ def check_picture(path: Path) -> None:
 
 def save_picture(path: Path, problem: Problem, found: Solution, name: str, title: str) -> None:
     """A tour on its map, else the best run as it cooled, else a histogram. `name` is that of the objective."""
-    figure, sign = Figure((7, 5), layout="constrained"), 1 if problem.sense == "min" else -1
+    figure = Figure((7, 5), layout="constrained")
+    sign = 1 if problem.sense == "min" else -1
     ax = figure.subplots()
     if isinstance(problem, TourProblem) and problem.model.coordinates is not None:
         plot.tour(problem.model, found.best_state, names=problem.names and [*map(_printable, problem.names)], ax=ax)
@@ -41,11 +42,8 @@ def save_picture(path: Path, problem: Problem, found: Solution, name: str, title
         ax.axhline(found.objective, color="gray", linestyle=":", label="the answer")
         ax.legend(loc="best")
     else:
-        values = (
-            [found.objective]
-            if found.best_energies is None or not found.feasible
-            else sign * found.best_energies[np.isfinite(found.best_energies)]
-        )
+        finite = found.best_energies[np.isfinite(found.best_energies)]
+        values = sign * finite if found.feasible and finite.size else [found.objective]
         plot.energies(values, ax=ax).set_xlabel(name)
     ax.set_title(_printable(title), parse_math=False)
     content = io.BytesIO()

@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxanneal._arrays import (
+from jaxanneal._runtime.arrays import (
     Array,
     ArrayLike,
     Clamp,
@@ -19,22 +19,24 @@ from jaxanneal._arrays import (
     as_key,
     as_temperature,
     is_traced,
-    pytree,
-    summary,
 )
-from jaxanneal._jit import bounded_jit
-from jaxanneal.devices import hardware, placed
-from jaxanneal.drivers.covariance import with_slope_of_log_z
+from jaxanneal._runtime.devices import Devices, hardware, placed
+from jaxanneal._runtime.jit import bounded_jit
+from jaxanneal._runtime.keywords import also_named, either
+from jaxanneal._runtime.pytrees import pytree, summary
+from jaxanneal.drivers.gradients.covariance import with_slope_of_log_z
 from jaxanneal.drivers.loop import Carry, Chains, Chunk, Driver, Start, run
-from jaxanneal.drivers.replicas import Devices, Replicas, plan_replicas, prepare_alike, refuse_pairs, spread_over
+from jaxanneal.drivers.replicas import Replicas, plan_replicas, prepare_alike, refuse_pairs, spread_over
 from jaxanneal.drivers.weights import Sum, effective_size, from_infinity, log_gain, normalise
 from jaxanneal.kernels import Kernel, State
-from jaxanneal.kernels.base import advance
 from jaxanneal.kernels.choice import as_exact_kernel
 from jaxanneal.kernels.spin import slightly_lazy_metropolis
+from jaxanneal.kernels.state import advance
 from jaxanneal.models import Model
 
-_LEAST_ESS, _LEAST_SHARE = 10, 0.05
+# The weights have collapsed if their effective sample size is below either of these.
+_LEAST_ESS = 10
+_LEAST_SHARE = 0.05  # of the replicas
 
 
 @pytree
@@ -135,6 +137,7 @@ class _Machine(Protocol):
     def model(self) -> Model: ...
 
 
+@also_named(model="problem")
 @placed
 def ais(
     key: KeyLike,
@@ -142,6 +145,7 @@ def ais(
     temperature: ArrayLike = 1.0,
     *,
     steps: int | None = None,
+    sweeps: int | None = None,
     replicas: int | None = None,
     clamp: Clamp | None = None,
     data: ArrayLike | None = None,
@@ -156,8 +160,8 @@ def ais(
     Args:
         problem: a model, a kernel or a Boltzmann machine. One from `rbm` has every second layer summed out.
         temperature: one positive temperature.
-        steps: the number of temperatures, with a sweep at each. By default 16 per variable, from 2,000 to 16,384
-            (for an RBM, from 10,000).
+        sweeps, steps: two names for the number of temperatures, with a sweep at each. By default 16 per variable,
+            from 2,000 to 16,384 (for an RBM, from 10,000).
         replicas: 256 by default, and 1,024 on an accelerator.
         clamp: one for all replicas; the sum is then over the free sites.
         data: for an RBM, a table whose base rates the path starts from. By default the one that it was built with.
@@ -168,12 +172,14 @@ def ais(
     >>> round(float(ja.ais(0, ring, 2.0).log_z), 1), round(float(ja.exact.log_z(ring, 2.0)), 1)
     (8.1, 8.1)
     """
-    key, temperature = as_key(key), as_temperature("temperature", temperature, positive=True)
+    key = as_key(key)
+    temperature = as_temperature("temperature", temperature, positive=True)
     if temperature.ndim:
         raise ValueError("temperature must be one number; population_anneal gives ln Z along a whole schedule")
     count = as_count("replicas", hardware().replicas(256, 1) if replicas is None else replicas, 2)
     if clamp is None and hasattr(problem, "marginal_path"):
-        path, spread = problem.marginal_path(temperature, data), spread_over(count, devices)
+        path = problem.marginal_path(temperature, data)
+        spread = spread_over(count, devices)
     elif data is not None:
         raise ValueError("data is only for an RBM without a clamp")
     else:
@@ -187,7 +193,7 @@ def ais(
                 f"ln Z starts from T = inf, but {type(kernel).__name__} has no `log_volume`, its ln Z there. Define "
                 "that method, or build the kernel with log_volume= and a start(key) that draws from the law there"
             )
-    result = _summarise(*weigh(key, path, steps, spread, progress))
+    result = _summarise(*weigh(key, path, either(sweeps=sweeps, steps=steps), spread, progress))
     warn_of_collapse(result.ess, count, 4)
     if not isinstance(path, Cooling):
         return result
@@ -203,7 +209,8 @@ def weigh(key: jax.Array, path: Path, steps: int | None, spread: Replicas, progr
 
 def judge(log_weights: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
     """ln of the mean weight, its standard error and the effective sample size, along the last axis."""
-    (log_z, shares), count = normalise(log_weights), log_weights.shape[-1]
+    log_z, shares = normalise(log_weights)
+    count = log_weights.shape[-1]
     stderr = jnp.sqrt(jnp.sum((shares - 1 / count) ** 2, -1) * count / (count - 1))
     return log_z, stderr, jnp.where(log_z > -jnp.inf, effective_size(shares), 0)
 
@@ -236,7 +243,8 @@ class _Weighing(Driver[tuple]):
         return Carry(Chains(state, None, (Sum(zeros, zeros), zeros)))
 
     def sweep(self, chunk: Chunk, key: jax.Array, index: jax.Array, chains: Chains, shared: PyTree) -> Chains:
-        (weights, earlier), beta = chains.own, 1 / chunk.temperatures[index - chunk.begin]
+        weights, earlier = chains.own
+        beta = 1 / chunk.temperatures[index - chunk.begin]
         state, gain = self.kernel.move(key, chains.state, earlier[0], beta)
         return Chains(state, None, (weights.add(gain), jnp.full_like(earlier, beta)))
 

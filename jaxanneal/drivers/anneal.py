@@ -6,26 +6,17 @@ import jax
 import jax.numpy as jnp
 
 from jaxanneal import schedules
-from jaxanneal._arrays import (
-    Array,
-    ArrayLike,
-    Clamp,
-    KeyLike,
-    PyTree,
-    alias,
-    as_count,
-    as_key,
-    as_temperature,
-    pytree,
-    summary,
-)
-from jaxanneal.devices import placed
+from jaxanneal._runtime.arrays import Array, ArrayLike, Clamp, KeyLike, PyTree, as_count, as_key, as_temperature
+from jaxanneal._runtime.devices import Devices, placed
+from jaxanneal._runtime.keywords import also_named
+from jaxanneal._runtime.pytrees import alias, pytree, summary
 from jaxanneal.drivers.loop import Carry, Chains, Chunk, Driver, Start, Stop, run
 from jaxanneal.drivers.precision import rescored
-from jaxanneal.drivers.records import keep_better, polish, winners, write
-from jaxanneal.drivers.replicas import Devices, plan_replicas
+from jaxanneal.drivers.records import polish, winners, write
+from jaxanneal.drivers.replicas import plan_replicas
 from jaxanneal.kernels import Kernel, State
 from jaxanneal.kernels.choice import as_search_kernel
+from jaxanneal.kernels.state import keep_better
 from jaxanneal.models import Model
 
 _LOGGED = 256  # sweeps in a chunk at most, since a short run pays for the whole of its log
@@ -72,13 +63,15 @@ class AnnealResult:
     final_states: PyTree
     trace: Trace
 
-    best_states, best_energies = alias("states"), alias("energies")
+    best_states = alias("states")
+    best_energies = alias("energies")
     feasible = property(lambda self: self.best_energy < jnp.inf)
 
     def __repr__(self) -> str:
         return summary(self, "best_energy", "states")
 
 
+@also_named(model="problem")
 @placed
 def anneal(
     key: KeyLike,
@@ -98,7 +91,7 @@ def anneal(
 
     Args:
         key: a PRNG key or a seed.
-        problem: a kernel, or a model, which gets `metropolis` or `tour_moves`.
+        problem: a kernel, or a model, which gets `metropolis` or `tour_moves`. Also named `model`.
         schedule: one temperature per sweep. The default is `schedules.automatic`.
         sweeps: the length of the automatic schedule, 1,000 by default; for tours it depends on their size.
         replicas: as many as `start` or `clamp` has rows, or else 64: fewer for tours, up to 1,024 on an accelerator.
@@ -114,11 +107,13 @@ def anneal(
     >>> ja.anneal(jax.random.key(0), ja.maxcut(1, graph=ja.graphs.lattice((6, 6))))
     AnnealResult(best_energy=-72, states=[64, 36])
     """
-    key, kernel = as_key(key), as_search_kernel(problem)
+    key = as_key(key)
+    kernel = as_search_kernel(problem)
     start, record = resume(kernel, start)
     start, clamp, implied = kernel.prepare(start, clamp)
     driver = Annealing(kernel, plan_replicas(kernel, replicas, {"start or clamp": implied}, devices))
-    temperatures, descend = as_schedule(kernel, schedule, sweeps), schedule is None if descend is None else descend
+    temperatures = as_schedule(kernel, schedule, sweeps)
+    descend = schedule is None if descend is None else descend
     found, trace = run(
         key, driver, Start(start, record, clamp), temperatures, descend=descend, progress=progress, stop=stop
     )
@@ -155,10 +150,6 @@ class Annealing(Driver[tuple]):
     def length(self) -> int:
         return min(super().length, _LOGGED)
 
-    @property
-    def may_pack(self) -> bool:
-        return True
-
     def begin(self, state: State, record: State | None) -> Carry:
         best = record if self.kernel.keeps_last_state else keep_better(record, state)
         return Carry(Chains(state, best, self.spread.zeros(self.length, 3)))
@@ -172,14 +163,16 @@ class Annealing(Driver[tuple]):
 
     def report(self, carry: Carry, temperatures: jax.Array) -> Trace:
         energy, lowest, acceptance = self.spread.collect(carry.chains.own).swapaxes(0, 1)
-        offset, count = self.kernel.offset, self.spread.count
+        offset = self.kernel.offset
+        count = self.spread.count
         # XLA adds up a short axis in an order that depends on the devices.
         accepted = acceptance.sum(1) if count > 32 else functools.reduce(jnp.add, acceptance.T)
         return Trace(temperatures, energy.mean(1) + offset, lowest.min(1) + offset, accepted / count)
 
     def finish(self, carry: Carry, descend: bool) -> tuple:
         """The fields of an `AnnealResult` up to the trace."""
-        kernel, (state, record, _) = self.kernel, carry.chains
+        kernel = self.kernel
+        state, record, _ = carry.chains
         if record is None or kernel.keeps_last_state:
             best = keep_better(record, polish(kernel, self.spread, state, descend))
         else:

@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jaxanneal._arrays import Array
+from jaxanneal._runtime.arrays import Array
 
 
 class Ladders(NamedTuple):
@@ -48,7 +48,8 @@ class Ladders(NamedTuple):
         """Swap the even or the odd pairs with probability min(1, exp((1/T - 1/T')(E - E'))), by exponential `noise`."""
         rungs = len(temperatures)
         own = lax.iota(jnp.int32, len(energy)) % rungs
-        coldness, energy = 1 / temperatures[own], self.by_slot(energy, rungs)
+        coldness = 1 / temperatures[own]
+        energy = self.by_slot(energy, rungs)
         log_odds = (coldness - jnp.roll(coldness, -1)) * (energy - jnp.roll(energy, -1))
         log_odds = jnp.where(jnp.isnan(log_odds), 0, log_odds)  # of infinite energies
         up = ((own + turn) % 2 == 0) & (own < rungs - 1) & (noise > -log_odds)

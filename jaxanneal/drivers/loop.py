@@ -8,7 +8,6 @@ On an accelerator every chunk has the same stages, and masks the sweeps that are
 
 import abc
 import contextlib
-import dataclasses
 from collections.abc import Callable
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -17,18 +16,19 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxanneal._arrays import Array, PyTree, chex, is_traced, namespace, pytree, static
-from jaxanneal._cache import cached_jit
-from jaxanneal._control import repeat, select
-from jaxanneal._jit import bounded_jit
-from jaxanneal.devices import hardware
-from jaxanneal.drivers.gradients import detached, without_gradient
-from jaxanneal.drivers.progress import NO_BAR, move_bar, open_bar
+from jaxanneal._runtime.arrays import Array, PyTree, chex, is_traced, namespace
+from jaxanneal._runtime.cache import cached_jit
+from jaxanneal._runtime.control import repeat, select
+from jaxanneal._runtime.devices import hardware
+from jaxanneal._runtime.jit import bounded_jit
+from jaxanneal._runtime.progress import NO_BAR, move_bar, open_bar
+from jaxanneal._runtime.pytrees import pytree, static
+from jaxanneal.drivers.gradients.refusal import detached, without_gradient
 from jaxanneal.drivers.replicas import Collective, Replicas
 from jaxanneal.kernels import Kernel, State
-from jaxanneal.kernels.base import advance, keep_better
+from jaxanneal.kernels.binding import unbound
+from jaxanneal.kernels.state import advance, keep_better
 from jaxanneal.sweeps import noise
-from jaxanneal.sweeps.sites import looped
 
 Stop = Callable[[float], bool]
 _Result = TypeVar("_Result")
@@ -82,11 +82,6 @@ class Driver(abc.ABC, Generic[_Result]):
 
     @property
     def draws_samples(self) -> bool:
-        return False
-
-    @property
-    def may_pack(self) -> bool:
-        """Whether `sweep` has one temperature for all replicas and never looks at their positions."""
         return False
 
     def start(self, key: jax.Array, start: Start) -> State:
@@ -148,15 +143,16 @@ def run(
     stop: Stop | None = None,
 ) -> tuple[_Result, PyTree]:
     """Sweep once at each temperature of `schedule`, or that many times. Returns the result and the joined reports."""
-    inputs, stages = (driver, start, schedule), _fixed_stages(driver)
+    driver = unbound(driver)
+    inputs = (driver, start, schedule)
+    stages = _fixed_stages(driver)
     if traced := is_traced(inputs):
         driver, start, schedule = detached(inputs)
-    sweeps, length = (
-        schedule if isinstance(schedule, int) else len(schedule),
-        stages[0] * stages[1] if stages else driver.length,
-    )
+    sweeps = schedule if isinstance(schedule, int) else len(schedule)
+    length = stages[0] * stages[1] if stages else driver.length
     begins = np.arange(0, sweeps, length, dtype=np.int32)
-    ends, temperatures = np.minimum(begins, sweeps - length) + length, np.zeros((len(begins), 0))
+    ends = np.minimum(begins, sweeps - length) + length
+    temperatures = np.zeros((len(begins), 0))
     if not isinstance(schedule, int):
         xp = namespace(schedule)
         temperatures = xp.concatenate([schedule, xp.full(-sweeps % length, schedule[-1])]).reshape(-1, length)
@@ -222,33 +218,10 @@ def _advance(
 
 
 def _sweep_stage(driver: Driver, chunk: Chunk, first: jax.Array, last: jax.Array, most: int, carry: Carry) -> Chains:
-    def sweeps(
-        driver: Driver, chunk: Chunk, first: jax.Array, last: jax.Array, chains: Chains, shared: PyTree
-    ) -> Chains:
-        def sweep(index: jax.Array, chains: Chains) -> Chains:
-            return driver.sweep(chunk, noise.sweep_key(chunk.key, index), index, chains, shared)
+    def sweep(index: jax.Array, chains: Chains) -> Chains:
+        return driver.sweep(chunk, noise.sweep_key(chunk.key, index), index, chains, carry.shared)
 
-        return repeat(first, last, most, sweep, chains)
-
-    def packed(
-        driver: Driver, known: PyTree, first: jax.Array, last: jax.Array, chains: Chains, shared: PyTree
-    ) -> PyTree:
-        def all_at_once(_: jax.Array, chains: Chains) -> Chains:
-            inner = Chains(packing.enter(chains.state), chains.best and packing.enter(chains.best), chains.own)
-            inner = sweeps(
-                dataclasses.replace(driver, kernel=packing), Chunk(chunk.collective, *known), first, last, inner, shared
-            )
-            best = chains.best and packing.leave(inner.best, chains.best)
-            return Chains(packing.leave(inner.state, chains.state), best, inner.own)
-
-        # One of the two loops makes no turns. Inside a branch, XLA would copy the spins at every visit.
-        packing: Any = driver.kernel.packing(chains.state)
-        return jnp.where(packing.fits, last, first), lax.fori_loop(0, packing.fits.astype(int), all_at_once, chains)
-
-    chains = carry.chains
-    if driver.may_pack and driver.kernel.packing(chains.state) is not None:
-        first, chains = looped(packed)(driver, chunk[1:], first, last, chains, carry.shared)
-    return sweeps(driver, chunk, first, last, chains, carry.shared)
+    return repeat(first, last, most, sweep, carry.chains)
 
 
 @cached_jit(static=(0,))

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxanneal._arrays import (
+from jaxanneal._runtime.arrays import (
     Array,
     ArrayLike,
     Clamp,
@@ -18,28 +18,28 @@ from jaxanneal._arrays import (
     as_key,
     as_temperature,
     namespace,
-    pytree,
-    static,
-    summary,
 )
-from jaxanneal._control import when
-from jaxanneal.devices import hardware, placed
+from jaxanneal._runtime.control import when
+from jaxanneal._runtime.devices import Devices, hardware, placed
+from jaxanneal._runtime.keywords import also_named
+from jaxanneal._runtime.pytrees import pytree, static, summary
 from jaxanneal.drivers.anneal import Annealing, AnnealResult, Trace, as_schedule, resume
-from jaxanneal.drivers.covariance import with_slope_of_log_z
+from jaxanneal.drivers.gradients.covariance import with_slope_of_log_z
 from jaxanneal.drivers.loop import Carry, Chains, Chunk, Start, Stop, run
 from jaxanneal.drivers.precision import rescored
-from jaxanneal.drivers.records import Observe, blank, is_paired, keep_better, observed, write
-from jaxanneal.drivers.replicas import Devices, plan_replicas, prepare_alike, refuse_pairs
-from jaxanneal.drivers.resampling import Population, resample
-from jaxanneal.drivers.weights import Sum, effective_size, from_infinity, log_gain, normalise
+from jaxanneal.drivers.records import Observe, blank, is_paired, observed, write
+from jaxanneal.drivers.replicas import plan_replicas, prepare_alike, refuse_pairs
+from jaxanneal.drivers.resampling import Population, is_uneven, resample
+from jaxanneal.drivers.weights import Sum, from_infinity, log_gain, normalise
 from jaxanneal.kernels import Kernel, State
 from jaxanneal.kernels.choice import as_exact_kernel, as_search_kernel
 from jaxanneal.kernels.spin import slightly_lazy_metropolis
+from jaxanneal.kernels.state import keep_better
 from jaxanneal.models import Model
 from jaxanneal.sweeps import noise
 
 _INTERVAL = 8  # sweeps between the moments at which the devices meet
-_RESAMPLE_BELOW = 0.7  # the effective share of the population
+_RESAMPLE_BELOW = 0.7  # the effective share of the population below which it is resampled
 
 
 @pytree
@@ -79,6 +79,7 @@ class PopulationResult(AnnealResult):
         return summary(self, "best_energy", "log_z", "families")
 
 
+@also_named(model="problem")
 @placed
 def population_anneal(
     key: KeyLike,
@@ -174,19 +175,17 @@ class _Resampling(Annealing):
     def length(self) -> int:
         return _INTERVAL * max(super().length // _INTERVAL, 1)
 
-    @property
-    def may_pack(self) -> bool:
-        return self.observe is None
-
     def start(self, key: jax.Array, start: Start) -> State:
         if self.has_log_z:
             return self.spread.draw_at_infinity(self.kernel, key, start.clamp)
         return super().start(key, start)
 
     def begin(self, state: State, record: State | None) -> Carry:
-        spread, zero = self.spread, jnp.zeros(())
+        spread = self.spread
+        zero = jnp.zeros(())
         log_z, beta = (self.kernel.log_volume(self.clamp), 0) if self.has_log_z else (jnp.nan, 1 / self.hottest)
-        weights, family = jnp.zeros(spread.count), jnp.arange(spread.count)
+        weights = jnp.zeros(spread.count)
+        family = jnp.arange(spread.count)
         population = Population(weights, family, Sum(zero + jnp.asarray(log_z), zero), zero + beta, zero)
         log = blank(lambda: self._row(state, state, state.energy, state.energy), _INTERVAL, spread.count)
         shapes = jax.eval_shape(self._weigh, population, log, jnp.ones(_INTERVAL))[0]
@@ -195,7 +194,9 @@ class _Resampling(Annealing):
         return Carry(chains, None, spread.alike((population, traces)))
 
     def sweep(self, chunk: Chunk, key: jax.Array, index: jax.Array, chains: Chains, shared: PyTree) -> Chains:
-        (gained, log), place, turn = chains.own, index - chunk.begin, index % _INTERVAL
+        gained, log = chains.own
+        place = index - chunk.begin
+        turn = index % _INTERVAL
         beta = 1 / chunk.temperatures[place]
         earlier = jnp.where(turn == 0, shared[0].beta, 1 / chunk.temperatures[place - 1])
         gained = jnp.where(turn == 0, 0, gained) + log_gain(chains.state.energy, earlier, beta)
@@ -206,7 +207,9 @@ class _Resampling(Annealing):
         return first + _INTERVAL
 
     def end_stage(self, chunk: Chunk, first: jax.Array, last: jax.Array, carry: Carry) -> Carry:
-        chains, (population, traces), row = carry.chains, carry.shared, last - first - 1
+        chains = carry.chains
+        population, traces = carry.shared
+        row = last - first - 1
         temperatures = lax.dynamic_slice_in_dim(chunk.temperatures, first - chunk.begin, _INTERVAL)
         trace, *weights = self._weigh(population, jax.tree.map(chunk.collective.gather, chains.own[1]), temperatures)
         log_weights, growth, shares = (leaf[row] for leaf in weights)
@@ -216,7 +219,7 @@ class _Resampling(Annealing):
             log_z=population.log_z.add(growth),
             beta=1 / temperatures[row],
         )
-        due = (effective_size(shares) < _RESAMPLE_BELOW * self.spread.count) | (last == self.sweeps)
+        due = is_uneven(shares, _RESAMPLE_BELOW) | (last == self.sweeps)
         renew = functools.partial(resample, chunk.collective, noise.sweep_key(chunk.key, ~first), shares)
         state, population = when(due, renew, chains.state, population)
         traces = write(traces, trace, (first - chunk.begin) // _INTERVAL)
@@ -236,7 +239,8 @@ class _Resampling(Annealing):
 
     def _weigh(self, population: Population, log: PyTree, temperatures: jax.Array) -> PyTree:
         """For each sweep of a stage: its trace, the log weights, the growth in ln Z and each replica's share."""
-        (energy, lowest, gained, acceptance), offset = log[0].swapaxes(0, 1), self.kernel.offset
+        energy, lowest, gained, acceptance = log[0].swapaxes(0, 1)
+        offset = self.kernel.offset
         log_weights = population.log_weights + gained
         growth, shares = normalise(log_weights)
 

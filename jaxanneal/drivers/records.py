@@ -10,11 +10,11 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jaxanneal._arrays import Array, PyTree, is_traced, namespace
+from jaxanneal._runtime.arrays import Array, PyTree, is_traced, namespace
+from jaxanneal.analysis.observables import Paired
 from jaxanneal.drivers.replicas import Replicas
 from jaxanneal.kernels import Kernel, State
-from jaxanneal.kernels.base import keep_better as keep_better
-from jaxanneal.observables import Paired
+from jaxanneal.kernels.state import keep_better as keep_better
 
 Observe = Callable[..., PyTree] | None
 
@@ -93,7 +93,9 @@ def polish(kernel: Kernel, spread: Replicas, best: State, descend: bool) -> Stat
 
 def winners(kernel: Kernel, best: State) -> tuple[PyTree, jax.Array, PyTree, jax.Array]:
     """Each replica's best state and energy, and the best of all, which is chosen before the offset can blur it."""
-    states, winner, energies = kernel.positions(best), best.energy.argmin(), best.energy + kernel.offset
+    states = kernel.positions(best)
+    winner = best.energy.argmin()
+    energies = best.energy + kernel.offset
     return states, energies, jax.tree.map(lambda leaf: leaf[winner], states), energies[winner]
 
 

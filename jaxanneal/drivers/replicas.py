@@ -12,9 +12,9 @@ import numpy as np
 from jax import lax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from jaxanneal._arrays import Clamp, PyTree, as_count, chex, is_traced
-from jaxanneal.devices import Devices as Devices
-from jaxanneal.devices import Hardware, hardware, local_devices
+from jaxanneal._runtime.arrays import Clamp, PyTree, as_count, chex, is_traced
+from jaxanneal._runtime.devices import Devices as Devices
+from jaxanneal._runtime.devices import Hardware, hardware, local_devices
 from jaxanneal.kernels import Kernel, State
 
 _AXIS = "replicas"
@@ -94,7 +94,8 @@ class Replicas:
         """Put concrete arguments on every device once, and not for each chunk."""
         if self.mesh is None or is_traced(tree):
             return tree
-        alike, (leaves, structure) = NamedSharding(self.mesh, PartitionSpec()), jax.tree.flatten(tree)
+        alike = NamedSharding(self.mesh, PartitionSpec())
+        leaves, structure = jax.tree.flatten(tree)
         if not self.hardware.cpu:
             return jax.device_put(tree, alike)
         copies = [_copies.get((id(leaf), self.mesh)) for leaf in leaves]
@@ -102,7 +103,8 @@ class Replicas:
         # Copies from the host are made several times sooner than those between devices.
         made = jax.device_put([np.array(leaves[k]) if _is_plain(leaves[k]) else leaves[k] for k in new], alike)
         for place, copy in zip(new, made, strict=True):
-            copies[place], leaf = copy, leaves[place]
+            copies[place] = copy
+            leaf = leaves[place]
             if _is_plain(leaf) and leaf.nbytes <= _REMEMBERED and not is_traced(copy) and copy.dtype == leaf.dtype:
                 _copies[name := (id(leaf), self.mesh)] = copy
                 weakref.finalize(leaf, _copies.pop, name, None)
@@ -118,7 +120,8 @@ class Replicas:
         """As `run`, for a function that also takes a `Collective`, and also returns what all devices compute alike."""
         if self.mesh is None or not all(leaf.size for leaf in jax.tree.leaves(own)):  # JAX 0.10 cannot shard nothing
             return function(Collective(self.count, None), common, own)
-        specs, alike = jax.tree.map(_last_axis, own), PartitionSpec()
+        specs = jax.tree.map(_last_axis, own)
+        alike = PartitionSpec()
         together = functools.partial(function, Collective(self.count, _AXIS))
         mapped = jax.shard_map(
             together, mesh=self.mesh, in_specs=(alike, specs), out_specs=(specs, alike), check_vma=False

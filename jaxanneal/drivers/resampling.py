@@ -1,15 +1,81 @@
-"""A weighted population, its resampling, and the families from which the error of ln Z is estimated."""
+"""Resampled annealing: replicas carry importance weights as they cool, and are redrawn when the weights grow uneven.
 
+Replicas that cooled alone would keep the shares that the modes had at the temperature where they froze.
+`population_anneal` resamples one population across the devices, between the stages of the drivers' loop.
+`anneal_populations` runs many small populations inside one compiled program, as learning needs.
+"""
+
+import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
+from jax import lax
 
-from jaxanneal._arrays import Array
+from jaxanneal._runtime.arrays import Array, PyTree
 from jaxanneal.drivers.replicas import Collective
-from jaxanneal.drivers.weights import Sum, choose_parents, normalise
+from jaxanneal.drivers.weights import Sum, choose_parents, effective_size, normalise
 from jaxanneal.kernels import State
 from jaxanneal.sweeps import noise
+
+_SMALL_RESAMPLE_BELOW = 0.8  # the effective share of a small population below which it is resampled
+
+Cool = Callable[[jax.Array, jax.Array, jax.Array], tuple[jax.Array, jax.Array]]
+"""`cool(key, states, betas)` takes replicas from the first inverse temperature to the last, with a sweep for each step.
+
+It returns their new states, and what the cooling adds to their log weights.
+"""
+
+
+class Annealed(NamedTuple):
+    """Equally weighted `states` at the last temperature, and each population's estimate of the growth in ln Z."""
+
+    states: jax.Array
+    log_z: jax.Array
+
+
+def is_uneven(shares: jax.Array, least: float) -> jax.Array:
+    """Whether the effective size of each population [..., members] is below the share `least` of its members."""
+    return effective_size(shares) < least * shares.shape[-1]
+
+
+def draw_parents(key: jax.Array, shares: jax.Array) -> jax.Array:
+    """The parent of each member, by systematic resampling within each of some populations [populations, members]."""
+    streams = jnp.arange(len(shares), dtype=jnp.uint32)
+    return jax.vmap(choose_parents)(shares, noise.independent(noise.uniform, key, streams)(jnp.uint32(0)))
+
+
+def anneal_populations(
+    key: jax.Array, cool: Cool, states: jax.Array, betas: np.ndarray, stage_length: int, populations: int
+) -> Annealed:
+    """Anneal independent populations side by side, and resample each between stages if its weights are uneven.
+
+    Args:
+        states: [..., size]. Flattened to rows, row r belongs to population r % populations.
+        betas: the inverse temperature of `states`, and then one for each sweep.
+        stage_length: the sweeps in a stage, which must divide their total.
+    """
+    members = math.prod(states.shape[:-1]) // populations
+    stages = np.arange((len(betas) - 1) // stage_length)
+    betas_by_stage = betas[stage_length * stages[:, None] + np.arange(stage_length + 1)]
+
+    def stage(carry: PyTree, step: PyTree) -> PyTree:
+        states, log_weights, log_z = carry
+        index, betas, has_arrived = step
+        states, gain = cool(noise.sweep_key(key, index), states, betas)
+        log_weights += gain.reshape(members, populations)
+        growth, shares = normalise(log_weights.T)
+        due = is_uneven(shares, _SMALL_RESAMPLE_BELOW) | has_arrived
+        parents = jnp.where(due, draw_parents(noise.sweep_key(key, ~index), shares).T, np.arange(members)[:, None])
+        states = states.reshape(members, populations, -1)[parents, np.arange(populations)].reshape(states.shape)
+        return (states, jnp.where(due, 0, log_weights - growth), log_z + growth), None
+
+    zeros = jnp.zeros((members, populations))
+    steps = stages, betas_by_stage, betas_by_stage[:, -1] == betas[-1]
+    states, _, log_z = lax.scan(stage, (states, zeros, zeros[0]), steps)[0]
+    return Annealed(states, log_z)
 
 
 class Population(NamedTuple):
@@ -35,8 +101,9 @@ def resample(
 ) -> tuple[State, Population]:
     """One device's replicas drawn again by the `shares` of all, and so with even weights."""
     count = collective.replicas
-    parents = choose_parents(shares, noise.independent(noise.uniform, key, jnp.zeros(1, jnp.uint32))(jnp.uint32(0)))
-    own, family = parents[jnp.minimum(state.stream, count - 1)], population.family[parents]
+    parents = draw_parents(key, shares[None])[0]
+    own = parents[jnp.minimum(state.stream, count - 1)]
+    family = population.family[parents]
     position, energy, data = jax.tree.map(
         lambda leaf: _in_rows(collective.gather(_in_rows(leaf))[..., own]), (state.position, state.energy, state.data)
     )
@@ -46,7 +113,7 @@ def resample(
 
 
 def _in_rows(leaf: jax.Array) -> jax.Array:
-    """Or XLA would store the states by replica, and transpose them at every stage that does not resample too."""
+    """`leaf`, held in row-major order. Otherwise XLA stores states by replica, and transposes them at every stage."""
     return jax.lax.optimization_barrier(leaf.ravel()).reshape(leaf.shape)
 
 

@@ -3,23 +3,21 @@
 import jax
 import jax.numpy as jnp
 
-from jaxanneal._arrays import (
+from jaxanneal._runtime.arrays import (
     Array,
     ArrayLike,
     Clamp,
     KeyLike,
     PyTree,
-    alias,
     as_count,
     as_key,
     as_temperature,
     is_traced,
-    pytree,
-    static,
-    summary,
 )
-from jaxanneal.devices import hardware, placed
-from jaxanneal.drivers.covariance import with_slopes_of_means
+from jaxanneal._runtime.devices import Devices, hardware, placed
+from jaxanneal._runtime.keywords import also_named
+from jaxanneal._runtime.pytrees import alias, pytree, static, summary
+from jaxanneal.drivers.gradients.covariance import with_slopes_of_means
 from jaxanneal.drivers.loop import Carry, Chains, Chunk, Driver, Start, run
 from jaxanneal.drivers.records import (
     Observe,
@@ -34,7 +32,7 @@ from jaxanneal.drivers.records import (
     once_for_each_pair,
     write,
 )
-from jaxanneal.drivers.replicas import Devices, plan_replicas
+from jaxanneal.drivers.replicas import plan_replicas
 from jaxanneal.kernels import Kernel, State
 from jaxanneal.kernels.choice import as_exact_kernel
 from jaxanneal.models import Model
@@ -59,19 +57,22 @@ class Samples:
     acceptance: jax.Array
     trapped: Array | bool | None = None
 
-    sample_energies, finite = alias("energies"), finite_along(-2)
+    sample_energies = alias("energies")
+    finite = finite_along(-2)
 
     def __repr__(self) -> str:
         return summary(self, "values", "energies")
 
 
+@also_named(model="problem")
 @placed
 def sample(
     key: KeyLike,
     problem: Model | Kernel,
     temperature: ArrayLike,
     *,
-    samples: int,
+    samples: int | None = None,
+    sweeps: int | None = None,
     burn_in: int = 1000,
     thin: int = 1,
     replicas: int | None = None,
@@ -87,9 +88,10 @@ def sample(
 
     Args:
         key: a PRNG key or a seed.
-        problem: a kernel, or a model, which gets `gibbs` or `tour_moves`.
+        problem: a kernel, or a model, which gets `gibbs` or `tour_moves`. Also named `model`.
         temperature: a scalar, or one per replica.
         samples: how many to record from each replica.
+        sweeps: in place of `samples`, how many sweeps follow the burn-in, as for `parallel_tempering`.
         burn_in: sweeps to discard first.
         thin: sweeps per recorded sample.
         replicas: by default as for `anneal`, or as many as `temperature`, `start` or `clamp` has rows.
@@ -103,15 +105,20 @@ def sample(
     >>> ja.sample(jax.random.key(0), ferromagnet, [2.0, 2.3, 3.0], samples=100, observe=lambda s: s.mean())
     Samples(values=[100, 3], energies=[100, 3])
     """
-    key, kernel = as_key(key), as_exact_kernel(problem)
-    samples, burn_in, thin = as_count("samples", samples), as_count("burn_in", burn_in, 0), as_count("thin", thin)
-    sweeps = as_count("burn_in + samples * thin", burn_in + samples * thin)
+    key = as_key(key)
+    kernel = as_exact_kernel(problem)
+    burn_in = as_count("burn_in", burn_in, 0)
+    thin = as_count("thin", thin)
+    if (samples is None) == (sweeps is None):
+        raise TypeError("give exactly one of samples and sweeps")
+    count = as_count("samples", samples) if sweeps is None else as_count("sweeps", sweeps, thin) // thin
+    total = as_count("burn_in + samples * thin", burn_in + count * thin)
     temperature = as_temperature("temperature", temperature)
     if temperature.ndim > 1:
         raise ValueError(f"temperature must be a scalar or one per replica, not of shape {list(temperature.shape)}")
     start, clamp, implied = kernel.prepare(getattr(start, "final_states", start), clamp)
     counts = {"temperature": len(temperature) if temperature.ndim else None, "start or clamp": implied}
-    spread = plan_replicas(kernel, replicas, counts, devices, _default_replicas(kernel, observe, samples))
+    spread = plan_replicas(kernel, replicas, counts, devices, _default_replicas(kernel, observe, count))
     spread = spread.paired(is_paired(observe))
     if (
         spread.pairs
@@ -124,8 +131,8 @@ def sample(
         )
 
     def draw(kernel: Kernel, temperature: Array, observe: Observe) -> Samples:
-        driver = _Sampling(kernel, spread, temperature, Thinning(burn_in, thin), samples, observe)
-        return run(key, driver, Start(start, None, clamp), sweeps, progress=progress)[0]
+        driver = _Sampling(kernel, spread, temperature, Thinning(burn_in, thin), count, observe)
+        return run(key, driver, Start(start, None, clamp), total, progress=progress)[0]
 
     alike = not temperature.ndim and all(leaf.ndim == 1 for leaf in jax.tree.leaves(clamp))
     return check_finite(with_slopes_of_means(draw, problem, kernel, temperature, observe, alike))

@@ -9,24 +9,13 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxanneal import schedules
-from jaxanneal._arrays import (
-    Array,
-    ArrayLike,
-    Clamp,
-    KeyLike,
-    PyTree,
-    alias,
-    as_count,
-    as_key,
-    as_temperature,
-    pytree,
-    static,
-    summary,
-)
-from jaxanneal._control import when
-from jaxanneal.devices import placed
+from jaxanneal._runtime.arrays import Array, ArrayLike, Clamp, KeyLike, PyTree, as_count, as_key, as_temperature
+from jaxanneal._runtime.control import when
+from jaxanneal._runtime.devices import Devices, placed
+from jaxanneal._runtime.keywords import also_named
+from jaxanneal._runtime.pytrees import alias, pytree, static, summary
 from jaxanneal.drivers.anneal import resume
-from jaxanneal.drivers.covariance import with_slopes_of_means
+from jaxanneal.drivers.gradients.covariance import with_slopes_of_means
 from jaxanneal.drivers.ladders import Ladders, inverse, respace
 from jaxanneal.drivers.loop import Carry, Chains, Chunk, Driver, Start, Stop, run
 from jaxanneal.drivers.precision import rescored
@@ -38,7 +27,6 @@ from jaxanneal.drivers.records import (
     check_finite,
     finite_along,
     is_paired,
-    keep_better,
     measure,
     observed_bytes,
     once_for_each_pair,
@@ -46,13 +34,15 @@ from jaxanneal.drivers.records import (
     winners,
     write,
 )
-from jaxanneal.drivers.replicas import Devices, Replicas, plan_replicas, prepare_alike
+from jaxanneal.drivers.replicas import Replicas, plan_replicas, prepare_alike
 from jaxanneal.kernels import Kernel, State
 from jaxanneal.kernels.choice import as_exact_kernel, as_search_kernel
+from jaxanneal.kernels.state import keep_better
 from jaxanneal.models import Model
 from jaxanneal.sweeps import noise
 
-_MOST_SAMPLES, _MOST_BYTES = 1000, 2**28
+_MOST_SAMPLES = 1000  # recorded by default
+_MOST_BYTES = 2**28  # in those samples
 _HOTTER = 1.5  # than annealing starts, so that the top rung forgets quickly
 _ROUNDS = np.array([1 / 32, 1 / 16, 1 / 8, 1 / 4, 1 / 2, 7 / 8, 1])  # where each ends, as a share of the burn-in
 
@@ -88,12 +78,14 @@ class TemperingResult:
     sweeps: jax.Array
     trapped: Array | bool | None = None
 
-    sample_energies, finite = alias("energies"), finite_along(-3)
+    sample_energies = alias("energies")
+    finite = finite_along(-3)
 
     def __repr__(self) -> str:
         return summary(self, "best_energy", "values")
 
 
+@also_named(model="problem")
 @placed
 def parallel_tempering(
     key: KeyLike,
@@ -105,6 +97,7 @@ def parallel_tempering(
     thin: int | None = None,
     ladders: int | None = None,
     rungs: int | None = None,
+    replicas: int | None = None,
     tune: bool | None = None,
     observe: Observe = None,
     search: bool = False,
@@ -123,6 +116,7 @@ def parallel_tempering(
         thin: sweeps per sample. By default enough to record at most 1,000 samples and 256 MB.
         ladders: how many independent ones, by default enough for twice `anneal`'s replicas. Each stays on one device.
         rungs: how many the automatic ladder has. By default about the square root of the number of variables.
+        replicas: in place of `ladders`, the number in all, which is the ladders times the rungs.
         tune: during burn-in, move the inner rungs until their swap rates are even. By default only automatic ones.
         search: look only for minima. No samples are kept, the kernel takes the shortcuts of `anneal`, and the best
             states end with descent.
@@ -135,7 +129,8 @@ def parallel_tempering(
     >>> ja.parallel_tempering(0, ja.ising(1.0, graph=ja.graphs.lattice((8, 8))), [1.5, 2, 2.5, 3], sweeps=500)
     TemperingResult(best_energy=-128, values=[500, 32, 4, 64])
     """
-    key, kernel = as_key(key), as_search_kernel(problem) if search else as_exact_kernel(problem)
+    key = as_key(key)
+    kernel = as_search_kernel(problem) if search else as_exact_kernel(problem)
     if stop is not None and not search:
         raise ValueError("a run that stops at a low energy would bias its samples; stop needs search=True")
     if temperatures is None and isinstance(start, TemperingResult):
@@ -144,7 +139,8 @@ def parallel_tempering(
     start, clamp, implied = prepare_alike(kernel, start, clamp, "exchanging")
     tune = temperatures is None if tune is None else bool(tune)
     temperatures = _as_ladder(kernel, temperatures, rungs)
-    spread = _plan(kernel, len(temperatures), ladders, implied, devices).paired(kernel.pairs or is_paired(observe))
+    spread = _plan(kernel, len(temperatures), ladders, replicas, implied, devices)
+    spread = spread.paired(kernel.pairs or is_paired(observe))
     sweeps = as_count("sweeps", sweeps)
     burn_in = sweeps // 4 if burn_in is None else as_count("burn_in", burn_in, 0)
     if thin is None:
@@ -152,7 +148,8 @@ def parallel_tempering(
     if (thin := as_count("thin", thin)) > sweeps:
         raise ValueError(f"thin is {thin}, so {sweeps} sweeps would give no sample")
     rounds = np.append(burn_in * _ROUNDS, 2**31 - 1).astype(np.int32)
-    samples, total = 0 if search else sweeps // thin, as_count("burn_in + sweeps", burn_in + sweeps)
+    samples = 0 if search else sweeps // thin
+    total = as_count("burn_in + sweeps", burn_in + sweeps)
 
     def draw(kernel: Kernel, temperatures: Array, observe: Observe) -> TemperingResult:
         driver = _Tempering(kernel, spread, temperatures, rounds, tune, Thinning(burn_in, thin), samples, observe)
@@ -180,16 +177,20 @@ def _as_ladder(kernel: Kernel, temperatures: ArrayLike | None, rungs: int | None
     return temperatures
 
 
-def _plan(kernel: Kernel, rungs: int, ladders: int | None, implied: int | None, devices: Devices) -> Replicas:
+def _plan(
+    kernel: Kernel, rungs: int, ladders: int | None, replicas: int | None, implied: int | None, devices: Devices
+) -> Replicas:
+    if replicas is not None and as_count("replicas", replicas) % rungs:
+        raise ValueError(f"replicas is {replicas}, but must be a multiple of the {rungs} rungs")
     if implied is not None and implied % rungs:
         raise ValueError(f"start has {implied} states, which is not one for each of the {rungs} rungs of each ladder")
-    if ladders is None and implied is None:
+    if ladders is None and replicas is None and implied is None:
         ladders = 2 * max(kernel.default_replicas // rungs, 1)
     counts = {
         "ladders times rungs": None if ladders is None else as_count("ladders", ladders) * rungs,
         "start": implied,
     }
-    return dataclasses.replace(plan_replicas(kernel, None, counts, devices), group=rungs)
+    return dataclasses.replace(plan_replicas(kernel, replicas, counts, devices), group=rungs)
 
 
 def _thinning(kernel: Kernel, observe: Observe, sweeps: int, replicas: int) -> int:
@@ -240,7 +241,8 @@ class _Tempering(Driver[TemperingResult]):
         return Carry(Chains(state, keep_better(record, state), ladders), records, shared)
 
     def sweep(self, chunk: Chunk, key: jax.Array, index: jax.Array, chains: Chains, shared: _Shared) -> Chains:
-        heat, ladders = shared.temperatures[chains.own.rung], chains.own
+        heat = shared.temperatures[chains.own.rung]
+        ladders = chains.own
         if self.kernel.pairs:
             order = ladders.in_pairs(self.spread.group)
             moved = self.step(key, _reordered(chains._replace(own=None), order), heat[order])[0]
@@ -286,13 +288,17 @@ class _Tempering(Driver[TemperingResult]):
         return _Report(self.spread.collect(carry.chains.best.energy).min(keepdims=True) + self.kernel.offset)
 
     def finish(self, carry: Carry, descend: bool) -> TemperingResult:
-        kernel, spread, ((state, best, ladders), records, shared) = self.kernel, self.spread, carry
+        kernel = self.kernel
+        spread = self.spread
+        (state, best, ladders), records, shared = carry
         state, best, ladders = spread.collect((state, polish(kernel, spread, best or state, descend), ladders))
         state = jax.tree.map(lambda leaf: ladders.by_slot(leaf, spread.group), state)
         records = by_sample(records or blank(lambda: measure(kernel, state, None), 0, spread.count), spread.count)
         shape = spread.count // spread.group, spread.group
         values, energies = jax.tree.map(lambda leaf: leaf.reshape(len(leaf), *shape, *leaf.shape[2:]), records)
-        rates, trips, found = shared.swap_rates(ladders.chances), ladders.trips.reshape(shape), winners(kernel, best)
+        rates = shared.swap_rates(ladders.chances)
+        trips = ladders.trips.reshape(shape)
+        found = winners(kernel, best)
         return TemperingResult(
             once_for_each_pair(values, self.observe),
             energies,

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxanneal import schedules
-from jaxanneal._arrays import Array, namespace
+from jaxanneal._runtime.arrays import Array, namespace
 from jaxanneal.kernels import Kernel
 
 
@@ -40,7 +40,8 @@ def effective_size(shares: jax.Array) -> jax.Array:
 
 def choose_parents(shares: jax.Array, uniform: jax.Array) -> jax.Array:
     """Systematic resampling, given one draw between -1 and 1: each gets its expected copies, rounded up or down."""
-    count, bounds = len(shares), jnp.cumsum(shares)
+    count = len(shares)
+    bounds = jnp.cumsum(shares)
     marks = (jnp.arange(1, count + 1) - (uniform + 1) / 2) / count * bounds[-1]
     return jnp.minimum(jnp.searchsorted(bounds, marks), count - 1)
 
@@ -50,6 +51,7 @@ def from_infinity(kernel: Kernel, last: Array | None, steps: int) -> Array:
     hot, cold = schedules.temperature_range(kernel)
     last = cold if last is None else last
     xp = namespace(hot, last)
-    hot, last = xp.asarray(hot, float), xp.asarray(last, float)
+    hot = xp.asarray(hot, float)
+    last = xp.asarray(last, float)
     with np.errstate(divide="ignore"):
         return xp.append(hot / xp.sinh(np.arange(1, steps) / steps * xp.arcsinh(hot / last)), last)

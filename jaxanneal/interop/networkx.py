@@ -3,7 +3,7 @@
 from collections.abc import Hashable
 from typing import Any, NamedTuple
 
-from jaxanneal._arrays import Array
+from jaxanneal._runtime.arrays import Array
 from jaxanneal.models.graphs import Graph, is_network, unpack_network
 
 

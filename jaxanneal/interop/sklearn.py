@@ -12,20 +12,18 @@ import optax
 import scipy.sparse
 from scipy.special import expit
 
-from jaxanneal._arrays import Matrix
-from jaxanneal._extras import needs
+from jaxanneal._runtime.arrays import Matrix
+from jaxanneal._runtime.extras import needs
 from jaxanneal.learning.data import compress
-from jaxanneal.learning.restricted import RBM, rbm
-from jaxanneal.learning.statistics import Sampled
-from jaxanneal.learning.tables import Dense, Table
-from jaxanneal.learning.training import fit
+from jaxanneal.learning.machines.restricted import RBM, rbm
+from jaxanneal.learning.statistics.moments import Sampled
+from jaxanneal.learning.tables import ENTRIES_AT_ONCE, Dense, Table
+from jaxanneal.learning.training.trainer import fit
 
 with needs("sklearn"):
     from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
     from sklearn.utils import check_random_state, gen_batches
     from sklearn.utils.validation import check_is_fitted, check_scalar, validate_data
-
-_ENTRIES_AT_ONCE = 2**22
 
 
 class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
@@ -57,13 +55,13 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         random_state: Any = None,
         statistics: Any = None,
     ) -> None:
-        self.n_components, self.learning_rate, self.batch_size, self.n_iter = (
-            n_components,
-            learning_rate,
-            batch_size,
-            n_iter,
-        )
-        self.verbose, self.random_state, self.statistics = verbose, random_state, statistics
+        self.n_components = n_components
+        self.learning_rate = learning_rate
+        self.batch_size = batch_size
+        self.n_iter = n_iter
+        self.verbose = verbose
+        self.random_state = random_state
+        self.statistics = statistics
 
     def fit(self, X: Matrix, y: Any = None) -> "BernoulliRBM":
         """Train afresh for `n_iter` epochs."""
@@ -91,17 +89,20 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
 
     def score_samples(self, X: Matrix) -> np.ndarray:
         """Each row's pseudo-likelihood. It sums over all the columns, where scikit-learn draws one at random."""
-        X, scores = self._checked(X), []
-        for rows in gen_batches(X.shape[0], max(_ENTRIES_AT_ONCE // self.components_.size, 1)):
+        X = self._checked(X)
+        scores = []
+        for rows in gen_batches(X.shape[0], max(ENTRIES_AT_ONCE // self.components_.size, 1)):
             block = X[rows].toarray() if scipy.sparse.issparse(X) else X[rows]
-            fields, flips = self._hidden_fields(block)[..., None], 1 - 2 * block
+            fields = self._hidden_fields(block)[..., None]
+            flips = 1 - 2 * block
             gains = np.logaddexp(0, fields + flips[:, None] * self.components_) - np.logaddexp(0, fields)
             scores.append(-np.logaddexp(0, gains.sum(1) + flips * self.intercept_visible_).sum(1))
         return np.concatenate(scores)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse, tags.transformer_tags.preserves_dtype = True, ["float64", "float32"]
+        tags.input_tags.sparse = True
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
     def _checked(self, X: Matrix, reset: bool = False) -> Matrix:
@@ -125,12 +126,15 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
                 "record_every": max(steps // 10, 1),
                 "progress": bool(self.verbose),
             }
-            statistics, optimizer = self.statistics or Sampled(start="persistent"), _descent(self.learning_rate)
+            statistics = self.statistics or Sampled(start="persistent")
+            optimizer = _descent(self.learning_rate)
             self._result = fit(self._seed, self._result, rows, optimizer, statistics=statistics, **options)
             self.machine_ = self._result.machine
         machine = jax.tree.map(lambda leaf: np.asarray(leaf, dtype), self.machine_)
-        weights, (visible, hidden) = machine.couplings, np.split(machine.biases, [machine.outputs])
-        self.components_, self._n_features_out = 4 * weights.T, machine.hidden
+        weights = machine.couplings
+        visible, hidden = np.split(machine.biases, [machine.outputs])
+        self.components_ = 4 * weights.T
+        self._n_features_out = machine.hidden
         self.intercept_visible_ = 2 * (visible - weights.sum(1))
         self.intercept_hidden_ = 2 * (hidden - (1 + machine.centres) @ weights)
         chains = getattr(getattr(self._result, "state", None), "chains", None)

@@ -1,10 +1,14 @@
-"""Files of problems, alignments and tours. docs/formats.md describes the formats and their limits."""
+"""Files of problems, alignments and tours, and saved objects.
+
+Start with `problems`, which detects a file's format and calls its reader in `formats` or `tables`.
+docs/formats.md describes the formats and their limits.
+"""
 
 from jaxanneal.io.base import KINDS, Problem
-from jaxanneal.io.fasta import Alignment, read_fasta
+from jaxanneal.io.formats.fasta import Alignment, read_fasta
+from jaxanneal.io.formats.tsplib import read_tour, write_tour
 from jaxanneal.io.lines import FormatError
 from jaxanneal.io.problems import FORMATS, read, read_problem
-from jaxanneal.io.tsplib import read_tour, write_tour
 
 __all__ = [
     "FORMATS",

@@ -15,7 +15,10 @@ import numpy as np
 
 SAVE_AS_UTF8 = "this is not UTF-8 text; save it as UTF-8"
 COMMENT_MARKS = ("#", "%", "//")
-_LONGEST_LINE, _BLOCK, _PEEKED = 2**26, 2**20, 2**18
+# In characters.
+_LONGEST_LINE = 2**26
+_BLOCK = 2**20  # read at once
+_PEEKED = 2**18  # from which the format is detected
 
 
 class FormatError(ValueError):
@@ -26,7 +29,9 @@ class Lines:
     """An iterator over stripped lines, leaving out comments and blank lines. `number` is that of the latest."""
 
     def __init__(self, name: str, stream: TextIO) -> None:
-        self.name, self.number, self._stream = name, 0, stream
+        self.name = name
+        self.number = 0
+        self._stream = stream
         self.comment = re.compile(r"#|%|//|^[cC]\b")
         self._ahead: collections.deque[str] = collections.deque()
 
@@ -64,7 +69,8 @@ class Lines:
         if most is not None and most < len(self._ahead):
             block = [self._ahead.popleft() for _ in range(most)]
         else:
-            block, self._ahead = list(self._ahead), collections.deque()
+            block = list(self._ahead)
+            self._ahead = collections.deque()
         self.number += len(block)
         return block
 

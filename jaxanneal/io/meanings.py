@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxanneal._arrays import ArrayLike
+from jaxanneal._runtime.arrays import ArrayLike
 from jaxanneal.io.base import MAX_TABLED_CITIES, Problem, Request, TourProblem, counted
 from jaxanneal.io.lines import quote
 from jaxanneal.io.triplets import Triplets
@@ -56,7 +56,8 @@ def _named(names: Sequence[object] | np.ndarray | None) -> dict[str, list[str]]:
 
 
 def _colouring(entries: Triplets, format: str, colours: int | None) -> ColouringProblem:
-    graph, names = entries.graph, entries.names
+    graph = entries.graph
+    names = entries.names
     for node in graph.edges[np.equal(*graph.edges.T), 0][:1].tolist():
         name = f"{node + 1} (counting from 1)" if names is None else quote(str(names[node]))
         line = f"line {entries.diagonal_line}: " if entries.diagonal_line else ""
@@ -74,8 +75,10 @@ def _colouring(entries: Triplets, format: str, colours: int | None) -> Colouring
 
 def from_entries(entries: Triplets, format: str, request: Request, *notes: str) -> Problem:
     """The problem whose terms are `entries`, each as written. For a tour they are roads."""
-    (graph, values), sign = entries[:2], -1 if request.maximize else 1
-    (i, j), size = graph.edges.T, graph.num_sites
+    graph, values = entries[:2]
+    sign = -1 if request.maximize else 1
+    i, j = graph.edges.T
+    size = graph.num_sites
     if request.kind == "tsp":
         _check_cities(size)
         matrix = np.full((size, size), np.inf)
@@ -84,13 +87,15 @@ def from_entries(entries: Triplets, format: str, request: Request, *notes: str) 
     if request.kind == "colouring":
         return _colouring(entries, format, request.colours)
     if request.kind == "maxcut":
-        model, sign = maxcut(values, graph=graph), -1
+        model = maxcut(values, graph=graph)
+        sign = -1
         parts = [counted(size, "node"), counted(len(values), "edge"), *notes, "as max-cut"]
     elif request.kind == "qubo":
         model = qubo(sign * values, graph=graph)
         parts = [counted(size, "variable"), counted(len(values), "term"), *notes, "as a QUBO"]
     elif request.kind == "ising":
-        pairs, fields = i != j, np.bincount(i[i == j], values[i == j], size)
+        pairs = i != j
+        fields = np.bincount(i[i == j], values[i == j], size)
         model = ising(-sign * values[pairs], -sign * fields, graph=Graph(graph.edges[pairs], size))
         terms = counted(pairs.sum(), "coupling"), counted((~pairs).sum(), "field")
         parts = [counted(size, "spin"), *terms, *notes, "as an Ising model"]
@@ -127,7 +132,8 @@ def from_sparse(entries: Triplets, format: str, request: Request) -> Problem:
 
 def one_way(entries: Triplets) -> Triplets | None:
     """Half of the edges, if each is listed both ways with the same weight."""
-    (i, j), values = entries.graph.edges.T, entries.values
+    i, j = entries.graph.edges.T
+    values = entries.values
     if (i < j).sum() != (i > j).sum() or (i == j).all():
         return None
     codes = edge_codes(entries.graph)
@@ -139,7 +145,8 @@ def one_way(entries: Triplets) -> Triplets | None:
 
 def _is_triangle(empty: np.ndarray) -> bool:
     """Whether the `empty` cells off the diagonal are none, or exactly those on one side of it."""
-    below, empty = np.tri(len(empty), k=-1, dtype=bool), empty & ~np.eye(len(empty), dtype=bool)
+    below = np.tri(len(empty), k=-1, dtype=bool)
+    empty = empty & ~np.eye(len(empty), dtype=bool)
     return not empty.any() or (empty == below).all() or (empty == below.T).all()
 
 

@@ -4,14 +4,16 @@ import os
 import re
 from pathlib import Path
 
-from jaxanneal._arrays import as_count, check_choice
-from jaxanneal.io.arrays import read_market, read_npy
+from jaxanneal._runtime.arrays import as_count, check_choice
 from jaxanneal.io.base import KINDS, Problem, Request
-from jaxanneal.io.binary import read_binary, read_dimacs
-from jaxanneal.io.clauses import read_clauses
+from jaxanneal.io.formats.cnf import read_clauses
+from jaxanneal.io.formats.dimacs_graphs import read_dimacs
+from jaxanneal.io.formats.matrix_market import read_market
+from jaxanneal.io.formats.npy import read_npy
+from jaxanneal.io.formats.qubo import read_binary
+from jaxanneal.io.formats.tsplib import is_tsplib, read_tsplib
 from jaxanneal.io.lines import FormatError, Lines, open_lines, quote
-from jaxanneal.io.tables import read_table
-from jaxanneal.io.tsplib import is_tsplib, read_tsplib
+from jaxanneal.io.tables.detection import read_table
 from jaxanneal.models import Model
 from jaxanneal.models.potts import as_levels
 
@@ -94,8 +96,10 @@ def read_problem(
     if colours is not None:
         if kind not in (None, "colouring"):
             raise ValueError(f"a number of colours is for a colouring, not {kind}; leave one of the two out")
-        kind, colours = "colouring", as_levels("colours", colours)
-    request, name = Request(format, kind, as_count("problem", problem), maximize, colours), os.fspath(path)
+        kind = "colouring"
+        colours = as_levels("colours", colours)
+    request = Request(format, kind, as_count("problem", problem), maximize, colours)
+    name = os.fspath(path)
     try:
         if format == "npy" or (format is None and Path(name).suffix.lower() == ".npy"):
             found = read_npy(name, request)
@@ -113,7 +117,8 @@ def read_problem(
 
 def _read_text(lines: Lines, request: Request) -> Problem:
     ahead = lines.peek()[:10_000]
-    format, kind = request.format or _detect(lines, ahead, request.kind), request.kind
+    format = request.format or _detect(lines, ahead, request.kind)
+    kind = request.kind
     stated = _ONLY_KIND.get(format or "")
     if format == "coo" and (vartype := _VARTYPE.search("\n".join(ahead))):
         stated = "ising" if vartype[1].lower() == "spin" else "qubo"
@@ -125,7 +130,7 @@ def _read_text(lines: Lines, request: Request) -> Problem:
     if format in ("cnf", "wcnf"):
         return read_clauses(lines, format)
     if format in ("lp", "mps"):
-        from jaxanneal.io.programmes import read_programme  # it needs highspy
+        from jaxanneal.io.formats.programmes import read_programme  # it needs highspy
 
         return read_programme(lines, format, request.maximize)
     if format in (None, "gset", "sparse", "bqp", "qubo"):
@@ -147,7 +152,8 @@ def _detect(lines: Lines, ahead: list[str], kind: str | None) -> str | None:
         if match[1].lower() not in _DIMACS:
             raise ValueError(f"the DIMACS problem {quote(match[1])} is not supported, only edge, qubo, cnf and wcnf")
         return _DIMACS[match[1].lower()]
-    rows, format = [line.split() for line in meant[:3]], _SUFFIXES.get(lines.suffix)
+    rows = [line.split() for line in meant[:3]]
+    format = _SUFFIXES.get(lines.suffix)
     shape = [len(row) for row in rows]
     if format not in (None, "gset") or (format == "gset" and shape[1:2] != [2]):
         return format

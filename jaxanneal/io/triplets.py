@@ -45,7 +45,9 @@ def read_triplets(lines: Lines, variables: int, entries: int, first: int | None)
     Memory follows the file, not the header's claim.
     """
     check_size(lines, variables, entries)
-    parts, numbers, done = [np.zeros((0, 3))], [np.zeros(0, int)], 0
+    parts = [np.zeros((0, 3))]
+    numbers = [np.zeros(0, int)]
+    done = 0
     while done < entries:
         if not (block := lines.take(entries - done)):
             raise lines.error(f"the file ends after {done} of the {entries} entries in its header; it is truncated")
@@ -60,7 +62,8 @@ def read_triplets(lines: Lines, variables: int, entries: int, first: int | None)
 
 def as_triplets(lines: Lines, table: np.ndarray, numbers: np.ndarray, variables: int, first: int | None) -> Triplets:
     """Check the rows `i j value` that were on the lines `numbers`."""
-    indices, values = np.ascontiguousarray(table[:, :2]), table[:, 2].copy()
+    indices = np.ascontiguousarray(table[:, :2])
+    values = table[:, 2].copy()
     if first is None:
         first = int(indices.min(initial=1) != 0 or indices.max() >= variables)
     stray = ~((indices >= first) & (indices < first + variables) & (indices == np.floor(indices)))

@@ -1,15 +1,27 @@
-"""Markov kernels: one sweep of many replicas at a given temperature."""
+"""Markov kernels. Each makes one sweep of many replicas at a given temperature.
 
-from jaxanneal._arrays import pytree, static
-from jaxanneal.kernels import constrained as constrained  # it registers its kernels
-from jaxanneal.kernels.base import Kernel, State
+Start with `base`, the protocol, and `spin`, its simplest use. `choice` finds the kernel for a model, and `compose`
+joins kernels. The other files and folders each hold one algorithm.
+"""
+
+from jaxanneal._runtime.pytrees import pytree, static
+from jaxanneal.kernels import colouring, tour  # noqa: F401  (importing a kernel's file registers it for its model)
+from jaxanneal.kernels.base import Kernel
+from jaxanneal.kernels.capabilities import Bookkeeping, Equilibrium, Searching, Sharing, Sizing
 from jaxanneal.kernels.choice import as_kernel, default_kernel
 from jaxanneal.kernels.labels import LabelKernel
+from jaxanneal.kernels.rows import constrained  # noqa: F401
 from jaxanneal.kernels.spin import SpinKernel, gibbs, metropolis
+from jaxanneal.kernels.state import State
 
 __all__ = [
+    "Bookkeeping",
+    "Equilibrium",
     "Kernel",
     "LabelKernel",
+    "Searching",
+    "Sharing",
+    "Sizing",
     "SpinKernel",
     "State",
     "as_kernel",

@@ -4,15 +4,9 @@ import functools
 from collections.abc import Callable
 
 from jaxanneal.kernels.base import Kernel
-from jaxanneal.kernels.colouring import colour_search
 from jaxanneal.kernels.spin import gibbs, metropolis
-from jaxanneal.kernels.tour import tour_moves
-from jaxanneal.models import TSP, Ising, Model
+from jaxanneal.models import Ising, Model
 from jaxanneal.models.base import as_model
-from jaxanneal.models.colouring import Colouring, FewestColours
-from jaxanneal.models.constraints import Constrained
-from jaxanneal.models.polynomials import Polynomial
-from jaxanneal.models.potts import Potts
 
 Rule = Callable[..., Kernel]
 
@@ -28,16 +22,12 @@ def default_kernel(model: Model, rule: Rule = gibbs) -> Kernel:
     raise TypeError(f"{name} has no kernel; pass one, or give it one with ja.kernels.default_kernel.register")
 
 
-for _kind in Ising, Polynomial, Constrained:
-    default_kernel.register(_kind, lambda model, rule=gibbs: rule(model))
-default_kernel.register(Potts, lambda model, rule=None: gibbs(model))  # one heat bath does more than many offers
-default_kernel.register(Colouring, lambda model, rule=None: (colour_search if rule is metropolis else gibbs)(model))
-default_kernel.register(TSP, lambda model, rule=None: tour_moves(model))
+def by_drivers_rule(model: Model, rule: Rule = gibbs) -> Kernel:
+    """The default kernel of a model whose sites have two values: the rule that the driver asks for."""
+    return rule(model)
 
 
-@default_kernel.register
-def _none_for_fewest(model: FewestColours, rule: Rule = gibbs) -> Kernel:
-    raise ValueError("only solve, with no clamp, can look for the fewest colours; give a number of them as colours=")
+default_kernel.register(Ising, by_drivers_rule)
 
 
 def as_kernel(problem: Model | Kernel, spin_rule: Rule) -> Kernel:

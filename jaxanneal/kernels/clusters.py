@@ -8,36 +8,39 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxanneal._arrays import Array, PyTree, is_traced, pytree, static
-from jaxanneal.devices import hardware
-from jaxanneal.kernels.base import Kernel, State, model_of, rebuildable, remember
+from jaxanneal._runtime.arrays import Array, PyTree, is_traced
+from jaxanneal._runtime.devices import hardware
+from jaxanneal._runtime.pytrees import alias, pytree, static
+from jaxanneal._runtime.unstable import looped
+from jaxanneal.kernels.base import Kernel
+from jaxanneal.kernels.binding import BoundKernel, bound_to, unbound
 from jaxanneal.kernels.compose import Composite
 from jaxanneal.kernels.sites import SiteKernel
 from jaxanneal.kernels.spin import gibbs
+from jaxanneal.kernels.state import State
 from jaxanneal.models import Model, graphs
 from jaxanneal.models.ising import check_model, in_spins
 from jaxanneal.models.potts import Potts
 from jaxanneal.models.sites import SiteModel, check_sites
 from jaxanneal.sweeps import noise
 from jaxanneal.sweeps.clusters import Clusters, clusters_of
-from jaxanneal.sweeps.sites import looped
-
-
-def _as_sites(name: str) -> property:
-    return property(lambda self: getattr(self.sites, name))
 
 
 @pytree
-class ClusterKernel(Kernel):
-    """Its states are those of `sites`, the model's kernel for single sites, which does all but the step."""
+class ClusterKernel(BoundKernel):
+    """A kernel that moves clusters. It leaves everything but `step` to `sites`, the model's kernel for single sites."""
 
     sites: SiteKernel
     clusters: Clusters
 
     uses_streams = True
-    offset, size, form = _as_sites("offset"), _as_sites("size"), _as_sites("form")
-    prepare, descend = _as_sites("prepare"), _as_sites("descend")  # type: ignore[assignment]
-    log_volume, draw_at_infinity = _as_sites("log_volume"), _as_sites("draw_at_infinity")  # type: ignore[assignment]
+    offset = alias("sites.offset")
+    size = alias("sites.size")
+    form = alias("sites.form")
+    prepare = alias("sites.prepare")
+    descend = alias("sites.descend")
+    log_volume = alias("sites.log_volume")
+    draw_at_infinity = alias("sites.draw_at_infinity")
 
     @property
     def work(self) -> int:
@@ -61,7 +64,7 @@ class ClusterKernel(Kernel):
     def step(self, key: jax.Array, state: State, temperature: Array | float) -> tuple[State, jax.Array]:
         move = looped(type(self)._move) if hardware().cpu else type(self)._move
         old, held = jax.tree.map(lambda leaf: leaf[self.sites.layout.ranks], (state.position, state.held))
-        new = move(self, key, old, held, state.stream, jnp.asarray(temperature, float))
+        new = move(unbound(self), key, old, held, state.stream, jnp.asarray(temperature, float))
         moved = jnp.sum(new != old, 0, float)
         return state.replace(position=lax.optimization_barrier(new)[self.sites.layout.sites]), moved / max(self.size, 1)
 
@@ -99,9 +102,11 @@ class SwendsenWang(ClusterKernel):
             return (bits % self.levels).astype(jnp.int32)
 
         # An edge may bond if moving only one of its ends would cost energy.
-        equal, attracts = self.clusters.across(jnp.equal, values, values), self.couplings[:, None] > 0
+        equal = self.clusters.across(jnp.equal, values, values)
+        attracts = self.couplings[:, None] > 0
         if not self.levels:
-            offered, holds = -values, equal == attracts
+            offered = -values
+            holds = equal == attracts
         elif self.alike:
             holds = equal
         else:
@@ -154,12 +159,13 @@ class Houdayer(ClusterKernel):
     pairs = True
 
     def alone(self) -> Kernel:
-        return remember(Composite((self.sites, self), None), model_of(self))
+        return Composite((self.sites, self), None)
 
     def _move(
         self, key: jax.Array, values: jax.Array, held: PyTree, stream: jax.Array, temperature: jax.Array
     ) -> jax.Array:
-        first, second = values[:, ::2], values[:, 1::2]
+        first = values[:, ::2]
+        second = values[:, 1::2]
         differ = first != second
         names, complete = self.clusters.find(self.clusters.across(jnp.logical_and, differ, differ), self.size)
         swapped = noise.by_replica(noise.coin, key, stream[::2])(names) > 0
@@ -201,12 +207,13 @@ def swendsen_wang(model: Model) -> Kernel:
     >>> bool(ja.estimate(abs(run.values.mean(-1))).autocorrelation_time < 10)
     True
     """
-    return rebuildable(lambda: remember(_swendsen_wang(check_sites(model)), model))
+    return bound_to(_swendsen_wang(check_sites(model)), model, swendsen_wang)
 
 
 @functools.singledispatch
 def _swendsen_wang(model: SiteModel) -> SwendsenWang:
-    spins, graph = in_spins(check_model(model)), _graph_of(model)
+    spins = in_spins(check_model(model))
+    graph = _graph_of(model)
     couplings = spins.couplings if model.graph is not None else spins.matrix()[tuple(graph.edges.T)]
     return SwendsenWang(gibbs(model), clusters_of(graph), couplings, _if_any(spins.biases), 0, False)
 
@@ -239,4 +246,4 @@ def houdayer(model: Model) -> Kernel:
     >>> ja.parallel_tempering(0, kernel, [0.3, 0.6, 1.2], sweeps=100).values.shape
     (100, 42, 3, 64)
     """
-    return rebuildable(lambda: remember(Houdayer(gibbs(model), clusters_of(_graph_of(check_sites(model)))), model))
+    return bound_to(Houdayer(gibbs(model), clusters_of(_graph_of(check_sites(model)))), model, houdayer)

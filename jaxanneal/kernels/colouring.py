@@ -1,29 +1,39 @@
 """The kernel that searches for a colouring."""
 
 import dataclasses
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxanneal._arrays import is_traced, pytree
-from jaxanneal.kernels.base import State, remember
+from jaxanneal._runtime.arrays import is_traced
+from jaxanneal._runtime.pytrees import pytree
+from jaxanneal.kernels.base import Kernel
+from jaxanneal.kernels.binding import bound_to
+from jaxanneal.kernels.choice import default_kernel
 from jaxanneal.kernels.labels import LabelKernel
 from jaxanneal.kernels.sites import SiteKernel
-from jaxanneal.kernels.spin import gibbs
-from jaxanneal.models.colouring import Colouring
+from jaxanneal.kernels.spin import gibbs, metropolis
+from jaxanneal.kernels.state import State
+from jaxanneal.models.colouring import Colouring, FewestColours
 from jaxanneal.sweeps import noise
-from jaxanneal.sweeps.colours import WORD, sweep_colours
-from jaxanneal.sweeps.links import lay_out_labels
-from jaxanneal.sweeps.sparse import SiteLoop
+from jaxanneal.sweeps.labels.building import lay_out_labels
+from jaxanneal.sweeps.labels.colouring import WORD, sweep_colours
+from jaxanneal.sweeps.spins.sparse import SiteLoop
 
-_HOT, _COLD = 1.3, 0.1  # in conflicts; hotter than the plain heat bath needs, since the worst moves are never made
+# In conflicts. The plain heat bath needs less heat, but this sweep never makes the worst moves.
+_HOT = 1.3
+_COLD = 0.1
 _CROWDED = 7  # neighbours for each colour, from which too few colours have under three conflicts
 
 
 @pytree
 class ColourSearch(LabelKernel):
-    """Forbidden labels pad its colours to whole words, so that one compilation serves 32 numbers of them."""
+    """A heat bath on words of 32 colours.
+
+    Forbidden labels fill the last word, so 32 numbers of colours share a program.
+    """
 
     @property
     def work(self) -> int:
@@ -43,7 +53,8 @@ class ColourSearch(LabelKernel):
         if not self.annealing or not isinstance(layout.sweep, SiteLoop):
             return super()._step(key, state, temperature)
         allowed = jnp.sum((layout.biases[0] == 0).reshape(-1, WORD) << np.arange(WORD, dtype=np.uint32), 1, jnp.uint32)
-        source, odds = noise.independent(noise.raw, key, state.stream), jnp.exp(-layout.unit / temperature)
+        source = noise.independent(noise.raw, key, state.stream)
+        odds = jnp.exp(-layout.unit / temperature)
         colours, (change, moved) = sweep_colours(layout.sweep, allowed, odds, source, state.position, state.held)
         return state.replace(position=colours, energy=state.energy + layout.unit * change), self._share(
             moved / 2, state
@@ -58,4 +69,15 @@ def colour_search(model: Colouring) -> SiteKernel:
         return gibbs(model)
     biases = np.pad(model.biases, ((0, 0), (0, -model.levels % WORD)), constant_values=-np.inf)
     layout = lay_out_labels(dataclasses.replace(model, biases=biases))
-    return remember(ColourSearch(layout, "gibbs", "systematic"), model)
+    return bound_to(ColourSearch(layout, "gibbs", "systematic"), model)
+
+
+@default_kernel.register
+def _for_colouring(model: Colouring, rule: Callable[..., Kernel] = gibbs) -> Kernel:
+    """Drivers ask for `metropolis` when they only search, which allows the faster sweep."""
+    return colour_search(model) if rule is metropolis else gibbs(model)
+
+
+@default_kernel.register
+def _none_for_fewest(model: FewestColours, rule: Callable[..., Kernel] = gibbs) -> Kernel:
+    raise ValueError("only solve, with no clamp, can look for the fewest colours; give a number of them as colours=")

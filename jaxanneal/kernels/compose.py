@@ -6,10 +6,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxanneal._arrays import Array, ArrayLike, Clamp, PyTree, as_finite, is_traced, pytree
-from jaxanneal._control import repeat
-from jaxanneal._jit import bounded_jit
-from jaxanneal.kernels.base import Kernel, State, advance, model_of, remember
+from jaxanneal._runtime.arrays import Array, ArrayLike, Clamp, PyTree, as_finite, is_traced
+from jaxanneal._runtime.control import repeat
+from jaxanneal._runtime.jit import bounded_jit
+from jaxanneal._runtime.pytrees import pytree
+from jaxanneal.kernels.base import Kernel
+from jaxanneal.kernels.binding import model_of, unbound
+from jaxanneal.kernels.state import State, advance
 from jaxanneal.sweeps import noise
 
 
@@ -32,8 +35,11 @@ class Composite(Kernel):
     pairs = property(lambda self: any(kernel.pairs for kernel in self.kernels))  # type: ignore[assignment]
     exact = property(lambda self: all(kernel.exact for kernel in self.kernels))
     work = property(lambda self: sum(kernel.work for kernel in self.kernels))
-    offset, size = _as_first("offset"), _as_first("size")
-    default_replicas, default_sweeps = _as_first("default_replicas"), _as_first("default_sweeps")
+    offset = _as_first("offset")
+    size = _as_first("size")
+    binding = property(lambda self: getattr(self.kernels[0], "binding", None))
+    default_replicas = _as_first("default_replicas")
+    default_sweeps = _as_first("default_sweeps")
 
     def prepare(self, start: PyTree, clamp: Clamp | None) -> tuple[PyTree, PyTree, int | None]:
         start, _, rows = self.kernels[0].prepare(start, clamp)
@@ -46,7 +52,8 @@ class Composite(Kernel):
         return state.replace(held=(state.held, *held))
 
     def step(self, key: jax.Array, state: State, temperature: Array | float) -> tuple[State, jax.Array]:
-        first, carry = self.kernels[0], (_first(state), jnp.zeros_like(state.energy))
+        first = self.kernels[0]
+        carry = (_first(state), jnp.zeros_like(state.energy))
         chosen = None
         if self.weights is not None:
             chosen = jax.random.categorical(jax.random.fold_in(key, 0), jnp.log(self.weights))
@@ -86,13 +93,13 @@ class Composite(Kernel):
         whole = [kernel.alone() for kernel in self.kernels]
         if any(mended is kernel for mended, kernel in zip(whole, self.kernels, strict=True)):
             return self
-        return remember(Composite(tuple(whole), self.weights), model_of(self))
+        return Composite(tuple(whole), self.weights)
 
     def for_annealing(self) -> "Composite":
         return Composite(tuple(kernel.for_annealing() for kernel in self.kernels), self.weights)
 
     def for_devices(self) -> "Composite":
-        return remember(Composite(tuple(kernel.for_devices() for kernel in self.kernels), self.weights), model_of(self))
+        return Composite(tuple(kernel.for_devices() for kernel in self.kernels), self.weights)
 
     def __repr__(self) -> str:
         return f"{'cycle' if self.weights is None else 'mix'}({', '.join(map(repr, self.kernels))})"
@@ -103,7 +110,7 @@ def _first(state: State) -> State:
 
 
 def _hand_over(giver: Kernel, taker: Kernel, state: State, held: PyTree) -> State:
-    """`state` in the taker's form. Kernels of different forms meet in the user's."""
+    """Convert `state` from the giver's layout to the taker's. If they differ, it goes through the user's form."""
     if giver.form == taker.form and not isinstance(taker, Composite):
         return state.replace(held=held)
     start = taker.prepare(giver.positions(state), None)[0]
@@ -119,7 +126,8 @@ def _agree(first: Kernel, other: Kernel) -> jax.Array:
     state = advance(first, jax.random.key(2), state, first.temperature_range()[0])[0]
     handed = _hand_over(first, other, state, other.init(jax.random.key(1), 8).held)
     same = jax.tree.map(jnp.array_equal, first.positions(state), other.positions(handed))
-    ours, theirs = first.energy(state), other.energy(handed) + (other.offset - first.offset)
+    ours = first.energy(state)
+    theirs = other.energy(handed) + (other.offset - first.offset)
     scale = jnp.max(abs(ours), where=jnp.isfinite(ours), initial=0) + jnp.abs(first.offset)
     return jnp.all(jnp.array(jax.tree.leaves(same))) & jnp.allclose(ours, theirs, 0, 1e-4 * scale)
 
@@ -127,17 +135,18 @@ def _agree(first: Kernel, other: Kernel) -> jax.Array:
 def _join(kernels: Sequence[Kernel], weights: Array | None) -> Composite:
     if not kernels or not all(isinstance(kernel, Kernel) for kernel in kernels):
         raise TypeError("give one kernel or more as separate arguments, as in (ja.gibbs(model), ja.metropolis(model))")
-    first, model = kernels[0], model_of(kernels[0])
+    first = kernels[0]
+    model = model_of(kernels[0])
     for kernel in kernels[1:]:
         if model is not None and model_of(kernel) is model:
             continue
-        agree = kernel.size == first.size and _agree(first, kernel)
+        agree = kernel.size == first.size and _agree(*unbound((first, kernel)))
         if not is_traced(agree) and not agree:
             raise ValueError(
                 f"{first!r} and {kernel!r} disagree about the same states; they must be kernels of one model, "
                 "and each `init` must honour its start"
             )
-    return remember(Composite(tuple(kernels), weights), model)
+    return Composite(tuple(kernels), weights)
 
 
 def cycle(*kernels: Kernel) -> Composite:

@@ -5,16 +5,18 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxanneal._arrays import Array, ArrayLike, Clamp, PyTree, is_traced, pytree
-from jaxanneal.kernels.base import State
+from jaxanneal._runtime.arrays import Array, ArrayLike, Clamp, PyTree, is_traced
+from jaxanneal._runtime.pytrees import pytree
+from jaxanneal.kernels.choice import default_kernel
 from jaxanneal.kernels.sites import SiteKernel
-from jaxanneal.kernels.spin import site_kernel
+from jaxanneal.kernels.spin import gibbs, site_kernel
+from jaxanneal.kernels.state import State
 from jaxanneal.models.potts import Potts, as_labels, check_allowed
 from jaxanneal.models.sites import split_clamp
 from jaxanneal.sweeps import noise
-from jaxanneal.sweeps.labels import LabelLayout, Move, over_labels
-from jaxanneal.sweeps.links import lay_out_labels
-from jaxanneal.sweeps.sites import rows
+from jaxanneal.sweeps.labels.building import lay_out_labels
+from jaxanneal.sweeps.labels.layout import LabelLayout, Move, over_labels
+from jaxanneal.sweeps.reading import rows
 
 
 def draw_label(weights: jax.Array, fraction: jax.Array) -> jax.Array:
@@ -147,3 +149,6 @@ class LabelKernel(SiteKernel):
 
 
 site_kernel.register(Potts, lambda model, rule, scan, sweep: LabelKernel(lay_out_labels(model, sweep), rule, scan))
+
+
+default_kernel.register(Potts, lambda model, rule=None: gibbs(model))  # one heat bath does more than many offers

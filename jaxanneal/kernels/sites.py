@@ -10,24 +10,39 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxanneal._arrays import Array, ArrayLike, Clamp, PyTree, chex, namespace, pytree, static
-from jaxanneal.kernels.barriers import typical_and_low
-from jaxanneal.kernels.base import Kernel, State
+from jaxanneal._runtime.arrays import Array, ArrayLike, Clamp, PyTree, chex, namespace
+from jaxanneal._runtime.pytrees import pytree, static
+from jaxanneal.kernels.base import Kernel
+from jaxanneal.kernels.binding import BoundKernel, unbound
+from jaxanneal.kernels.move_costs import typical_and_low
+from jaxanneal.kernels.state import State
 from jaxanneal.sweeps import noise
 
 DESCENT_SWEEPS = 10_000  # only rounding can keep a descent going so long
-_PROBED_SITES = 4096
-_HOT, _COLD, _LEAST_SPAN = 0.35, 0.18, 5.5  # docs/methods.md explains these ratios
+_PROBED_SITES = 4096  # sites, over all replicas, whose costs set the automatic temperatures
+# docs/methods.md explains how these ratios were chosen.
+_HOT = 0.35  # the hot temperature over the typical cost of leaving a local minimum
+_COLD = 0.18  # the cold temperature over a low cost
+_LEAST_SPAN = 5.5  # the least ratio of the hot temperature to the cold one
 
 
 @pytree
-class SiteKernel(Kernel):
-    """A rule on a layout. A subclass says what its sites hold and how they move."""
+class SiteKernel(BoundKernel):
+    """A rule applied to the sites of a layout, one at a time. A subclass says what the sites hold and how they move.
+
+    Attributes:
+        layout: the model, bound to a sweep.
+        rule: "gibbs", "metropolis" or "slightly_lazy".
+        scan: "systematic" or "random".
+        annealing: whether it takes the shortcuts of annealing: no lazy moves, and noise that the replicas share.
+        takes_shortcuts: False makes `for_annealing` change nothing, so that annealed states are still samples.
+    """
 
     layout: Any
     rule: str = static()
     scan: str = static()
     annealing: bool = static(default=False)
+    takes_shortcuts: bool = static(default=True, kw_only=True)
     uses_streams = tracks_energy = True
 
     @property
@@ -47,7 +62,7 @@ class SiteKernel(Kernel):
         return super().exact and not self.annealing
 
     def for_annealing(self) -> Self:
-        return dataclasses.replace(self, annealing=True)
+        return dataclasses.replace(self, annealing=True) if self.takes_shortcuts else self
 
     def draw_at_infinity(self, key: jax.Array, state: State) -> State:
         values = self._place(key, state.stream, None)
@@ -62,7 +77,8 @@ class SiteKernel(Kernel):
         return start, clamp, rows_implied(self.size, start, clamp)
 
     def init(self, key: jax.Array, replicas: int, start: PyTree = None, clamp: PyTree = None) -> State:
-        layout, held = self.layout, None
+        layout = self.layout
+        held = None
         stream = lax.optimization_barrier(jnp.arange(replicas, dtype=jnp.uint32))  # XLA folds constants slowly
         values = self._place(key, stream, start)
         if clamp is not None:
@@ -73,7 +89,7 @@ class SiteKernel(Kernel):
     def step(self, key: jax.Array, state: State, temperature: Array | float) -> tuple[State, jax.Array]:
         chex.assert_shape(state.position, (self.size, len(state.stream)))
         step = self.layout.unbatched(type(self)._step, len(state.stream), self.scan == "random")
-        return step(self, key, state, jnp.asarray(temperature))
+        return step(unbound(self), key, state, jnp.asarray(temperature))
 
     def energy(self, state: State) -> jax.Array:
         return self.layout.unbatched(type(self.layout).energy, len(state.stream))(self.layout, state.position)
@@ -174,5 +190,6 @@ def range_from_costs(
 
 def ends_for(costs: tuple[Array, ...], replicas: int) -> tuple[jax.Array, jax.Array]:
     summaries = [typical_and_low(each.ravel(), inflated=2 * replicas) for each in costs]
-    typical, low = summaries[0][0], summaries[-1][1]
+    typical = summaries[0][0]
+    low = summaries[-1][1]
     return _HOT * typical, namespace(low).minimum(_COLD * low, _HOT * typical / _LEAST_SPAN)

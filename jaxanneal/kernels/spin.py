@@ -11,18 +11,21 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxanneal._arrays import Array, ArrayLike, Clamp, PyTree, check_choice, pytree
-from jaxanneal.kernels.base import State, rebuildable, remember
-from jaxanneal.kernels.packed import PackedSpins
-from jaxanneal.kernels.sites import SiteKernel as SiteKernel
+from jaxanneal._runtime.arrays import Array, ArrayLike, Clamp, PyTree, check_choice
+from jaxanneal._runtime.pytrees import pytree
+from jaxanneal.kernels.binding import bound_to
+from jaxanneal.kernels.sites import SiteKernel
+from jaxanneal.kernels.state import State
 from jaxanneal.models import Model
-from jaxanneal.models.ising import as_clamp, as_states, check_model
+from jaxanneal.models.ising import Ising, as_clamp, as_states, check_model
 from jaxanneal.models.sites import FiniteModel, check_finite_model
 from jaxanneal.sweeps import noise
-from jaxanneal.sweeps.base import WIDE, Update, rows
-from jaxanneal.sweeps.layout import Layout, lay_out
-from jaxanneal.sweeps.narrow import in_units
-from jaxanneal.sweeps.rules import flip_below
+from jaxanneal.sweeps.reading import rows
+from jaxanneal.sweeps.sites import WIDE
+from jaxanneal.sweeps.spins.base import Update
+from jaxanneal.sweeps.spins.byte_loop import in_units
+from jaxanneal.sweeps.spins.layout import Layout, lay_out, lay_out_padded
+from jaxanneal.sweeps.spins.rules import flip_below
 
 SCANS = ("systematic", "random")
 
@@ -32,10 +35,6 @@ class SpinKernel(SiteKernel):
     """The kernel that `gibbs` and `metropolis` return for spins."""
 
     layout: Layout
-
-    @property
-    def work(self) -> int:
-        return super().work // (3 if self.annealing and self.layout.packed is not None else 1)
 
     def log_volume(self, clamp: PyTree) -> Array | float:
         return np.log(2) * (self.size - (0 if clamp is None else clamp[0].sum()))
@@ -67,30 +66,21 @@ class SpinKernel(SiteKernel):
         return self._inward(start, len(stream))
 
     def _step(self, key: jax.Array, state: State, temperature: jax.Array) -> tuple[State, jax.Array]:
-        (source, order_key), layout = self._draw(self._law, key, state.stream), self.layout
+        source, order_key = self._draw(self._law, key, state.stream)
+        layout = self.layout
         update = flip_below(lambda _, visits: temperature * source(visits), state.held)
         if layout.narrow is None or not isinstance(source, noise.Pool) or temperature.ndim or source.width < WIDE:
             state, flips = self._run(update, state, order_key)
             return state, self._share(flips, state)
         loop: Any = layout.sweep
         otherwise = functools.partial(loop.visit, update, layout.biases, lambda site: site)
-        limits = self.whole_limits(key, state, temperature)
+        limits = self._draw(lambda bits: in_units(temperature * self._law(bits), loop.unit), key, state.stream)[0]
         spins, (change, distance) = layout.narrow.run(loop, limits, state.held, state.position, otherwise)
         return state.replace(position=spins, energy=state.energy + change), self._share(distance / 2, state)
 
     @property
     def _law(self) -> noise.Law:
         return noise.logistic if self.rule == "gibbs" else self._metropolis_law
-
-    def whole_limits(self, key: jax.Array, state: State, temperature: Array | float) -> Any:
-        """T times the noise of a sweep, in whole units of the couplings."""
-        loop: Any = self.layout.sweep
-        return self._draw(lambda bits: in_units(temperature * self._law(bits), loop.unit), key, state.stream)[0]
-
-    def packing(self, state: State) -> PackedSpins | None:
-        own = all(getattr(type(self), name) is getattr(SpinKernel, name) for name in ("step", "_step"))
-        usual = own and self.annealing and (self.rule, self.scan) == ("metropolis", "systematic")
-        return PackedSpins(self) if usual and self.layout.packed is not None and len(state.stream) >= WIDE else None
 
 
 def signs(up: jax.Array) -> jax.Array:
@@ -136,16 +126,25 @@ def slightly_lazy_metropolis(model: Model) -> SiteKernel:
 brisk_metropolis = slightly_lazy_metropolis
 
 
+def padded_kernel(
+    model: Ising, room: int | None = None, rule: str = "metropolis", scan: str = "systematic"
+) -> SpinKernel:
+    """A kernel on `lay_out_padded(model, room)`. Its states have idle sites after those of the model."""
+    return SpinKernel(lay_out_padded(model, room), rule, scan)
+
+
+def is_default_metropolis(kernel: object) -> bool:
+    """Whether `kernel` came from `metropolis(model)` for spins, with no scan or sweep chosen."""
+    binding = kernel.binding if type(kernel) is SpinKernel else None
+    return binding is not None and binding.options == ("metropolis", "systematic", "auto")
+
+
 def _bind(model: Model, rule: str, scan: str, sweep: str) -> SiteKernel:
     check_choice("scan", scan, SCANS)
-    return rebuildable(functools.partial(_build, model, rule, scan, sweep))
-
-
-def _build(model: Model, *options: str) -> SiteKernel:
-    return remember(site_kernel(check_finite_model(model), *options), model)
+    return bound_to(site_kernel(check_finite_model(model), rule, scan, sweep), model, _bind, rule, scan, sweep)
 
 
 @functools.singledispatch
 def site_kernel(model: FiniteModel, rule: str, scan: str, sweep: str) -> Any:
-    """The kernel with that rule for a model of spins or, once registered, of another kind."""
+    """The kernel that `gibbs` and `metropolis` return, looked up by the model's type. This default is for spins."""
     return SpinKernel(lay_out(check_model(model), sweep), rule, scan)

@@ -9,25 +9,31 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxanneal._arrays import Array, ArrayLike, Clamp, PyTree, as_count, is_traced, pytree, static
-from jaxanneal.devices import hardware
-from jaxanneal.kernels.barriers import typical_and_low
-from jaxanneal.kernels.base import Kernel, State, keep_better, remember
+from jaxanneal._runtime.arrays import Array, ArrayLike, Clamp, PyTree, as_count, is_traced
+from jaxanneal._runtime.devices import hardware
+from jaxanneal._runtime.pytrees import pytree, static
+from jaxanneal._runtime.unstable import looped
+from jaxanneal.kernels.binding import BoundKernel, bound_to
+from jaxanneal.kernels.choice import default_kernel
+from jaxanneal.kernels.move_costs import typical_and_low
+from jaxanneal.kernels.state import State, keep_better
 from jaxanneal.models.tsp import TSP, as_tours, check_tsp
 from jaxanneal.sweeps import noise
-from jaxanneal.sweeps.abreast import sweep_abreast
-from jaxanneal.sweeps.cities import Cities, lay_out_cities, unsearched
-from jaxanneal.sweeps.moves import among_neighbours, anywhere
-from jaxanneal.sweeps.tours import Chooser, sweep_tour
+from jaxanneal.sweeps.permutations.batched_tours import sweep_batched_tour
+from jaxanneal.sweeps.permutations.cities import Cities, lay_out_cities, unsearched
+from jaxanneal.sweeps.permutations.tour_loop import Chooser, sweep_tour
+from jaxanneal.sweeps.permutations.tour_moves import among_neighbours, anywhere
 
-_HOT, _COLD = 0.7, 0.11  # times the spacing of the cities; see docs/tours.md
+# Temperatures, as multiples of the spacing of the cities. docs/tours.md explains them.
+_HOT = 0.7
+_COLD = 0.11
 _CROWD = 8  # cities at one place, from which they would be all each other's neighbours
 _SHUFFLED = 3000  # cities up to which annealing can untangle a random tour quickly
 _DESCENT_SWEEPS = 1000  # only rounding can keep a descent going so long
 
 
 @pytree
-class TourKernel(Kernel):
+class TourKernel(BoundKernel):
     """The kernel that `tour_moves` returns. A position lists the cities by their numbers in `cities`, [n, R]."""
 
     cities: Cities
@@ -77,7 +83,8 @@ class TourKernel(Kernel):
         return tours, None, len(tours) if tours.ndim == 2 else None
 
     def init(self, key: jax.Array, replicas: int, start: PyTree = None, clamp: PyTree = None) -> State:
-        size, stream = self.cities.count, jnp.arange(replicas, dtype=jnp.uint32)
+        size = self.cities.count
+        stream = jnp.arange(replicas, dtype=jnp.uint32)
         order = jnp.arange(size, dtype=jnp.uint32)  # for coordinates, a walk through their k-d tree
         if start is not None:
             order = jnp.argsort(self.cities.labels)[start].astype(jnp.uint32)
@@ -105,7 +112,8 @@ class TourKernel(Kernel):
         return jnp.asarray(self.cities.labels)[state.position.T]
 
     def descend(self, state: State) -> State:
-        kernel, shape = self.for_annealing(), state.position.shape
+        kernel = self.for_annealing()
+        shape = state.position.shape
         source = noise.independent(noise.raw, jax.random.key(0), state.stream)
         limits = jnp.full(shape, -1e-5 * self._spacing())  # a smaller gain may be rounding
 
@@ -136,13 +144,13 @@ class TourKernel(Kernel):
             return state, jnp.zeros_like(state.stream, jnp.int32)
         choose = among_neighbours if self.annealing else anywhere
         if hardware().cpu:
-            looped = jax.custom_batching.sequential_vmap(functools.partial(_sweep_each, choose))
+            sweep_all = looped(functools.partial(_sweep_each, choose))
         else:
-            looped = jax.vmap(lambda cities, columns: sweep_abreast(choose, cities, *columns), (None, -1))
+            sweep_all = jax.vmap(lambda cities, columns: sweep_batched_tour(choose, cities, *columns), (None, -1))
         columns = state.position, draws, limits.astype(state.energy.dtype)
         guided = self.annealing and self.cities.guide is not None
         cities = dataclasses.replace(self.cities, table=self.cities.guide) if guided else self.cities
-        order, change, made = looped(*lax.stop_gradient((cities, columns)))
+        order, change, made = sweep_all(*lax.stop_gradient((cities, columns)))
         return state.replace(position=order.T, energy=state.energy + change), made
 
     def __repr__(self) -> str:
@@ -158,7 +166,7 @@ class _Crowded(TourKernel):
 
     def for_annealing(self) -> TourKernel:
         assert self.places is not None and self.place_of is not None
-        return _ByPlace(self.places, True, self.place_of)
+        return _ByPlace(self.places, True, self.place_of, binding=self.binding)
 
 
 @pytree
@@ -205,9 +213,9 @@ def tour_moves(model: TSP, *, neighbours: int | None = None) -> TourKernel:
         neighbours = 8 if model.distances is None else 16
     neighbours = as_count("neighbours", neighbours)
     if (crowded := _find_places(model)) is None:
-        return remember(TourKernel(lay_out_cities(model, neighbours)), model)
+        return bound_to(TourKernel(lay_out_cities(model, neighbours)), model)
     places = lay_out_cities(dataclasses.replace(model, coordinates=crowded[0]), neighbours)
-    return remember(_Crowded(unsearched(model, places.spacing), False, places, jnp.asarray(crowded[1])), model)
+    return bound_to(_Crowded(unsearched(model, places.spacing), False, places, jnp.asarray(crowded[1])), model)
 
 
 def _find_places(model: TSP) -> tuple[np.ndarray, np.ndarray] | None:
@@ -220,3 +228,6 @@ def _find_places(model: TSP) -> tuple[np.ndarray, np.ndarray] | None:
         return None
     places, place_of = np.unique(model.coordinates, return_inverse=True, axis=0)
     return places, place_of.ravel()
+
+
+default_kernel.register(TSP, lambda model, rule=None: tour_moves(model))

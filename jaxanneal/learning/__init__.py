@@ -1,8 +1,12 @@
-"""Learning. Inside a machine, binary units are -1 or +1, in the order inputs, outputs, hidden, and T is 1."""
+"""Learning: Boltzmann machines, and the Ising or Potts model behind some data.
 
-from jaxanneal.learning.base import Machine
-from jaxanneal.learning.objectives import Objective
-from jaxanneal.learning.rule import TrainState, init, step
-from jaxanneal.learning.statistics import Statistics
+Start with `machines.boltzmann`, which has the learning rule, and `training.step`, which applies it.
+Inside a machine, binary units are -1 or +1, in the order inputs, outputs, hidden. Its temperature is 1.
+"""
+
+from jaxanneal.learning.machines.boltzmann import Machine
+from jaxanneal.learning.objectives.base import Objective
+from jaxanneal.learning.statistics.moments import Statistics
+from jaxanneal.learning.training.step import TrainState, init, step
 
 __all__ = ["Machine", "Objective", "Statistics", "TrainState", "init", "step"]

@@ -1,19 +1,11 @@
-"""Users' tables, checked and in the form that a machine or a model works on."""
-
-from typing import Any
+"""Checking the tables that users train on."""
 
 import jax
 import numpy as np
 
-from jaxanneal._arrays import Array, ArrayLike, Data, Matrix, as_array, as_finite, is_traced, namespace
-from jaxanneal.learning.base import Machine, check_machine
-from jaxanneal.learning.tables import Dense, Sparse, Table
-from jaxanneal.models import Model
-from jaxanneal.models.ising import Ising
-from jaxanneal.models.potts import Potts, as_labels, check_allowed, label_type
-from jaxanneal.models.sites import check_sites
+from jaxanneal._runtime.arrays import Array, ArrayLike, Matrix, as_array, as_finite, is_traced, namespace
+from jaxanneal.learning.tables import Dense, Sparse
 
-Learner = Machine | Ising | Potts
 """What can be trained."""
 
 
@@ -62,7 +54,8 @@ def as_spins(name: str, values: ArrayLike, width: int, known: Array | bool = Tru
 
 
 def _check_binary(name: str, seen: Array) -> None:
-    zero, negative = seen == 0, seen == -1
+    zero = seen == 0
+    negative = seen == -1
     for stray in seen[~(zero | negative | (seen == 1))][:1]:
         cure = "threshold it, as in data > data.max() / 2, or use rbm(..., units='gaussian')"
         cure = "drop or fill missing values" if np.isnan(stray) else cure
@@ -71,72 +64,20 @@ def _check_binary(name: str, seen: Array) -> None:
         raise ValueError(f"{name} has both -1 and 0; write off as one of them throughout")
 
 
-def as_outputs(name: str, machine: Machine, values: ArrayLike, known: Array | bool = True) -> Array:
-    """Spins or real numbers, as the machine needs. Entries that are not `known` become 0."""
-    if not machine.real_valued:
-        return as_spins(name, values, machine.outputs, known)
-    table = as_table(name, values, machine.outputs)
-    return as_finite(name, namespace(table, known).where(known, table, 0))
-
-
-def split(machine: Machine, data: Data) -> tuple[Array | None, Any]:
-    """`y` or `(x, y)` as the inputs in spins, if the machine has any, and the outputs as given."""
-    check_machine(machine)
-    if not machine.inputs:
-        if isinstance(data, tuple) and len(data) == 2 and np.ndim(data[0]) == 2:
-            raise ValueError("this machine has no inputs, so data is one table; join x and y side by side")
-        return None, data
-    if not isinstance(data, tuple | list) or len(data) != 2:
-        raise ValueError(f"this machine has {machine.inputs} inputs, so data must be a pair (x, y)")
-    return as_spins("x", data[0], machine.inputs), data[1]
+def check_same_rows(inputs: int, outputs: int) -> None:
+    if inputs != outputs:
+        raise ValueError(f"x has {inputs} rows but y has {outputs}; give one row of each per pattern")
 
 
 def beside(inputs: Array | None, outputs: Array) -> Array:
     if inputs is None:
         return outputs
-    if len(inputs) != len(outputs):
-        raise ValueError(f"x has {len(inputs)} rows but y has {len(outputs)}; give one row of each per pattern")
+    check_same_rows(len(inputs), len(outputs))
     return namespace(inputs, outputs).concatenate([inputs, outputs], 1)
 
 
-def as_visible(machine: Learner, data: Data) -> Array:
-    """`y` or `(x, y)` as [rows, inputs + outputs], or rows of a model's states."""
-    if isinstance(data, Table):
-        return data.whole()
-    if isinstance(machine, Model):
-        check_sites(machine)
-    if isinstance(machine, Potts):
-        labels = as_labels("data", as_table("data", data, machine.size), machine.size, machine.levels)
-        check_allowed("data", labels, machine.biases)
-        return labels.astype(label_type(machine.levels))
-    if isinstance(machine, Ising):
-        spins = as_spins("data", data, machine.size)
-        return (spins + 1) // 2 if machine.binary else spins
-    inputs, outputs = split(machine, data)
-    return beside(inputs, as_outputs("data" if inputs is None else "y", machine, outputs))
-
-
-def as_rows(machine: Learner, data: Data) -> Table:
-    """`as_visible`, which keeps sparse matrices sparse."""
-    if isinstance(data, Table):
-        return data
-    paired = getattr(machine, "inputs", 0) and isinstance(data, tuple | list) and len(data) == 2
-    if isinstance(machine, Potts) or not any(map(is_sparse, data if paired else [data])):
-        return Dense(as_visible(machine, data))
-    import scipy.sparse  # slow to import
-
-    if isinstance(machine, Ising):
-        return compress(_sparse_part("data", data, machine.size, False), 0 if machine.binary else -1)
-    if not paired:
-        split(machine, data)
-        return compress(_sparse_part("data", data, machine.outputs, machine.real_valued), machine.real_valued - 1)
-    x, y = _sparse_part("x", data[0], machine.inputs, False), _sparse_part("y", data[1], machine.outputs, False)
-    beside(np.zeros((x.shape[0], 0)), np.zeros((y.shape[0], 0)))
-    return compress(scipy.sparse.hstack([x, y], "csr"), -1)
-
-
-def _sparse_part(name: str, values: Matrix, width: int, real: bool) -> Matrix:
-    """Compressed rows of real numbers, or of ones where a spin is on."""
+def as_sparse(name: str, values: Matrix, width: int, real: bool) -> Matrix:
+    """`values` as a CSR matrix: of `real` numbers, or else of ones where a spin is on."""
     import scipy.sparse
 
     if not is_sparse(values):
@@ -151,6 +92,7 @@ def _sparse_part(name: str, values: Matrix, width: int, real: bool) -> Matrix:
 
 
 def compress(matrix: Matrix, background: int) -> Sparse:
+    """A CSR matrix as a `Table`, in which every entry that is not stored is `background`."""
     longest = int(np.diff(matrix.indptr).max())
     return Sparse(matrix.data, matrix.indices, matrix.indptr, matrix.shape[1], longest, background)
 

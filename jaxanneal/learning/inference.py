@@ -6,17 +6,18 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxanneal._arrays import Array, ArrayLike, Data, KeyLike, as_array, as_count, as_key, is_traced, namespace
+from jaxanneal._runtime.arrays import Array, ArrayLike, Data, KeyLike, as_array, as_count, as_key, is_traced, namespace
 from jaxanneal.learning import posteriors
-from jaxanneal.learning.base import Machine, check_machine
-from jaxanneal.learning.data import as_outputs, as_rows, as_spins, as_table, beside, split
-from jaxanneal.learning.likelihood import DEEP_POSTERIOR
-from jaxanneal.learning.restricted import RBM
-from jaxanneal.learning.statistics import Sampled, Statistics
+from jaxanneal.learning.data import as_spins, as_table, beside
+from jaxanneal.learning.machines.base import as_rows
+from jaxanneal.learning.machines.boltzmann import Machine, check_machine
+from jaxanneal.learning.statistics.moments import Sampled, Statistics
 from jaxanneal.learning.tables import Dense, Table
 from jaxanneal.models.ising import as_clamp
 
-_LARGEST_ERROR, _LARGEST_DOUBT = 0.05, 1.5
+# Above these, the chains get a warning.
+_LARGEST_ERROR = 0.05  # the standard error of a probability
+_LARGEST_DOUBT = 1.5  # the scatter of ln Z between separate populations
 _NEARLY_ZERO = 1e-30  # stands for a known 0, since 0 marks what is unknown
 
 
@@ -69,7 +70,8 @@ def complete(
     found = marginals(key, machine, data, known, statistics=statistics)
     if machine.real_valued:
         return found
-    on, table = found > 0.5, as_table("data", split(machine, data)[1], machine.outputs)
+    on = found > 0.5
+    table = as_table("data", machine.split(data)[1], machine.outputs)
     if table.dtype == bool:
         return on
     signed = (table < 0).any() & ~((table == 0) & (_as_known(known, table) != 0)).any()
@@ -85,8 +87,9 @@ def hidden_features(key: KeyLike, machine: Machine, data: Data, *, statistics: S
     if machine.inputs and not isinstance(data, tuple):
         rows = Dense(as_spins("x", data, machine.inputs))
         return _chances(_infer(key, machine, rows, None, statistics, slice(machine.outputs, None)))
-    otherwise = DEEP_POSTERIOR if isinstance(machine, RBM) else Sampled()
-    return _chances(_infer(key, machine, as_rows(machine, data), None, statistics, slice(None), otherwise))
+    return _chances(
+        _infer(key, machine, as_rows(machine, data), None, statistics, slice(None), machine.hidden_statistics)
+    )
 
 
 def generate(
@@ -110,7 +113,8 @@ def generate(
         sweeps: two thirds of them cool to T = 1, and pass `hottest` half way.
     """
     check_machine(machine)
-    count, held = as_count("count", count), None
+    count = as_count("count", count)
+    held = None
     if given is None and (machine.inputs or known is not None):
         raise ValueError("pass given=: the inputs of a machine that has them, or the data that known refers to")
     if known is not None:
@@ -143,10 +147,12 @@ def _as_known(known: ArrayLike, table: Array) -> Array:
 
 def _partly_known(machine: Machine, data: Data, known: ArrayLike) -> tuple[Array, Array]:
     """The inputs, and the other units with 0 for unknown."""
-    inputs, outputs = split(machine, data)
+    check_machine(machine)
+    inputs, outputs = machine.split(data)
     outputs = as_table("data", outputs, machine.outputs)
     mask = _as_known(known, outputs)
-    outputs, xp = as_outputs("data", machine, outputs, mask), namespace(machine, outputs)
+    xp = namespace(machine, outputs)
+    outputs = machine.check_outputs("data", outputs, mask)
     if machine.real_valued:
         outputs = xp.asarray(machine.inward(outputs))
         outputs = xp.where(mask, xp.where(outputs == 0, _NEARLY_ZERO, outputs), 0)

@@ -9,17 +9,22 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxanneal._arrays import Array, PyTree
-from jaxanneal._jit import bounded_jit
-from jaxanneal.learning import enumeration
-from jaxanneal.learning.base import Machine, Phase
-from jaxanneal.learning.cooling import Cooled, cool_from_start, resample
-from jaxanneal.learning.statistics import Exact, Sampled, Statistics, as_statistics, estimate
+from jaxanneal._runtime.arrays import Array, PyTree
+from jaxanneal._runtime.jit import bounded_jit
+from jaxanneal.drivers.resampling import Annealed, draw_parents
+from jaxanneal.learning.machines.boltzmann import Machine
+from jaxanneal.learning.phases.base import Phase
+from jaxanneal.learning.statistics import enumeration
+from jaxanneal.learning.statistics.cooling import cool_from_start
+from jaxanneal.learning.statistics.moments import Exact, Sampled, Statistics, as_statistics, estimate
 from jaxanneal.learning.tables import Table
 
 _AFFORDABLE = 2**29  # terms of an exact sum: a few seconds
-_UPDATES, _ISLANDS = 2**27, 4
-_FEWEST_CHAINS, _FEWEST_SWEEPS = 8, 60
+_UPDATES = 2**27  # of single units in a sampled estimate by default: about a second
+_ISLANDS = 4  # separate populations, whose disagreement gives the standard error
+# However many patterns there are, each gets at least these.
+_FEWEST_CHAINS = 8
+_FEWEST_SWEEPS = 60
 
 
 def means(
@@ -36,7 +41,8 @@ def means(
     if statistics is None:
         cheap = enumeration.cost(phase) <= max(_AFFORDABLE, size * _FEWEST_CHAINS * _FEWEST_SWEEPS)
         statistics = Exact() if cheap and len(phase.listed) <= enumeration.MAX_LISTED else otherwise
-    statistics, copies = as_statistics(statistics, phase, 0), 1
+    statistics = as_statistics(statistics, phase, 0)
+    copies = 1
     if isinstance(statistics, Sampled) and phase.listed:
         copies = statistics.chains or _ISLANDS * int(np.clip(2**17 // size, _FEWEST_CHAINS // _ISLANDS, 256))
         sweeps = statistics.sweeps or int(np.clip(_UPDATES // (size * copies), _FEWEST_SWEEPS, 500))
@@ -63,10 +69,10 @@ def _phase(machine: Machine, clamped: Array, known: Array | None) -> Any:
     return machine.phase(jnp.asarray(clamped, float), None if known is None else jnp.asarray(known, float))
 
 
-def _cooled(key: jax.Array, phase: Phase, statistics: Any, sweeps: int) -> Cooled:
+def _cooled(key: jax.Array, phase: Phase, statistics: Any, sweeps: int) -> Annealed:
     islands = math.gcd(statistics.chains, _ISLANDS)
     if statistics.hottest == 1 or not sweeps:
-        return Cooled(phase.start(key, statistics.chains), jnp.zeros((islands, len(phase.fields))))
+        return Annealed(phase.start(key, statistics.chains), jnp.zeros((islands, len(phase.fields))))
     return cool_from_start(key, phase, statistics.chains, sweeps, islands, statistics.hottest)
 
 
@@ -78,7 +84,9 @@ def _means(
         phase = _phase(machine, clamped.take(part[1]), None if known is None else known[part[1]])
         if not isinstance(statistics, Sampled) or not phase.listed:
             return phase.hold(estimate(part[0], statistics, phase).draws.mean(0)), None
-        keys, sweeps, kept = jax.random.split(part[0]), statistics.sweeps or 1, statistics.samples or 1
+        keys = jax.random.split(part[0])
+        sweeps = statistics.sweeps or 1
+        kept = statistics.samples or 1
         falling = 0 if statistics.hottest == 1 else sweeps - 1
         states, log_z = _cooled(keys[0], phase, statistics, falling)
         averages = phase.hold(phase.averages(keys[1], states, sweeps - 1 - falling + kept, kept))
@@ -87,7 +95,7 @@ def _means(
         errors = jnp.sqrt(jnp.mean((islands - found) ** 2, 0) / (len(islands) - 1)) if len(islands) > 1 else None
         return phase.hold(found), errors
 
-    blocks = np.minimum(clamped.blocks(width), len(clamped) - 1)
+    blocks = clamped.blocks(width)
     found = lax.map(block, (jax.random.split(key, len(blocks)), blocks))
     return jax.tree.map(lambda leaf: lax.collapse(leaf, 0, 2)[: len(clamped)], found)
 
@@ -96,13 +104,17 @@ def _means(
 def _draws(
     each: int, statistics: Any, key: jax.Array, machine: Machine, clamped: Array, known: Array | None
 ) -> tuple[jax.Array, jax.Array]:
-    phase, keys, doubt = _phase(machine, clamped, known), jax.random.split(key, 4), jnp.zeros(())
+    phase = _phase(machine, clamped, known)
+    keys = jax.random.split(key, 4)
+    doubt = jnp.zeros(())
     if isinstance(statistics, Exact):
         states = enumeration.draw(key, phase, each)
     else:
         falling = 2 * (sweeps := statistics.sweeps) // 3 * (statistics.hottest > 1)
         states, log_z = _cooled(keys[0], phase, statistics, falling)
-        parents = resample(keys[1], jnp.tile(log_z, (len(states) // len(log_z), 1)))
+        log_weights = jnp.tile(log_z, (len(states) // len(log_z), 1))
+        parents = draw_parents(keys[1], jax.nn.softmax(log_weights.T)).T
         states = states[jax.random.permutation(keys[2], parents)[:each], np.arange(len(clamped))]
-        states, doubt = phase.gibbs(keys[3], states, jnp.ones(sweeps - falling), 1).states, log_z.std(0, ddof=1).mean()
+        states = phase.gibbs(keys[3], states, jnp.ones(sweeps - falling), 1).states
+        doubt = log_z.std(0, ddof=1).mean()
     return lax.collapse(states, 0, 2)[:, : machine.outputs], doubt

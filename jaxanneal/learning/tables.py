@@ -8,9 +8,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxanneal._arrays import Array, PyTree, pytree, static
+from jaxanneal._runtime.arrays import Array, PyTree
+from jaxanneal._runtime.pytrees import pytree, static
 
-ENTRIES_AT_ONCE = 2**22
+ENTRIES_AT_ONCE = 2**22  # numbers in one block of rows, which bounds the memory of a pass over a table
 
 
 class Table(abc.ABC):
@@ -44,25 +45,35 @@ class Table(abc.ABC):
         """The mean of each column of spins, as if it had one more of each sign, so that none is certain."""
         return jnp.clip(self.means() * (len(self) / (len(self) + 2)), 1e-7 - 1, 1 - 1e-7)
 
+    def evenly_spaced(self, count: int) -> jax.Array:
+        """`count` rows from all over the table. If it has fewer, they repeat."""
+        return self.take(np.arange(count) * len(self) // count)
+
     def blocks(self, width: int) -> np.ndarray:
-        """Row numbers in equal blocks, which fit in memory at `width` entries each. The last may run past the end."""
+        """The row numbers in equal blocks, which fit in memory at `width` entries a row.
+
+        The last block is filled up with repeats of the last row.
+        """
         count = min(-(-len(self) * max(width, self.shape[1]) // ENTRIES_AT_ONCE), len(self)) or 1
-        return np.arange(-(-len(self) // count) * count).reshape(count, -1)
+        return np.minimum(np.arange(-(-len(self) // count) * count), len(self) - 1).reshape(count, -1)
 
     def total(
         self, function: Callable[[jax.Array, jax.Array], PyTree], weights: Array | None, width: int = 0
     ) -> PyTree:
         """The sum over blocks of `function(rows, their weights)`. By default the weights are equal, and add up to 1."""
-        blocks, weights = self.blocks(width), jnp.full(len(self), 1 / len(self)) if weights is None else weights
+        blocks = self.blocks(width)
+        weights = jnp.full(len(self), 1 / len(self)) if weights is None else weights
         if len(blocks) == 1:
             return function(jnp.asarray(self.whole()), jnp.asarray(weights))
 
         def part(block: tuple[Array, Array]) -> PyTree:
             return function(self.take(block[0]), jnp.asarray(block[1]))
 
-        blocks, shares = np.minimum(blocks, len(self) - 1), jnp.pad(weights, (0, blocks.size - len(self)))
+        def add(total: PyTree, block: tuple[Array, Array]) -> tuple[PyTree, None]:
+            return jax.tree.map(jnp.add, total, part(block)), None
+
+        shares = jnp.pad(weights, (0, blocks.size - len(self)))
         zeros = jax.tree.map(jnp.zeros_like, jax.eval_shape(part, (blocks[0], shares[: blocks.shape[1]])))
-        add = lambda total, block: (jax.tree.map(jnp.add, total, part(block)), None)  # noqa: E731
         return lax.scan(add, zeros, (blocks, shares.reshape(blocks.shape)))[0]
 
 
@@ -100,7 +111,8 @@ class Sparse(Table):
         return len(self.starts) - 1, self.width
 
     def take(self, rows: Array) -> jax.Array:
-        starts, values = jnp.asarray(self.starts), jnp.asarray(self.values)
+        starts = jnp.asarray(self.starts)
+        values = jnp.asarray(self.values)
         dense = jnp.full((len(rows), self.width), self.background, values.dtype)
         if not self.longest:
             return dense

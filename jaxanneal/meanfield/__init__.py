@@ -1,1 +1,4 @@
-"""Mean-field theory: each spin is replaced by its mean, m_i = tanh(f_i(m)/T)."""
+"""Mean-field theory, in which each spin is replaced by its mean: m_i = tanh(f_i(m) / T).
+
+Start with `equations` and `fixed_point`. `annealing`, `recall` and `bifurcation` search for minima with related rules.
+"""

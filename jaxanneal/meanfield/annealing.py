@@ -10,12 +10,12 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxanneal import schedules
-from jaxanneal._arrays import Array, ArrayLike, Clamp, KeyLike, PyTree, as_count, as_finite, check_choice, pytree
-from jaxanneal._cache import cached_jit
-from jaxanneal.devices import placed
+from jaxanneal._runtime.arrays import Array, ArrayLike, Clamp, KeyLike, PyTree, as_count, as_finite, check_choice
+from jaxanneal._runtime.cache import cached_jit
+from jaxanneal._runtime.devices import Devices, placed
+from jaxanneal._runtime.pytrees import pytree
 from jaxanneal.drivers.anneal import AnnealResult, anneal
 from jaxanneal.drivers.precision import rescored
-from jaxanneal.drivers.replicas import Devices
 from jaxanneal.kernels import LabelKernel, SpinKernel, State
 from jaxanneal.kernels.spin import SCANS, signs
 from jaxanneal.meanfield.equations import as_means
@@ -24,10 +24,10 @@ from jaxanneal.meanfield.stability import cooling_range
 from jaxanneal.models.potts import Potts
 from jaxanneal.models.sites import SiteModel, check_sites
 from jaxanneal.sweeps import noise as noises
-from jaxanneal.sweeps.base import rows
-from jaxanneal.sweeps.dense import Panels
-from jaxanneal.sweeps.layout import lay_out
-from jaxanneal.sweeps.links import lay_out_labels
+from jaxanneal.sweeps.labels.building import lay_out_labels
+from jaxanneal.sweeps.reading import rows
+from jaxanneal.sweeps.spins.layout import lay_out
+from jaxanneal.sweeps.spins.panels import Panels
 
 _START = 0.1  # the size of random starting means
 _DROWNS_ROUNDING = 0.05  # noise beside which a mean needs only eight bits
@@ -100,7 +100,8 @@ class LabelMeanField(LabelKernel):
     """The same for labels. Its data are the means, and its position is the likeliest label of each site."""
 
     noise: Array | float = 0.0
-    keeps_last_state, tracks_energy = True, False
+    keeps_last_state = True
+    tracks_energy = False
 
     def init(self, key: jax.Array, replicas: int, start: PyTree = None, clamp: PyTree = None) -> State:
         state = super().init(key, replicas, start, clamp)

@@ -7,19 +7,21 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxanneal._arrays import ArrayLike, Clamp, KeyLike, PyTree, as_count, is_traced, pytree, static
-from jaxanneal.devices import Devices, hardware, placed
+from jaxanneal._runtime.arrays import ArrayLike, Clamp, KeyLike, PyTree, as_count, is_traced
+from jaxanneal._runtime.devices import Devices, hardware, placed
+from jaxanneal._runtime.keywords import either
+from jaxanneal._runtime.pytrees import pytree, static
 from jaxanneal.drivers.anneal import AnnealResult, anneal
 from jaxanneal.drivers.loop import Stop
 from jaxanneal.kernels import SpinKernel, State, metropolis
-from jaxanneal.kernels.base import remember
+from jaxanneal.kernels.binding import bound_to
 from jaxanneal.kernels.spin import signs
 from jaxanneal.meanfield.oscillators import Oscillators, tune
 from jaxanneal.models.base import Model, in_float64
 from jaxanneal.models.ising import Ising, in_spins
 from jaxanneal.sweeps import noise
-from jaxanneal.sweeps.coloured import ColourBlocks
-from jaxanneal.sweeps.layout import Layout, choose_sweep, lay_out
+from jaxanneal.sweeps.spins.colour_blocks import ColourBlocks
+from jaxanneal.sweeps.spins.layout import Layout, choose_sweep, lay_out
 
 _SPREAD = 0.1  # of the first positions and momenta
 _UNEVEN = 0.05  # how much a differs between sites, or ballistic replicas would all find one state
@@ -54,7 +56,9 @@ class Bifurcation(SpinKernel):
         return super().positions(_rounded(state))
 
     def descend(self, state: State) -> State:
-        ordered, own, count = self.ordered or self, self.layout, len(state.stream)
+        ordered = self.ordered or self
+        own = self.layout
+        count = len(state.stream)
 
         def carried(values: jax.Array, source: Layout, target: Layout) -> jax.Array:
             return target.inward(values[source.ranks].T, count)
@@ -66,18 +70,20 @@ class Bifurcation(SpinKernel):
         return state.replace(position=carried(lower, ordered.layout, own).astype(state.position.dtype))
 
     def _step(self, key: jax.Array, state: State, temperature: jax.Array) -> tuple[State, jax.Array]:
-        system, x, biases = self.oscillators, state.position, self.layout.biases[:, None]
+        system = self.oscillators
+        x = state.position
+        biases = self.layout.biases[:, None]
         y, detuning = state.data
         seen = {True: signs(x >= 0), False: x, None: jnp.where(system.steady, signs(x >= 0), x)}[self.discrete]
         coupled = self.layout.coupled(seen)
         force = system.gains * (coupled + biases) - temperature * (1 + _UNEVEN / 127 * detuning) * x
-        if (
-            self.discrete is not False
-        ):  # signs would lock the stiffest mode into a swing from wall to wall, so it sees x itself
+        if self.discrete is not False:
+            # Signs would lock the stiffest mode into a swing from wall to wall, so that mode sees x itself.
             force += system.response * jnp.sum(system.mode * (x - seen), 0)
         y = y + system.step * force
         moved = x + system.step * y
-        new, y = jnp.clip(moved, -1, 1), jnp.where(abs(moved) > 1, 0, y)
+        new = jnp.clip(moved, -1, 1)
+        y = jnp.where(abs(moved) > 1, 0, y)
         new = new if state.held is None else jnp.where(state.held, x, new)
         energy = system.centre - jnp.sum(seen * (coupled / 2 + biases), 0)
         flips = jnp.sum((new >= 0) != (x >= 0), 0, x.dtype)
@@ -102,7 +108,7 @@ def bifurcation(model: Ising, discrete: bool | None = None) -> Bifurcation:
         "discrete": None if is_traced(discrete) else bool(discrete),
         "ordered": ordered,
     }
-    return remember(Bifurcation(layout, "bifurcation", "systematic", **parts), model)
+    return bound_to(Bifurcation(layout, "bifurcation", "systematic", **parts), model)
 
 
 @functools.singledispatch
@@ -128,7 +134,8 @@ def bifurcate(
     key: KeyLike,
     model: Ising,
     *,
-    steps: int = 1000,
+    steps: int | None = None,
+    sweeps: int | None = None,
     replicas: int | None = None,
     discrete: bool | None = None,
     start: ArrayLike | None = None,
@@ -144,7 +151,7 @@ def bifurcate(
     `temperature` is 1 - a, and the energies are those of g(x) as each step began.
 
     Args:
-        steps: each costs one product of W with all the replicas.
+        sweeps, steps: two names for the number of steps, 1,000 by default. Each is one product of W with the replicas.
         discrete: True for g(x) = sign(x), which more often finds the optimum. False for the ballistic g(x) = x, which
             comes near it in fewer steps. By default True, unless several dense clusters of repelling spins would
             make that unstable.
@@ -155,7 +162,8 @@ def bifurcate(
     >>> ja.bifurcate(0, ja.maxcut(1, graph=ja.graphs.lattice((6, 6))))
     AnnealResult(best_energy=-72, states=[64, 36])
     """
-    schedule = np.linspace(1, 0, as_count("steps", steps) + 1)[1:]
+    steps = either(sweeps=sweeps, steps=steps)
+    schedule = np.linspace(1, 0, as_count("steps", 1000 if steps is None else steps) + 1)[1:]
     options: PyTree = {"start": start, "clamp": clamp, "progress": progress, "stop": stop, "devices": devices}
     return anneal(
         key,

@@ -3,10 +3,12 @@
 import jax
 import jax.numpy as jnp
 
-from jaxanneal._arrays import Array, ArrayLike, as_finite, is_traced, pytree
-from jaxanneal.models.ising import Ising, as_sitewise, energy, local_fields
-from jaxanneal.sweeps.base import rows
-from jaxanneal.sweeps.layout import Layout, lay_out
+from jaxanneal._runtime.arrays import Array, ArrayLike, as_finite, is_traced
+from jaxanneal._runtime.pytrees import pytree
+from jaxanneal.models.ising import Ising, energy, local_fields
+from jaxanneal.models.sites import as_sitewise
+from jaxanneal.sweeps.reading import rows
+from jaxanneal.sweeps.spins.layout import Layout, lay_out
 
 
 @pytree
@@ -27,7 +29,8 @@ class Equations:
 
     def residual(self, means: jax.Array, held: jax.Array, temperature: Array) -> jax.Array:
         """The largest difference between the two sides, [R]."""
-        argument, reaction = self.layout.fields(means) / temperature, self.reaction(means, temperature)
+        argument = self.layout.fields(means) / temperature
+        reaction = self.reaction(means, temperature)
         gaps = jnp.tanh(argument if reaction is None else argument - means * reaction) - means
         return jnp.max(jnp.abs(gaps), 0, where=~held, initial=0)
 

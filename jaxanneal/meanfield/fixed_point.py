@@ -7,11 +7,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxanneal._arrays import Array, ArrayLike, Clamp, PyTree, as_count, as_finite, as_temperature
-from jaxanneal._jit import bounded_jit
+from jaxanneal._runtime.arrays import Array, ArrayLike, Clamp, PyTree, as_count, as_finite, as_temperature
+from jaxanneal._runtime.jit import bounded_jit
 from jaxanneal.meanfield.equations import Equations, argument, as_damping, as_means, equations, free_energy
-from jaxanneal.meanfield.iteration import MeanFieldResult as MeanFieldResult
-from jaxanneal.meanfield.iteration import iterate, leading_axis, respond
+from jaxanneal.meanfield.iteration import MeanFieldResult, iterate, leading_axis, respond
 from jaxanneal.meanfield.labels import solve_labels
 from jaxanneal.models.ising import Ising, in_spins, local_fields
 from jaxanneal.models.potts import Potts
@@ -86,8 +85,10 @@ def _mean_field(
     up: Array,
     controls: PyTree,
 ) -> MeanFieldResult:
-    count, tap = shape[0] if shape else 1, system.squares is not None
-    temperature, held = jnp.broadcast_to(temperature, count), jnp.broadcast_to(held, (count, spins.num_sites))
+    count = shape[0] if shape else 1
+    tap = system.squares is not None
+    temperature = jnp.broadcast_to(temperature, count)
+    held = jnp.broadcast_to(held, (count, spins.num_sites))
     values = jnp.where(up, 1.0, -1.0)
     if start is None:
         start = _nudged(local_fields(spins, held * values))
@@ -126,7 +127,8 @@ def _implicit(
 def _implicit_jvp(tap: bool, primals: PyTree, tangents: PyTree) -> tuple[jax.Array, jax.Array]:
     spins, temperature, _, means, held = primals
     u = _implicit(tap, *primals)
-    means, scale = jnp.where(held, means, jnp.tanh(u)), ~held / jnp.cosh(u)
+    means = jnp.where(held, means, jnp.tanh(u))
+    scale = ~held / jnp.cosh(u)
     push = jax.jvp(functools.partial(argument, means=means, tap=tap), (spins, temperature), tuple(tangents[:2]))[1]
     feedback = jax.linearize(lambda means: argument(spins, temperature, means, tap), means)[1]
     return u, respond(feedback, scale.__mul__, scale.__mul__, push)

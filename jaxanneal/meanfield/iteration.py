@@ -7,9 +7,10 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jaxanneal._arrays import PyTree, pytree, summary
-from jaxanneal._control import repeat
-from jaxanneal.devices import hardware
+from jaxanneal._runtime.arrays import PyTree
+from jaxanneal._runtime.control import repeat
+from jaxanneal._runtime.devices import hardware
+from jaxanneal._runtime.pytrees import pytree, summary
 
 _SWEEPS_PER_CHECK = 4
 

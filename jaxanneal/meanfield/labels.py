@@ -11,14 +11,15 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxanneal._arrays import Array, ArrayLike, Clamp, PyTree, as_finite, is_traced, pytree
-from jaxanneal._jit import bounded_jit
+from jaxanneal._runtime.arrays import Array, ArrayLike, Clamp, PyTree, as_finite, is_traced
+from jaxanneal._runtime.jit import bounded_jit
+from jaxanneal._runtime.pytrees import pytree
 from jaxanneal.meanfield.iteration import MeanFieldResult, iterate, leading_axis, respond
 from jaxanneal.models.potts import Potts
-from jaxanneal.sweeps.coloured import Stack
-from jaxanneal.sweeps.labels import LabelLayout
-from jaxanneal.sweeps.links import lay_out_labels
-from jaxanneal.sweeps.sites import rows
+from jaxanneal.sweeps.labels.building import lay_out_labels
+from jaxanneal.sweeps.labels.layout import LabelLayout
+from jaxanneal.sweeps.reading import rows
+from jaxanneal.sweeps.spins.colour_blocks import Stack
 
 _NUDGE = 0.1
 
@@ -67,8 +68,10 @@ class LabelEquations:
 
     def _pull(self, means: jax.Array, neighbours: jax.Array, links: PyTree) -> jax.Array:
         """[sites, levels, R], from tables [sites, slots]."""
-        layout, (weight, first, stride, sides) = self.layout, links
-        table, levels = layout.table, layout.levels
+        layout = self.layout
+        weight, first, stride, sides = links
+        table = layout.table
+        levels = layout.levels
 
         def total(weight: jax.Array) -> jax.Array:
             return jnp.sum(weight[..., None, None] * means[neighbours], 1)
@@ -119,8 +122,10 @@ def _solve(
     clamp: PyTree,
     controls: PyTree,
 ) -> MeanFieldResult:
-    count, layout = shape[0] if shape else 1, system.layout
-    temperature, allowed = jnp.broadcast_to(temperature, count), model.biases > -jnp.inf
+    count = shape[0] if shape else 1
+    layout = system.layout
+    temperature = jnp.broadcast_to(temperature, count)
+    allowed = model.biases > -jnp.inf
     model = dataclasses.replace(model, biases=jnp.where(allowed, model.biases, 0))
     if clamp is not None:
         allowed = jnp.where(clamp[0][..., None], model.features(clamp[1]) > 0, allowed)
@@ -158,8 +163,10 @@ def _implicit(model: Potts, temperature: jax.Array, u: jax.Array, allowed: jax.A
 
 @_implicit.defjvp
 def _implicit_jvp(primals: PyTree, tangents: PyTree) -> tuple[jax.Array, jax.Array]:
-    (model, temperature, _, allowed), u = primals, _implicit(*primals)
-    means, roots = allowed * jax.nn.softmax(u), allowed * jnp.exp(jax.nn.log_softmax(u) / 2)
+    model, temperature, _, allowed = primals
+    u = _implicit(*primals)
+    means = allowed * jax.nn.softmax(u)
+    roots = allowed * jnp.exp(jax.nn.log_softmax(u) / 2)
     push = jax.jvp(functools.partial(_argument, means=means), (model, temperature), tuple(tangents[:2]))[1]
     feedback = jax.linearize(lambda means: _argument(model, temperature, means), means)[1]
 

@@ -6,15 +6,17 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jaxanneal._arrays import Array, PyTree, pytree
-from jaxanneal._cache import cached_jit
+from jaxanneal._runtime.arrays import Array, PyTree
+from jaxanneal._runtime.cache import cached_jit
+from jaxanneal._runtime.pytrees import pytree
 from jaxanneal.sweeps import noise
-from jaxanneal.sweeps.layout import Layout
+from jaxanneal.sweeps.spins.layout import Layout
 
-_GAIN = 0.5
+_GAIN = 0.5  # c times the root of a site's summed squared couplings, as Goto and others chose it
 _STIFF = -1.8  # an eigenvalue of cW that signs cannot follow
-_LONGEST_STEP, _STABLE = 1.15, 1.7  # a step is unstable from 2 over the highest frequency
-_POWER_STEPS = 24
+_LONGEST_STEP = 1.15  # the largest dt
+_STABLE = 1.7  # the largest dt times the highest frequency; steps are unstable from 2
+_POWER_STEPS = 24  # iterations that estimate the spectral radius
 
 
 @pytree
@@ -39,7 +41,8 @@ class Oscillators:
 
 @cached_jit()
 def tune(layout: Layout) -> Oscillators:
-    layout, ones = lax.stop_gradient(layout), jnp.ones((layout.num_sites, 1))
+    ones = jnp.ones((layout.num_sites, 1))
+    layout = lax.stop_gradient(layout)
     tiny = jnp.finfo(ones.dtype).tiny
     scale = jnp.max(layout.strengths(), initial=tiny)  # keeps the squares within range
     squares = layout.mapped(lambda value: (value / scale) ** 2).fields(ones)
@@ -68,5 +71,6 @@ def tune(layout: Layout) -> Oscillators:
     radius = jnp.linalg.norm(image(power(image, _POWER_STEPS, 0)))
     (mode, _), (lowest, second) = lax.scan(lowest_but, 0 * ones, jnp.arange(2))[1]
     step = jnp.minimum(_LONGEST_STEP, _STABLE / jnp.sqrt(1 - lowest))
-    left, right = jnp.where(roots > 0, mode / roots, 0), lowest * roots * mode
+    left = jnp.where(roots > 0, mode / roots, 0)
+    right = lowest * roots * mode
     return Oscillators(roots**2 / scale, step, left, right, layout.energy(0 * ones)[0], second > _STIFF)

@@ -4,11 +4,12 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jaxanneal._arrays import Array, ArrayLike, KeyLike, PyTree, as_key, namespace
-from jaxanneal._jit import bounded_jit
-from jaxanneal.models.ising import Ising, as_clamp, as_sitewise, as_states, check_model
-from jaxanneal.sweeps.base import rows
-from jaxanneal.sweeps.layout import Layout, lay_out
+from jaxanneal._runtime.arrays import Array, ArrayLike, KeyLike, PyTree, as_key, namespace
+from jaxanneal._runtime.jit import bounded_jit
+from jaxanneal.models.ising import Ising, as_clamp, as_states, check_model
+from jaxanneal.models.sites import as_sitewise
+from jaxanneal.sweeps.reading import rows
+from jaxanneal.sweeps.spins.layout import Layout, lay_out
 
 _ROUNDING = 1e-6  # a field below this share of the largest possible is a zero that rounding has missed
 _MOST_ROUNDS = 10_000

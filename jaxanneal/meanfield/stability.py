@@ -5,15 +5,17 @@ import jax.numpy as jnp
 from jax import lax
 
 from jaxanneal import schedules
-from jaxanneal._arrays import PyTree
-from jaxanneal._cache import cached_jit
+from jaxanneal._runtime.arrays import PyTree
+from jaxanneal._runtime.cache import cached_jit
 from jaxanneal.kernels import SpinKernel
 from jaxanneal.models.ising import Ising
 from jaxanneal.sweeps import noise
-from jaxanneal.sweeps.layout import Layout, lay_out
+from jaxanneal.sweeps.spins.layout import Layout, lay_out
 
 _LANCZOS_STEPS = 32
-_HOTTEST, _COOLEST = 4.0, 0.5  # the start, relative to that of stochastic annealing
+# The limits on the first temperature, as multiples of that of stochastic annealing.
+_HOTTEST = 4.0
+_COOLEST = 0.5
 
 
 def critical_temperature(model: Ising) -> jax.Array:

@@ -1,4 +1,7 @@
-"""Energies. Nothing here is random."""
+"""Models. Each is an energy over states, and nothing here is random.
+
+Start with `base`, the protocol, and `ising`. `encodings` builds Ising models from couplings, QUBOs and cuts.
+"""
 
 from jaxanneal.models.base import Model, energy, feasible
 from jaxanneal.models.ising import Ising

@@ -6,10 +6,10 @@ from collections.abc import Callable
 import jax
 import numpy as np
 
-from jaxanneal._arrays import Array, ArrayLike, PyTree, is_traced
-from jaxanneal.devices import hardware
+from jaxanneal._runtime.arrays import Array, ArrayLike, PyTree, is_traced
+from jaxanneal._runtime.devices import hardware
 
-_WIDE = 1e4
+_WIDE = 1e4  # the ratio of large terms to small ones from which float32 keeps under three digits of the small
 
 
 class Model(abc.ABC):

@@ -6,12 +6,15 @@ from typing import cast
 
 import numpy as np
 
-from jaxanneal._arrays import Array, ArrayLike, namespace, pytree, static
+from jaxanneal._runtime.arrays import Array, ArrayLike, namespace
+from jaxanneal._runtime.pytrees import pytree, static
 from jaxanneal.models.base import Model
 from jaxanneal.models.graphs import Graph, is_network, simplify
 from jaxanneal.models.potts import Potts, as_labels, as_levels
 
-_SEEDS, _MOST_NEAR = 64, 1024  # bound the search for a clique
+# These bound the time spent in looking for a clique.
+_SEEDS = 64  # nodes to grow one from
+_MOST_NEAR = 1024  # neighbours of each that are considered
 
 
 @pytree
@@ -53,7 +56,8 @@ class FewestColours(Model):
         from scipy.sparse import csr_array  # slow to import
 
         half = csr_array((np.ones(self.graph.num_edges, bool), self.graph.edges.T), (self.size, self.size))
-        joined, largest = half + half.T, 0
+        joined = half + half.T
+        largest = 0
         for seed in np.argsort(-np.diff(joined.indptr), kind="stable")[:_SEEDS]:
             near = joined[[seed]].indices[:_MOST_NEAR]
             if len(near) >= largest:
@@ -66,10 +70,14 @@ class FewestColours(Model):
 
 def _greedy_clique(joined: np.ndarray) -> int:
     """Take the node with the most neighbours left, drop the others, and repeat."""
-    left, degrees, count = np.ones(len(joined), bool), joined.sum(0), 0
+    left = np.ones(len(joined), bool)
+    degrees = joined.sum(0)
+    count = 0
     while left.any():
         kept = joined[np.where(left, degrees, -1).argmax()]
-        left, degrees, count = left & kept, degrees - joined[left & ~kept].sum(0), count + 1
+        degrees = degrees - joined[left & ~kept].sum(0)
+        left = left & kept
+        count = count + 1
     return count
 
 

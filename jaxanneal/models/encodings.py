@@ -8,15 +8,16 @@ from typing import Any, TypeVar
 import jax
 import numpy as np
 
-from jaxanneal._arrays import Array, ArrayLike, Matrix, as_finite, is_traced, namespace
+from jaxanneal._runtime.arrays import Array, ArrayLike, Matrix, as_finite, is_traced, namespace
 from jaxanneal.models.graphs import Graph, is_network, simplify, unpack_network
 from jaxanneal.models.ising import Ising
 from jaxanneal.models.sites import SiteModel, sum_into
 
 # A concrete array with more rows and a smaller share of non-zeros than this is stored as a graph.
-_ALWAYS_DENSE, _SPARSE_SHARE = 128, 0.2
+_ALWAYS_DENSE = 128
+_SPARSE_SHARE = 0.2
 _Model = TypeVar("_Model", bound=SiteModel)
-_SMALLEST = 1e-32
+_SMALLEST = 1e-32  # a model whose terms are all smaller would underflow in float32
 _ASYMMETRY = 1e-5  # what rounding can leave in a computed matrix, relative to its largest entry
 
 
@@ -102,7 +103,8 @@ def _split(
     A matrix M stands for s'Ms/2 if it has to be symmetric, and for s'Ms otherwise.
     """
     if is_network(graph):
-        (edges, weights, labels), values = unpack_network(graph, "weight"), as_finite(name, values)
+        edges, weights, labels = unpack_network(graph, "weight")
+        values = as_finite(name, values)
         values = values if values.ndim else values * weights
         pairs, loops, simple = _split_edges(name, values, Graph(edges, len(labels)))
         return pairs, loops / (1 + symmetric), simple  # a loop is an entry on the diagonal of NetworkX's matrix

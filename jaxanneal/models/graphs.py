@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxanneal._arrays import Array, ArrayLike, as_array, as_count, as_finite, is_traced
+from jaxanneal._runtime.arrays import Array, ArrayLike, as_array, as_count, as_finite, is_traced
 
 
 class Graph:

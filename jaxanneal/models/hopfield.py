@@ -4,9 +4,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxanneal._arrays import Array, ArrayLike, as_array, as_finite, check_choice, namespace
+from jaxanneal._runtime.arrays import Array, ArrayLike, as_array, as_finite, check_choice, namespace
 from jaxanneal.models.encodings import ising
-from jaxanneal.models.ising import Ising, as_sitewise, as_states
+from jaxanneal.models.ising import Ising, as_states
+from jaxanneal.models.sites import as_sitewise
 
 
 def hopfield(patterns: ArrayLike, *, rule: str = "hebb", thresholds: ArrayLike = 0.0) -> Ising:
@@ -23,7 +24,8 @@ def hopfield(patterns: ArrayLike, *, rule: str = "hebb", thresholds: ArrayLike =
     check_choice("rule", rule, ("hebb", "projection"))
     patterns = _as_patterns(patterns).astype(float)
     patterns = patterns[None] if patterns.ndim == 1 else patterns
-    xp, size = namespace(patterns), patterns.shape[1]
+    xp = namespace(patterns)
+    size = patterns.shape[1]
     with jax.default_matmul_precision("highest"):
         if rule == "hebb":
             couplings = patterns.T @ patterns / max(size, 1)

@@ -6,13 +6,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxanneal._arrays import Array, ArrayLike, Clamp, chex, is_traced, pytree, static
-from jaxanneal._jit import bounded_jit
+from jaxanneal._runtime.arrays import Array, ArrayLike, Clamp, chex, is_traced
+from jaxanneal._runtime.jit import bounded_jit
+from jaxanneal._runtime.pytrees import pytree, static
 from jaxanneal.models.base import in_float64
 from jaxanneal.models.graphs import Graph
-from jaxanneal.models.sites import SiteModel, check_sites, each_state, split_clamp
-from jaxanneal.models.sites import as_sitewise as as_sitewise
-from jaxanneal.models.sites import sum_into as sum_into
+from jaxanneal.models.sites import SiteModel, as_sitewise, check_sites, each_state, split_clamp, sum_into
 
 
 @pytree
@@ -60,7 +59,8 @@ class Ising(SiteModel):
         return energy(self, states)
 
     def host_energy(self, state: ArrayLike) -> float:
-        model, s = in_float64(self), np.asarray(as_states("state", state, self.num_sites, self.binary), float)
+        model = in_float64(self)
+        s = np.asarray(as_states("state", state, self.num_sites, self.binary), float)
         if self.graph is None:
             return float(model.offset - s @ model.couplings @ s / 2 - model.biases @ s)
         i, j = self.graph.edges.T
@@ -159,7 +159,9 @@ def _local_fields(model: Ising, states: jax.Array) -> jax.Array:
     if model.graph is None:
         return jnp.matmul(states, model.matrix(), precision="highest") + model.biases
     i, j = model.graph.edges.T
-    ends, others, couplings = np.r_[i, j], np.r_[j, i], jnp.tile(model.couplings, 2)
+    ends = np.r_[i, j]
+    others = np.r_[j, i]
+    couplings = jnp.tile(model.couplings, 2)
     return each_state(lambda s: model.biases + sum_into(ends, couplings * s[others], model.size), model.graph, states)
 
 

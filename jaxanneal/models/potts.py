@@ -7,20 +7,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxanneal._arrays import (
-    Array,
-    ArrayLike,
-    Clamp,
-    as_array,
-    as_count,
-    as_finite,
-    chex,
-    is_traced,
-    namespace,
-    pytree,
-    static,
-)
-from jaxanneal._jit import bounded_jit
+from jaxanneal._runtime.arrays import Array, ArrayLike, Clamp, as_array, as_count, as_finite, chex, is_traced, namespace
+from jaxanneal._runtime.jit import bounded_jit
+from jaxanneal._runtime.pytrees import pytree, static
 from jaxanneal.models.base import in_float64
 from jaxanneal.models.encodings import as_offset, check_scale
 from jaxanneal.models.graphs import Graph, is_network, unpack_network
@@ -109,14 +98,16 @@ class Potts(SiteModel):
         return _energy(self, self.as_states("states", states))
 
     def host_energy(self, state: ArrayLike) -> float:
-        model, labels = in_float64(self), np.asarray(self.as_states("state", state))
+        model = in_float64(self)
+        labels = np.asarray(self.as_states("state", state))
         return float(model.offset - model.on_edges(*labels[model.graph.edges.T]).sum() - model.on_sites(labels).sum())
 
     @functools.cached_property
     def rounding(self) -> float:
         model = in_float64(self)
         table = np.ones(1) if model.compatibility is None else model.compatibility
-        edges, biases = abs(model.couplings), np.where(np.isinf(model.biases), 0, abs(model.biases))
+        edges = abs(model.couplings)
+        biases = np.where(np.isinf(model.biases), 0, abs(model.biases))
         total = (edges.max((1, 2)) if edges.ndim == 3 else edges).sum() * abs(table).max() + biases.max(1).sum()
         total += abs(model.offset)
         exact = total < 2**21 and not any((term % 1).any() for term in (edges, biases, table, model.offset))
@@ -127,7 +118,9 @@ class Potts(SiteModel):
 
     def matrix(self) -> Array:
         """w or, of an edge's own table, the norm of the part that no biases could stand in for."""
-        values, (i, j), size = self.couplings, self.graph.edges.T, self.num_sites
+        values = self.couplings
+        i, j = self.graph.edges.T
+        size = self.num_sites
         if values.ndim == 3:
             values = values - values.mean(1, keepdims=True)
             values = ((values - values.mean(2, keepdims=True)) ** 2).sum((1, 2)) ** 0.5
@@ -208,14 +201,17 @@ def potts(
     >>> ja.energy(chain, [[0, 1, 0], [2, 2, 1]]).tolist()
     [0.0, -3.0]
     """
-    levels, couplings = as_levels("levels", levels), as_finite("couplings", couplings)
+    levels = as_levels("levels", levels)
+    couplings = as_finite("couplings", couplings)
     biases = _as_biases(biases, levels)
     if is_network(graph):
         edges, weights, nodes = unpack_network(graph, "weight")
-        graph, couplings = Graph(edges, len(nodes)), couplings if couplings.ndim else couplings * weights
+        graph = Graph(edges, len(nodes))
+        couplings = couplings if couplings.ndim else couplings * weights
     elif not isinstance(graph, Graph):
         graph = Graph(graph, len(biases) if biases.ndim == 2 else None)
-    size, count = graph.num_sites, graph.num_edges
+    size = graph.num_sites
+    count = graph.num_edges
     if biases.ndim == 2 and len(biases) != size:
         raise ValueError(f"biases has rows for {len(biases)} sites, but the graph has {size}")
     if couplings.shape not in ((), (count,), (count, levels, levels)):
@@ -228,7 +224,8 @@ def potts(
         raise ValueError(f"compatibility has shape {list(table.shape)}, but {levels} labels need {[levels, levels]}")
     if table is not None and couplings.ndim == 3:
         raise ValueError("couplings has a table for each edge already; leave compatibility out")
-    couplings, biases = couplings if couplings.ndim else couplings + np.zeros(count), biases + np.zeros((size, levels))
+    couplings = couplings if couplings.ndim else couplings + np.zeros(count)
+    biases = biases + np.zeros((size, levels))
     if (loops := np.equal(*graph.edges.T)).any():
         own = couplings[loops]
         diagonals = (
@@ -238,7 +235,8 @@ def potts(
         )
         places = graph.edges[loops, :1].astype(np.int64) * levels + np.arange(levels)
         biases = biases + sum_into(places.ravel(), diagonals.ravel(), size * levels).reshape(size, levels)
-        couplings, graph = couplings[~loops], Graph(graph.edges[~loops], size)
+        couplings = couplings[~loops]
+        graph = Graph(graph.edges[~loops], size)
     return check_scale(Potts(couplings, biases, as_offset(offset), table, graph))
 
 

@@ -11,13 +11,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxanneal._arrays import Array, ArrayLike, Clamp, PyTree, as_array, is_traced, namespace
-from jaxanneal.devices import hardware
+from jaxanneal._runtime.arrays import Array, ArrayLike, Clamp, PyTree, as_array, is_traced, namespace
+from jaxanneal._runtime.devices import hardware
 from jaxanneal.models.base import Model
 from jaxanneal.models.graphs import Graph
 
 _GATHERED_AT_ONCE = 2**22  # bounds the [states, entries] scratch of `over_states`
-_SPARSE_DEGREE = 16
+_SPARSE_DEGREE = 16  # the mean degree up to which good states differ in separate patches, so recombination pays
 
 
 class FiniteModel(Model):
@@ -108,11 +108,14 @@ def sum_into(slots: np.ndarray, values: Array, size: int) -> Array:
     if hardware().cpu:
         return jax.ops.segment_sum(values, slots, size)
     # A GPU would add in an order that changes from run to run. So slots with like counts gather their values.
-    order, (used, counts) = np.argsort(slots, kind="stable"), np.unique(slots, return_counts=True)
-    starts, tiers = np.cumsum(counts) - counts, np.ceil(np.log2(counts)).astype(int)
+    order = np.argsort(slots, kind="stable")
+    used, counts = np.unique(slots, return_counts=True)
+    starts = np.cumsum(counts) - counts
+    tiers = np.ceil(np.log2(counts)).astype(int)
     totals = jnp.zeros((size, *values.shape[1:]), values.dtype)
     for tier in np.unique(tiers):
-        own, places = tiers == tier, np.arange(2**tier)
+        own = tiers == tier
+        places = np.arange(2**tier)
         entries = np.where(places < counts[own, None], order.take(starts[own, None] + places, mode="clip"), len(slots))
         sums = jnp.take(values, entries, 0, fill_value=0).sum(1)
         totals = totals.at[used[own]].set(sums, unique_indices=True)

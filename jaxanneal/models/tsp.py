@@ -5,12 +5,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from jaxanneal._arrays import Array, ArrayLike, as_array, as_finite, check_choice, is_traced, namespace, pytree, static
+from jaxanneal._runtime.arrays import Array, ArrayLike, as_array, as_finite, check_choice, is_traced, namespace
+from jaxanneal._runtime.pytrees import pytree, static
 from jaxanneal.models.base import Model, in_float64
 
 NORMS = {"MAN_2D": 1, "MAN_3D": 1, "MAX_2D": np.inf, "MAX_3D": np.inf}  # the other metrics are Euclidean
 METRICS = ("euclidean", "great-circle", "EUC_2D", "EUC_3D", "CEIL_2D", "ATT", "GEO", *NORMS)
-_EARTH, _PI = 6378.388, 3.141592  # as TSPLIB defines them
+_EARTH = 6378.388  # its radius in km, as TSPLIB defines it
+_PI = 3.141592  # as TSPLIB defines it
 _MEAN_RADIUS = 6371.0088  # km
 _SPHERICAL = ("great-circle", "GEO")
 FARTHEST = 1e15  # squares must fit in float32
@@ -176,7 +178,8 @@ def as_tours(name: str, values: ArrayLike, num_cities: int) -> Array:
 
 def has_edges(tours: Array, edges: Array, either_way: bool) -> Array:
     """Whether each of tours [..., n] has all of `edges` [k, 2]."""
-    places, size = namespace(tours, edges).argsort(tours), tours.shape[-1]
+    places = namespace(tours, edges).argsort(tours)
+    size = tours.shape[-1]
     steps = (places[..., edges[:, 1]] - places[..., edges[:, 0]]) % size
     return ((steps == 1) | ((steps == size - 1) & either_way)).all(-1)
 

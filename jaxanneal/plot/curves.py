@@ -6,8 +6,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, MaxNLocator
 
-from jaxanneal._arrays import as_array, check_choice
-from jaxanneal.estimates import Estimate
+from jaxanneal._runtime.arrays import as_array, check_choice
+from jaxanneal.analysis.estimates import Estimate
 from jaxanneal.plot.canvas import canvas
 
 _BINS = 40
@@ -26,7 +26,8 @@ def trace(result: Any, *, against: str = "sweep", label: str | None = None, ax: 
     run = getattr(result, "trace", result)
     if not hasattr(run, "acceptance") or not hasattr(run, "best_energy"):
         raise TypeError(f"expected the result of an annealing driver, not {type(result).__name__}")
-    mean, ax = _one_run(run.energy), canvas(ax)
+    mean = _one_run(run.energy)
+    ax = canvas(ax)
     x = np.arange(1, len(mean) + 1) if against == "sweep" else np.asarray(run.temperature)
     (line,) = ax.plot(x, mean, label=label or "mean of the replicas")
     ax.plot(x, run.best_energy, "--", color=line.get_color(), label=None if label else "best so far")
@@ -50,7 +51,8 @@ def energies(result: Any, *, bins: Any = None, label: str | None = None, ax: Axe
     [2.0, 1.0, 0.0, 1.0]
     """
     values = np.asarray(as_array("energies", getattr(result, "energies", result)), float).ravel()
-    values, lost = values[values != np.inf], np.sum(values == np.inf)
+    lost = np.sum(values == np.inf)
+    values = values[values != np.inf]
     if not values.size or not np.isfinite(values).all():
         raise ValueError("energies must hold one finite number or more")
     ax = canvas(ax)
@@ -70,7 +72,8 @@ def observable(
     >>> ja.plot.observable([1.0, 2.0, 3.0], found, name="energy").get_ylabel()
     'energy'
     """
-    x, mean = as_array("temperatures", temperatures), values.mean if isinstance(values, Estimate) else values
+    x = as_array("temperatures", temperatures)
+    mean = values.mean if isinstance(values, Estimate) else values
     if x.ndim != 1 or np.shape(mean) != x.shape:
         raise ValueError(
             f"temperatures has shape {list(x.shape)} but the values have {list(np.shape(mean))}; "
@@ -100,7 +103,8 @@ def learning_curve(result: Any, *, label: str | None = None, ax: Axes | None = N
     kinds = {"observed": history.values, "log-likelihood (nats)": history.log_likelihood, "change": history.change}
     name = next(name for name, values in kinds.items() if getattr(values, "shape", None) == history.step.shape)
     steps, values = (np.reshape(series, (-1, history.step.shape[-1])) for series in (history.step, kinds[name]))
-    ax, (low, median, high) = canvas(ax), np.quantile(np.asarray(values, float), [0.25, 0.5, 0.75], 0)
+    ax = canvas(ax)
+    low, median, high = np.quantile(np.asarray(values, float), [0.25, 0.5, 0.75], 0)
     (line,) = ax.plot(steps.max(0), median, label=label)
     if len(values) > 1:
         ax.fill_between(steps.max(0), low, high, color=line.get_color(), alpha=0.2, linewidth=0)

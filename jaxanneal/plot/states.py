@@ -11,8 +11,8 @@ from matplotlib.axes import Axes
 from matplotlib.colors import CenteredNorm, ListedColormap
 from matplotlib.ticker import MaxNLocator
 
-from jaxanneal._arrays import ArrayLike, as_array, as_count
-from jaxanneal.learning.restricted import RBM
+from jaxanneal._runtime.arrays import ArrayLike, as_array, as_count
+from jaxanneal.learning.machines.restricted import RBM
 from jaxanneal.models import TSP
 from jaxanneal.models.potts import as_labels, as_levels
 from jaxanneal.models.sites import check_sites
@@ -20,8 +20,10 @@ from jaxanneal.models.tsp import as_tours, as_tsp, tour_length
 from jaxanneal.plot.canvas import canvas
 
 Shape = Sequence[int] | None
-_GREYS, _SIGNED = "gray_r", "RdBu_r"
-_MOST_NAMES, _MOST_UNITS = 60, 5000
+_GREYS = "gray_r"
+_SIGNED = "RdBu_r"
+_MOST_NAMES = 60
+_MOST_UNITS = 5000
 
 
 def lattice(state: ArrayLike, shape: Shape = None, *, levels: int | None = None, ax: Axes | None = None) -> Axes:
@@ -102,10 +104,12 @@ def tour(
     order = as_tours("order", order, model.num_cities)
     if order.ndim != 1:
         raise ValueError("order must be one tour, such as result.best_state")
-    points, ax = np.pad(np.asarray(model.coordinates), ((0, 0), (0, 1)))[:, :2], canvas(ax)
+    points = np.pad(np.asarray(model.coordinates), ((0, 0), (0, 1)))[:, :2]
+    ax = canvas(ax)
     aspect = 1.0
     if model.metric in ("great-circle", "GEO"):
-        points, aspect = points[:, ::-1], 1 / max(np.cos(np.radians(points[:, 0].mean())), 0.2)
+        aspect = 1 / max(np.cos(np.radians(points[:, 0].mean())), 0.2)
+        points = points[:, ::-1]
         ax.set(xlabel="longitude", ylabel="latitude")
     size = min(1, 15 / len(order) ** 0.5)
     ax.plot(*points[np.append(order, order[0])].T, "o-", linewidth=max(1.2 * size, 0.2), markersize=3 * size)
@@ -125,12 +129,14 @@ def weights(machine: Any, *, ax: Axes | None = None) -> Axes:
     (6, 2)
     """
     if isinstance(machine, RBM):
-        matrix, names = machine.couplings, ("hidden unit", "visible unit")
+        matrix = machine.couplings
+        names = ("hidden unit", "visible unit")
     else:
         check_sites(model := getattr(machine, "model", machine))
         if model.num_sites > _MOST_UNITS:
             raise ValueError(f"a matrix of {model.num_sites:,} units is over the limit of {_MOST_UNITS:,}")
-        matrix, names = model.matrix(), ("unit", "unit")
+        matrix = model.matrix()
+        names = ("unit", "unit")
     ax = canvas(ax)
     image = ax.imshow(matrix, _SIGNED, CenteredNorm(), aspect="auto" if isinstance(machine, RBM) else "equal")
     ax.figure.colorbar(image, ax=ax, label="coupling")

@@ -1,6 +1,8 @@
-"""What `method=` chooses. Each prepares a task once, for any number of runs."""
+"""The methods that `method=` chooses from. A method prepares a task once, and then makes any number of runs."""
 
+import abc
 import contextlib
+import dataclasses
 import functools
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -9,12 +11,16 @@ import jax
 import numpy as np
 
 import jaxanneal as ja  # its names load when used, so a method pays only for its own imports
-from jaxanneal._arrays import PyTree
-from jaxanneal.devices import hardware
+from jaxanneal._runtime.arrays import PyTree
+from jaxanneal._runtime.devices import hardware, local_devices
+from jaxanneal._runtime.progress import open_bar
 from jaxanneal.drivers.anneal import AnnealResult, Trace
-from jaxanneal.drivers.progress import open_bar
-from jaxanneal.kernels import Kernel
+from jaxanneal.drivers.loop import Stop
+from jaxanneal.drivers.precision import rescored
+from jaxanneal.kernels.base import Kernel
+from jaxanneal.kernels.binding import unbound
 from jaxanneal.meanfield.bifurcation import beats_annealing, bifurcation
+from jaxanneal.models import Model
 from jaxanneal.models.ising import check_model
 from jaxanneal.models.sites import check_sites
 from jaxanneal.solving.task import Task
@@ -22,18 +28,51 @@ from jaxanneal.solving.task import Task
 if TYPE_CHECKING:
     from jaxanneal.drivers.tempering import TemperingResult
 
-_REPLICAS, _DEFAULT_VARIABLES, _USUAL_REPLICAS = 256, 2**26, 64
-_FIRST_SWEEPS, _FIRST_WORK = 64, 2**32  # the first run under a deadline, at most
-_SEGMENT, _TRACED = 2**18, 2**16  # sweeps in one call of a driver, and in the trace of a longer run
+_REPLICAS = 256  # by default; more than a driver's default, because `solve` wants the best state and not the mean
+_MOST_VARIABLES = 2**26  # in all the replicas by default, which bounds the memory
+_USUAL_REPLICAS = 64  # a kernel that asks for fewer than this is given what it asks for
+_FIRST_SWEEPS = 64  # the length of the first run under a time limit
+_FIRST_WORK = 2**32  # spin updates in that run, which make it shorter on a huge problem
+_SEGMENT = 2**18  # the most sweeps in one call of a driver
+_TRACED = 2**16  # the most sweeps in the trace of a longer run
 _HEAVY = 2**28  # work in a sweep from which a descent, which cannot be interrupted, would take seconds
-_BALLISTIC = 256  # steps, beyond which annealing catches up
-_TUNING = 2000  # sweeps at most, in which a ladder settles
+_FROZEN_SWEEPS = 8  # sweeps near T = 0 that replace the descent on such a problem
+_BALLISTIC = 256  # steps up to which bifurcation beats annealing on a dense glass
+_TUNING = 2000  # the most sweeps spent in tuning a ladder
+
+
+@dataclasses.dataclass(frozen=True)
+class Plan:
+    """A run that a strategy asks for. Only annealing heeds the fields after `start`.
+
+    Attributes:
+        sweeps: its length.
+        start: states [n] or [R, n], or None for random ones.
+        heat: where to start, as a share of the automatic range of ln T: 1 is its hot end, and 0 its cold end.
+        temperatures: the first and the last temperature, in place of `heat`.
+        population: whether to resample the replicas, as `population_anneal` does.
+        descend: whether to end with a descent. By default it does, unless that would take seconds.
+        problem: another kernel of the same model, in place of the usual one.
+    """
+
+    sweeps: int
+    start: PyTree = None
+    heat: float = 1.0
+    temperatures: tuple[float, float] | None = None
+    population: bool = False
+    descend: bool | None = None
+    problem: Kernel | Model | None = None
 
 
 class Run(NamedTuple):
-    """Each replica's best state and energy, the number of sweeps made and, for a run that cools, its course.
+    """The outcome of a `Plan`, in NumPy.
 
-    `method` is the one that "auto" chose.
+    Attributes:
+        states, energies: each replica's best state and its energy, [R, n] and [R].
+        sweeps: how many were made.
+        final_states: where the replicas ended, [R, n].
+        trace: the course of a run that cools, or None.
+        method: "bifurcate" if the run was one of simulated bifurcation, and otherwise "anneal".
     """
 
     states: PyTree
@@ -43,158 +82,214 @@ class Run(NamedTuple):
     trace: Trace | None = None
     method: str = "anneal"
 
-
-class Method(NamedTuple):
-    """`run(key, sweeps, start=, stop=, progress=)` and its sizes. A run that `cools` needs all its sweeps."""
-
-    run: Callable[..., Run]
-    sweeps: int
-    replicas: int
-    cools: bool = True
-    shortest: int = _FIRST_SWEEPS
+    @property
+    def best_first(self) -> np.ndarray:
+        """The `states` in the order of their energies."""
+        return self.states[np.argsort(self.energies, kind="stable")]
 
 
-def default_replicas(kernel: Kernel) -> int:
-    """More than a driver's default, as far as memory allows, unless the kernel asks for few."""
-    if kernel.default_replicas < _USUAL_REPLICAS:
-        return kernel.default_replicas if kernel.work < _HEAVY // 2 else 2
-    return _fitting(kernel.size)
+class Method(abc.ABC):
+    """A way to make runs on one task.
 
-
-def _fitting(size: int) -> int:
-    return hardware().replicas(int(np.clip(_DEFAULT_VARIABLES // max(size, 1) // 16 * 16, 16, _REPLICAS)), size)
-
-
-def _as_run(result: "AnnealResult | TemperingResult", sweeps: int, trace: Trace | None = None) -> Run:
-    states, energies, final_states = jax.device_get((result.best_states, result.best_energies, result.final_states))
-    return Run(states, energies, sweeps, final_states, trace)
-
-
-def _geometric(hot: float, cold: float, sweeps: int) -> Callable[[np.ndarray], np.ndarray]:
-    """Any steps after `sweeps` are far colder."""
-    return lambda steps: hot * (cold / hot) ** np.where(steps < sweeps, steps / max(sweeps - 1, 1), 9)
-
-
-def _cool(
-    driver: Callable[..., AnnealResult],
-    key: jax.Array,
-    schedule: Callable[[np.ndarray], np.ndarray],
-    sweeps: int,
-    **options: Any,
-) -> Run:
-    """Cool along `schedule(steps)`, in segments that keep memory flat."""
-    stop, stopped = options.pop("stop"), [False]
-    stride, traces, made = 1 if sweeps <= _SEGMENT else -(-sweeps // _TRACED), [], 0
-
-    def watch(energy: float) -> bool:
-        stopped[0] = stop(energy)
-        return stopped[0]
-
-    with open_bar(sweeps) if options["progress"] else contextlib.nullcontext(False) as options["progress"]:
-        while made < sweeps and not stopped[0]:
-            steps = np.arange(made, min(made + _SEGMENT, sweeps))
-            own = jax.random.fold_in(key, made) if made else key
-            result = options["start"] = driver(own, schedule=schedule(steps), stop=watch, **options)
-            traces.append(jax.tree.map(lambda leaf: np.array(np.asarray(leaf)[::stride]), result.trace))
-            made += len(result.trace.energy)
-    return _as_run(result, made, jax.tree.map(lambda *leaves: np.concatenate(leaves), *traces))
-
-
-def _annealing(task: Task, replicas: int | None, population: bool = False) -> Method:
-    """Its runs also take `population`, another `problem` of the same shape, and where to cool: through `ends`, or
-    through the share `heat` of the range of ln T.
+    Attributes:
+        replicas: how many each run has.
+        default_sweeps: the length of a run if there is no time limit.
+        shortest: the length of the first run under a time limit.
+        cools: whether a run must be finished to be of use. If not, one run can fill any time limit.
     """
-    kernel, replicas = task.kernel, replicas or default_replicas(task.kernel)
-    hot, cold = map(float, ja.schedules.temperature_range(kernel))
-    work = max(kernel.work * replicas, 1)
 
-    def run(key: jax.Array, sweeps: int, heat: float = 1, population: bool = population, **options: Any) -> Run:
-        first, last = options.pop("ends", None) or (hot * (cold / hot) ** (1 - heat), cold)
-        driver: Any = functools.partial(ja.population_anneal, search=True) if population else ja.anneal
-        options = {"problem": kernel, "replicas": replicas, "clamp": task.clamp, "descend": work < _HEAVY} | options
-        frozen = 0 if work < _HEAVY else min(sweeps // 3, 8)
-        return _cool(driver, key, _geometric(first, last, sweeps - frozen), sweeps, **options)
+    default_sweeps = 1000
+    shortest = _FIRST_SWEEPS
+    cools = True
 
-    return Method(run, kernel.default_sweeps, replicas, shortest=int(np.clip(_FIRST_WORK // work, 4, _FIRST_SWEEPS)))
+    def __init__(self, task: Task, replicas: int) -> None:
+        self.task = task
+        self.replicas = replicas
+
+    @abc.abstractmethod
+    def run(self, key: jax.Array, plan: Plan, stop: Stop, progress: bool) -> Run:
+        """Make a run. It ends early once `stop(best energy)` is true."""
+
+    def first_states(self, start: PyTree) -> tuple[PyTree, np.ndarray] | None:
+        """The states that are known before any run, and their energies. By default they are the user's `start`."""
+        return None if start is None else self.task.place(start)
+
+    def _cool(
+        self,
+        driver: Callable[..., AnnealResult],
+        schedule: Callable[[np.ndarray], np.ndarray],
+        key: jax.Array,
+        plan: Plan,
+        stop: Stop,
+        progress: bool,
+    ) -> Run:
+        """Call `driver` on the temperatures `schedule(sweep numbers)`, in segments so that the memory stays flat."""
+        stopped = False
+
+        def watch(energy: float) -> bool:
+            nonlocal stopped
+            stopped = stop(energy)
+            return stopped
+
+        stride = 1 if plan.sweeps <= _SEGMENT else -(-plan.sweeps // _TRACED)
+        options = {"replicas": self.replicas, "clamp": self.task.clamp, "stop": watch}
+        latest = plan.start
+        traces = []
+        made = 0
+        with open_bar(plan.sweeps) if progress else contextlib.nullcontext(False) as bar:
+            while made < plan.sweeps and not stopped:
+                temperatures = schedule(np.arange(made, min(made + _SEGMENT, plan.sweeps)))
+                segment_key = jax.random.fold_in(key, made) if made else key
+                latest = driver(segment_key, schedule=temperatures, start=latest, progress=bar, **options)
+                traces.append(jax.tree.map(lambda leaf: np.array(np.asarray(leaf)[::stride]), latest.trace))
+                made += len(latest.trace.energy)
+        return self._as_run(latest, made, jax.tree.map(lambda *leaves: np.concatenate(leaves), *traces))
+
+    def _as_run(self, result: "AnnealResult | TemperingResult", sweeps: int, trace: Trace | None = None) -> Run:
+        if self.task.model is not None:
+            result = rescored(self.task.model, result)
+        states, energies, final_states = jax.device_get((result.best_states, result.best_energies, result.final_states))
+        return Run(states, energies, sweeps, final_states, trace)
 
 
-def _tempering(task: Task, replicas: int | None) -> Method:
-    from jaxanneal.drivers.tempering import default_rungs
+class _Annealing(Method):
+    always_resamples = False
 
-    kernel, replicas = task.kernel, replicas or default_replicas(task.kernel)
-    rungs = min(default_rungs(kernel), max(replicas, 2))
-    ladders = max(replicas // rungs, 1)
+    def __init__(self, task: Task, replicas: int | None) -> None:
+        super().__init__(task, replicas or default_replicas(task.kernel))
+        self.hot, self.cold = map(float, ja.schedules.temperature_range(task.kernel))
+        self.work = max(task.kernel.work * self.replicas, 1)
+        self.default_sweeps = task.kernel.default_sweeps
+        self.shortest = int(np.clip(_FIRST_WORK // self.work, 4, _FIRST_SWEEPS))
 
-    def run(key: jax.Array, sweeps: int, **options: Any) -> Run:
-        burn_in = min(sweeps // 4, _TUNING)
-        options |= {"sweeps": sweeps - burn_in, "burn_in": burn_in, "ladders": ladders, "rungs": rungs}
-        result = ja.parallel_tempering(key, kernel, search=True, clamp=task.clamp, **options)
-        return _as_run(result, int(result.sweeps))
+    def run(self, key: jax.Array, plan: Plan, stop: Stop, progress: bool) -> Run:
+        hot, cold = plan.temperatures or (self.hot * (self.cold / self.hot) ** (1 - plan.heat), self.cold)
+        heavy = self.work >= _HEAVY
+        frozen = min(plan.sweeps // 3, _FROZEN_SWEEPS) if heavy else 0
+        driver: Any = ja.anneal
+        if plan.population or self.always_resamples:
+            driver = functools.partial(ja.population_anneal, search=True)
+        driver = functools.partial(
+            driver,
+            problem=self.task.kernel if plan.problem is None else plan.problem,
+            descend=not heavy if plan.descend is None else plan.descend,
+        )
+        return self._cool(driver, _geometric(hot, cold, plan.sweeps - frozen), key, plan, stop, progress)
 
-    return Method(run, 4 * kernel.default_sweeps, ladders * rungs, cools=False)
+
+class _Population(_Annealing):
+    always_resamples = True
 
 
-def _mean_field(task: Task, replicas: int | None) -> Method:
-    from jaxanneal.meanfield.annealing import mean_field_kernel
+class _Tempering(Method):
+    cools = False
 
-    model = check_sites(
-        task.model, ValueError("the method mean-field is for cuts, QUBOs, Ising models and labels; use anneal")
-    )
-    replicas, (hot, cold) = (
-        replicas or _fitting(model.biases.size),
-        map(float, mean_field_kernel(model).cooling_range()),
-    )
+    def __init__(self, task: Task, replicas: int | None) -> None:
+        from jaxanneal.drivers.tempering import default_rungs
 
-    def run(key: jax.Array, sweeps: int, **options: Any) -> Run:
-        return _cool(
-            ja.mean_field_anneal,
+        replicas = replicas or default_replicas(task.kernel)
+        self.rungs = min(default_rungs(task.kernel), max(replicas, 2))
+        super().__init__(task, max(replicas // self.rungs, 1) * self.rungs)
+        self.default_sweeps = 4 * task.kernel.default_sweeps
+
+    def run(self, key: jax.Array, plan: Plan, stop: Stop, progress: bool) -> Run:
+        burn_in = min(plan.sweeps // 4, _TUNING)
+        result = ja.parallel_tempering(
             key,
-            _geometric(hot, cold, sweeps),
-            sweeps,
-            model=model,
-            replicas=replicas,
-            clamp=task.clamp,
-            **options,
+            self.task.kernel,
+            sweeps=plan.sweeps - burn_in,
+            burn_in=burn_in,
+            rungs=self.rungs,
+            replicas=self.replicas,
+            search=True,
+            start=plan.start,
+            clamp=self.task.clamp,
+            progress=progress,
+            stop=stop,
         )
+        return self._as_run(result, int(result.sweeps))
 
-    return Method(run, 1000, replicas)
+
+class _MeanField(Method):
+    def __init__(self, task: Task, replicas: int | None) -> None:
+        from jaxanneal.meanfield.annealing import mean_field_kernel
+
+        refusal = ValueError("the method mean-field is for cuts, QUBOs, Ising models and labels; use anneal")
+        self.model = check_sites(task.model, refusal)
+        super().__init__(task, replicas or _replicas_that_fit(self.model.biases.size))
+        self.hot, self.cold = map(float, mean_field_kernel(self.model).cooling_range())
+
+    def run(self, key: jax.Array, plan: Plan, stop: Stop, progress: bool) -> Run:
+        driver = functools.partial(ja.mean_field_anneal, model=self.model)
+        return self._cool(driver, _geometric(self.hot, self.cold, plan.sweeps), key, plan, stop, progress)
 
 
-def _bifurcation(task: Task, replicas: int | None, discrete: bool | None = None) -> Method:
-    model = check_model(task.model, ValueError("the method bifurcate is for cuts, QUBOs and Ising models; use anneal"))
-    kernel, replicas = bifurcation(model, discrete), replicas or _fitting(model.size)
+class _Bifurcation(Method):
+    def __init__(self, task: Task, replicas: int | None, discrete: bool | None = None) -> None:
+        refusal = ValueError("the method bifurcate is for cuts, QUBOs and Ising models; use anneal")
+        model = check_model(task.model, refusal)
+        super().__init__(task, replicas or _replicas_that_fit(model.size))
+        self.kernel = unbound(bifurcation(model, discrete))
 
-    def run(key: jax.Array, sweeps: int, **options: Any) -> Run:
-        options |= {"problem": kernel, "replicas": replicas, "clamp": task.clamp, "descend": True}
-        return _cool(ja.anneal, key, lambda steps: 1 - (steps + 1) / sweeps, sweeps, **options)._replace(
-            method="bifurcate"
-        )
+    def run(self, key: jax.Array, plan: Plan, stop: Stop, progress: bool) -> Run:
+        driver = functools.partial(ja.anneal, problem=self.kernel, descend=True)
+        run = self._cool(driver, lambda steps: 1 - (steps + 1) / plan.sweeps, key, plan, stop, progress)
+        return run._replace(method="bifurcate")
 
-    return Method(run, 1000, replicas)
+
+class _DenseGlass(Method):
+    """Ballistic bifurcation for short runs from random states, where it does better, and annealing for the others."""
+
+    @functools.cached_property
+    def short(self) -> Method:
+        return _Bifurcation(self.task, self.replicas, discrete=False)
+
+    @functools.cached_property
+    def long(self) -> Method:
+        return _Annealing(self.task, self.replicas)
+
+    def run(self, key: jax.Array, plan: Plan, stop: Stop, progress: bool) -> Run:
+        method = self.short if plan.start is None and plan.sweeps <= _BALLISTIC else self.long
+        return method.run(key, plan, stop, progress)
 
 
 def _automatic(task: Task, replicas: int | None) -> Method:
-    """Annealing, but for the short runs from random states in which ballistic bifurcation does better."""
-    if task.model is None or task.given is not task.model or task.clamp is not None or not beats_annealing(task.model):
-        return _annealing(task, replicas)
-    replicas = replicas or _fitting(task.model.size)
-    short = functools.cache(lambda: _bifurcation(task, replicas, discrete=False))
-    long = functools.cache(lambda: _annealing(task, replicas))
-
-    def run(key: jax.Array, sweeps: int, heat: float = 1, population: bool = False, **options: Any) -> Run:
-        if options["start"] is None and sweeps <= _BALLISTIC:
-            return short().run(key, sweeps, **options)
-        return long().run(key, sweeps, heat=heat, population=population, **options)
-
-    return Method(run, 1000, replicas)
+    if task.model is not None and task.given is task.model and task.clamp is None and beats_annealing(task.model):
+        return _DenseGlass(task, replicas or _replicas_that_fit(task.model.size))
+    return _Annealing(task, replicas)
 
 
 METHODS: dict[str, Callable[[Task, int | None], Method]] = {
     "auto": _automatic,
-    "anneal": _annealing,
-    "bifurcate": _bifurcation,
-    "bifurcation": _bifurcation,
-    "mean-field": _mean_field,
-    "tempering": _tempering,
-    "population": functools.partial(_annealing, population=True),
+    "anneal": _Annealing,
+    "bifurcate": _Bifurcation,
+    "bifurcation": _Bifurcation,
+    "mean-field": _MeanField,
+    "tempering": _Tempering,
+    "population": _Population,
 }
+
+
+def default_replicas(kernel: Kernel) -> int:
+    """The replicas for a single run: as many as fit in memory, up to 256, unless the kernel asks for few."""
+    if kernel.default_replicas < _USUAL_REPLICAS:
+        return kernel.default_replicas if kernel.work < _HEAVY // 2 else 2
+    return _replicas_that_fit(kernel.size)
+
+
+def replicas_for_long_runs(kernel: Kernel) -> int:
+    """Few enough replicas to leave time for long runs, but enough to fill each core's vector registers."""
+    if not hardware().cpu:
+        return default_replicas(kernel)
+    on_a_core = 32 if kernel.size > 4096 else 64
+    return min(default_replicas(kernel), on_a_core * len(local_devices()))
+
+
+def _replicas_that_fit(size: int) -> int:
+    whole_vectors = _MOST_VARIABLES // max(size, 1) // 16 * 16
+    return hardware().replicas(int(np.clip(whole_vectors, 16, _REPLICAS)), size)
+
+
+def _geometric(hot: float, cold: float, sweeps: int) -> Callable[[np.ndarray], np.ndarray]:
+    """The temperature of each sweep, from `hot` to `cold`. Any sweeps after the first `sweeps` are far colder."""
+    return lambda steps: hot * (cold / hot) ** np.where(steps < sweeps, steps / max(sweeps - 1, 1), 9)

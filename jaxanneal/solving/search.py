@@ -1,4 +1,4 @@
-"""The best state so far, and the reasons to stop."""
+"""The state of one call of `solve`: the best state so far, the clock, and the reasons to stop."""
 
 import contextlib
 import dataclasses
@@ -8,121 +8,151 @@ import signal
 import threading
 import time
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, NamedTuple
 
 import jax
 import numpy as np
 
-from jaxanneal._arrays import PyTree
-from jaxanneal.solving.methods import Method, Run
+from jaxanneal._runtime.arrays import PyTree
+from jaxanneal.solving.methods import Method, Plan, Run
 from jaxanneal.solving.task import Task
 
 if TYPE_CHECKING:
     from tqdm import tqdm
 
-_SLOW_CHUNK = 0.5  # seconds
+_SLOW_CHUNK = 0.5  # seconds in a chunk, from which the search ends at the chunk that is nearest to the deadline
+_FLOAT32 = 1e-6  # the relative difference below which float32 cannot tell two energies apart
+
+
+class Request(NamedTuple):
+    """What the user asked `solve` for. `sweeps` and `replicas` are None where the choice is left to the strategy."""
+
+    method: str
+    sweeps: int | None
+    replicas: int | None
+
+    @property
+    def anneals(self) -> bool:
+        return self.method in ("auto", "anneal")
 
 
 @dataclasses.dataclass
 class Search:
-    """One call of `solve`, in energies.
+    """One call of `solve`, as its strategy sees it. All values are energies, so lower is better.
 
-    `deadline` is on the `time.perf_counter` clock. `sign` is the energy per unit of objective. `shown` is the
-    best run from random starts.
+    A strategy reads these attributes. It may also call `seconds_left`, `sweeps_in`, `seconds_for`, `offer`,
+    `recombine` and `reason`.
+
+    Attributes:
+        task: the problem, with its `model`, `kernel`, `clamp` and `recombination`.
+        request: the `method`, `sweeps` and `replicas` that the user gave.
+        deadline: when to stop, on the clock of `time.perf_counter`. None if there is no time limit.
+        method: what makes the runs, with its `replicas`, `default_sweeps` and `shortest` run.
+        start: the user's start for each replica, or None.
+        state, energy, feasible: the best state so far. `state` is None until there is one.
+        runs, sweeps: how many have been made.
+        rate: the most sweeps per second that any run has made. So it leaves out compilation once there are two runs.
     """
 
     task: Task
+    request: Request
     key: jax.Array
     deadline: float | None
     target: float | None
     progress: bool
-    sign: int = 1
+    sign: int = 1  # the energy for each unit of the objective, for the progress bar
+    method: Method = dataclasses.field(init=False)
+    start: PyTree = None
     state: PyTree = None
     energy: float = math.nan
     feasible: bool = False
-    shown: Run | None = None
-    sweeps: int = 0
-    runs: int = 0
-    prepared: bool = False
-    interrupted: bool = False
     violated: tuple[int, ...] = ()
-    _misled: float = math.inf  # the lowest float32 energy that seemed to reach the target and did not
-    _margin: float = 0.0  # half of a slow chunk, so that the search ends at the one nearest to the deadline
-    _checked: float = math.inf
-    _clock: "tqdm | None" = None
+    runs: int = 0
+    sweeps: int = 0
+    rate: float = 0.0
+    best_fresh_run: Run | None = None  # among those from random states
+    last_run: Run | None = None
+    _began: bool = False
+    _interrupted: bool = False
+    _false_arrival: float = math.inf  # the lowest float32 energy that seemed to reach the target, and did not
+    _stopped_run: bool = False  # whether `_stop` ended the latest run
+    _margin: float = 0.0  # half the time of a slow chunk
+    _last_check: float = math.inf
+    _bar: "tqdm | None" = None
 
     @property
     def seconds_left(self) -> float:
         return math.inf if self.deadline is None else self.deadline - time.perf_counter()
 
+    def sweeps_in(self, seconds: float) -> float:
+        """How many sweeps fit in so many seconds. Before the first run, the answer is inf."""
+        return seconds * self.rate if self.rate else math.inf
+
+    def seconds_for(self, sweeps: int) -> float:
+        """How long so many sweeps take. Before the first run, the answer is 0."""
+        return sweeps / self.rate if self.rate else 0.0
+
     def reason(self) -> str | None:
-        """Why the search must end, if it must."""
-        if self.interrupted:
+        """Why the search must end now, or None if it may go on."""
+        if self._interrupted:
             return "interrupt"
-        if self.feasible and self._reaches(self.energy, 1e-12):
+        if self.feasible and self._reaches_target(self.energy, 1e-12):
             return "target"
         if self.feasible and self.energy <= self.task.floor:
             return "optimum"
         return "time-limit" if self.seconds_left <= self._margin else None
 
     def offer(self, state: PyTree, rough: float = math.nan) -> float:
-        """Keep `state` if it is the best, by feasibility, violated rows and energy. Returns its energy in float64."""
+        """Keep `state` if it is the best so far, and return its energy in float64.
+
+        A feasible state is better than any other. Then fewer violated rows count, and then the energy.
+        `rough` is the kernel's own figure for the energy, which is used only if there is no better.
+        """
         energy = self.task.energy(state, rough)
         feasible = bool(self.task.feasible(state, np.array(energy)))
         violated = () if feasible else self.task.violated(state)
-        if self.state is None or (not feasible, len(violated), energy) < (
-            not self.feasible,
-            len(self.violated),
-            self.energy,
-        ):
-            self.state, self.energy, self.feasible, self.violated = state, energy, feasible, violated
+        rank = not feasible, len(violated), energy
+        if self.state is None or rank < (not self.feasible, len(self.violated), self.energy):
+            self.state = state
+            self.energy = energy
+            self.feasible = feasible
+            self.violated = violated
         return energy
 
-    def offer_best(self, states: PyTree, energies: np.ndarray) -> None:
-        """Offer those of some states that may be the best."""
-        feasible = self.task.feasible(states, energies)
-        rows = (
-            leaders(np.where(feasible, energies, np.inf)) if feasible.any() else self._least_violating(states, energies)
-        )
-        distinct = {b"".join(leaf[row].tobytes() for leaf in jax.tree.leaves(states)): row for row in rows}
-        for row in distinct.values():
-            self.offer(jax.tree.map(lambda leaf, row=row: leaf[row].copy(), states), float(energies[row]))
+    def recombine(self, states: np.ndarray) -> np.ndarray:
+        """Merge `states` [k, n] by the model's recombination. The result is offered and returned."""
+        if self.task.recombination is None:
+            raise TypeError(f"{self.task.model!r} has no recombination; see ja.solving.default_recombination")
+        merged = self.task.recombination.merge_all(states, self.reason)
+        self.offer(merged)
+        return merged
 
-    def begin(self, start: PyTree, replicas: int) -> PyTree:
-        """From now on there is something to lose. Offers the user's start, and returns it for each replica."""
-        self.prepared = True
-        if start is None:
-            return None
-        states, energies = self.task.place(start)
-        self.offer_best(states, energies)
-        return jax.tree.map(lambda leaf: leaf[np.arange(replicas) % len(leaf)], states)
+    def begin(self, method: Method, start: PyTree) -> None:
+        """Set the method, and offer the user's start. After this call, Ctrl-C returns the best state so far."""
+        self.method = method
+        self._began = True
+        if (first := method.first_states(start)) is not None:
+            self._offer_best(*first)
+            if start is not None:
+                self.start = jax.tree.map(lambda leaf: leaf[np.arange(method.replicas) % len(leaf)], first[0])
 
-    def attempt(self, method: Method, sweeps: int, **options: Any) -> Run:
-        """One run, which is cut short only for a `reason`."""
+    def make_run(self, plan: Plan) -> Run:
+        """Make the planned run and offer its best states. The run is cut short only if there is a `reason`."""
         while True:
-            run = self.make_run(method, sweeps, **options)
-            if self.reason() or run.sweeps == sweeps:
+            run = self._try_run(plan)
+            if not self._stopped_run or run.sweeps == plan.sweeps or self.reason():
                 return run
-            self._misled = min(self._misled, float(run.energies.min()))
-
-    def make_run(self, method: Method, sweeps: int, **options: Any) -> Run:
-        key = jax.random.fold_in(self.key, self.runs) if self.runs else self.key
-        self._checked = math.inf  # the first chunk may include compilation
-        run = method.run(key, sweeps, stop=self._stop, progress=self.progress and self.deadline is None, **options)
-        self.runs, self.sweeps = self.runs + 1, self.sweeps + run.sweeps
-        self.offer_best(run.states, run.energies)
-        if options.get("start") is None and (self.shown is None or run.energies.min() < self.shown.energies.min()):
-            self.shown = run
-        return run
+            # In float32 the run seemed to have reached the target or the floor. In float64 it has not.
+            self._false_arrival = min(self._false_arrival, float(run.energies.min()))
 
     @contextlib.contextmanager
     def watched(self) -> Iterator[None]:
-        """A deadline gets one bar. The first Ctrl-C ends the search, and a second goes to the usual handler."""
+        """Show one bar for a time limit, and let Ctrl-C end the search. A second Ctrl-C goes to the usual handler."""
 
         def interrupt(*_: object) -> None:
-            if not self.prepared:  # there is nothing to lose yet
+            if not self._began:  # there is no answer to return yet
                 raise KeyboardInterrupt
-            self.interrupted = True
+            self._interrupted = True
             signal.signal(signal.SIGINT, previous)
 
         with contextlib.ExitStack() as stack:
@@ -133,28 +163,59 @@ class Search:
                 from tqdm.auto import tqdm  # slow to import
 
                 layout = "{l_bar}{bar}| {n:.1f}/{total:.1f} s{postfix}"
-                self._clock = stack.enter_context(tqdm(total=max(self.seconds_left, 0.01), bar_format=layout))
+                self._bar = stack.enter_context(tqdm(total=max(self.seconds_left, 0.01), bar_format=layout))
             yield
 
-    def _least_violating(self, states: PyTree, energies: np.ndarray) -> np.ndarray:
-        counts = [
-            len(self.task.violated(jax.tree.map(operator.itemgetter(row), states))) for row in range(len(energies))
-        ]
-        return np.lexsort((energies, np.array(counts)))[:1]
+    def _try_run(self, plan: Plan) -> Run:
+        began = time.perf_counter()
+        key = jax.random.fold_in(self.key, self.runs) if self.runs else self.key
+        self._last_check = math.inf  # the first chunk may include compilation
+        self._stopped_run = False
+        run = self.method.run(key, plan, self._stop, self.progress and self.deadline is None)
+        self._offer_best(run.states, run.energies)
+        self.runs += 1
+        self.sweeps += run.sweeps
+        self.rate = max(self.rate, run.sweeps / (time.perf_counter() - began))
+        self.last_run = run
+        best = self.best_fresh_run
+        if plan.start is None and (best is None or run.energies.min() < best.energies.min()):
+            self.best_fresh_run = run
+        return run
 
-    def _reaches(self, energy: float, tolerance: float) -> bool:
+    def _offer_best(self, states: PyTree, energies: np.ndarray) -> None:
+        """Offer each distinct state that may be the best of `states`."""
+        feasible = self.task.feasible(states, energies)
+        if feasible.any():
+            rows = leaders(np.where(feasible, energies, np.inf))
+        else:
+            rows = self._least_violating(states, energies)
+        distinct = {b"".join(leaf[row].tobytes() for leaf in jax.tree.leaves(states)): row for row in rows}
+        for row in distinct.values():
+            self.offer(jax.tree.map(lambda leaf, row=row: leaf[row].copy(), states), float(energies[row]))
+
+    def _least_violating(self, states: PyTree, energies: np.ndarray) -> np.ndarray:
+        each = (jax.tree.map(operator.itemgetter(row), states) for row in range(len(energies)))
+        counts = np.array([len(self.task.violated(state)) for state in each])
+        return np.lexsort((energies, counts))[:1]
+
+    def _reaches_target(self, energy: float, tolerance: float) -> bool:
         return self.target is not None and energy <= self.target + tolerance * abs(self.target)
 
     def _stop(self, energy: float) -> bool:
-        took, self._checked = time.perf_counter() - self._checked, time.perf_counter()
-        self._margin = took / 2 if took > _SLOW_CHUNK else 0.0
-        if self._clock is not None:
-            self._clock.n = max(self._clock.total - max(self.seconds_left, 0), 0)
-            self._clock.set_postfix_str(f"best {self.sign * np.fmin(energy, self.energy):.8g}")
-        arrived = self._reaches(energy, 1e-6) or energy <= self.task.floor
-        return self.reason() is not None or (arrived and energy < self._misled - 1e-6 * abs(energy))
+        """Whether to end the run. A driver calls this after each chunk, with its best energy in float32."""
+        now = time.perf_counter()
+        chunk_seconds = now - self._last_check
+        self._last_check = now
+        self._margin = chunk_seconds / 2 if chunk_seconds > _SLOW_CHUNK else 0.0
+        if self._bar is not None:
+            self._bar.n = max(self._bar.total - max(self.seconds_left, 0), 0)
+            self._bar.set_postfix_str(f"best {self.sign * np.fmin(energy, self.energy):.8g}")
+        arrived = self._reaches_target(energy, _FLOAT32) or energy <= self.task.floor
+        is_new = energy < self._false_arrival - _FLOAT32 * abs(energy)
+        self._stopped_run = self.reason() is not None or (arrived and is_new)
+        return self._stopped_run
 
 
 def leaders(energies: np.ndarray) -> np.ndarray:
     """The replicas that float32 cannot tell from the best."""
-    return np.flatnonzero(energies <= energies.min() + 1e-6 * abs(energies.min()))
+    return np.flatnonzero(energies <= energies.min() + _FLOAT32 * abs(energies.min()))

@@ -3,28 +3,34 @@
 import dataclasses
 import functools
 import os
-from collections.abc import Callable
 
 import jax
 import numpy as np
 
-from jaxanneal._arrays import Clamp, PyTree
-from jaxanneal._cache import cached_jit
+from jaxanneal._runtime.arrays import Clamp, PyTree
+from jaxanneal._runtime.cache import cached_jit
 from jaxanneal.drivers.replicas import prepare_alike
 from jaxanneal.io import Problem, read_problem
 from jaxanneal.kernels import Kernel, as_kernel, metropolis
-from jaxanneal.kernels.base import model_of, remember
+from jaxanneal.kernels.binding import model_of, unbound
 from jaxanneal.kernels.choice import as_search_kernel
 from jaxanneal.models import Model
 from jaxanneal.models.base import as_model, in_float64
-from jaxanneal.recombination import tournament
+from jaxanneal.solving.recombination.base import Recombination, default_recombination
 
 Solvable = Model | Kernel | Problem | str | os.PathLike[str]
 
 
 @dataclasses.dataclass(frozen=True)
 class Task:
-    """What the drivers are `given`, the `model` behind that if it is known, and any file's `problem`."""
+    """A problem to solve.
+
+    Attributes:
+        given: the model or the kernel that the drivers get.
+        model: the model, if it is known. A kernel on the user's own energy has none.
+        problem: what a file held, if the model came from one.
+        clamp: the sites to hold, if any.
+    """
 
     given: Model | Kernel
     model: Model | None
@@ -33,15 +39,15 @@ class Task:
 
     @functools.cached_property
     def kernel(self) -> Kernel:
-        return remember(as_search_kernel(self.given), self.model)
+        return unbound(as_search_kernel(self.given))
 
     @functools.cached_property
     def floor(self) -> float:
         return -np.inf if self.model is None else self.model.floor
 
     @functools.cached_property
-    def tournament(self) -> Callable[[np.ndarray], np.ndarray] | None:
-        return None if self.model is None else tournament(self.model, self.clamp)
+    def recombination(self) -> Recombination | None:
+        return None if self.model is None else default_recombination(self.model, self.clamp)
 
     @property
     def sign(self) -> int:
@@ -55,7 +61,8 @@ class Task:
         if self.model is not None:
             return self.model.host_energy(state)
         with jax.enable_x64():
-            kernel, state = in_float64(self.kernel), in_float64(state)
+            kernel = in_float64(self.kernel)
+            state = in_float64(state)
             try:
                 placed, energies = jax.device_get(_place(kernel, kernel.prepare(state, None)[0], None, 1))
             except TypeError:  # the kernel mixes in types of its own, so float32 is all that it has

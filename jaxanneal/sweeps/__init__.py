@@ -1,4 +1,5 @@
-"""Three ways to visit every site once, and the noise for it. The one home of speed tricks.
+"""The inner loops, which visit every site once, and their noise. All the speed tricks are here.
 
-Arrays here have the sites first, renumbered in visiting order, and the replicas last.
+Start with `sites`, the loop that the others share, and `noise`. Each folder then serves one kind of state.
+Arrays have the sites first, renumbered in visiting order, and the replicas last.
 """

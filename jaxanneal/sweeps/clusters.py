@@ -8,12 +8,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxanneal._arrays import Array, PyTree, pytree
-from jaxanneal.devices import Hardware, hardware
+from jaxanneal._runtime.arrays import Array, PyTree
+from jaxanneal._runtime.devices import Hardware, hardware
+from jaxanneal._runtime.pytrees import pytree
 from jaxanneal.models.graphs import Graph
-from jaxanneal.sweeps.base import UNROLL
 from jaxanneal.sweeps.ordering import adjacency_of
-from jaxanneal.sweeps.sites import in_sequence, in_turn, negated_row, rows
+from jaxanneal.sweeps.reading import UNROLL, negated_row, rows
+from jaxanneal.sweeps.sites import in_sequence, in_turn
 
 _WORD = 32
 
@@ -51,7 +52,8 @@ class Clusters:
 
     def find(self, bonded: jax.Array, size: int) -> tuple[jax.Array, jax.Array]:
         """The name of each site's cluster [n, R], and whether a replica's are complete [R], given bonds [edges, R]."""
-        kind, replicas = jnp.int16 if size < 2**15 and self.order is not None else jnp.int32, bonded.shape[1]
+        kind = jnp.int16 if size < 2**15 and self.order is not None else jnp.int32
+        replicas = bonded.shape[1]
         names = lax.optimization_barrier(lax.broadcasted_iota(kind, (size, replicas), 0))
         if not len(self.edges):
             return names, jnp.ones(replicas, bool)
@@ -63,7 +65,8 @@ class Clusters:
 
     def _hook(self, bonded: jax.Array, names: jax.Array) -> jax.Array:
         """The site that names one end of a bond takes the other's name if that is larger, and sites follow theirs."""
-        first, second = names[self.edges[:, 0]], names[self.edges[:, 1]]
+        first = names[self.edges[:, 0]]
+        second = names[self.edges[:, 1]]
         columns = jnp.arange(names.shape[1])
         names = names.at[jnp.minimum(first, second), columns].max(jnp.where(bonded, jnp.maximum(first, second), 0))
         for _ in range(3):
@@ -75,7 +78,8 @@ class Clusters:
 
         A name runs along any path that follows the order of a pass, so a few passes settle most bonds.
         """
-        masks, order = jnp.pad(-bonded.astype(jnp.int8), ((1, 0), (0, 0))), self.order
+        masks = jnp.pad(-bonded.astype(jnp.int8), ((1, 0), (0, 0)))
+        order = self.order
 
         def visit(place: jax.Array, names: jax.Array) -> jax.Array:
             def offer(chunk: jax.Array, name: jax.Array) -> jax.Array:
@@ -108,13 +112,15 @@ class Clusters:
         def climb(carry: PyTree) -> PyTree:
             """The cell with the lower parent takes the other's, and its old parent is next."""
             parents, first, second, above, other = carry
-            low, high = jnp.where(above < other, first, second), jnp.where(above < other, second, first)
+            low = jnp.where(above < other, first, second)
+            high = jnp.where(above < other, second, first)
             parents = lax.dynamic_update_index_in_dim(parents, jnp.maximum(above, other), low, 0)
             onward = jnp.minimum(above, other)
             return parents, onward, high, rows(parents, onward), jnp.maximum(above, other)
 
         def unite(turn: jax.Array, parents: jax.Array) -> jax.Array:
-            block, replica = lax.div(turn, np.uint32(replicas)), lax.rem(turn, np.uint32(replicas))
+            block = lax.div(turn, np.uint32(replicas))
+            replica = lax.rem(turn, np.uint32(replicas))
 
             def each_bit(_: jax.Array, carry: PyTree) -> PyTree:
                 parents, word = carry
@@ -143,7 +149,8 @@ def clusters_of(graph: Graph) -> Clusters:
 def _tables(graph: Graph, devices: Hardware) -> Clusters:
     if not devices.cpu or not graph.num_edges:
         return Clusters(graph.edges)
-    sites, adjacency = np.arange(graph.num_sites, dtype=np.uint32), adjacency_of(graph.edges, graph.num_sites)
+    sites = np.arange(graph.num_sites, dtype=np.uint32)
+    adjacency = adjacency_of(graph.edges, graph.num_sites)
     chunks = -(-adjacency.degrees // UNROLL)
     neighbours, slots = adjacency.padded(0, chunks * UNROLL, int(chunks.sum()) * UNROLL)
     return Clusters(

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxanneal._arrays import Array
+from jaxanneal._runtime.arrays import Array
 
 Law = Callable[[jax.Array], jax.Array]
 """Turns 32 random bits into a draw."""
@@ -23,7 +23,7 @@ Source = Callable[[jax.Array], jax.Array]
 # The golden ratio, and the multipliers of Chris Wellons's lowbias32 hash.
 _GOLDEN, _FIRST, _SECOND = map(np.uint32, (0x9E3779B9, 0x7FEB352D, 0x846CA68B))
 POOLED_FROM = 256  # visits; fewer would make replicas share much of their noise
-_SHUFFLED = 2048  # windows are shuffled in groups of this many, which stay in the cache
+_SHUFFLED = 2048  # windows on a pool are shuffled within groups of this many, which stay in the processor's cache
 _SQRT_HALF_BITS = 0x3F3504F3
 _LOG1P_OVER_X = (0.99999994, -0.50000363, 0.33335115, -0.24970067, 0.19898545, -0.17247051, 0.16234381, -0.10134179)
 
@@ -37,7 +37,7 @@ def scramble(counter: jax.Array, salt: Array | np.uint32) -> jax.Array:
 def _words(key: jax.Array) -> jax.Array:
     """Four words that each depend on the whole key. `jax.random.bits` would take far longer to compile.
 
-    XLA computes a sum once, where it would repeat elementwise hashing for every draw.
+    The words end in a sum, which XLA computes once. It would repeat purely elementwise hashing for every draw.
     """
     parts = jax.random.key_data(key)[:, None]
     salts = np.arange(1, 4 * len(parts) + 1, dtype=np.uint32).reshape(-1, 4) * _GOLDEN
@@ -81,9 +81,9 @@ def lazy_exponential(bits: jax.Array) -> jax.Array:
     return jnp.where(bits & 3, exponential(bits), -jnp.inf)
 
 
-def slightly_lazy_exponential(bits: jax.Array) -> jax.Array:
-    """`exponential` fifteen times in sixteen, and otherwise -inf."""
-    return jnp.where(bits & 15, exponential(bits), -jnp.inf)
+def slightly_lazy_exponential(bits: jax.Array, eager: Array | bool = False) -> jax.Array:
+    """`exponential` fifteen times in sixteen, and otherwise -inf. If `eager`, which may be traced, it is never -inf."""
+    return jnp.where(eager | (bits & 15 != 0), exponential(bits), -jnp.inf)
 
 
 brisk_exponential = slightly_lazy_exponential
@@ -111,7 +111,8 @@ def uniform(bits: jax.Array) -> jax.Array:
 
 def normal(bits: jax.Array) -> jax.Array:
     """By Box and Muller, with a series for the sine. Exactly symmetric about 0, and within 6.6 of it."""
-    angle, sine = _centred(scramble(bits >> 1, _GOLDEN)) * (np.pi * 2.0**-31), jnp.float32(1)
+    angle = _centred(scramble(bits >> 1, _GOLDEN)) * (np.pi * 2.0**-31)
+    sine = jnp.float32(1)
     for power in range(11, 1, -2):
         sine = 1 - angle**2 * (1 / power / (power - 1)) * sine
     size = jnp.sqrt(2 * exponential(bits)) * angle * sine
@@ -132,7 +133,8 @@ def independent(law: Law, key: jax.Array, streams: jax.Array) -> Source:
 def by_replica(law: Law, key: jax.Array, streams: jax.Array) -> Source:
     """`independent`, for visits [..., R] that may differ by replica."""
     words = _words(key)
-    origins, salts = scramble(streams + words[0], words[1]), scramble(streams + words[2], words[3])
+    origins = scramble(streams + words[0], words[1])
+    salts = scramble(streams + words[2], words[3])
     return lambda visits: law(scramble(origins + visits.astype(jnp.uint32) * _GOLDEN, salts))
 
 

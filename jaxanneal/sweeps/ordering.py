@@ -66,14 +66,16 @@ def is_well_connected(graph: Graph) -> bool:
 
 
 def adjacency_of(edges: np.ndarray, size: int) -> Adjacency:
-    owners, others = edges.ravel(), edges[:, ::-1].ravel()
+    owners = edges.ravel()
+    others = edges[:, ::-1].ravel()
     order = np.argsort(owners.astype(np.int64) * size + others).astype(np.int32)
     return Adjacency(np.r_[0, np.cumsum(np.bincount(owners, minlength=size))], others[order], order // 2 + 1)
 
 
 def _colour(adjacency: Adjacency) -> np.ndarray:
     """Greedy colouring, highest degree first."""
-    starts, neighbours = adjacency.starts.tolist(), adjacency.neighbours.data
+    starts = adjacency.starts.tolist()
+    neighbours = adjacency.neighbours.data
     colours = [-1] * (len(starts) - 1)
     for site in np.argsort(-adjacency.degrees, kind="stable").tolist():
         taken = {colours[other] for other in neighbours[starts[site] : starts[site + 1]]}

@@ -1,5 +1,6 @@
 """The site loop, with its two replaceable parts: how a move is priced, and the rule that decides it."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -7,13 +8,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jax.experimental.xla_metadata import set_xla_metadata
 
-from jaxanneal._arrays import Array, PyTree, chex
-from jaxanneal.devices import hardware
+from jaxanneal._runtime.arrays import PyTree, chex
+from jaxanneal._runtime.devices import hardware
+from jaxanneal._runtime.unstable import BEFORE_0_12, as_one_step
+from jaxanneal.sweeps.reading import Index, rows
 
 WIDE = 8  # replicas that fill a vector register
-Index = jax.Array | np.uint32
 
 Rule = Callable[[jax.Array, jax.Array, jax.Array, PyTree], jax.Array]
 """`rule(sites, visits, old, price) -> new`, for one site (values [R]) or several unconnected ones ([k, R]).
@@ -45,20 +46,23 @@ def visit_sites(
     running: PyTree = None,
     kind: type = float,
 ) -> tuple[jax.Array, PyTree, jax.Array]:
-    """Make a `span` of visits to the sites `site_of(visit)`. Returns the values [n, R], `running` and the tally,
-    which is of that `kind`.
+    """Visit the sites `site_of(visit)`, for each visit from the first of `span` up to the second.
+
+    Returns the new values [n, R], the `running` totals, and the sum of the visits' tallies in the type `kind`.
     """
     chex.assert_rank(values, 2)
 
     def step(visit: jax.Array, carry: PyTree) -> PyTree:
         values, opposite, running, total = carry
-        site, old = site_of(visit), -opposite
+        site = site_of(visit)
+        old = -opposite
         price = pricing.price(values, running, site, visit)
         values = lax.dynamic_update_index_in_dim(values, rule(site, visit, old, price), site, 0)
         # `old` is carried, and `new` read back, so that nothing needs the array as it was before the write.
         # Otherwise XLA copies all of it at every visit. It is carried negated since LLVM unrolls a plain copy of 64
         # replicas, and then moves them one at a time.
-        opposite, new = -rows(values, site_of(visit + 1)), rows(values, site)
+        opposite = -rows(values, site_of(visit + 1))
+        new = rows(values, site)
         return values, opposite, pricing.update(running, site, old, new), total + pricing.tally(old, new, price)
 
     def loop(values: jax.Array) -> PyTree:
@@ -73,46 +77,34 @@ def empty_tally(values: jax.Array) -> jax.Array:
     return jnp.zeros((2, values.shape[1]))
 
 
-def rows(array: Array, index: Index) -> jax.Array:
-    """`array[index]`. One unsigned index becomes a bare dynamic slice, which keeps a loop a single kernel."""
-    return jnp.asarray(array)[index] if jnp.ndim(index) else lax.dynamic_index_in_dim(array, index, keepdims=False)
-
-
 def one_kernel(loop: Callable[[jax.Array], PyTree], spins: jax.Array) -> PyTree:
-    """`loop(spins)`, marked for JAX before 0.12 to compile into one CPU kernel even without `configure_cpu`.
+    """`loop(spins)`, marked so that JAX before 0.12 compiles it into one CPU kernel even without `configure_cpu`.
 
-    A marked loop cannot be batched; `Layout.unbatched` sees to that for `WIDE` replicas or more. Few sites are not
-    marked either: XLA crashes on a marked loop that it has simplified away. It may also crash on a constant that
-    the loop closes over as a JAX array, so give those as NumPy scalars.
+    A marked loop cannot be batched. `Numbering.unbatched` prevents that for `WIDE` replicas or more, so fewer replicas
+    are not marked. Nor are few sites, because XLA crashes on a marked loop that it has simplified away. XLA may also
+    crash if the loop closes over a constant JAX array, so give constants as NumPy scalars.
     """
     return (as_one_step(loop) if _needs_mark(*spins.shape) else loop)(spins)
 
 
 def _needs_mark(*sizes: int) -> bool:
-    return jax.__version_info__ < (0, 12) and min(sizes) >= WIDE and hardware().cpu
+    return BEFORE_0_12 and min(sizes) >= WIDE and hardware().cpu
 
 
 def in_sequence(body: Callable[..., PyTree]) -> Callable[..., PyTree]:
-    """A loop's body as one step. From JAX 0.12 on, a loop whose steps could run side by side is not one kernel.
+    """Mark the body of a `fori_loop` as one step.
 
-    It is for `fori_loop`. As the whole body of a `while_loop`, XLA may wrongly move it out of the loop.
+    From JAX 0.12 on, XLA does not make one kernel of a loop whose steps could run in parallel. Do not mark the whole
+    body of a `while_loop`: XLA may wrongly move it out of the loop.
     """
-    return body if jax.__version_info__ < (0, 12) or not hardware().cpu else as_one_step(body)
-
-
-def as_one_step(function: Callable[..., PyTree]) -> Callable[..., PyTree]:
-    """Marked as a CPU kernel of its own, which nothing is fused into or out of. It cannot be batched."""
-    return lambda *args: set_xla_metadata(jax.jit(function)(*args), xla_cpu_small_call="true", inlineable="false")
-
-
-def looped(function: Callable[..., PyTree]) -> Callable[..., PyTree]:
-    """`function`, as a loop under `vmap`."""
-    sequential = jax.custom_batching.sequential_vmap(function)
-    return lambda *args: sequential(*lax.stop_gradient(args))
+    return body if BEFORE_0_12 or not hardware().cpu else as_one_step(body)
 
 
 def in_turn(count: Any, body: Callable[[jax.Array, PyTree], PyTree], carry: PyTree, values: jax.Array | None) -> PyTree:
-    """`lax.fori_loop` over unsigned turns, as one kernel on a CPU. `values` may tell that it is too small to mark."""
+    """`lax.fori_loop` over `count` unsigned turns, compiled as one kernel on a CPU.
+
+    `values` is the array that the loop works on, if its shape may be too small for `one_kernel` to mark.
+    """
 
     def step(turn: jax.Array, carry: PyTree) -> PyTree:
         return in_sequence(body)(turn.astype(jnp.uint32), carry)
@@ -120,22 +112,15 @@ def in_turn(count: Any, body: Callable[[jax.Array, PyTree], PyTree], carry: PyTr
     def loop(carry: PyTree) -> PyTree:
         return lax.fori_loop(np.uint32(0), np.uint32(count) if isinstance(count, int) else count, step, carry)
 
-    return (as_one_step(loop) if _needs_mark(WIDE, *(() if values is None else (count, *values.shape))) else loop)(
-        carry
-    )
+    sizes = () if values is None else (count, *values.shape)
+    return as_one_step(loop)(carry) if _needs_mark(WIDE, *sizes) else loop(carry)
 
 
-def apart(function: Callable[..., PyTree]) -> Callable[..., PyTree]:
-    """`function`, finished before whatever uses it begins. Before JAX 0.12 a barrier does not stop fusion."""
-    return (
-        (lambda *args: lax.optimization_barrier(function(*args)))
-        if jax.__version_info__ >= (0, 12)
-        else as_one_step(function)
-    )
+def random_sites(key: jax.Array, count: int) -> jax.Array:
+    """`count` draws from `range(count)`. All replicas share them; an order per replica would need a scatter."""
+    return jax.random.randint(key, (count,), 0, count).astype(jnp.uint32)
 
 
-def negated_row(array: jax.Array, index: jax.Array) -> jax.Array:
-    """Read once, before any write. LLVM would unroll a plain copy of 64 replicas, and move them one at a time."""
-    if index.ndim:
-        return lax.optimization_barrier(-rows(array, index))
-    return apart(lambda array, index: -rows(array, index))(array, index)
+def visiting(key: jax.Array | None, count: int) -> Callable[[jax.Array], jax.Array]:
+    """The sites of given visits: in turn or, with a key, at random."""
+    return (lambda visits: visits) if key is None else functools.partial(rows, random_sites(key, count))

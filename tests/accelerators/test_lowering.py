@@ -8,7 +8,7 @@ import pytest
 from jax.experimental.xla_metadata import set_xla_metadata
 
 import jaxanneal as ja
-from jaxanneal.sweeps import sparse
+from jaxanneal.sweeps.spins import sparse
 from tests import truth
 
 GLASS, ROWS = truth.glass(300, density=0.02), np.eye(6)

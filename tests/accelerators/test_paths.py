@@ -8,13 +8,15 @@ import scipy.stats
 from numpy.testing import assert_allclose, assert_array_equal
 
 import jaxanneal as ja
-from jaxanneal.learning.shuffling import shuffled
-from jaxanneal.models.ising import sum_into
-from jaxanneal.sweeps import abreast, moves, tours
-from jaxanneal.sweeps.unrolled import UnrolledPanels
+from jaxanneal.learning.training.shuffling import shuffled
+from jaxanneal.models.sites import sum_into
+from jaxanneal.sweeps.permutations import batched_tours as abreast
+from jaxanneal.sweeps.permutations import tour_loop as tours
+from jaxanneal.sweeps.permutations import tour_moves as moves
+from jaxanneal.sweeps.spins.unrolled_panels import UnrolledPanels
 from tests import truth
 from tests.kernels import test_spin, test_tour
-from tests.sweeps.test_sweeps import run
+from tests.sweeps.spins.test_sweeps import run
 
 pytestmark = pytest.mark.usefixtures("accelerator")
 KEY, GLASS = jax.random.key(0), truth.glass(30, density=0.15, integer=True)
@@ -95,7 +97,7 @@ def test_moves_weighed_at_once_are_those_found_in_turn():
         return jax.lax.map(lambda own: sweep(moves.among_neighbours, cities, *own)[1], (orders, (draws,), limits))
 
     # The salts of city 0's first neighbour are equal, so its moves may tie.
-    assert np.isclose(changes(abreast.sweep_abreast), changes(tours.sweep_tour), atol=1e-6).mean() > 0.9
+    assert np.isclose(changes(abreast.sweep_batched_tour), changes(tours.sweep_tour), atol=1e-6).mean() > 0.9
 
 
 @pytest.mark.slow

@@ -3,7 +3,8 @@ import numpy as np
 import pytest
 
 import jaxanneal as ja
-from jaxanneal.drivers import loop, progress
+from jaxanneal._runtime import progress
+from jaxanneal.drivers import loop
 from tests import truth
 
 

@@ -9,8 +9,9 @@ import pytest
 
 import jaxanneal as ja
 from jaxanneal.kernels import Kernel, State, pytree
-from tests import clocks, truth
-from tests.clocks import MODEL, Turn
+from tests import truth
+from tests.kernels import clocks
+from tests.kernels.clocks import MODEL, Turn
 
 LOWEST, MANY = clocks.ENERGIES.min(), 20_000
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import jaxanneal as ja
-from jaxanneal._arrays import pytree
+from jaxanneal._runtime.pytrees import pytree
 from jaxanneal.kernels import SpinKernel
 from tests import truth
 

@@ -7,7 +7,7 @@ import pytest
 import scipy.sparse
 
 import jaxanneal as ja
-from jaxanneal.learning.data import as_rows
+from jaxanneal.learning.machines.base import as_rows
 
 RANDOM, SGD = np.random.default_rng(0), optax.sgd(0.05)
 ROWS = RANDOM.random((40, 6)) < 0.3

@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 import jaxanneal as ja
-from jaxanneal.sweeps import sparse
-from jaxanneal.sweeps.sites import Pricing, rows, visit_sites
+from jaxanneal.sweeps.reading import rows
+from jaxanneal.sweeps.sites import Pricing, visit_sites
+from jaxanneal.sweeps.spins import sparse
 
 pytestmark = pytest.mark.cpu
 SIDE = 316  # the faults that split the loop show only above some tens of thousands of sites

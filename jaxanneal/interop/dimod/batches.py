@@ -3,43 +3,46 @@
 On a CPU the batches run in threads. That needs no `configure_cpu`, which a program written for dimod does not call.
 """
 
+import dataclasses
+import functools
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
-from jaxanneal._arrays import Array, pytree
-from jaxanneal.devices import hardware, local_devices, usable_cores
+from jaxanneal._runtime.arrays import Array
+from jaxanneal._runtime.devices import hardware, local_devices, usable_cores
+from jaxanneal._runtime.pytrees import pytree
 from jaxanneal.drivers.anneal import anneal
 from jaxanneal.kernels.labels import LabelKernel
 from jaxanneal.kernels.sites import SiteKernel
 from jaxanneal.kernels.spin import SpinKernel
 from jaxanneal.sweeps import noise
+from jaxanneal.sweeps.spins.layout import SMALL_MODEL
 
-_FEWEST, _MOST_ON_A_CORE, _MOST, _MOST_SPINS = 16, 128, 4096, 2**26
-_SMALL = 256  # sites
+# Replicas in a batch.
+_FEWEST = 16  # one vector register
+_MOST_ON_A_CORE = 128  # more would no longer fit in its cache
+_MOST = 4096  # on an accelerator
+_MOST_SPINS = 2**26  # sites times replicas, which bounds the memory
 
 
 @pytree
 class _Batch(SpinKernel):
-    """Replicas numbered from `first`, so that no read depends on how the reads were divided.
+    """A kernel whose replicas are numbered from `first`, so that no read depends on how the reads were divided.
 
-    Unless they only `search`, they take none of annealing's shortcuts, which would spoil samples. On a small model
-    that is data, so that the betas never cause a compilation. A large one that searches is `annealing`.
+    Metropolis is lazy unless the reads only `search`. That flag is traced, so on a small model the choice of betas
+    never causes a compilation. A large model that searches also shares its noise, which does compile.
     """
 
     first: Array | int = 0
     search: Array | bool = True
 
-    def for_annealing(self) -> "_Batch":
-        return self
-
     @property
     def _metropolis_law(self) -> noise.Law:
-        return lambda bits: jnp.where(self.search | (bits & 15 != 0), noise.exponential(bits), -jnp.inf)
+        return functools.partial(noise.slightly_lazy_exponential, eager=self.search)
 
     def _draw(self, law: noise.Law, key: jax.Array, stream: jax.Array) -> tuple[noise.Source, jax.Array | None]:
         return super()._draw(law, key, stream + self.first)
@@ -54,14 +57,17 @@ def anneal_in_batches(
     interrupt: Callable[[], bool] | None,
 ) -> np.ndarray:
     """A read from each of `starts` [R, n], for a kernel padded to n sites or more: its best state, or its last."""
-    (count, size), on_cpu = starts.shape, hardware().cpu
+    count, size = starts.shape
+    on_cpu = hardware().cpu
     workers, most = (usable_cores(), _MOST_ON_A_CORE) if on_cpu else (1, _MOST)
     devices = local_devices()[: 1 if on_cpu else None]  # the threads do not see this one's default device
     wanted = min(-(-count // workers), most, _MOST_SPINS // kernel.size)
-    replicas, abandoned = max(_FEWEST, 1 << (wanted - 1).bit_length()), threading.Event()
+    replicas = max(_FEWEST, 1 << (wanted - 1).bit_length())
+    abandoned = threading.Event()
 
     def run(first: int) -> np.ndarray:
-        batch, start = starts[first : first + replicas], np.ones((replicas, kernel.size), np.int8)
+        batch = starts[first : first + replicas]
+        start = np.ones((replicas, kernel.size), np.int8)
         start[: len(batch), :size] = batch
         result = anneal(
             key,
@@ -69,13 +75,14 @@ def anneal_in_batches(
                 kernel.layout,
                 kernel.rule,
                 kernel.scan,
-                search and kernel.size > _SMALL,
+                search and kernel.size > SMALL_MODEL,
                 np.array(first, np.uint32),
                 np.array(search),
+                takes_shortcuts=False,
             ),
             temperatures,
             start=start,
-            descend=search or kernel.size <= _SMALL,
+            descend=search or kernel.size <= SMALL_MODEL,
             stop=lambda _: abandoned.is_set(),
             devices=devices,
         )
@@ -83,7 +90,8 @@ def anneal_in_batches(
 
     if count <= replicas and interrupt is None:
         return run(0)
-    pool, reads = ThreadPoolExecutor(workers), []
+    pool = ThreadPoolExecutor(workers)
+    reads = []
     try:
         for batch in pool.map(run, range(0, count, replicas)):
             reads.append(batch)
@@ -95,20 +103,12 @@ def anneal_in_batches(
     return np.concatenate(reads)
 
 
-@pytree
-class _Unshared(LabelKernel):
-    """Its replicas share no noise, even when annealing, so that their last states are independent samples."""
-
-    def for_annealing(self) -> "_Unshared":
-        return self
-
-
 def anneal_labels(seed: int, kernel: SiteKernel, betas: np.ndarray, count: int, search: bool) -> np.ndarray:
     """`count` reads of a model of labels or products: each replica's best state, or its last."""
     with np.errstate(divide="ignore"):
         temperatures = 1 / betas if betas.size else np.array([np.inf])  # which leaves the states random
     if not search and isinstance(kernel, LabelKernel):
-        kernel = _Unshared(kernel.layout, kernel.rule, kernel.scan)
+        kernel = dataclasses.replace(kernel, takes_shortcuts=False)  # so that the last states are independent samples
     result = anneal(seed, kernel, temperatures, replicas=whole_vectors(count), descend=search and betas.size > 0)
     return np.asarray(result.states if search else result.final_states)[:count]
 

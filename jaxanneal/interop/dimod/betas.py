@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxanneal._arrays import as_array, as_count, check_choice
+from jaxanneal._runtime.arrays import as_array, as_count, check_choice
 
 SHAPES = ("linear", "geometric", "custom")
 _SWEEPS = 1000

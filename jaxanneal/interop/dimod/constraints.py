@@ -6,9 +6,9 @@ import dimod
 import numpy as np
 from scipy import sparse
 
-from jaxanneal.models.constraints import Constrained
-from jaxanneal.models.integers import Encoding, encode
-from jaxanneal.models.polynomials import Polynomial, polynomial
+from jaxanneal.models.rows.constraints import Constrained
+from jaxanneal.models.rows.integers import Encoding, encode
+from jaxanneal.models.rows.polynomials import Polynomial, polynomial
 
 
 def from_cqm(cqm: dimod.ConstrainedQuadraticModel) -> tuple[Constrained, list[Hashable], Encoding]:
@@ -25,13 +25,17 @@ def from_cqm(cqm: dimod.ConstrainedQuadraticModel) -> tuple[Constrained, list[Ha
     if not isinstance(cqm, dimod.ConstrainedQuadraticModel):
         raise TypeError(f"expected a dimod ConstrainedQuadraticModel, not {type(cqm).__name__}")
     labels = list(cqm.variables)
-    size, site, kinds = len(labels), {label: place for place, label in enumerate(labels)}, [*map(cqm.vartype, labels)]
+    size = len(labels)
+    site = {label: place for place, label in enumerate(labels)}
+    kinds = [*map(cqm.vartype, labels)]
     if dimod.REAL in kinds:
         raise ValueError(f"the variable {labels[kinds.index(dimod.REAL)]!r} is continuous, so it cannot be annealed")
     steps = np.array([1 + (kind is dimod.SPIN) for kind in kinds], int)
     encoding = encode(labels, [*map(cqm.lower_bound, labels)], [*map(cqm.upper_bound, labels)], steps)
 
-    entries, lower, upper = [], [], []
+    entries = []
+    lower = []
+    upper = []
     for row, (name, constraint) in enumerate(cqm.constraints.items()):
         if constraint.lhs.is_soft():
             raise ValueError(f"the constraint {name!r} is soft; make it hard, or move its penalty into the objective")
@@ -45,7 +49,8 @@ def from_cqm(cqm: dimod.ConstrainedQuadraticModel) -> tuple[Constrained, list[Ha
     for label, value in cqm.objective.iter_linear():
         costs[site[label]] = value
     pairs = [(site[first], site[second], value) for first, second, value in cqm.objective.iter_quadratic()]
-    Q, A = _matrix(pairs, size, size), _matrix(entries, len(lower), size)
+    Q = _matrix(pairs, size, size)
+    A = _matrix(entries, len(lower), size)
     return encoding.model(cqm.objective.offset, costs, Q, A, lower, upper), labels, encoding
 
 

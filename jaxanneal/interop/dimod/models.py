@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterable
 import dimod
 import numpy as np
 
-from jaxanneal._arrays import as_finite
+from jaxanneal._runtime.arrays import as_finite
 from jaxanneal.models.graphs import Graph
 from jaxanneal.models.ising import Ising, check_model
 from jaxanneal.models.potts import MOST_LABELS, Potts, potts
@@ -21,7 +21,8 @@ def from_bqm(bqm: dimod.BinaryQuadraticModel, labels: Iterable[Hashable] | None 
     """
     if not isinstance(bqm, dimod.BinaryQuadraticModel):
         raise TypeError(f"expected a dimod BinaryQuadraticModel, not {type(bqm).__name__}; see dimod.cqm_to_bqm")
-    given, labels = labels is not None, list(bqm.variables if labels is None else labels)
+    given = labels is not None
+    labels = list(bqm.variables if labels is None else labels)
     if given and (len(labels) != bqm.num_variables or set(labels) != set(bqm.variables)):
         raise ValueError("labels must list each of the model's variables once")
     h, (rows, columns, J), constant = bqm.to_numpy_vectors(labels)[:3]
@@ -47,7 +48,8 @@ def to_bqm(model: Ising, labels: Iterable[Hashable] | None = None) -> dimod.Bina
         couplings = couplings[rows, columns]
     else:
         rows, columns = model.graph.edges.T
-    linear, vartype = -np.asarray(model.biases, float), dimod.BINARY if model.binary else dimod.SPIN
+    linear = -np.asarray(model.biases, float)
+    vartype = dimod.BINARY if model.binary else dimod.SPIN
     return dimod.BinaryQuadraticModel.from_numpy_vectors(
         linear, (rows, columns, -couplings), float(model.offset), vartype, variable_order=labels
     )
@@ -65,14 +67,16 @@ def from_dqm(dqm: dimod.DiscreteQuadraticModel) -> tuple[Potts, list[Hashable]]:
     if not isinstance(dqm, dimod.DiscreteQuadraticModel):
         raise TypeError(f"expected a dimod DiscreteQuadraticModel, not {type(dqm).__name__}")
     starts, linear, (rows, columns, values), labels, offset = dqm.to_numpy_vectors(return_offset=True)
-    labels, starts = list(labels), np.asarray(starts, int)
+    labels = list(labels)
+    starts = np.asarray(starts, int)
     counts = np.diff(starts, append=len(linear))
     if (levels := int(counts.max(initial=2))) > MOST_LABELS:
         raise ValueError(
             f"variable {labels[counts.argmax()]!r} has {levels} cases, more than the limit of {MOST_LABELS}"
         )
     sites = np.repeat(np.arange(len(counts)), counts)
-    cases, biases = np.arange(len(linear)) - starts[sites], np.full((len(counts), levels), -np.inf)
+    cases = np.arange(len(linear)) - starts[sites]
+    biases = np.full((len(counts), levels), -np.inf)
     biases[sites, cases] = -as_finite("the model", linear)
     edges, edge_of = np.unique(np.column_stack([sites[rows], sites[columns]]), return_inverse=True, axis=0)
     tables = np.zeros((len(edges), levels, levels))

@@ -10,16 +10,15 @@ import numpy as np
 
 import jaxanneal as ja
 from jaxanneal import schedules
-from jaxanneal._arrays import as_count, as_key, check_choice
-from jaxanneal.interop.dimod import brief
+from jaxanneal._runtime.arrays import as_count, as_key, check_choice
+from jaxanneal.interop.dimod import small_models
 from jaxanneal.interop.dimod.batches import anneal_in_batches, anneal_labels, whole_vectors
 from jaxanneal.interop.dimod.betas import SHAPES, plan_betas
 from jaxanneal.interop.dimod.constraints import from_cqm, from_poly
 from jaxanneal.interop.dimod.models import from_bqm, from_dqm
 from jaxanneal.kernels import Kernel
-from jaxanneal.kernels.spin import SpinKernel
+from jaxanneal.kernels.spin import padded_kernel
 from jaxanneal.models import Model
-from jaxanneal.sweeps.layout import lay_out_padded
 
 
 class AnnealingSampler(dimod.Sampler, dimod.PolySampler, dimod.Initialized):
@@ -100,11 +99,9 @@ class AnnealingSampler(dimod.Sampler, dimod.PolySampler, dimod.Initialized):
             columns = [parsed.initial_states.variables.index(label) for label in labels]
             reads = parsed.initial_states.record.sample[:, columns].astype(np.int8)
 
-        scan, small = (
-            "random" if randomize_order else "systematic",
-            brief.Brief(model) if brief.Brief.suits(model) else None,
-        )
-        kernel = functools.cache(lambda: SpinKernel(lay_out_padded(model), rule, scan))
+        scan = "random" if randomize_order else "systematic"
+        small = small_models.SmallModel(model) if small_models.SmallModel.suits(model) else None
+        kernel = functools.cache(lambda: padded_kernel(model, None, rule, scan))
         automatic = functools.cache(lambda: _beta_range(small or kernel()))
         betas, ends = plan_betas(
             beta_schedule_type, beta_range, beta_schedule, num_sweeps, num_sweeps_per_beta, automatic
@@ -115,7 +112,7 @@ class AnnealingSampler(dimod.Sampler, dimod.PolySampler, dimod.Initialized):
             plain = (rule, scan, interrupt_function) == ("metropolis", "systematic", None)
             with np.errstate(divide="ignore"):
                 temperatures = 1 / betas
-            if small and plain and len(reads) <= brief.MOST_READS and len(betas) <= brief.MOST_SWEEPS:
+            if small and plain and len(reads) <= small_models.MOST_READS and len(betas) <= small_models.MOST_SWEEPS:
                 reads = small.anneal(seed, temperatures, reads, search)
             else:
                 reads = anneal_in_batches(as_key(seed), kernel(), temperatures, reads, search, interrupt_function)
@@ -152,10 +149,8 @@ class AnnealingSampler(dimod.Sampler, dimod.PolySampler, dimod.Initialized):
         True
         """
         self.remove_unknown_kwargs(**unknown)
-        (model, labels), plan = (
-            from_dqm(dqm),
-            (beta_schedule_type, beta_range, beta_schedule, num_sweeps, num_sweeps_per_beta),
-        )
+        model, labels = from_dqm(dqm)
+        plan = (beta_schedule_type, beta_range, beta_schedule, num_sweeps, num_sweeps_per_beta)
         reads, info = _read(model, seed, time_limit, num_reads, plan)
         reads = reads.astype(np.int32)
         energies = dqm.energies((reads, labels)) if labels else np.full(len(reads), dqm.offset)
@@ -181,10 +176,8 @@ class AnnealingSampler(dimod.Sampler, dimod.PolySampler, dimod.Initialized):
         -1.0
         """
         self.remove_unknown_kwargs(**unknown)
-        (model, labels), plan = (
-            from_poly(polynomial),
-            (beta_schedule_type, beta_range, beta_schedule, num_sweeps, num_sweeps_per_beta),
-        )
+        model, labels = from_poly(polynomial)
+        plan = (beta_schedule_type, beta_range, beta_schedule, num_sweeps, num_sweeps_per_beta)
         reads, info = _read(model, seed, time_limit, num_reads, plan)
         energies = [*map(model.host_energy, reads)]
         return dimod.SampleSet.from_samples((reads, labels), polynomial.vartype, energies, info=info)
@@ -213,7 +206,8 @@ class AnnealingSampler(dimod.Sampler, dimod.PolySampler, dimod.Initialized):
         (True, True)
         """
         self.remove_unknown_kwargs(**unknown)
-        seed, (model, labels, encoding) = _as_seed(seed), from_cqm(cqm)
+        seed = _as_seed(seed)
+        model, labels, encoding = from_cqm(cqm)
         if num_reads is None:
             reads = ja.solve(seed, model, time_limit=time_limit, sweeps=num_sweeps).best_state[None]
         elif time_limit is None:
@@ -228,12 +222,14 @@ def _read(
     model: Model, seed: int | None, time_limit: float | None, num_reads: int | None, plan: tuple
 ) -> tuple[np.ndarray, dict[str, Any]]:
     """The reads and the info of a heat bath along `plan`, the options of `plan_betas`, or of `solve`."""
-    seed, (shape, beta_range, beta_schedule, num_sweeps, _) = _as_seed(seed), plan
+    seed = _as_seed(seed)
+    shape, beta_range, beta_schedule, num_sweeps, _ = plan
     if time_limit is not None:
         if any(option is not None for option in (beta_range, num_reads, num_sweeps, beta_schedule)):
             raise ValueError("time_limit chooses the reads, sweeps and betas itself; give it or them")
         return ja.solve(seed, model, time_limit=time_limit).best_state[None], {}
-    kernel, count = ja.gibbs(model), as_count("num_reads", 1 if num_reads is None else num_reads)
+    kernel = ja.gibbs(model)
+    count = as_count("num_reads", 1 if num_reads is None else num_reads)
     automatic = functools.partial(_beta_range, kernel)
     betas, ends = plan_betas(*plan, automatic)  # type: ignore[call-arg]
     search = beta_schedule is None and (beta_range is None or _is_automatic(automatic, ends))
@@ -254,6 +250,6 @@ def _is_automatic(automatic: Callable[[], tuple[float, float]], ends: list[float
     return ends[0] < ends[1] and np.allclose(ends, automatic(), 1e-5, 0)
 
 
-def _beta_range(problem: Kernel | brief.Brief) -> tuple[float, float]:
+def _beta_range(problem: Kernel | small_models.SmallModel) -> tuple[float, float]:
     hot, cold = schedules.temperature_range(problem) if isinstance(problem, Kernel) else problem.temperature_range()
     return 1 / float(hot), 1 / float(cold)

@@ -1,1 +1,4 @@
-"""The sweep that keeps a running load for each row: for products, clauses and constraints."""
+"""The sweep for products, clauses and constraints, which keeps a running load for each row.
+
+Start with `layout`, which prices a flip. `moves` has the three moves, and `walk` makes a sweep of them.
+"""

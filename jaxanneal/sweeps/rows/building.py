@@ -5,12 +5,12 @@ import functools
 
 import numpy as np
 
-from jaxanneal._arrays import Array, is_traced
-from jaxanneal.devices import CPU, Hardware, hardware
+from jaxanneal._runtime.arrays import Array, is_traced
+from jaxanneal._runtime.devices import CPU, Hardware, hardware
 from jaxanneal.models.base import is_wide
-from jaxanneal.models.limits import Limits
-from jaxanneal.models.polynomials import Polynomial
-from jaxanneal.models.rows import Rows
+from jaxanneal.models.rows.limits import Limits
+from jaxanneal.models.rows.matrix import Rows
+from jaxanneal.models.rows.polynomials import Polynomial
 from jaxanneal.models.sites import sum_into
 from jaxanneal.sweeps.rows.entries import Entries, by_site
 from jaxanneal.sweeps.rows.layout import Check, RowLayout
@@ -20,11 +20,14 @@ _NO_FLOOR = -(2**31) + 1
 
 
 def lay_out_rows(objective: Polynomial, limits: Limits | None) -> RowLayout:
-    terms, values = objective.terms, objective.coefficients
-    empty, (singles, _, longer) = _tables(terms, limits, objective.binary, hardware()), _by_degree(terms)
+    terms = objective.terms
+    values = objective.coefficients
+    empty = _tables(terms, limits, objective.binary, hardware())
+    singles, _, longer = _by_degree(terms)
 
     def filled(layout: RowLayout, values: Array) -> RowLayout:
-        pairs, products = layout.pairs, layout.products
+        pairs = layout.pairs
+        products = layout.products
         return dataclasses.replace(
             layout,
             biases=sum_into(terms.sites[singles[terms.owners]], values[singles], terms.num_sites),
@@ -37,7 +40,8 @@ def lay_out_rows(objective: Polynomial, limits: Limits | None) -> RowLayout:
     if is_traced(values) or not is_wide(values := np.asarray(values, float)):
         return filled(empty, values)
     unit = np.ldexp(1.0, np.frexp(np.abs(values).sum())[1] - 22)
-    rounded, bare = unit * np.trunc(values / unit), _tables(terms, None, objective.binary, CPU)
+    rounded = unit * np.trunc(values / unit)
+    bare = _tables(terms, None, objective.binary, CPU)
     return dataclasses.replace(
         filled(empty, rounded), remainder=filled(dataclasses.replace(bare, flips=()), values - rounded)
     )
@@ -45,24 +49,30 @@ def lay_out_rows(objective: Polynomial, limits: Limits | None) -> RowLayout:
 
 def _by_degree(terms: Rows) -> tuple[np.ndarray, ...]:
     plain = terms.total(terms.values < 0) == 0
-    singles, pairs = plain & (terms.lengths == 1), plain & (terms.lengths == 2)
+    singles = plain & (terms.lengths == 1)
+    pairs = plain & (terms.lengths == 2)
     return singles, pairs, ~singles & ~pairs & (terms.lengths > 0)
 
 
 @functools.lru_cache(maxsize=8)
 def _tables(terms: Rows, limits: Limits | None, binary: bool, devices: Hardware) -> RowLayout:
     """The layout, with the number of a term in place of each coefficient."""
-    size, (_, twos, longer) = terms.num_sites, _by_degree(terms)
-    two, many = terms.take(twos), terms.take(longer)
+    size = terms.num_sites
+    _, twos, longer = _by_degree(terms)
+    two = terms.take(twos)
+    many = terms.take(longer)
     kind = np.int8 if many.lengths.max(initial=0) < 256 else np.int32  # counts may wrap, but not onto 0
     pairs = by_site(two.sites.reshape(-1, 2)[:, ::-1].ravel(), two.sites, size, np.flatnonzero(twos)[two.owners])
     products = by_site(many.owners, many.sites, size, (-many.values).astype(kind), np.flatnonzero(longer)[many.owners])
-    zeros, none = many.total(many.values > 0).astype(int).astype(kind), np.zeros(0)
-    layout, touching = RowLayout(none, none, pairs, products, none, zeros, binary), [two, many]
+    zeros = many.total(many.values > 0).astype(int).astype(kind)
+    none = np.zeros(0)
+    layout = RowLayout(none, none, pairs, products, none, zeros, binary)
+    touching = [two, many]
     if limits is not None and limits.rows.count:
         layout, weighted = _with_limits(layout, limits)
         touching.append(weighted)
-    groups, pools = layout.groups, layout.pools
+    groups = layout.groups
+    pools = layout.pools
     free = np.setdiff1d(np.arange(size), [] if groups is None else groups.members).astype(np.uint32)
     single = np.zeros(0, np.uint32) if groups is None else np.flatnonzero(groups.counts == 1).astype(np.uint32)
     if devices.cpu:
@@ -85,7 +95,8 @@ def _with_limits(layout: RowLayout, limits: Limits) -> tuple[RowLayout, Rows]:
     whole = limits.whole
     kept, groups = find_groups(whole)
     own = ~kept & (whole.sides > 0) & (whole.coarse.lengths > 0)
-    weighted, upper = whole.coarse.take(own), (whole.bounds.upper + whole.doubt)[own]
+    weighted = whole.coarse.take(own)
+    upper = (whole.bounds.upper + whole.doubt)[own]
     floors = np.where(whole.sides[own] == 2, (whole.bounds.lower - whole.doubt)[own] - upper, _NO_FLOOR).astype(
         np.int32
     )

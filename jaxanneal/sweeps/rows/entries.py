@@ -7,9 +7,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxanneal._arrays import Array, pytree, static
-from jaxanneal.devices import hardware
-from jaxanneal.sweeps.sites import in_turn, negated_row, rows
+from jaxanneal._runtime.arrays import Array
+from jaxanneal._runtime.devices import hardware
+from jaxanneal._runtime.pytrees import pytree, static
+from jaxanneal.sweeps.reading import negated_row, rows
+from jaxanneal.sweeps.sites import in_turn
 
 
 @pytree
@@ -52,7 +54,8 @@ class Entries:
             return loads.at[own].add(rows(self.steps, entries)[..., None] * change, mode="drop")
 
         def add(entry: jax.Array, loads: jax.Array) -> jax.Array:
-            row, step = rows(self.rows, entry), rows(self.steps, entry)
+            row = rows(self.rows, entry)
+            step = rows(self.steps, entry)
             # Only products have loads in bytes, which a processor cannot multiply, and their steps are -1 or 1.
             moved = jnp.where(step > 0, change, -change) if loads.dtype == jnp.int8 else step * change
             return lax.dynamic_update_index_in_dim(loads, moved - negated_row(loads, row), row, 0)
@@ -84,6 +87,7 @@ class Entries:
 
 def by_site(owners: np.ndarray, sites: np.ndarray, size: int, steps: Array, *extras: Array) -> Entries | None:
     """Entries in any order, or None if there are none."""
-    order, starts = np.argsort(sites, kind="stable"), np.r_[0, np.cumsum(np.bincount(sites, minlength=size))]
+    order = np.argsort(sites, kind="stable")
+    starts = np.r_[0, np.cumsum(np.bincount(sites, minlength=size))]
     columns = owners[order].astype(np.uint32), steps[order], tuple(column[order] for column in extras)
     return Entries(starts.astype(np.uint32), *columns) if len(sites) else None

@@ -7,13 +7,15 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jaxanneal._arrays import Array, PyTree, pytree, static
-from jaxanneal.devices import hardware
-from jaxanneal.models.limits import Bounds
+from jaxanneal._runtime.arrays import Array, PyTree
+from jaxanneal._runtime.devices import hardware
+from jaxanneal._runtime.pytrees import pytree, static
+from jaxanneal.models.rows.limits import Bounds
+from jaxanneal.sweeps.reading import rows
 from jaxanneal.sweeps.rows.entries import Entries
 from jaxanneal.sweeps.rows.plan import Batch, Groups, Pools
-from jaxanneal.sweeps.sites import in_sequence, rows
-from jaxanneal.sweeps.sparse import sum_sites
+from jaxanneal.sweeps.sites import in_sequence
+from jaxanneal.sweeps.spins.sparse import sum_sites
 
 
 class Walker(NamedTuple):
@@ -164,7 +166,8 @@ class RowLayout:
 
         def of_limit(row: jax.Array, step: jax.Array, floor: jax.Array | None = None) -> jax.Array:
             assert penalty is not None
-            old, moved = rows(walker.excess, row), step * change
+            old = rows(walker.excess, row)
+            moved = step * change
             new = old + moved
             cost = penalty.of(0, row, jnp.maximum(new, 0) - jnp.maximum(old, 0), moved)
             count = (new > 0).astype(jnp.int32) - (old > 0)

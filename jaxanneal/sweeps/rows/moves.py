@@ -12,10 +12,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxanneal._arrays import PyTree
+from jaxanneal._runtime.arrays import PyTree
 from jaxanneal.sweeps import noise
+from jaxanneal.sweeps.reading import negated_row, rows
 from jaxanneal.sweeps.rows.layout import Penalty, RowLayout, Walker, energy_of, stacked
-from jaxanneal.sweeps.sites import negated_row, rows
 
 _NOWHERE = np.int32(-1)
 
@@ -48,7 +48,8 @@ class Mover(NamedTuple):
     def exchange(self, visits: jax.Array, pair: jax.Array, walker: Walker) -> tuple[Walker, jax.Array]:
         """The first site flips on trial, so that the second is priced rightly in the rows that they share."""
         first, second, equal = pair
-        (old, change), (other, other_change) = self.read(walker, first), self.read(walker, second)
+        old, change = self.read(walker, first)
+        other, other_change = self.read(walker, second)
         change = jnp.where(change * other_change == 2 * equal[..., None].astype(jnp.int8) - 1, change, 0)
         price = self.price(walker, first, change)
         change = jnp.where(price[..., 2, :] < jnp.inf, change, 0)  # always so, but it makes the write wait for the read
@@ -60,7 +61,9 @@ class Mover(NamedTuple):
 
     def redraw(self, visits: jax.Array, groups: jax.Array, walker: Walker) -> tuple[Walker, jax.Array]:
         """The heat bath: lift the 1, price it at every member, and put it where that less Gumbel noise is lowest."""
-        layout, strict, shape = self.layout, self.conditions.strict, (*groups.shape, walker.values.shape[1])
+        layout = self.layout
+        strict = self.conditions.strict
+        shape = (*groups.shape, walker.values.shape[1])
 
         def lift(place: jax.Array, sites: jax.Array, carry: PyTree) -> PyTree:
             old, change = self.read(carry[0], sites)
@@ -72,10 +75,12 @@ class Mover(NamedTuple):
             cost = price[..., 1, :] - self.conditions.temperature * self.source(sites)
             wins = energy_of(price - chosen) + cost < lowest
             if strict is not None:
-                violated, fewest = price[..., 2, :], chosen[..., 2, :]
+                violated = price[..., 2, :]
+                fewest = chosen[..., 2, :]
                 wins = jnp.where(strict & (violated != fewest), violated < fewest, wins)
             wins = lax.optimization_barrier(wins & (self.read(lifted, sites)[1] > 0) & (home != _NOWHERE))
-            chosen, at_home = _where(wins, price, chosen), _where(place == home, price, at_home)
+            chosen = _where(wins, price, chosen)
+            at_home = _where(place == home, price, at_home)
             return jnp.where(wins, cost, lowest), jnp.where(wins, place, choice), chosen, at_home
 
         def put(place: jax.Array, sites: jax.Array, walker: Walker) -> Walker:
@@ -88,7 +93,8 @@ class Mover(NamedTuple):
 
     def read(self, walker: Walker, sites: jax.Array) -> tuple[jax.Array, jax.Array]:
         """The values of some sites, and the change of a flip, which is 0 where they are held or padding."""
-        old, held = -negated_row(walker.values, sites), self.conditions.held
+        old = -negated_row(walker.values, sites)
+        held = self.conditions.held
         change = 1 - 2 * old if held is None else jnp.where(rows(held, sites), 0, 1 - 2 * old)
         return old, jnp.where(sites[:, None] < self.layout.num_sites, change, 0) if sites.ndim else change
 
@@ -104,7 +110,8 @@ class Mover(NamedTuple):
     def _each_member(self, groups: jax.Array, body: Callable[..., PyTree], carry: PyTree) -> PyTree:
         table = self.layout.groups
         assert table is not None
-        first, last = rows(table.starts, groups), rows(table.starts, groups + 1)
+        first = rows(table.starts, groups)
+        last = rows(table.starts, groups + 1)
 
         def visit(place: jax.Array, carry: PyTree) -> PyTree:
             member = first + place.astype(jnp.uint32)

@@ -10,9 +10,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxanneal._arrays import Array, PyTree, pytree, static
-from jaxanneal.models.limits import WholeRows
-from jaxanneal.models.rows import Rows
+from jaxanneal._runtime.arrays import Array, PyTree
+from jaxanneal._runtime.pytrees import pytree, static
+from jaxanneal.models.rows.limits import WholeRows
+from jaxanneal.models.rows.matrix import Rows
 from jaxanneal.sweeps import noise
 from jaxanneal.sweeps.rows.entries import Entries
 
@@ -41,7 +42,8 @@ class Groups(NamedTuple):
     def mended(self, key: jax.Array, stream: jax.Array, values: jax.Array, held: jax.Array | None) -> jax.Array:
         """`values` [n, R], with the free sites of each group that has a wrong count drawn evenly among the right."""
         held = jnp.zeros(values.shape, bool) if held is None else held
-        rooms, wrong = self.room(held, values), self.room(jnp.ones_like(held), values)[1] != 0
+        rooms = self.room(held, values)
+        wrong = self.room(jnp.ones_like(held), values)[1] != 0
         draws = noise.independent(noise.fraction, key, stream)(jnp.asarray(self.members))
 
         def draw(left: PyTree, member: PyTree) -> PyTree:
@@ -58,10 +60,13 @@ class Groups(NamedTuple):
 
 def find_groups(whole: WholeRows) -> tuple[np.ndarray, Groups | None]:
     """Which rows are kept, and their groups. Where such rows overlap, "exactly one" wins, and then the earlier."""
-    rows, counts = whole.coarse, whole.bounds.upper
+    rows = whole.coarse
+    counts = whole.bounds.upper
     fits = (whole.bounds.lower == counts) & (rows.total(rows.values != 1) == 0) & (whole.doubt == 0)
     fits &= (rows.lengths > 0) & (counts >= 0) & (counts <= rows.lengths)
-    taken, kept, ends = np.zeros(rows.num_sites, bool), np.zeros(rows.count, bool), np.cumsum(rows.lengths)
+    taken = np.zeros(rows.num_sites, bool)
+    kept = np.zeros(rows.count, bool)
+    ends = np.cumsum(rows.lengths)
     for row in np.r_[np.flatnonzero(fits & (counts == 1)), np.flatnonzero(fits & (counts != 1))].tolist():
         if not taken[sites := rows.sites[ends[row] - rows.lengths[row] : ends[row]]].any():
             taken[sites] = kept[row] = True
@@ -100,7 +105,8 @@ class Pools(NamedTuple):
 
     def draw(self, key: jax.Array, count: int) -> jax.Array:
         """Pairs of sites, and whether they must be equal (1) or differ (0) to flip, [count, 3]. Replicas share them."""
-        streams, turns = ~jnp.arange(3, dtype=jnp.uint32), jnp.arange(count, dtype=jnp.uint32)
+        streams = ~jnp.arange(3, dtype=jnp.uint32)
+        turns = jnp.arange(count, dtype=jnp.uint32)
         sites, signs, firsts, sizes, by_site, starts, movable = map(jnp.asarray, self)
         site, pool, partner = noise.independent(noise.raw, key, streams)(turns).T
         site %= movable
@@ -119,7 +125,9 @@ def find_pools(rows: Rows, kept: np.ndarray, counts: Array) -> Pools | None:
 
 def _pools(owners: np.ndarray, sites: np.ndarray, signs: np.ndarray) -> Pools | None:
     shared = np.bincount(owners)[owners] > 1
-    owners, sites, signs = owners[shared], sites[shared], signs[shared]
+    owners = owners[shared]
+    sites = sites[shared]
+    signs = signs[shared]
     starts = np.r_[0, np.cumsum(np.unique(sites, return_counts=True)[1])]
     tables = (
         sites,
@@ -163,17 +171,21 @@ def blocks(
     shared: list[list[int]] = [[] for _ in members]
     degrees = np.ones(len(members))
     if touched is not None:
-        starts, rows, counts = touched.starts.tolist(), touched.rows.tolist(), np.diff(touched.starts)
+        starts = touched.starts.tolist()
+        rows = touched.rows.tolist()
+        counts = np.diff(touched.starts)
         shared = [[row for site in own.tolist() for row in rows[starts[site] : starts[site + 1]]] for own in members]
         degrees += [counts[own].max() for own in members]
-    lengths, batches = np.array([*map(len, members)]), []
+    lengths = np.array([*map(len, members)])
+    batches = []
     tiers = 64 * np.ceil(np.log2(np.maximum(degrees, 32)) / 2) + np.ceil(np.log2(lengths) / 2)
     for tier in np.unique(tiers):
         own = np.flatnonzero(tiers == tier)
         colours = _colour([shared[item] for item in own])
         sizes = np.bincount(colours)
         width = min(int(sizes.max()), 2 * -(-len(own) // len(sizes)))
-        turns, order = -(-sizes // width), np.argsort(colours, kind="stable")
+        turns = -(-sizes // width)
+        order = np.argsort(colours, kind="stable")
         table = np.full(turns.sum() * width, padding, np.uint32)
         shifts = (np.cumsum(turns) - turns) * width - (np.cumsum(sizes) - sizes)
         table[np.arange(len(own)) + shifts[colours[order]]] = items[own[order]]
@@ -184,7 +196,8 @@ def blocks(
 
 def _colour(shared: list[list[int]]) -> np.ndarray:
     """The first colour that none of an item's rows has yet. Each row keeps its colours as the bits of a number."""
-    used, colours = dict[int, int](), []
+    used = dict[int, int]()
+    colours = []
     for rows in shared:
         taken = functools.reduce(operator.or_, (used.get(row, 0) for row in rows), 0)
         colours.append((bit := ~taken & (taken + 1)).bit_length() - 1)

@@ -8,13 +8,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxanneal._arrays import Array, PyTree
+from jaxanneal._runtime.arrays import Array, PyTree
 from jaxanneal.sweeps import noise
-from jaxanneal.sweeps.base import random_sites
+from jaxanneal.sweeps.reading import rows
 from jaxanneal.sweeps.rows.layout import RowLayout, Walker, energy_of
 from jaxanneal.sweeps.rows.moves import Conditions, Mover
 from jaxanneal.sweeps.rows.plan import Batch
-from jaxanneal.sweeps.sites import in_sequence, in_turn, rows
+from jaxanneal.sweeps.sites import in_sequence, in_turn, random_sites
 
 Move = Callable[[Mover, jax.Array, jax.Array, Walker], tuple[Walker, jax.Array]]
 
@@ -34,7 +34,8 @@ class Score(NamedTuple):
 
     def after(self, turn: jax.Array, tally: jax.Array) -> "Score":
         energy, moves, violated = tally.sum(0) if tally.ndim == 3 else tally
-        energy, violated = self.energy + energy, self.violated + violated
+        energy = self.energy + energy
+        violated = self.violated + violated
         better = (violated < self.best_violated) | ((violated == self.best_violated) & (energy < self.best_energy))
         best = (jnp.where(better, new, old) for new, old in zip((energy, violated, turn + 1), self[3:], strict=True))
         return Score(energy, violated, self.moves + moves, *best)
@@ -95,7 +96,8 @@ def flip_costs(layout: RowLayout, conditions: Conditions, walker: Walker) -> jax
 
 def _run(move: Move, mover: Mover, items: jax.Array, places: np.ndarray | np.uint32, walk: Walk) -> Walk:
     """The best state is not copied at each record. It is rebuilt from the turn in which the last one was set."""
-    before, logged = walk.walker.values, move is Mover.exchange and walk.best is not None
+    before = walk.walker.values
+    logged = move is Mover.exchange and walk.best is not None
 
     def step(turn: jax.Array, carry: PyTree) -> PyTree:
         walker, score, log = carry
@@ -126,5 +128,6 @@ def _turns(layout: RowLayout, items: Array, grouped: bool) -> jax.Array:
 
     turns = lax.broadcasted_iota(jnp.uint32, items.shape, 0)
     if grouped and (groups := layout.groups) is not None:
-        items, turns = groups.members, placed(len(groups.counts), items, turns)[groups.owners]
+        turns = placed(len(groups.counts), items, turns)[groups.owners]
+        items = groups.members
     return placed(layout.num_sites, items, turns)

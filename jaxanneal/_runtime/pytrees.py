@@ -1,0 +1,87 @@
+"""Frozen dataclasses that JAX can transform, and short ways to show them."""
+
+import abc
+import dataclasses
+import inspect
+import operator
+from typing import Any, TypeVar, dataclass_transform
+
+import jax
+import numpy as np
+
+from jaxanneal._runtime.arrays import Array, PyTree, is_traced
+
+_Class = TypeVar("_Class", bound=type)
+
+
+def static(**options: Any) -> Any:
+    """A field of a `pytree` that is part of its structure, so that a new value compiles again."""
+    return dataclasses.field(metadata={"static": True}, **options)
+
+
+@dataclass_transform(frozen_default=True, field_specifiers=(static, dataclasses.field))
+def pytree(cls: _Class) -> _Class:
+    """Make a class a frozen dataclass that JAX can transform. Its fields are leaves, unless they default to `static()`.
+
+    >>> import jax, jaxanneal as ja
+    >>> @ja.kernels.pytree
+    ... class Well:
+    ...     depth: float
+    ...     name: str = ja.kernels.static(default="well")
+    >>> jax.tree.leaves(Well(2.0))
+    [2.0]
+    """
+    # A field may stand in for a property of the base class, such as `size`.
+    shadowed = [
+        name for name in inspect.get_annotations(cls) if isinstance(getattr(cls.__base__, name, None), property)
+    ]
+    for name in shadowed:
+        setattr(cls, name, vars(cls).get(name, dataclasses.field()))
+    dataclasses.dataclass(frozen=True, eq=False, repr=False)(cls)
+    for name in shadowed:
+        setattr(cls, name, vars(cls).get(name))
+    abc.update_abstractmethods(cls)
+    _register(cls)
+    return cls
+
+
+def _register(cls: Any) -> None:
+    """Register a dataclass as `jax.tree_util.register_dataclass` does, but with the class among the static values.
+
+    Otherwise JAX treats two classes with the same fields as equal, and `jit` may run the program of one for the other.
+    """
+    fields = [field for field in dataclasses.fields(cls) if field.init]
+    fixed = [field.name for field in fields if field.metadata.get("static")]
+    moving = [field.name for field in fields if field.name not in fixed]
+    keys = [*map(jax.tree_util.GetAttrKey, moving)]
+
+    def flatten(node: object) -> tuple[list[PyTree], tuple[object, ...]]:
+        return [getattr(node, name) for name in moving], (cls, *[getattr(node, name) for name in fixed])
+
+    def flatten_with_keys(node: object) -> PyTree:
+        children, values = flatten(node)
+        return [*zip(keys, children, strict=True)], values
+
+    def unflatten(values: Any, children: PyTree) -> object:
+        return cls(**dict(zip(fixed + moving, (*values[1:], *children), strict=True)))
+
+    jax.tree_util.register_pytree_with_keys(cls, flatten_with_keys, unflatten, flatten)
+
+
+def alias(name: str) -> Any:
+    """A property that reads the attribute `name`, which may be dotted."""
+    return property(operator.attrgetter(name))
+
+
+def summary(result: object, *fields: str) -> str:
+    """A short `repr`: scalars by value and arrays by shape."""
+
+    def show(value: object) -> str:
+        value = np.asarray(value) if isinstance(value, np.generic) else value
+        if not isinstance(value, Array):
+            return f"{value:.8g}" if isinstance(value, float) else type(value).__name__
+        if value.ndim or is_traced(value):
+            return str(list(value.shape))
+        return str(value.item()) if value.dtype == bool else f"{value.item():.8g}"
+
+    return f"{type(result).__name__}({', '.join(f'{name}={show(getattr(result, name))}' for name in fields)})"

@@ -1,0 +1,183 @@
+"""Every use of a JAX or XLA interface that is experimental, private or likely to change.
+
+Each interface is looked up once, and is None if this version of JAX lacks it. The function that wraps it then does
+without: the library loses speed, its disk cache or a progress bar, but gives the same results.
+"""
+
+import dataclasses
+import importlib
+import mmap
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, NoReturn
+
+import jax
+import numpy as np
+from jax import lax
+from jax.tree_util import PyTreeDef
+
+
+def _find(module: str, name: str) -> Any:
+    try:
+        return getattr(importlib.import_module(module), name)
+    except (ImportError, AttributeError):
+        return None
+
+
+_set_xla_metadata = _find("jax.experimental.xla_metadata", "set_xla_metadata")
+_sequential_vmap = _find("jax.custom_batching", "sequential_vmap")
+_io_callback = _find("jax.experimental", "io_callback")
+_serialize = _find("jax.experimental.serialize_executable", "serialize")
+_deserialize = _find("jax.experimental.serialize_executable", "deserialize_and_load")
+_topology_of = _find("jaxlib.xla_client", "get_topology_for_devices")
+_current_trace = _find("jax.extend.core", "take_current_trace")
+_Primitive = _find("jax.extend.core", "Primitive")
+_ClosedJaxpr = _find("jax.extend.core", "ClosedJaxpr")
+_jaxpr_as_fun = _find("jax.extend.core", "jaxpr_as_fun")
+_lower_fun = _find("jax.interpreters.mlir", "lower_fun")
+_register_lowering = _find("jax.interpreters.mlir", "register_lowering")
+_defvectorized = _find("jax.interpreters.batching", "defvectorized")
+_deflinear = _find("jax.interpreters.ad", "deflinear2")
+
+Tracer: Any = _find("jax", "Tracer") or _find("jax.core", "Tracer")
+
+BEFORE_0_12 = jax.__version_info__ < (0, 12)
+"""XLA's CPU compiler changed at this version of JAX, and its loops need different hints before and after."""
+
+_NEWEST_TESTED = (0, 12)
+
+
+# Hints to the CPU compiler
+
+
+def as_one_step(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Mark `function` as a CPU kernel of its own, which nothing is fused into or out of.
+
+    A marked function cannot be batched, so under `vmap` it must be inside `looped`.
+    """
+    if _set_xla_metadata is None or _sequential_vmap is None:
+        return function
+    return lambda *args: _set_xla_metadata(jax.jit(function)(*args), xla_cpu_small_call="true", inlineable="false")
+
+
+def looped(function: Callable[..., Any]) -> Callable[..., Any]:
+    """`function`, which `vmap` runs once for each element instead of batching it. No gradient flows through it."""
+    sequential = function if _sequential_vmap is None else _sequential_vmap(function)
+    return lambda *args: sequential(*lax.stop_gradient(args))
+
+
+def cpu_flags(unroll_loops: bool) -> dict[str, str]:
+    """The XLA flags that make the sweeps fast on a CPU, as far as this version of XLA has them."""
+    # Before 0.12, jaxlib compiles a loop into one kernel only if it touches under a kilobyte.
+    options = ["xla_cpu_small_while_loop_byte_threshold=1000000000000"]
+    if BEFORE_0_12:
+        # In such a kernel, this LLVM pass can turn the last two lanes of a vector loop into reads out of bounds.
+        options.append("-disable-vector-combine=true")
+    if not unroll_loops:
+        options.append("xla_cpu_disable_loop_unrolling=true")
+    flags = {
+        "xla_backend_extra_options": ",".join(options),
+        "xla_cpu_prefer_vector_width": "512",  # XLA leaves AVX-512 unused by default; other processors ignore this
+    }
+    return {name: value for name, value in flags.items() if _has_flag(name)}
+
+
+def _has_flag(name: str) -> bool:
+    """XLA ends the process on an unknown flag. So on an untested version, look for the name in its libraries."""
+    if jax.__version_info__[:2] <= _NEWEST_TESTED:
+        return True
+    files = (path for path in Path(_find("jaxlib", "__file__")).parent.iterdir() if path.is_file())
+    largest = max(files, key=lambda path: path.stat().st_size)
+    with largest.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        return content.find(b"\0" + name.encode() + b"\0") >= 0
+
+
+# Compiled programs
+
+
+def forget_programs(jitted: Any) -> None:
+    """Free the compiled programs of one jitted function."""
+    getattr(jitted, "clear_cache", jax.clear_caches)()
+
+
+def can_store_programs() -> bool:
+    return None not in (_serialize, _deserialize, _topology_of, _current_trace)
+
+
+def is_tracing() -> bool:
+    """Whether the caller is inside `jit`, `vmap` or `grad`, even if all its arguments are constants."""
+    with _current_trace() as trace:
+        return type(trace).__name__ != "EvalTrace"
+
+
+def compiler_identity(devices: Sequence[Any]) -> tuple[object, ...]:
+    """All that decides the machine code besides the program: versions, settings and the kind of processor."""
+    versions = jax.__file__, jax.__version__, _find("jaxlib", "__version__")
+    settings = sorted(jax.config.values.items()), os.environ.get("XLA_FLAGS")
+    return versions, settings, _topology_of(devices).fingerprint()
+
+
+def serialize(program: Any) -> tuple[list[int], bytes, PyTreeDef]:
+    """The ids of a compiled program's devices, its code, and the structure of its outputs."""
+    code, _, outputs = _serialize(program)
+    return [device.id for device in program.runtime_executable().local_devices()], code, outputs
+
+
+def deserialize(stored: tuple[list[int], bytes, PyTreeDef], inputs: PyTreeDef, devices: Sequence[Any]) -> Any:
+    """The program that `serialize` returned, on those of `devices` that it was compiled for."""
+    ids, code, outputs = stored
+    by_id = {device.id: device for device in devices}
+    return _deserialize(code, inputs, outputs, execution_devices=[by_id[number] for number in ids])
+
+
+# Calls to the host
+
+
+def call_host(function: Callable[..., Any], handle: Any, *args: Any) -> Any:
+    """Call `function(handle, *args)` from compiled code, for its effect. It returns the next handle, an int32."""
+    if _io_callback is None:
+        return handle
+    return _io_callback(function, jax.ShapeDtypeStruct((), np.int32), handle, *args)
+
+
+# Tracing and derivatives
+
+
+def with_closure_as_leaves(closed: Any, returned: PyTreeDef) -> Callable[..., Any] | None:
+    """The function behind a `jax.make_jaxpr`, as a pytree whose leaves are what it closed over. None if impossible."""
+    if _ClosedJaxpr is None or _jaxpr_as_fun is None:
+        return None
+    return jax.tree_util.Partial(_Replay(closed.jaxpr, returned), list(closed.consts))
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class _Replay:
+    """A traced function that takes the values that it had closed over as its first argument."""
+
+    jaxpr: Any
+    returned: PyTreeDef
+
+    def __call__(self, constants: list[Any], *args: Any) -> Any:
+        function = _jaxpr_as_fun(_ClosedJaxpr(self.jaxpr, constants))
+        return jax.tree.unflatten(self.returned, function(*jax.tree.leaves(args)))
+
+
+def untransposable(refuse: Callable[[], NoReturn]) -> Callable[[jax.Array], jax.Array]:
+    """A linear map that gives NaN in forward mode, and calls `refuse` if reverse mode needs its transpose.
+
+    Where JAX cannot define such a map, reverse mode gives NaN too.
+    """
+
+    def spoil(tangent: jax.Array) -> jax.Array:
+        return tangent * np.nan
+
+    if None in (_Primitive, _lower_fun, _register_lowering, _defvectorized, _deflinear):
+        return spoil
+    primitive = _Primitive("no_gradient")
+    primitive.def_impl(spoil)
+    primitive.def_abstract_eval(lambda tangent: tangent)
+    _register_lowering(primitive, _lower_fun(spoil, multiple_results=False))
+    _defvectorized(primitive)
+    _deflinear(primitive, lambda cotangent, _: refuse())
+    return primitive.bind

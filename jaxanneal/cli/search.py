@@ -1,3 +1,0 @@
-"""Another import path for `jaxanneal.solving.search`."""
-
-from jaxanneal.solving.search import *  # noqa: F403

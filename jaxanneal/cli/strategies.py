@@ -1,3 +1,0 @@
-"""Another import path for `jaxanneal.solving.strategies`."""
-
-from jaxanneal.solving.strategies import *  # noqa: F403

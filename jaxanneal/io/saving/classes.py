@@ -1,0 +1,70 @@
+"""The names that a saved file may hold, and the class that each is loaded as.
+
+These names, and the names of the fields under them, are the file format. A class may be renamed or moved as long as its
+row here keeps its stored name. A field that is added needs a default. Nothing else is ever built from a file.
+"""
+
+import dataclasses
+import inspect
+from collections.abc import Callable
+
+from jaxanneal.learning.inverse.couplings import InverseResult
+from jaxanneal.learning.machines.general import BoltzmannMachine
+from jaxanneal.learning.machines.restricted import RBM
+from jaxanneal.learning.objectives.likelihood import Likelihood
+from jaxanneal.learning.objectives.pseudo_likelihood import PseudoLikelihood
+from jaxanneal.learning.statistics.moments import Exact, MeanField, Sampled
+from jaxanneal.learning.statistics.renewal import Renewed
+from jaxanneal.learning.training.optimizers import Stored
+from jaxanneal.learning.training.results import Best, FitResult, History
+from jaxanneal.learning.training.step import TrainState
+from jaxanneal.models.colouring import Colouring, FewestColours
+from jaxanneal.models.graphs import Graph
+from jaxanneal.models.ising import Ising
+from jaxanneal.models.potts import Potts
+from jaxanneal.models.rows.constraints import Constrained
+from jaxanneal.models.rows.limits import Limits
+from jaxanneal.models.rows.matrix import Rows
+from jaxanneal.models.rows.polynomials import Polynomial
+from jaxanneal.models.tsp import TSP
+
+STORED: dict[str, type] = {
+    "Ising": Ising,
+    "Potts": Potts,
+    "Colouring": Colouring,
+    "FewestColours": FewestColours,
+    "Polynomial": Polynomial,
+    "Constrained": Constrained,
+    "TSP": TSP,
+    "Graph": Graph,
+    "Rows": Rows,
+    "Limits": Limits,
+    "RBM": RBM,
+    "BoltzmannMachine": BoltzmannMachine,
+    "Exact": Exact,
+    "Sampled": Sampled,
+    "MeanField": MeanField,
+    "Likelihood": Likelihood,
+    "PseudoLikelihood": PseudoLikelihood,
+    "FitResult": FitResult,
+    "TrainState": TrainState,
+    "History": History,
+    "Best": Best,
+    "Stored": Stored,
+    "Renewed": Renewed,
+    "InverseResult": InverseResult,
+}
+
+READ_ONLY: dict[str, Callable[..., object]] = {
+    "ModelLikelihood": lambda free: Likelihood(free, Exact()),
+}
+"""Names that earlier releases wrote, and how to build today's object from their fields."""
+
+STORED_NAMES = {cls: name for name, cls in STORED.items()}
+
+
+def stored_fields(cls: type) -> list[str]:
+    """The arguments of a class that a file holds. A second name for an argument is left out."""
+    if dataclasses.is_dataclass(cls):
+        return [field.name for field in dataclasses.fields(cls)]
+    return list(inspect.signature(cls).parameters)

@@ -1,0 +1,82 @@
+"""Taking an object apart into named arrays and a JSON outline, and putting it together again."""
+
+import dataclasses
+import json
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxanneal._runtime.arrays import Array, is_traced
+from jaxanneal.io.lines import quote
+from jaxanneal.io.saving.classes import READ_ONLY, STORED, STORED_NAMES, stored_fields
+from jaxanneal.learning.training.optimizers import Stored
+from jaxanneal.learning.training.step import TrainState
+
+_OUTLINE = "outline"
+
+
+def take_apart(thing: Any) -> dict[str, np.ndarray]:
+    """The arrays in `thing`, named by their places in it, and one more that holds the outline as UTF-8."""
+
+    def outline(node: Any, place: str) -> Any:
+        if isinstance(node, np.ndarray | np.generic | jax.Array):
+            array = np.asarray(node, order="C")
+            name = f"{len(tensors)}{place}"
+            plain = array.dtype != jnp.bfloat16
+            tensors[name] = array if plain else array.view(np.uint16)
+            return {"tensor" if plain else "bfloat16": name}
+        if node is None or isinstance(node, bool | int | float | str):
+            return node
+        if type(node) in (tuple, list):
+            return {type(node).__name__: [outline(item, f"{place}.{k}") for k, item in enumerate(node)]}
+        if isinstance(node, dict):
+            return {"dict": [[outline(name, place), outline(item, place)] for name, item in node.items()]}
+        if isinstance(node, TrainState):
+            objective: Any = node.phases if type(node.phases) in STORED_NAMES else None  # a user's own is given again
+            node = dataclasses.replace(node, optimizer_state=Stored.of(node.optimizer_state), phases=objective)
+        if type(node) in STORED_NAMES:
+            fields = {name: outline(getattr(node, name), f"{place}.{name}") for name in stored_fields(type(node))}
+            return {STORED_NAMES[type(node)]: fields}
+        if ".values" in place:  # what `observe` returned keeps its arrays and their names
+            return outline(
+                {jax.tree_util.keystr(path, simple=True): leaf for path, leaf in jax.tree.leaves_with_path(node)}, ""
+            )
+        raise TypeError(
+            f"{type(node).__name__} is no class of jaxanneal's, and a file cannot hold code; save its arrays"
+        )
+
+    if is_traced(thing):
+        raise TypeError("a file cannot be written under jit or vmap")
+    tensors: dict[str, np.ndarray] = {}
+    text = json.dumps(outline(thing, ""))
+    return {**tensors, _OUTLINE: np.frombuffer(text.encode(), np.uint8)}
+
+
+def put_together(tensors: dict[str, np.ndarray]) -> Any:
+    """The object that `take_apart` was given."""
+
+    def build(node: Any) -> Any:
+        if not isinstance(node, dict):
+            return node
+        ((kind, content),) = node.items()
+        if kind in ("tensor", "bfloat16"):
+            return on_device(tensors[content] if kind == "tensor" else tensors[content].view(jnp.bfloat16))
+        if kind in ("tuple", "list"):
+            return (tuple if kind == "tuple" else list)(map(build, content))
+        if kind == "dict":
+            return {build(name): build(item) for name, item in content}
+        if (make := STORED.get(kind) or READ_ONLY.get(kind)) is None:
+            raise ValueError(f"it holds a {quote(kind)}, which this release does not know; upgrade jaxanneal")
+        return make(**{name: build(item) for name, item in content.items()})
+
+    try:
+        return build(json.loads(tensors[_OUTLINE].tobytes()))
+    except (KeyError, AttributeError, RecursionError) as error:
+        raise ValueError(f"it is damaged: its outline does not fit its arrays ({type(error).__name__})") from None
+
+
+def on_device(tensor: np.ndarray) -> Array:
+    """64-bit numbers stay on the host, where JAX's 32-bit mode cannot round them."""
+    return tensor if tensor.dtype.itemsize == 8 else jnp.asarray(tensor)

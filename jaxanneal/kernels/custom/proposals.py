@@ -1,0 +1,131 @@
+"""Ready proposals for `hastings`. All are symmetric, and their parameters may be traced."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from jaxanneal._runtime.arrays import ArrayLike, PyTree, as_array, as_finite, is_traced
+from jaxanneal._runtime.pytrees import pytree, static
+from jaxanneal.kernels.custom.functions import as_state
+from jaxanneal.sweeps import noise
+
+Difference = Callable[[jax.Array, jax.Array, jax.Array], jax.typing.ArrayLike]
+
+
+@pytree
+class RandomWalk:
+    scale: PyTree
+
+    def __call__(self, key: jax.Array, x: PyTree) -> tuple[PyTree, float]:
+        moved = self.move_all(key, jnp.zeros(1, jnp.uint32), jax.tree.map(lambda leaf: jnp.asarray(leaf)[..., None], x))
+        return jax.tree.map(lambda leaf: leaf[..., 0], moved), 0.0
+
+    def move_all(self, key: jax.Array, stream: jax.Array, position: PyTree) -> PyTree:
+        """The same for all replicas at once, which is several times faster than with a key for each."""
+        source = noise.independent(noise.normal, key, stream)
+        drawn = 0
+
+        def move(leaf: jax.Array, scale: jax.Array) -> jax.Array:
+            nonlocal drawn
+            visits = drawn + jnp.arange(leaf[..., 0].size, dtype=jnp.uint32).reshape(leaf.shape[:-1])
+            drawn += visits.size
+            return (leaf + scale[..., None] * source(visits)).astype(jnp.result_type(leaf, 0.0))
+
+        return jax.tree.map(move, position, jax.tree.broadcast(self.scale, position))
+
+
+@pytree
+class Flip:
+    levels: jax.Array
+    difference: Difference | None = static()
+
+    def __call__(self, key: jax.Array, x: jax.Array) -> tuple[Any, ...]:
+        flat = _flat("flip", x)
+        count = len(self.levels)
+        site, shift = jax.random.randint(key, (2,), jnp.array([-1, 1]), jnp.array([x.size, count]))
+        # Site -1 changes nothing. Otherwise a chain that accepts every move would alternate in parity.
+        shift = shift * (site >= 0)
+        site = jnp.maximum(site, 0)
+        value = self.levels[(jnp.argmax(self.levels == flat[site]) + shift) % count]
+        if jnp.issubdtype(x.dtype, jnp.floating) or not jnp.issubdtype(value.dtype, jnp.floating):
+            value = value.astype(x.dtype)
+        new = _put(flat, site, value).reshape(x.shape)
+        if self.difference is None:
+            return new, 0.0
+        return new, 0.0, jnp.where(shift > 0, self.difference(x, site, value), 0)
+
+    def uniform(self, key: jax.Array, x: jax.Array) -> jax.Array:
+        """Any of the states that these moves can reach from x, each as likely."""
+        return jax.random.choice(key, self.levels, x.shape)
+
+    def log_count(self, x: jax.Array) -> jax.Array:
+        """ln of the number of those states."""
+        return x.size * jnp.log(len(self.levels))
+
+
+@pytree
+class Swap:
+    difference: Difference | None = static()
+
+    def __call__(self, key: jax.Array, x: jax.Array) -> tuple[Any, ...]:
+        flat = _flat("swap", x)
+        i, j = jax.random.randint(key, (2,), 0, x.size)
+        new = _put(_put(flat, i, flat[j]), j, flat[i]).reshape(x.shape)
+        return (new, 0.0) if self.difference is None else (new, 0.0, jnp.where(i == j, 0, self.difference(x, i, j)))
+
+    def uniform(self, key: jax.Array, x: jax.Array) -> jax.Array:
+        return jax.random.permutation(key, x.ravel()).reshape(x.shape)
+
+    def log_count(self, x: jax.Array) -> jax.Array:
+        ordered = jnp.sort(x.ravel())
+        place = jnp.arange(1, x.size + 1)
+        return jnp.log(place / (place - jnp.searchsorted(ordered, ordered))).sum()  # the multinomial coefficient
+
+
+def _flat(name: str, x: PyTree) -> jax.Array:
+    if not isinstance(x, jax.Array) or not x.size:
+        raise TypeError(f"{name} needs a state that is one array; for a pytree, call it on a leaf in your own propose")
+    return x.ravel()
+
+
+def _put(flat: jax.Array, index: jax.Array, value: jax.Array) -> jax.Array:
+    """A select, because a scatter is slow once mapped over replicas."""
+    return jnp.where(lax.iota(index.dtype, len(flat)) == index, value, flat)
+
+
+def random_walk(scale: PyTree = 1.0) -> RandomWalk:
+    """Add Gaussian noise to every entry. `scale` is its standard deviation: a number, an array or a pytree of them.
+
+    About 2.4/sqrt(entries) times the width of the target is best, which passes a quarter to a half of the moves.
+    """
+    scale = jax.tree.map(lambda leaf: as_finite("scale", leaf), as_state(scale))
+    if not is_traced(scale) and any((leaf < 0).any() for leaf in jax.tree.leaves(scale)):
+        raise ValueError("scale is a standard deviation, so it cannot be negative")
+    return RandomWalk(scale)
+
+
+def flip(levels: ArrayLike = (-1, 1), *, difference: Difference | None = None) -> Flip:
+    """Set one random entry of an array to another of `levels`: a list of values, or q for 0 to q - 1.
+
+    `difference(x, site, value)`, if given, is dE when entry `site` of the flattened x becomes `value`.
+
+    >>> import jaxanneal as ja
+    >>> ja.anneal(0, ja.hastings(lambda x: -x.sum(), ja.flip(3), [0, 0, 0]), sweeps=20).best_state.tolist()
+    [2, 2, 2]
+    """
+    levels = as_array("levels", levels)
+    levels = jnp.asarray(levels) if levels.ndim else jnp.arange(int(levels))
+    if levels.ndim != 1 or len(levels) < 2 or not (is_traced(levels) or len(set(levels.tolist())) == len(levels)):
+        raise ValueError("levels must list two or more different values, or be their number")
+    return Flip(levels, difference)
+
+
+def swap(*, difference: Difference | None = None) -> Swap:
+    """Exchange two random entries of an array, which keeps a permutation one, and a partition's sizes.
+
+    `difference(x, i, j)`, if given, is dE when those entries of the flattened x are exchanged.
+    """
+    return Swap(difference)

@@ -1,0 +1,68 @@
+"""The replicas that a kernel moves, and the two things that drivers do with them at every sweep."""
+
+import dataclasses
+from typing import TYPE_CHECKING, Self
+
+import jax
+import jax.numpy as jnp
+
+from jaxanneal._runtime.arrays import Array, PyTree
+from jaxanneal._runtime.control import select
+from jaxanneal._runtime.pytrees import pytree
+from jaxanneal.sweeps import noise
+
+if TYPE_CHECKING:
+    from jaxanneal.kernels.base import Kernel
+
+
+@pytree
+class State:
+    """Replicas inside a kernel. Every leaf has the replica axis last. `State.at(position)` makes a new one.
+
+    Attributes:
+        position: where each replica is, in the kernel's own form.
+        energy: its running energy, without the kernel's offset, [R].
+        stream: its index among all replicas on all devices, [R]. `state.keys(key)` turns these into noise.
+        held: what is clamped, or None.
+        data: the kernel's own running data, such as fields or counts. It goes wherever its position is copied.
+    """
+
+    position: PyTree
+    energy: jax.Array
+    stream: jax.Array
+    held: PyTree = None
+    data: PyTree = None
+
+    @classmethod
+    def at(cls, position: PyTree, *, held: PyTree = None, data: PyTree = None) -> Self:
+        """Replicas at `position`. The driver fills in their energies."""
+        replicas = jax.tree.leaves(position)[0].shape[-1]
+        return cls(position, jnp.zeros(replicas), jnp.arange(replicas, dtype=jnp.uint32), held, data)
+
+    def replace(self, **fields: PyTree) -> Self:
+        return dataclasses.replace(self, **fields)
+
+    def keys(self, key: jax.Array) -> jax.Array:
+        """A key for each replica, [R], which does not depend on the device that it is on."""
+        return noise.keys(key, self.stream)
+
+
+def advance(kernel: "Kernel", key: jax.Array, state: State, temperature: Array | float) -> tuple[State, jax.Array]:
+    """Call `kernel.step`, bring the energies up to date, and broadcast the share of moves to [R]."""
+    returned = kernel.step(key, state, temperature)
+    if not isinstance(returned, tuple) or not isinstance(returned[0], State):
+        raise TypeError(f"{type(kernel).__name__}.step must return a pair: the new State and the share of moves made")
+    state = returned[0] if kernel.tracks_energy else kernel.refresh(returned[0])
+    return state, jnp.broadcast_to(jnp.asarray(returned[1], float), state.stream.shape)
+
+
+def keep_better(best: State | None, state: State) -> State:
+    """For each replica, whichever of the two states has the lower energy."""
+    if best is None:
+        return state
+    # Ties go to the newer state, which may be ahead by less than float32 can show.
+    better = state.energy <= best.energy
+    position, energy, data = select(
+        better, (state.position, state.energy, state.data), (best.position, best.energy, best.data)
+    )
+    return best.replace(position=position, energy=energy, data=data)

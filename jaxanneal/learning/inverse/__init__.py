@@ -1,0 +1,8 @@
+"""Inverse problems: finding the Ising or Potts model behind some samples.
+
+Start with `couplings`. It sets up the convex problem in `regressions`, which `proximal` solves.
+"""
+
+from jaxanneal._runtime.aliases import moved_names
+
+__getattr__ = moved_names(__name__)

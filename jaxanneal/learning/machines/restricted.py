@@ -1,0 +1,347 @@
+"""Machines in layers, with no connections inside a layer: restricted Boltzmann machines, and deep ones."""
+
+import dataclasses
+import itertools
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from jaxanneal._runtime.arrays import Array, ArrayLike, Data, KeyLike, PyTree, as_count, as_finite, as_key, check_choice
+from jaxanneal._runtime.control import select
+from jaxanneal._runtime.pytrees import pytree, static
+from jaxanneal.learning.machines.base import AFFORDABLE, as_rows
+from jaxanneal.learning.machines.boltzmann import Machine
+from jaxanneal.learning.machines.conditionals import Conditionals, RestrictedConditionals
+from jaxanneal.learning.phases import wiring
+from jaxanneal.learning.phases.ais_path import MarginalPath
+from jaxanneal.learning.phases.base import Draws, Phase, matmul
+from jaxanneal.learning.phases.layers import Layers
+from jaxanneal.learning.phases.pairwise import Pairwise
+from jaxanneal.learning.statistics import enumeration
+from jaxanneal.learning.statistics.moments import Exact, MeanField, Sampled, Statistics, estimate
+from jaxanneal.learning.statistics.renewal import Renewed, have_mixed, renew
+from jaxanneal.learning.tables import Table
+from jaxanneal.models.graphs import Graph
+from jaxanneal.models.ising import Ising
+
+Bipartite = Layers
+_DEEPER_PACE = 0.3  # the default optimiser's steps in the deeper layers, relative to the first; larger ones freeze them
+_LOPSIDED = 0.6  # the size of the data's mean spin from which any optimiser starts from the base rates
+_CHECKED_FROM = 2**15  # sweeps of single chains in a run, beside which the check of mixing costs little
+
+# Persistent chains stick on tightly clustered data. So by default, a machine that can afford it renews its chains.
+_RENEWED_COUPLINGS = 2**12  # the most couplings for that
+_NARROW_TABLE = 256  # visible units up to which the limit is higher
+_RENEWED_COUPLINGS_IF_NARROW = 2**17
+_LEAST_SIGMA = 0.05  # on a constant column the likelihood has no bound
+
+
+@pytree
+class RBM(Machine):
+    """Layers of spins, with -E = (v - c)'W h_1 + h_1'W_2 h_2 + ... + b'(v, h). Built by `rbm`.
+
+    With Gaussian visible units, u = (v - c)/spreads, and the terms in v are u'W h_1/sigma^2 - (u - b)^2/(2 sigma^2).
+
+    Attributes:
+        couplings: W, [visible, the first hidden layer].
+        biases: b, layer by layer from the visible one.
+        centres: c, [visible]. They are not learned. For spins they only shift the hidden biases.
+        hidden: the number of units in all the hidden layers.
+        deeper: W_2 and so on, in a deep machine.
+        log_sigma: ln sigma, [visible], or None for spins. Training keeps sigma above 0.05.
+        spreads: the scales of the data's columns, likewise. They are not learned.
+    """
+
+    couplings: Array
+    biases: Array
+    centres: Array
+    outputs: int = static()
+    hidden: int = static()
+    inputs: int = static(default=0)
+    deeper: tuple[Array, ...] = ()
+    log_sigma: Array | None = None
+    spreads: Array | None = None
+
+    in_layers: ClassVar[bool] = True
+    cure_for_stuck_chains: ClassVar[str] = "start='renewed'"
+
+    @property
+    def layers(self) -> tuple[int, ...]:
+        """The number of units in each, from the visible one."""
+        return self.outputs, *(each.shape[-1] for each in (self.couplings, *self.deeper))
+
+    @property
+    def real_valued(self) -> bool:
+        return self.log_sigma is not None
+
+    @property
+    def sigma(self) -> jax.Array:
+        """The standard deviation of each Gaussian unit given the hidden ones, in the data's own units."""
+        if self.log_sigma is None or self.spreads is None:
+            raise AttributeError("this machine's units are binary; sigma belongs to units='gaussian'")
+        return jnp.exp(self.log_sigma) * self.spreads
+
+    @property
+    def plain_biases(self) -> jax.Array:
+        """The biases of the same machine without centres."""
+        return jnp.asarray(self.biases).at[self._first].add(-matmul(self._centres, self.couplings))
+
+    @property
+    def model(self) -> Ising:
+        if self.real_valued:
+            raise ValueError(
+                "Gaussian units are no spins, so this machine is no Ising model; draw from it with generate"
+            )
+        couplings = jnp.concatenate([each.reshape(-1) for each in (self.couplings, *self.deeper)])
+        return Ising(couplings, self.plain_biases, np.zeros(()), wiring.layered(0, self.outputs, self.layers[1:]))
+
+    @property
+    def learning_rate(self) -> float:
+        return 0.1 / self.outputs**0.5
+
+    def paced(self, updates: "RBM") -> "RBM":
+        """Scale down the steps of narrow Gaussian units and deeper layers. Full steps would freeze the chains."""
+        sigma = self._precision**-0.5
+        deeper = tuple(_DEEPER_PACE * each for each in updates.deeper)
+        biases = jnp.asarray(updates.biases).at[: self.outputs].multiply(sigma)
+        return dataclasses.replace(updates, couplings=updates.couplings * sigma[:, None], biases=biases, deeper=deeper)
+
+    def inward(self, outputs: Array) -> Array:
+        if self.spreads is None:
+            return outputs
+        return (outputs - lax.stop_gradient(self.centres)) / lax.stop_gradient(self.spreads)
+
+    def outward(self, outputs: Array) -> Array:
+        return super().outward(outputs) if self.spreads is None else self.centres + self.spreads * outputs
+
+    def after_update(self, before: "RBM") -> "RBM":
+        log_sigma = None if self.log_sigma is None else jnp.maximum(self.log_sigma, np.log(_LEAST_SIGMA).item())
+        return dataclasses.replace(self, centres=before.centres, spreads=before.spreads, log_sigma=log_sigma)
+
+    def started_on(self, rows: Table) -> "RBM":
+        """With the visible units set to the means of `rows`, and to their scales."""
+        means = rows.means()
+        if self.real_valued:
+            return dataclasses.replace(self, centres=means, **_scales(rows, means))
+        rates = rows.base_rates()
+        biases = jnp.asarray(self.biases).at[: self.outputs].set(jnp.arctanh(rates))
+        return dataclasses.replace(self, centres=rates, biases=biases)
+
+    def before_training(self, rows: Table, default_optimizer: bool) -> "RBM":
+        """A machine that was built without `data` starts from it now, unless the user's optimiser can do without."""
+        is_blank = jnp.all(self.biases == 0) & jnp.all(self.centres == 0)
+        is_wanted = default_optimizer or self.real_valued or abs(rows.means().mean()) > _LOPSIDED
+        return select(is_blank & is_wanted, self.started_on(rows), self)
+
+    @property
+    def hidden_statistics(self) -> MeanField:
+        return MeanField(start="annealed", sweeps=6, chains=1, hottest=1)
+
+    def states_near(self, key: jax.Array, spins: jax.Array) -> jax.Array:
+        """Rows of data with the means of their hidden units, as states of the free phase, [rows, units]."""
+        return self.with_hidden(spins, estimate(key, self.hidden_statistics, self.phase(spins)).draws[0])
+
+    def first_chains(self, batch: Array, free: Statistics) -> PyTree:
+        if isinstance(free, Sampled) and free.start == "renewed":
+            return Renewed.due(free.chains or int(np.clip(len(batch), 64, 256)), len(self.biases))
+        return super().first_chains(batch, free)
+
+    def have_chains_mixed(
+        self, key: jax.Array, batch: Array, free: Sampled, chains: PyTree, steps: int
+    ) -> jax.Array | None:
+        states = lax.collapse(chains, 0, 2)[:, None]
+        work = steps * len(states) * (free.sweeps or 1)
+        if work < _CHECKED_FROM:
+            return None
+        seeds = self.states_near(key, jnp.asarray(batch[:1024], float))
+        return have_mixed(key, self.free_layers(), states, seeds, sweeps=int(np.clip(work // 1000, 40, 400)))
+
+    def conditionals(self) -> Conditionals:
+        return super().conditionals() if self.deeper or self.real_valued else RestrictedConditionals(self)
+
+    def free_layers(self) -> Layers:
+        """The free phase, for one pattern."""
+        return self._free(1, None)
+
+    def marginal_path(self, temperature: Array, data: Data) -> MarginalPath:
+        """The path on which `ais` estimates ln Z. It starts from the base rates of `data`, if that is given."""
+        phase = self.free_layers()
+        if data is not None and not self.real_valued:
+            phase = dataclasses.replace(phase, base=self._base(as_rows(self, data).base_rates()))
+        return MarginalPath.at(temperature, phase, self)
+
+    def hidden_fields(self, visible: jax.Array) -> jax.Array:
+        """The fields of the visible units on the first hidden layer, with its biases."""
+        pushed = (self.inward(visible) - self._centres) * self._precision
+        return matmul(pushed, self.couplings) + self.biases[self._first]
+
+    def visible_fields(self, hidden: jax.Array) -> jax.Array:
+        """The fields of the first hidden layer on the visible units, with their biases.
+
+        For Gaussian units, the mean of u.
+        """
+        return jnp.einsum("...h,vh->...v", hidden, self.couplings, precision="highest") + self.biases[: self.outputs]
+
+    def phase(self, clamped: jax.Array, known: jax.Array | None = None) -> Phase:
+        if not clamped.shape[1]:
+            return self._free(len(clamped), known)
+        fields = self.hidden_fields(clamped)
+        biases = self.biases[: self.outputs]
+        if self.real_valued:
+            gain = -jnp.sum((self.inward(clamped) - biases) ** 2 * self._precision, 1) / 2
+        else:
+            gain = jnp.sum(clamped * biases, 1)  # a matmul would add up in a row, and lose whole nats on wide data
+        if not self.deeper:
+            return Pairwise(fields, gain, known, jnp.zeros(0), Graph([], self.hidden), 0)
+        base = fields
+        rest = self.biases[self._first.stop :]
+        fields = jnp.concatenate([fields, jnp.broadcast_to(rest, (len(fields), len(rest)))], 1)
+        base = jnp.pad(base, ((0, 0), (0, len(rest))))
+        deeper = tuple(map(jnp.asarray, self.deeper))
+        return Layers(fields, gain, known, fields, deeper, jnp.zeros(self.layers[1]), base, None)
+
+    def contrast(self, visible: jax.Array, free: Draws, clamped: Draws) -> "RBM":
+        # Stacking the phases, with weights of opposite sign, makes each layer's gradient one matmul.
+        held = jnp.broadcast_to(self.inward(visible), (len(clamped.draws), *visible.shape))
+        draws = [lax.collapse(each, 0, 2) for each in (free.draws, jnp.concatenate([held, clamped.draws], 2))]
+        weights = jnp.concatenate(
+            [jnp.full(len(each), sign / len(each)) for each, sign in zip(draws, (1, -1), strict=True)]
+        )
+        by_layer = [jnp.split(each, np.cumsum(self.layers)[:-1], 1) for each in draws]
+        layers = [jnp.concatenate(both_phases) for both_phases in zip(*by_layer, strict=True)]
+        means = jnp.concatenate([jnp.sum(weights[:, None] * layer, 0) for layer in layers])
+        layers[0] -= self._centres
+        pairs = [matmul(lower.T, weights[:, None] * upper) for lower, upper in itertools.pairwise(layers)]
+        for layer, covariance in enumerate(free.covariance or ()):
+            pairs[layer] += covariance
+        for layer, covariance in enumerate(clamped.covariance or (), 1):
+            pairs[layer] -= covariance
+        still = jnp.zeros_like(self.centres)
+        gradient = dataclasses.replace(self, couplings=pairs[0], deeper=tuple(pairs[1:]), biases=means, centres=still)
+        if not self.real_valued:
+            return gradient
+        squares = matmul(weights, (layers[0] - self.biases[: self.outputs]) ** 2)
+        squares += 0 if free.variances is None else free.variances[: self.outputs]
+        return dataclasses.replace(
+            gradient,
+            couplings=pairs[0] * self._precision[:, None],
+            biases=means.at[: self.outputs].multiply(self._precision),
+            log_sigma=(squares - 2 * jnp.sum(self.couplings * pairs[0], 1)) * self._precision,
+            spreads=still,
+        )
+
+    def _estimate_free_phase(
+        self, key: jax.Array, spins: jax.Array, free: Statistics, clamped: Draws, chains: PyTree
+    ) -> tuple[Draws, PyTree]:
+        if isinstance(free, Sampled) and free.start == "renewed":
+            return renew(key, free, self.free_layers(), chains, self.with_hidden(spins, clamped.draws[0]))
+        return super()._estimate_free_phase(key, spins, free, clamped, chains)
+
+    def _default_clamped(self, free: Sampled | MeanField, shapes: Phase) -> Statistics:
+        """Exact with one hidden layer, or where sampling would cost as much. Otherwise mean field."""
+        if not shapes.listed or (isinstance(free, Sampled) and enumeration.cost(shapes) <= AFFORDABLE):
+            return Exact()
+        if isinstance(free, MeanField) and free.tap:
+            return dataclasses.replace(self.hidden_statistics, tap=True, sweeps=24)
+        return self.hidden_statistics
+
+    def _default_start(self, free: Sampled | MeanField, by_default: bool, training: bool) -> str:
+        if not isinstance(free, Sampled) or not training:
+            return super()._default_start(free, by_default, training)
+        limit = _RENEWED_COUPLINGS_IF_NARROW if self.outputs <= _NARROW_TABLE else _RENEWED_COUPLINGS
+        return "renewed" if by_default and self.couplings.size <= limit else "persistent"
+
+    @property
+    def _first(self) -> slice:
+        """The units of the first hidden layer."""
+        return slice(self.outputs, self.outputs + self.layers[1])
+
+    @property
+    def _centres(self) -> jax.Array:
+        """Of the units inside. Real-valued ones are centred already."""
+        return jnp.zeros(self.outputs) if self.real_valued else lax.stop_gradient(jnp.asarray(self.centres))
+
+    @property
+    def _precision(self) -> jax.Array:
+        return jnp.ones(1) if self.log_sigma is None else jnp.exp(-2 * self.log_sigma)
+
+    def _base(self, rates: jax.Array) -> jax.Array:
+        return jnp.pad(jnp.arctanh(rates), (0, self.hidden))[None]
+
+    def _free(self, patterns: int, known: jax.Array | None) -> Layers:
+        couplings = jnp.asarray(self.couplings)
+        biases = jnp.asarray(self.biases)
+        fields = self.plain_biases
+        gain = jnp.zeros(patterns)
+        variance = None
+        if self.spreads is not None:
+            gain += jnp.sum(
+                jnp.log(lax.stop_gradient(self.spreads)) - biases[: self.outputs] ** 2 * self._precision / 2
+            )
+            fields = biases = biases.at[: self.outputs].multiply(self._precision)
+            couplings = couplings * self._precision[:, None]
+            variance = 1 / self._precision
+        fields = jnp.broadcast_to(fields, (patterns, len(fields)))
+        chain = (couplings, *map(jnp.asarray, self.deeper))
+        return Layers(fields, gain, known, biases[None], chain, self._centres, self._base(self._centres), variance)
+
+    def __repr__(self) -> str:
+        hidden = list(self.layers[1:]) if self.deeper else self.hidden
+        units = ", units='gaussian'" * self.real_valued
+        return f"RBM(visible={self.outputs}, hidden={hidden}{units})"
+
+
+def _scales(rows: Table, means: jax.Array) -> dict[str, Any]:
+    """The `spreads` and `log_sigma` that suit a table.
+
+    A column's spread is its standard deviation. If it has rare, large values, the spread is a quarter of their size.
+    """
+    deviations = jnp.sqrt(rows.variances(means))
+    constant = deviations <= 1e-6 * abs(means)
+    kurtosis = rows.sums(lambda values, columns: ((values - means[columns]) / deviations[columns]) ** 4) / len(rows)
+    spreads = jnp.where(constant, jnp.nan, deviations * jnp.maximum(jnp.sqrt(kurtosis) / 4, 1))
+    spreads = jnp.where(constant, jnp.nan_to_num(jnp.nanmedian(spreads), nan=1), spreads)
+    return {"spreads": spreads, "log_sigma": jnp.log(jnp.maximum(deviations / spreads, _LEAST_SIGMA))}
+
+
+def rbm(
+    key: KeyLike,
+    visible: int,
+    hidden: int | Sequence[int],
+    *,
+    units: str = "binary",
+    data: Data | None = None,
+    scale: ArrayLike = 0.01,
+) -> RBM:
+    """A machine in layers, in which only neighbouring layers are connected.
+
+    Args:
+        hidden: the number of hidden units or, for a deep machine, a list of the layers' sizes.
+        units: "binary", or "gaussian" for real-valued data. Hidden units are always binary.
+        data: the training table. The visible units then start at its means and scales, which makes learning much
+            faster on unbalanced data such as images. Otherwise `fit` does that.
+        scale: the standard deviation of the first couplings.
+
+    >>> rbm(0, 6, 2), rbm(0, 6, [4, 2], units="gaussian")
+    (RBM(visible=6, hidden=2), RBM(visible=6, hidden=[4, 2], units='gaussian'))
+    """
+    check_choice("units", units, ("binary", "gaussian"))
+    layers = [as_count("hidden", size) for size in (hidden if np.ndim(hidden) else [hidden])]  # type: ignore[union-attr, arg-type]
+    if not layers:
+        raise ValueError("hidden lists no layer; for a machine without hidden units, use boltzmann_machine")
+    visible = as_count("visible", visible)
+    key = as_key(key)
+    scale = as_finite("scale", scale)
+    first, *deeper = (
+        scale * jax.random.normal(jax.random.fold_in(key, depth) if depth else key, shape)
+        for depth, shape in enumerate(itertools.pairwise([visible, *layers]))
+    )
+    real = (jnp.zeros(visible), jnp.ones(visible)) if units == "gaussian" else (None, None)
+    machine = RBM(
+        first, jnp.zeros(visible + sum(layers)), jnp.zeros(visible), visible, sum(layers), 0, (*deeper,), *real
+    )
+    return machine if data is None else machine.started_on(as_rows(machine, data))

@@ -1,0 +1,195 @@
+"""The loop of training: steps, with a record and a chance to stop after every few."""
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from jaxanneal._runtime.arrays import Array, PyTree, is_traced
+from jaxanneal._runtime.control import repeat, select
+from jaxanneal._runtime.jit import bounded_jit
+from jaxanneal._runtime.progress import NO_BAR, move_bar, open_bar
+from jaxanneal.learning.machines.base import as_trainable, is_cheap
+from jaxanneal.learning.objectives.base import Objective
+from jaxanneal.learning.objectives.likelihood import mean_log_likelihood
+from jaxanneal.learning.tables import Dense, Table
+from jaxanneal.learning.training import optimizers
+from jaxanneal.learning.training.batches import Batches
+from jaxanneal.learning.training.convergence import Motion
+from jaxanneal.learning.training.results import Best, FitResult, History
+from jaxanneal.learning.training.step import TrainState, advance, begin
+
+if TYPE_CHECKING:
+    from optax import GradientTransformation
+
+
+class Settings(NamedTuple):
+    """The arguments of a run that are static, so that a new value compiles again.
+
+    `by_default` says whether the optimiser is the default one, and `every` is the number of steps between records.
+    """
+
+    optimizer: "GradientTransformation"
+    by_default: bool
+    objective: Objective
+    batch_size: int
+    steps: int
+    every: int
+    observe: Callable[[Any], PyTree] | None
+    progress: bool
+
+
+class Stops(NamedTuple):
+    """The reasons to end early. Each may be None."""
+
+    tolerance: Array | None
+    held_out: Table | None
+    patience: int
+
+
+class _Run(NamedTuple):
+    state: TrainState
+    motion: Motion
+    best: Best | None
+
+    def ended(self, stops: Stops) -> jax.Array:
+        return jnp.asarray(self.motion.settled) | (self.best is not None and self.best.misses >= stops.patience)
+
+
+@bounded_jit(static=(0,))
+def on_table(
+    settings: Settings, key: jax.Array, start: Any, rows: Table, bounds: jax.Array | None, stops: Stops
+) -> FitResult:
+    """The whole run as one program. `start` is a machine or an earlier result."""
+    batches = Batches(jax.random.split(key)[0], rows, settings.batch_size, bounds)
+    may_stop = stops.tolerance is not None or stops.held_out is not None
+
+    def learn(_: jax.Array, carry: PyTree) -> PyTree:
+        state = carry[0]
+        order = batches.renewed(carry[1], carry[0].steps)
+        return _step(settings.optimizer, step_key, state, batches.at(order, state.steps)), order
+
+    def record(carry: PyTree, marks: jax.Array) -> PyTree:
+        run, order, bar = carry
+        bar = move_bar(bar, marks[1], settings.steps, "step") if settings.progress else bar
+        count = marks[1] - marks[0]
+        carry = (run.state, order)
+        steps = functools.partial(repeat, 0, count, settings.every, learn)
+        state, order = (
+            lax.fori_loop(0, 1 - run.ended(stops), lambda _, carry: steps(carry), carry) if may_stop else steps(carry)
+        )
+        run, row = _record(settings, key, run, state, count, rows, stops)
+        return (run, order, bar), row
+
+    step_key = jax.random.split(key)[1]
+    first = start.state.steps if isinstance(start, FitResult) else np.int32(0)
+    order = batches.order(first)  # type: ignore[arg-type]
+    run, given = _begin(settings, key, start, batches.at(order, np.zeros((), np.int32)), rows, stops)
+    marks = np.r_[0 : settings.steps : settings.every, settings.steps]
+    (run, _, _), history = lax.scan(record, (run, order, NO_BAR), np.c_[marks[:-1], marks[1:]])
+    return _end(settings, key, run, history, given, rows.evenly_spaced(min(len(rows), 256)), stops)
+
+
+def on_stream(settings: Settings, key: jax.Array, start: Any, batches: Iterable[Array], stops: Stops) -> FitResult:
+    """The same run from the host, a batch at a time. There must be at least one."""
+    if is_traced(key, start, stops):
+        raise ValueError("an iterator is read while training, so it cannot be used under jit or vmap; give a table")
+    step_key = jax.random.split(key)[1]
+    rows = []
+    pending = 0
+    run = None
+    with open_bar(settings.steps, "step") if settings.progress else contextlib.nullcontext() as bar:
+        for batch in batches:
+            if run is None:
+                run, given = _begin(settings, key, start, batch, Dense(batch), stops)
+                state = run.state
+            earlier = state
+            state = _step(settings.optimizer, step_key, state, batch)
+            pending = pending + 1
+            earlier.steps.block_until_ready()  # or batches would pile up in the queue
+            if bar is not None:
+                bar.update()
+            if pending == settings.every:
+                run, row = _record(settings, key, run, state, pending, None, stops)
+                pending = 0
+                rows.append(row)
+                if run.ended(stops):
+                    break
+    if pending:
+        run, row = _record(settings, key, run, state, pending, None, stops)
+        rows.append(row)
+    history = jax.tree.map(lambda *leaves: jnp.asarray(np.stack(leaves)), *rows)
+    return _end(settings, key, run, history, given, batch, stops)
+
+
+@bounded_jit(static=(0,))
+def _begin(
+    settings: Settings, key: jax.Array, start: Any, batch: Array, rows: Table, stops: Stops
+) -> tuple[_Run, PyTree]:
+    earlier = start if isinstance(start, FitResult) else None
+    objective = settings.objective
+    if earlier is None:
+        machine = as_trainable(start).before_training(rows, settings.by_default)
+    else:
+        machine = earlier.state.machine
+    state = begin(machine, batch, settings.optimizer, objective)
+    given = optimizers.injected(state.optimizer_state)
+    best = None
+    if earlier is not None:
+        before = earlier.state
+        kept = optimizers.renew(
+            optimizers.restore(settings.optimizer, before.optimizer_state, machine), earlier.given, given
+        )
+        same = before.phases is None or _owner_of_chains(before.phases) == _owner_of_chains(objective)
+        state = TrainState(state.machine, kept, before.chains if same else state.chains, before.steps, objective)
+    if stops.held_out is not None:
+        best = (earlier and earlier.best) or Best(state.machine, jnp.zeros(()), state.steps, jnp.int32(0))
+        best = best._replace(score=objective.score(key, best.machine, stops.held_out))
+    return _Run(state, Motion.start(earlier is not None and earlier.settled), best), given
+
+
+def _owner_of_chains(objective: Objective) -> object:
+    """What the chains belong to. A run that resumes keeps its chains only if this is unchanged."""
+    return getattr(objective, "free", objective)
+
+
+@bounded_jit(static=(0,))
+def _step(optimizer: "GradientTransformation", key: jax.Array, state: TrainState, batch: Array) -> TrainState:
+    return advance(jax.random.fold_in(key, state.steps), state, batch, optimizer)
+
+
+@bounded_jit(static=(0,))
+def _record(
+    settings: Settings, key: jax.Array, run: _Run, state: TrainState, count: jax.Array, rows: Table | None, stops: Stops
+) -> tuple[_Run, History]:
+    machine = state.machine
+    motion = run.motion
+    best = run.best
+    score = None
+    moved = jax.tree.map(lambda a, b: jnp.max(jnp.where(a == b, 0, abs(a - b)), initial=0), machine, run.state.machine)
+    change = jnp.max(jnp.array(jax.tree.leaves(moved))) / count
+    likelihood = mean_log_likelihood(machine, rows) if rows is not None and is_cheap(machine, len(rows)) else None
+    if stops.tolerance is not None:
+        motion = select(run.ended(stops), motion, motion.after(change, count, stops.tolerance))
+    if best is not None and stops.held_out is not None:
+        score = settings.objective.score(key, machine, stops.held_out)
+        missed = best._replace(misses=best.misses + ~run.ended(stops))
+        best = select(score > best.score, Best(machine, score, state.steps, jnp.int32(0)), missed)
+    row = History(state.steps, change, likelihood, settings.observe and settings.observe(machine), score)
+    return _Run(state, motion, best), row
+
+
+@bounded_jit(static=(0,))
+def _end(
+    settings: Settings, key: jax.Array, run: _Run, history: History, given: PyTree, batch: Array, stops: Stops
+) -> FitResult:
+    state, motion, best = run
+    settled = motion.settled | ((motion.peak == 0) & (stops.tolerance is not None) & ~run.ended(stops))
+    mixed = settings.objective.mixed(key, state.machine, batch, state.chains, settings.steps)
+    kind = str(jax.random.key_impl(key))
+    return FitResult(state, history, jnp.asarray(settled), given, best, mixed, jax.random.key_data(key), kind)

@@ -1,0 +1,84 @@
+"""What training returns."""
+
+from typing import Any, NamedTuple
+
+import jax
+
+from jaxanneal._runtime.arrays import PyTree
+from jaxanneal._runtime.pytrees import pytree, static, summary
+from jaxanneal.learning.machines.base import as_trainable
+from jaxanneal.learning.training.step import TrainState
+
+
+@pytree
+class History:
+    """One row per record. Under `jit` or `vmap`, the rows after an early stop repeat the last step.
+
+    Attributes:
+        step: the number of steps made so far.
+        change: the largest change of a parameter since the last record, per step.
+        log_likelihood: the exact one on the training data, or None if the machine is too large for that to be cheap.
+        values: what `observe` returned, or None.
+        validation: the score on the held-out data, or None.
+    """
+
+    step: jax.Array
+    change: jax.Array
+    log_likelihood: jax.Array | None
+    values: PyTree
+    validation: jax.Array | None = None
+
+    def __repr__(self) -> str:
+        return summary(
+            self, "step", "change", "log_likelihood", "values", *["validation"] * (self.validation is not None)
+        )
+
+
+class Best(NamedTuple):
+    """The machine with the highest held-out score, its step, and the records that have followed without a higher."""
+
+    machine: Any
+    score: jax.Array
+    step: jax.Array
+    misses: jax.Array
+
+
+@pytree
+class FitResult:
+    """What `fit` learned. Pass it to `fit` in place of a machine to go on, and to `save` to go on later.
+
+    Attributes:
+        machine: the trained machine or model. With `validation`, it is the best one, and not the last.
+        model: the same as a model, for `sample`.
+        state: the last machine, the optimiser's state, the chains and the number of steps.
+        history: the records of this call.
+        settled: whether the parameters came to rest within `tolerance`.
+        given: the hyperparameters that `optax.inject_hyperparams` began with. Resuming takes up any that differ.
+        best: with `validation`, the best `machine`, its `score` and its `step`.
+        mixed: False if persistent chains were found to miss the machine's law, and None if there was no check.
+        key: the one that `fit` was given.
+    """
+
+    state: TrainState
+    history: History
+    settled: jax.Array
+    given: PyTree = None
+    best: Best | None = None
+    mixed: jax.Array | None = None
+    key_data: jax.Array | None = None
+    key_kind: str | None = static(default=None)
+
+    @property
+    def machine(self) -> Any:
+        return self.state.machine if self.best is None else self.best.machine
+
+    @property
+    def model(self) -> Any:
+        return as_trainable(self.machine).model
+
+    @property
+    def key(self) -> jax.Array | None:
+        return None if self.key_data is None else jax.random.wrap_key_data(self.key_data, impl=self.key_kind)
+
+    def __repr__(self) -> str:
+        return f"FitResult({self.machine!r}, {self.history!r})"

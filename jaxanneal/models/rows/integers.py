@@ -1,0 +1,62 @@
+"""Programmes over bounded whole numbers, written in bits."""
+
+from collections.abc import Hashable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from jaxanneal._runtime.arrays import ArrayLike, as_finite
+from jaxanneal.models.rows.constraints import Constrained, constrained
+from jaxanneal.models.rows.polynomials import from_products
+
+WIDEST = 10**9
+
+
+class Encoding(NamedTuple):
+    """Integer variables as sums of bits: x = lowest + worth @ bits."""
+
+    lowest: np.ndarray
+    worth: sparse.csr_array
+
+    def decode(self, states: ArrayLike) -> np.ndarray:
+        """States [n] or [k, n] as the programme's own variables."""
+        return self.lowest + (self.worth @ np.asarray(states, np.int64).T).T
+
+    def model(
+        self, offset: float, costs: np.ndarray, Q: sparse.sparray, A: sparse.sparray, lower: ArrayLike, upper: ArrayLike
+    ) -> Constrained:
+        """Minimise offset + costs'x + x'Qx, with lower <= A x <= upper."""
+        lowest = self.lowest.astype(float)
+        size = self.worth.shape[1]
+        pairs = sparse.coo_array(self.worth.T @ Q @ self.worth)
+        linear = (costs + (Q + Q.T) @ lowest) @ self.worth + pairs.diagonal()
+        pairs = sparse.triu(pairs + pairs.T, 1)
+        owners = np.r_[np.arange(size), size + np.tile(np.arange(pairs.nnz), 2)]
+        values = as_finite("the objective", np.r_[linear, pairs.data, offset + (costs + Q @ lowest) @ lowest])
+        objective = from_products(owners, np.r_[np.arange(size), pairs.row, pairs.col], values, size, True)
+        return constrained(objective, A @ self.worth, np.subtract(lower, A @ lowest), np.subtract(upper, A @ lowest))
+
+
+def encode(names: Sequence[Hashable], lower: ArrayLike, upper: ArrayLike, steps: ArrayLike = 1) -> Encoding:
+    """The bits for variables that run from `lower` to `upper` in `steps`.
+
+    The bits are worth 1, 1, 2, 2, 4, 4 and so on. If each power of two came only once, going from 7 to 8 would take
+    four flips.
+    """
+    lower = np.ceil(np.subtract(lower, 1e-9))
+    upper = np.floor(np.add(upper, 1e-9))
+    for site in np.flatnonzero(~((lower >= -WIDEST) & (lower <= upper) & (upper <= WIDEST)))[:1]:
+        raise ValueError(
+            f"the integer variable {names[site]!r} runs from {lower[site] + 0:g} to {upper[site] + 0:g}; "
+            f"give it bounds in order, within {WIDEST:,} of 0"
+        )
+    steps = np.broadcast_to(steps, lower.shape)
+    spans = (upper - lower).astype(np.int64)
+    powers = np.repeat(2 ** np.arange(int(spans.max(initial=0)).bit_length()), 2)
+    counts = np.searchsorted(np.cumsum(powers) - powers, spans // steps)
+    owners = np.repeat(np.arange(len(counts)), counts)
+    places = np.arange(len(owners)) - (np.cumsum(counts) - counts)[owners]
+    worth = np.minimum(powers[places], (spans // steps)[owners] - (np.cumsum(powers) - powers)[places]) * steps[owners]
+    matrix = sparse.csr_array((worth, (owners, np.arange(len(owners)))), (len(counts), len(owners)))
+    return Encoding(lower.astype(np.int64), matrix)

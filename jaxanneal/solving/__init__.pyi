@@ -1,0 +1,15 @@
+from .methods import Plan as Plan
+from .methods import Run as Run
+from .recombination import Recombination as Recombination
+from .recombination import default_recombination as default_recombination
+from .search import Search as Search
+from .strategies import FewerColours as FewerColours
+from .strategies import IndependentRuns as IndependentRuns
+from .strategies import Reheating as Reheating
+from .strategies import Renormalisation as Renormalisation
+from .strategies import RunLengths as RunLengths
+from .strategies import Scouting as Scouting
+from .strategies import SingleRun as SingleRun
+from .strategies import Strategy as Strategy
+from .strategies import TourBreeding as TourBreeding
+from .strategies import default_strategy as default_strategy

@@ -1,0 +1,125 @@
+"""Annealing with reheats: ever longer runs, each followed by short runs that improve its answer."""
+
+import dataclasses
+import itertools
+import time
+from collections.abc import Generator
+
+import numpy as np
+
+from jaxanneal.solving.methods import Plan, Run, replicas_for_long_runs
+from jaxanneal.solving.recombination.base import Recombination
+from jaxanneal.solving.search import Search
+from jaxanneal.solving.strategies.base import Plans, Strategy, require_deadline
+
+_LEAST_PATIENCE = 0.05  # seconds that reheating always waits for a gain
+
+
+@dataclasses.dataclass(frozen=True)
+class RunLengths:
+    """How `Reheating` and `Renormalisation` size their runs from random states.
+
+    Attributes:
+        growth: how many times longer each run is than the last.
+        share_of_time: the most of the time left that a run may take. The rest is for improving its answer.
+        longest: the most sweeps in a run.
+        population_from: the seconds in a run from which it is a population annealing. That finds lower states, but
+            has to be compiled.
+        population_heat: where such a run starts, as for `Plan.heat`. A long run soon forgets its random start.
+    """
+
+    growth: float = 4
+    share_of_time: float = 0.6
+    longest: int = 2**22
+    population_from: float = 8
+    population_heat: float = 0.85
+
+    def plan_after(self, search: Search, run: Run, growth: float) -> Plan:
+        """The next run from random states: `growth` times as long as `run`, if that fits in the time left."""
+        wanted = min(run.sweeps * growth, search.sweeps_in(self.share_of_time * search.seconds_left))
+        sweeps = int(np.clip(wanted, search.method.shortest, self.longest))
+        if search.runs > 1 and search.seconds_for(sweeps) > self.population_from:
+            return Plan(sweeps, heat=self.population_heat, population=True)
+        return Plan(sweeps)
+
+
+@dataclasses.dataclass(frozen=True)
+class Reheating(Strategy):
+    """Anneal for ever longer until the deadline, and improve the answer of each run while that gains.
+
+    To improve a state, copies of it are reheated part of the way and cooled, and their better patches are merged back.
+    The model needs a recombination.
+
+    Attributes:
+        lengths: how the runs from random states grow.
+        reheats: the `Plan.heat` and the sweeps of each reheat. They are used in turn, since no one suits all models.
+        patience: reheating ends after this share of the run's time passes without a gain. It goes on for longer if
+            the gains so far took longer.
+        reheat_from: where merging all the replicas is cheap, runs of fewer sweeps are not reheated. Merging fresh
+            replicas gains more there.
+        short_growth: how many times longer each of those short runs is than the last.
+    """
+
+    lengths: RunLengths = RunLengths()
+    reheats: tuple[tuple[float, int], ...] = ((0.7, 250), (0.55, 250), (1.0, 300), (0.7, 1000))
+    patience: float = 0.5
+    reheat_from: int = 1000
+    short_growth: float = 1.5
+
+    def replicas(self, search: Search) -> int:
+        return replicas_for_long_runs(search.task.kernel)
+
+    def plans(self, search: Search) -> Plans:
+        require_deadline(self, search)
+        merges_all = _recombination(search).is_cheap(search.method.replicas)
+        run = yield Plan(search.method.shortest * (2 if merges_all else 1), search.start)
+        yield from self.plans_after(search, run)
+
+    def plans_after(self, search: Search, run: Run) -> Plans:
+        """The rest of the search, given its first run."""
+        recombination = _recombination(search)
+        earlier = None if search.start is None else search.start[0]
+        while True:
+            is_short = recombination.is_cheap(search.method.replicas) and run.sweeps < self.reheat_from
+            state = _merge_into(search, run.best_first[0], run.states, run)
+            search.offer(state)
+            if not is_short:
+                state = yield from self._reheat(search, state, self.patience * search.seconds_for(run.sweeps))
+            if earlier is not None:
+                search.offer(recombination.merge(earlier, state))
+            earlier = search.state
+            run = yield self.lengths.plan_after(search, run, self.short_growth if is_short else self.lengths.growth)
+
+    def _reheat(self, search: Search, state: np.ndarray, patience: float) -> Generator[Plan, Run, np.ndarray]:
+        """Improve `state` until `patience` seconds pass without a gain, and return it."""
+        energy = search.offer(state)
+        began = last_gain = time.perf_counter()
+        for heat, sweeps in itertools.cycle(self.reheats):
+            if search.reason() or time.perf_counter() - last_gain > max(patience, last_gain - began, _LEAST_PATIENCE):
+                break
+            run = yield Plan(sweeps, state, heat=heat)
+            state = _merge_into(search, state, run.final_states, run)
+            state = _recombination(search).merge(state, run.states[run.energies.argmin()])
+            if (found := search.offer(state)) < energy:
+                energy = found
+                last_gain = time.perf_counter()
+        return state
+
+
+def _recombination(search: Search) -> Recombination:
+    if search.task.recombination is None:
+        raise TypeError("the strategy Reheating needs a model with a recombination; use IndependentRuns")
+    return search.task.recombination
+
+
+def _merge_into(search: Search, state: np.ndarray, others: np.ndarray, run: Run) -> np.ndarray:
+    """Merge states of `run` into `state`: all if that is cheap, or else the best first, for as long as the run took."""
+    recombination = _recombination(search)
+    if recombination.is_cheap(len(others)):
+        return recombination.merge_all(np.r_[others, state[None]])
+    until = time.perf_counter() + (search.seconds_for(run.sweeps) if recombination.gains_from_many else 0)
+    for other in others[np.argsort(run.energies)]:
+        state = recombination.merge(state, other)
+        if time.perf_counter() > until or search.reason():
+            break
+    return state

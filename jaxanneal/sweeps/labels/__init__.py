@@ -1,0 +1,8 @@
+"""Sweeps over labels, on the index tables of the sweeps over spins.
+
+`layout` has the sweeps, and `building` binds a model to them. `colouring` is a faster sweep for graph colouring.
+"""
+
+from jaxanneal._runtime.aliases import moved_names
+
+__getattr__ = moved_names(__name__)

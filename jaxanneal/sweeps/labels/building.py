@@ -1,0 +1,74 @@
+"""Binding a model of labels to the index tables of a sweep."""
+
+import dataclasses
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from jaxanneal._runtime.arrays import PyTree, check_choice, is_traced, namespace
+from jaxanneal._runtime.cache import cached_jit
+from jaxanneal._runtime.devices import hardware
+from jaxanneal.models.potts import Potts
+from jaxanneal.models.sites import check_sites
+from jaxanneal.sweeps.labels.layout import LabelLayout, Links
+from jaxanneal.sweeps.ordering import ordering
+from jaxanneal.sweeps.spins.colour_blocks import ColourBlocks, colour_blocks
+from jaxanneal.sweeps.spins.sparse import SiteLoop, site_loop
+
+
+def lay_out_labels(model: Potts, sweep: str = "auto") -> LabelLayout:
+    """Bind `model` to the site loop ("sparse") or to colour blocks. Both visit the sites in one order."""
+    check_sites(model)
+    check_choice("sweep for labels", sweep, ("auto", "sparse", "coloured"))
+    graph = model.graph
+    couplings = model.couplings
+    unit = np.ones(())
+    looped = (sweep != "coloured" and hardware().cpu) or not model.num_sites
+    table = model.compatibility if couplings.ndim == 1 else couplings if graph.num_edges else None
+    sites = ordering(graph).sites
+    ranks = np.argsort(sites).astype(np.int32)
+    weights = couplings if couplings.ndim == 1 else np.ones(graph.num_edges)
+    if looped and table is None and not is_traced(weights):
+        largest = np.abs(weights).max(initial=0) or 1.0
+        if np.isin(np.abs(weights), (0, largest)).all():
+            weights = np.sign(weights).astype(np.int8)
+            unit = np.asarray(largest, float)
+    weights = namespace(weights).pad(weights, (1, 0))
+    heads = np.r_[0, ranks[graph.edges[:, 0]]]  # edge 0 pads rows
+    symmetric = table is not None and table.ndim == 2 and not is_traced(table) and np.array_equal(table, table.T)
+    biased = is_traced(model.biases) or bool(np.any(model.biases))
+    tables = site_loop(graph) if looped else colour_blocks(graph)
+    empty = LabelLayout(tables, unit, table, model.biases, model.offset, sites, ranks, biased, symmetric)
+    return _load(empty, weights, None if table is None else heads)
+
+
+@cached_jit()
+def _load(empty: LabelLayout, weights: jax.Array, heads: jax.Array | None) -> LabelLayout:
+    """Fill the index tables with weights.
+
+    `heads` has the first site of each edge, whose label picks the row of its table.
+    """
+    empty, weights, heads = lax.optimization_barrier((empty, weights, heads))  # or XLA folds constants, very slowly
+    table = empty.table
+    levels = empty.levels
+
+    def link(part: PyTree) -> PyTree:
+        edges = part.weights
+        first = None
+        stride = None
+        sides = tuple[jax.Array, ...]()
+        if table is not None and heads is not None:
+            first = (jnp.maximum(edges, 1) - 1) * (levels**2 if table.ndim == 3 else 0)
+            stride = jnp.where(heads[edges] == part.neighbours, 1, levels).astype(jnp.uint32)
+        if stride is not None and empty.shares_table and not empty.symmetric:
+            sides = tuple(weights[edges] * side for side in (stride > 1, stride == 1))
+        return dataclasses.replace(part, weights=Links(weights[edges], first, stride, sides))
+
+    if isinstance(empty.sweep, SiteLoop):
+        sweep = link(empty.sweep)
+    else:
+        sweep = ColourBlocks(tuple(tuple(map(link, band)) for band in empty.sweep.bands), empty.sweep.homes)
+    flat = None if table is None else table.reshape(-1)
+    return dataclasses.replace(empty, sweep=sweep, table=flat, biases=empty.biases[empty.sites])

@@ -1,0 +1,152 @@
+"""The site loop, for a CPU: a loop over sites around a loop over neighbours, each step on a vector of replicas.
+
+XLA compiles the nest into one vectorised kernel as long as it holds only dynamic slices and elementwise arithmetic.
+"""
+
+import dataclasses
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from jaxanneal._runtime.arrays import Array, PyTree
+from jaxanneal._runtime.pytrees import pytree
+from jaxanneal.models.graphs import Graph
+from jaxanneal.sweeps.ordering import Adjacency, bucket, ordering
+from jaxanneal.sweeps.reading import UNROLL, Index, Reader, rows
+from jaxanneal.sweeps.sites import WIDE, one_kernel, visiting
+from jaxanneal.sweeps.spins.base import Sweep, Update, walk, weighted_sum
+
+_NARROW = (np.int8, np.int16)
+
+
+@pytree
+class SiteLoop(Sweep):
+    """Sparse rows in CSR form, each padded to a whole number of chunks of `UNROLL` slots.
+
+    Couplings that are multiples of the smallest one are summed in int8 as far as that is exact, then in int16, and then
+    in floats. The limits are arrays, so traced couplings get this speed too, and new values need no compilation.
+
+    Attributes:
+        starts: the first chunk of each row, [n + 1].
+        neighbours: the neighbour in each slot.
+        weights: the coupling in each slot or, before `load`, the index of its edge.
+        unit: the size of the smallest coupling.
+        multiples: `weights / unit`, in int8 and in int16.
+        ends: for each of those two types, the chunk of each row up to which it holds the sum exactly, [n].
+        totals: the sum of the sizes of each row's multiples, [n]. It is huge if a multiple is not a whole number.
+        used: how many sites a systematic sweep visits, if the others only fill a shape.
+    """
+
+    starts: Array
+    neighbours: Array
+    weights: PyTree
+    unit: Array | float = 0.0
+    multiples: tuple[Array, ...] = ()
+    ends: tuple[Array, ...] = ()
+    totals: Array | float = 0.0
+    used: Array | None = None
+
+    @property
+    def visits(self) -> Any:
+        return np.uint32(len(self.starts) - 1) if self.used is None else self.used
+
+    @property
+    def work(self) -> int:
+        return len(self.starts) + len(self.neighbours) // 16
+
+    def load(self, couplings: jax.Array) -> "SiteLoop":
+        weights = couplings[self.weights]
+        sizes = jnp.abs(weights)
+        unit = jnp.min(sizes, where=sizes > 0, initial=jnp.finfo(sizes.dtype).max)
+        multiples = jnp.round(weights / unit)
+        sizes = jnp.where(multiples * unit == weights, jnp.minimum(jnp.abs(multiples), 2**15), 2**15)
+        totals = dataclasses.replace(self, weights=sizes).fields(jnp.ones((len(self.starts) - 1, 1)))[:, 0]
+
+        def ends(most: int) -> jax.Array:
+            safe = (most // jnp.maximum(UNROLL * sizes.max(), 1)).astype(jnp.uint32)
+            return jnp.where(totals <= most, self.starts[1:], self.starts[:-1] + safe)
+
+        narrow = tuple(multiples.astype(kind) for kind in _NARROW), tuple(ends(jnp.iinfo(kind).max) for kind in _NARROW)
+        return SiteLoop(self.starts, self.neighbours, weights, unit, *narrow, totals, self.used)
+
+    def _sum(self, weights: Array, spins: jax.Array, site: jax.Array) -> jax.Array:
+        return weighted_sum(spins, self.neighbours, weights, rows(self.starts, site), rows(self.starts, site + 1))
+
+    def _field(self, spins: jax.Array, site: jax.Array) -> jax.Array:
+        """The field on one site without its bias, summed in narrow types as far as they are exact."""
+        if spins.dtype != jnp.int8 or spins.shape[1] < WIDE:
+            return self._sum(self.weights, spins, site)
+        read = Reader()
+        total = jnp.zeros(spins.shape[1], jnp.int8)
+        begin = read(self.starts, site)
+        last = read(self.starts, site + 1)
+        ends = [read(ends, site) for ends in self.ends]
+        begin += read.zero  # or the first sum could run beside the last read
+        for multiples, end in zip(self.multiples, ends, strict=True):
+            total = weighted_sum(spins, self.neighbours, multiples, begin, end, total.astype(multiples.dtype))
+            begin = end
+        total = total.astype(self.weights.dtype) * self.unit
+        return weighted_sum(spins, self.neighbours, self.weights, begin, last, total)
+
+    def fields(self, spins: jax.Array) -> jax.Array:
+        spins = lax.optimization_barrier(spins)  # or XLA moves a constant array into the loop and refills it each time
+        return lax.map(functools.partial(self._field, spins), jnp.arange(len(spins), dtype=jnp.uint32))
+
+    def alignment(self, spins: jax.Array, biases: Array) -> jax.Array:
+        def term(site: jax.Array) -> jax.Array:
+            read = Reader()
+            bias = read(biases, site) if biases.ndim == 1 else rows(biases, site)
+            begin = read(self.starts, site)
+            end = read(self.starts, site + 1)
+            start = jnp.broadcast_to(bias, spins.shape[1:]).astype(self.weights.dtype)
+            return rows(spins, site) * weighted_sum(spins, self.neighbours, self.weights, begin, end, start)
+
+        return sum_sites(term, spins)
+
+    def run(
+        self, update: Update, spins: jax.Array, biases: Array, key: jax.Array | None
+    ) -> tuple[jax.Array, jax.Array]:
+        end = self.visits if key is None else np.uint32(len(spins))
+        return self.visit(update, biases, visiting(key, len(spins)), spins, np.uint32(0), end)
+
+    def visit(
+        self, update: Update, biases: Array, site_of: Callable, spins: jax.Array, begin: Index, end: Index
+    ) -> tuple[jax.Array, jax.Array]:
+        def field_at(spins: jax.Array, site: jax.Array, _: jax.Array) -> jax.Array:
+            return self._field(spins, site) + rows(biases, site)
+
+        return walk(update, field_at, spins, site_of, begin, end)
+
+
+def sum_sites(term: Callable[[jax.Array], jax.Array], values: jax.Array) -> jax.Array:
+    """The sum of `term(site)` over all sites, [R], without storing the terms.
+
+    The sites are summed in blocks, which keeps float32 accurate over millions of them.
+    """
+    size = len(values)
+    zero = jnp.zeros(values.shape[1])
+    length = math.isqrt(size)
+
+    def add_block(block: jax.Array, total: jax.Array) -> jax.Array:
+        last = jnp.minimum((block + 1) * length, size)
+        return total + lax.fori_loop(block * length, last, lambda site, total: total + term(site), zero)
+
+    return one_kernel(lambda _: lax.fori_loop(np.uint32(0), np.uint32(-(-size // length)), add_block, zero), values)
+
+
+@functools.lru_cache(maxsize=8)
+def site_loop(graph: Graph, slots: int = 0) -> SiteLoop:
+    """The index tables for `graph`, with at least `slots` slots, ready for `load`."""
+    return rows_of(ordering(graph).adjacency, slots)
+
+
+def rows_of(adjacency: Adjacency, slots: int) -> SiteLoop:
+    chunks = -(-adjacency.degrees // UNROLL)
+    neighbours, edges = adjacency.padded(0, chunks * UNROLL, bucket(max(int(chunks.sum()) * UNROLL, slots)))
+    return SiteLoop(np.append(0, np.cumsum(chunks)).astype(np.uint32), neighbours, edges)

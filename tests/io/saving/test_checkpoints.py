@@ -1,0 +1,80 @@
+import json
+from pathlib import Path
+
+import chex
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+import pytest
+
+import jaxanneal as ja
+from jaxanneal.io.saving import outline
+from jaxanneal.io.saving.classes import STORED
+from jaxanneal.learning.training.optimizers import Stored
+
+ROWS = np.random.default_rng(0).random((22, 5)) < 0.4
+NOISY = optax.chain(
+    optax.add_noise(0.01, 0.5, 0), optax.inject_hyperparams(optax.adam, "mu_dtype")(0.01, mu_dtype=jnp.bfloat16)
+)
+RUNS = {
+    "persistent": (ja.rbm(0, 5, 3), NOISY, {"statistics": ja.Sampled(), "observe": lambda machine: machine}),
+    "renewed": (ja.rbm(0, 5, [3, 2], units="gaussian"), None, {"statistics": ja.Sampled(start="renewed", sweeps=4)}),
+    "model": (
+        ja.ising(0.0, graph=ja.graphs.lattice(5)),
+        optax.lbfgs(),
+        {"objective": ja.PseudoLikelihood(), "validation": ROWS},
+    ),
+}
+MODELS = [
+    ja.ising([0.1, 1e-9], [1, 2, 3], graph=[(0, 1), (2, 1)], offset=1e9 + 0.5),
+    ja.qubo(np.tri(3)),
+    ja.potts(1.0, [0, -np.inf, 1], graph=[(0, 1), (1, 2)], levels=3, compatibility=np.tri(3)),
+    ja.colouring([(0, 1), (1, 2)], 3),
+    ja.colouring([(0, 1), (1, 2)]),
+    ja.polynomial({(0, 1, 2): 2.0}, binary=False),
+    ja.constrained([1, 2, 3], [[1, 1, 0.5]], 1, np.inf),
+    ja.tsp([[0, 0], [1, 0], [1, 1], [0, 2]], fixed=[(0, 2)]),
+    ja.rbm(0, 3, [2, 2]),
+]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", RUNS)
+def test_a_run_that_was_saved_and_resumed_equals_an_unbroken_one(name, tmp_path):
+    machine, optimizer, options = RUNS[name]
+    options = {"batch_size": 5, "record_every": 7, **options}
+    whole = ja.fit(3, machine, ROWS, optimizer, steps=21, **options)
+    ja.save(tmp_path / "run", ja.fit(3, machine, ROWS, optimizer, steps=7, **options))
+    ja.save(tmp_path / "run", ja.load(tmp_path / "run"))
+    resumed = ja.fit(None, ja.load(tmp_path / "run"), ROWS, optimizer, steps=14, **options)
+    ends = [
+        (run.state.machine, run.state.chains, run.best, Stored.of(run.state.optimizer_state))
+        for run in (whole, resumed)
+    ]
+    chex.assert_trees_all_equal(*ends)
+    with pytest.raises(ValueError, match="another kind of optimizer"):
+        ja.fit(None, ja.load(tmp_path / "run"), ROWS, optax.sgd(0.1), **options)
+
+
+@pytest.mark.parametrize("model", MODELS, ids=lambda model: type(model).__name__)
+def test_a_saved_model_loads_unchanged(model, tmp_path):
+    ja.save(tmp_path / "m", model)
+    loaded = ja.load(tmp_path / "m")
+    assert jax.tree.structure(loaded) == jax.tree.structure(model)
+    chex.assert_trees_all_equal(jax.tree.leaves(loaded), jax.tree.leaves(model))
+
+
+def test_a_file_of_version_2_still_loads():
+    """It has every class that a file can hold."""
+    tensors = dict(np.load(Path(__file__).with_name("classes-2.npz")))
+    assert all(f'"{name}"' in tensors["outline"].tobytes().decode() for name in STORED)
+    *models, inverse, model_run, run, general = outline.put_together(tensors)
+    assert [*map(jax.tree.structure, models[:8])] == [*map(jax.tree.structure, MODELS[:-1])]
+    assert inverse.converged and model_run.best.step == 0 and run.state.chains.age == 2 and general.free == ja.Exact()
+
+
+@pytest.mark.parametrize("content", [{"os.system": {"command": "true"}}, {"Ising": {}}, {"tensor": "absent"}])
+def test_an_outline_builds_only_the_librarys_own_classes(content):
+    with pytest.raises((ValueError, TypeError), match=r"does not know|missing|damaged"):
+        outline.put_together({"outline": np.frombuffer(json.dumps(content).encode(), np.uint8)})

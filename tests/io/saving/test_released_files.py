@@ -1,0 +1,38 @@
+"""Files that an earlier release wrote open whole, and training goes on from them as it did in that release."""
+
+import numpy as np
+import pytest
+import safetensors
+
+import jaxanneal as ja
+from tests.io.saving.released.write import FOLDER, arrays, train_on
+
+FILES = sorted(path.stem for path in FOLDER.glob("*.safetensors"))
+
+
+def expected(name):
+    with np.load(FOLDER / "expected.npz") as stored:
+        return {key: stored[key] for key in stored if key.startswith(f"{name}/")}
+
+
+def test_both_formats_are_here():
+    versions = [safetensors.safe_open(FOLDER / f"{file}.safetensors", "numpy").metadata()["version"] for file in FILES]
+    assert versions == [file[-1] for file in FILES] and sorted(versions) == list("11222222")
+
+
+@pytest.mark.parametrize("file", FILES)
+def test_a_released_file_opens_whole_and_can_be_saved_again(file, tmp_path):
+    saved = ja.load(FOLDER / f"{file}.safetensors")
+    np.testing.assert_equal(arrays(file, saved), expected(file))
+    ja.save(tmp_path / "again", saved)
+    np.testing.assert_equal(arrays(file, ja.load(tmp_path / "again")), expected(file))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("file", FILES)
+def test_a_released_file_trains_on(file):
+    trained = arrays(f"{file} trained", train_on(file[:-2], ja.load(FOLDER / f"{file}.safetensors")))
+    wanted = expected(f"{file} trained")
+    assert trained.keys() == wanted.keys()
+    for name, leaf in trained.items():
+        np.testing.assert_allclose(leaf, wanted[name], atol=1e-3)

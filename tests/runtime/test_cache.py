@@ -1,0 +1,79 @@
+import subprocess
+import sys
+
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from jaxanneal._runtime import cache as _cache
+from jaxanneal._runtime.cache import cached_jit, caching
+
+pytestmark = pytest.mark.cpu
+
+
+@pytest.fixture
+def traces():
+    return []
+
+
+@pytest.fixture
+def command(traces, tmp_path):
+    """Each call stands for a new process: the function is made afresh, so JAX remembers nothing of it."""
+
+    def run(power, values, folder=tmp_path / "cache"):
+        @cached_jit(static=(0,))
+        def raised(power, values):
+            traces.append(power)
+            return {"result": jnp.asarray(values) ** power}
+
+        with caching(folder):
+            return raised(power, values)["result"].tolist()
+
+    return run
+
+
+def test_a_second_command_traces_only_what_differs(command, traces):
+    assert command(2, np.array([1, 2])) == [1, 4] and command(2, np.array([3, 4])) == [9, 16]
+    assert len(traces) == 1
+    assert command(3, np.array([1, 2])) == [1, 8] and command(2, np.array([3])) == [9]
+    assert command(2, np.array([0.5, 2])) == [0.25, 4] and len(traces) == 4
+
+
+def test_a_damaged_program_is_replaced(command, traces, tmp_path):
+    command(2, 3)
+    (path,) = (tmp_path / "cache").iterdir()
+    path.write_bytes(path.read_bytes()[:-9])
+    assert (command(2, 3), command(2, 4), len(traces)) == (9, 16, 2)
+
+
+def test_a_folder_that_others_can_write_or_that_cannot_exist_is_not_used(command, traces, tmp_path):
+    command(2, 3)
+    (tmp_path / "cache").chmod(0o777)
+    (tmp_path / "file").touch()
+    assert (command(2, 3), command(2, 3, tmp_path / "file/cache"), len(traces)) == (9, 9, 3)
+
+
+def test_old_programs_are_removed_and_nothing_else(command, tmp_path, monkeypatch):
+    monkeypatch.setattr(_cache, "_KEPT", 2)
+    (tmp_path / "mine.program").touch()
+    for power in range(4):
+        command(power, 2, tmp_path)
+    assert len(list(tmp_path.iterdir())) == 3 and (tmp_path / "mine.program").exists()
+
+
+@pytest.mark.slow
+def test_the_dimod_sampler_finds_its_programs_on_disk(tmp_path):
+    script = f"""
+import jax, jaxanneal as ja
+from jaxanneal.interop.dimod import AnnealingSampler
+jax.monitoring.register_event_duration_secs_listener(lambda event, *_, **__: print(event))
+ja.configure_cache({str(tmp_path / "programs")!r})
+ja.configure_cpu(2)
+assert AnnealingSampler().sample_ising({{"a": 1}}, {{}}).first.energy == -1
+print("traced")
+assert jax.jit(lambda: ja.schedules.temperature_range(ja.qubo([[1.0]])))()[0] > 0
+"""
+    first, second = (
+        subprocess.check_output([sys.executable, "-W", "error", "-c", script], text=True) for _ in range(2)
+    )
+    assert "backend_compile" in first.partition("traced")[0] and "backend_compile" not in second.partition("traced")[0]
