@@ -35,7 +35,17 @@ def pytest_collection_modifyitems(items):
 
 @pytest.fixture(autouse=True, scope="session")
 def private_cache(tmp_path_factory):
+    os.environ.pop("JAXANNEAL_CACHE", None)
     os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(autouse=True)
+def searching(request, monkeypatch):
+    """Tests check the search against enumeration on small models, so `solve` must not itself enumerate them."""
+    folder = request.path.relative_to(request.config.rootpath).parts[:2]
+    about_the_search = folder in [("tests", name) for name in ("solving", "kernels", "drivers", "sweeps", "models")]
+    if about_the_search and not request.node.get_closest_marker("enumerates"):
+        monkeypatch.setattr("jaxanneal.exact.on_host.MOST_STATES", 0)
 
 
 @pytest.fixture

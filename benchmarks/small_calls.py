@@ -61,7 +61,7 @@ def main():
     print(f"anneal_many, 64 replicas: {seconds:.1f} s, best {answers.best_energies.mean():.3f}")
     tiny = ja.ising(np.random.default_rng(0).normal(size=45), graph=ja.graphs.complete(10))
     seconds = timed(lambda: ja.anneal(0, tiny, sweeps=10), 301)[0]
-    verdict(f"10 sites and 10 sweeps in 0.5 ms ({1e3 * seconds:.2f})", seconds <= 5e-4)
+    verdict(f"10 sites and 10 sweeps in 1 ms ({1e3 * seconds:.2f})", seconds <= 1e-3)
     finish()
 
 

@@ -98,7 +98,7 @@ from .models.tsp import tsp as tsp
 from .solving.many_models import Answers as Answers
 from .solving.many_models import anneal_many as anneal_many
 from .solving.recombination import recombine as recombine
-from .solving.solver import Solution as Solution
+from .solving.solution import Solution as Solution
 from .solving.solver import solve as solve
 
 __version__: str

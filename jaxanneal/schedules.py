@@ -4,14 +4,19 @@ Each function gives `steps` temperatures and holds each for `hold` sweeps. In pl
 the length of the whole schedule. End points and rates may be traced.
 """
 
+from typing import Any
+
 import jax
 import numpy as np
 
 from jaxanneal._runtime.arrays import Array, ArrayLike, as_count, as_finite, as_temperature, is_traced, namespace
 from jaxanneal._runtime.cache import cached_jit
+from jaxanneal._runtime.host import frozen, to_host
 from jaxanneal._runtime.keywords import also_named
+from jaxanneal._runtime.memo import remembered
 from jaxanneal.kernels import Kernel, as_kernel, metropolis
 from jaxanneal.kernels.binding import unbound
+from jaxanneal.kernels.host import can_on_host
 from jaxanneal.models import Model
 
 
@@ -68,7 +73,7 @@ def linear(
 @also_named(model="problem")
 def automatic(problem: Model | Kernel, *, steps: int | None = None, hold: int = 1, sweeps: int | None = None) -> Array:
     """The schedule that `anneal` uses by default: geometric over `temperature_range(problem)`."""
-    ends = temperature_range(problem)
+    ends = range_of(as_kernel(problem, metropolis))
     hot, cold = ends if is_traced(ends) else map(float, ends)
     return geometric(hot, cold, steps=steps, hold=hold, sweeps=sweeps)
 
@@ -85,11 +90,25 @@ def temperature_range(problem: Model | Kernel) -> tuple[jax.Array, jax.Array]:
     >>> bool(cold < 1 < hot)
     True
     """
-    return _range(unbound(as_kernel(problem, metropolis)))
+    ends = range_of(as_kernel(problem, metropolis))
+    return ends if is_traced(ends) else jax.device_put(ends)
+
+
+def range_of(kernel: Kernel) -> tuple[Any, Any]:
+    """`temperature_range` of a kernel, which may be left on the host."""
+    kernel = unbound(kernel)
+    if can_on_host(kernel, "range") and not is_traced(kernel):
+        return _range_on_host(to_host(kernel))
+    return compiled_range(kernel)
+
+
+@remembered
+def _range_on_host(kernel: Any) -> tuple[np.ndarray, np.ndarray]:
+    return frozen(kernel.range_on_host())
 
 
 @cached_jit()
-def _range(kernel: Kernel) -> tuple[jax.Array, jax.Array]:
+def compiled_range(kernel: Kernel) -> tuple[jax.Array, jax.Array]:
     return jax.lax.stop_gradient(kernel).temperature_range()
 
 

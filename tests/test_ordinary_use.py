@@ -156,10 +156,10 @@ def test_couplings_that_float32_would_lose_are_refused():
 
 @pytest.mark.slow
 @pytest.mark.skipif(not Path("/proc/self/maps").exists(), reason="it counts Linux's memory maps")
-def test_ever_new_sizes_keep_memory_bounded(monkeypatch):
+def test_ever_new_shapes_keep_memory_bounded(monkeypatch):
     monkeypatch.setattr(_jit, "KEPT", 1)
     maps = []
-    for size in range(20, 26):
-        ja.anneal(0, ja.ising(1.0, graph=ja.graphs.lattice(size)), [1.0], devices=jax.devices()[:1])
+    for replicas in range(20, 26):
+        ja.anneal(0, ja.ising(1.0, graph=ja.graphs.lattice(20)), [1.0], replicas=replicas, devices=jax.devices()[:1])
         maps.append(len(Path("/proc/self/maps").read_text().splitlines()))
     assert max(maps[4:]) - max(maps[:2]) < np.diff(maps).max()

@@ -32,6 +32,11 @@ def is_traced(*trees: PyTree) -> bool:
     return any(issubclass(kind, unstable.Tracer) for kind in {*map(type, jax.tree.leaves(trees))})
 
 
+def is_inside_a_trace() -> bool:
+    """Whether the caller is inside `jit`, where even operations on constants are traced."""
+    return unstable.may_be_tracing() and is_traced(jnp.zeros(()) + 0)
+
+
 def namespace(*trees: PyTree) -> ModuleType:
     """The array library to compute with: `jax.numpy` under a trace, and otherwise NumPy.
 
@@ -93,7 +98,7 @@ def as_key(key: KeyLike) -> jax.Array:
         if key < 0:
             raise ValueError(f"a seed must be zero or positive, not {key}")
         high, low = divmod(int(key), 2**32)
-        return jax.random.fold_in(as_key(high), np.uint32(low)) if high else _seeded(np.uint32(low))
+        return jax.random.fold_in(as_key(high), np.uint32(low)) if high else _seeded(low)
     if isinstance(key, Array):
         if key.dtype == np.uint32 and key.shape == (2,):
             return jax.random.wrap_key_data(jnp.asarray(key))
@@ -102,7 +107,11 @@ def as_key(key: KeyLike) -> jax.Array:
     raise TypeError("the first argument must be one key, such as jax.random.key(0); use jax.vmap for several")
 
 
-_seeded = jax.jit(jax.random.key)
+def _seeded(seed: int) -> jax.Array:
+    """`jax.random.key`. The default kind of key is just its seed, which needs no compilation."""
+    if jax.config.jax_default_prng_impl == "threefry2x32":  # type: ignore[attr-defined]
+        return jax.random.wrap_key_data(np.array([0, seed], np.uint32))
+    return jax.random.key(np.uint32(seed))
 
 
 def check_choice(name: str, value: object, choices: tuple[str, ...]) -> None:

@@ -1,63 +1,96 @@
-"""Compiled programs kept on disk, so that a repeated command neither compiles nor traces.
+"""Compiled programs kept on disk, so that a later process neither compiles nor traces them.
 
 JAX's own cache spares only the compiling, and tracing takes longer than solving a small problem.
 """
 
 import contextlib
 import contextvars
+import dataclasses
 import functools
 import hashlib
 import os
 import pickle
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import jax
+from jax.sharding import Mesh
 from jax.stages import Compiled
 from jax.tree_util import PyTreeDef
 
 from jaxanneal._runtime import unstable
-from jaxanneal._runtime.arrays import Array, is_traced
+from jaxanneal._runtime.arrays import Array
 from jaxanneal._runtime.atomic import write_atomically
 from jaxanneal._runtime.devices import hardware, local_devices
-from jaxanneal._runtime.jit import bounded_jit
+from jaxanneal._runtime.host import float_type
+from jaxanneal._runtime.jit import bounded_jit, compiling
 
-_KEPT = 300  # programs on disk
+_MOST_BYTES = 2**28  # on disk; a program takes 0.1 to 1 MB
 _LOADED = 200  # programs in memory, each of which holds dozens of memory maps
 _SUFFIX = ".program"
 _DIGEST = 32  # bytes of the SHA-256 digest at the start of each file
+_SWITCH = "JAXANNEAL_CACHE"
+_OFF = ("0", "off", "false", "no")
+
 Folder = bool | str | os.PathLike[str]
-_open: contextvars.ContextVar["_Store | None"] = contextvars.ContextVar("store", default=None)
+
+_configured: Folder | None = None  # what `configure_cache` was given
+_for_this_call: contextvars.ContextVar["tuple[_Store | None] | None"] = contextvars.ContextVar("store", default=None)
+
+
+def configure_cache(folder: Folder = True) -> None:
+    """Keep compiled programs on disk for later processes. From now on this holds for the drivers too.
+
+    `solve` and the dimod sampler use the cache by default. It works only on a CPU, and not under your own `jit`.
+    The programs are machine code, so a folder that others can write to is not used.
+
+    Args:
+        folder: True for `$XDG_CACHE_HOME/jaxanneal`, or else `~/.cache/jaxanneal`; a path; or False to turn the
+            cache off, for `solve` and the dimod sampler too.
+    """
+    global _configured
+    _configured = folder
+
+
+@contextlib.contextmanager
+def caching(folder: Folder | None = None) -> Iterator[None]:
+    """Use the cache in `folder` for one call. None means that of `configure_cache`, or else of the environment."""
+    if folder is None:
+        folder = _configured
+    if folder is None:
+        setting = os.environ.get(_SWITCH, "")
+        folder = False if setting.lower() in _OFF else setting.lower() in ("", "1", "on", "true", "yes") or setting
+    token = _for_this_call.set((_store_in(folder),))
+    try:
+        yield
+    finally:
+        _for_this_call.reset(token)
 
 
 def cached_jit(static: tuple[int, ...] = (), donate: tuple[int, ...] = ()) -> Callable[[Callable], Callable]:
-    """`bounded_jit`, which inside `caching` or after `configure_cache` keeps what it compiles."""
+    """`bounded_jit`, which keeps its programs on disk inside `caching` or after `configure_cache`."""
 
     def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
         jitted = bounded_jit(static, donate)(function)
 
         @functools.wraps(function)
         def call(*args: Any) -> Any:
-            if (store := _open.get() or _usual()) is None:
+            (store,) = _for_this_call.get() or (_store_in(_configured or False),)
+            if store is None or not hardware().cpu or unstable.may_be_tracing():
                 return jitted(*args)
             dynamic = [arg for index, arg in enumerate(args) if index not in static]
-            fixed = [args[index] for index in static]
             leaves, structure = jax.tree.flatten((tuple(dynamic), {}))
-            if is_traced(leaves) or unstable.is_tracing() or not _is_ours(structure) or not hardware().cpu:
+            if (described := _describe_structure(structure)) is None:
                 return jitted(*args)
-            name = (
-                function.__module__,
-                function.__name__,
-                *fixed,
-                structure,
-                *map(_kind, leaves),
-                jax.config.read("jax_enable_x64"),
-            )
+            fixed = tuple(args[index] for index in static)
+            kinds = tuple(map(_describe_leaf, leaves))
+            default_device = str(jax.config.jax_default_device)  # type: ignore[attr-defined]
+            name = function.__module__, function.__name__, fixed, described, kinds, float_type(), default_device
 
             def build() -> Compiled:
-                outline = (arg if index in static else jax.tree.map(_outline, arg) for index, arg in enumerate(args))
-                return jitted.lower(*outline).compile()
+                shapes = (arg if index in static else jax.tree.map(_outline, arg) for index, arg in enumerate(args))
+                return jitted.lower(*shapes).compile()
 
             return store.program(name, structure, build)(*dynamic)
 
@@ -66,94 +99,101 @@ def cached_jit(static: tuple[int, ...] = (), donate: tuple[int, ...] = ()) -> Ca
     return decorate
 
 
+class _OutsideCode(Exception):
+    """A program would include code or data that its name cannot stand for."""
+
+
 @functools.lru_cache(maxsize=256)
-def _is_ours(structure: PyTreeDef) -> bool:
-    """Whether a tree brings in no code from outside the package, which could change without the cache seeing it."""
-    kind = (structure.node_data() or (type(None),))[0]
-    return kind.__module__.partition(".")[0] in ("jaxanneal", "builtins") and all(map(_is_ours, structure.children()))
+def _describe_structure(structure: PyTreeDef) -> str | None:
+    """A text that only this structure has, or None if it holds anything from outside the package.
+
+    Such a thing, like a user's `observe`, could change without the cache seeing it.
+    """
+
+    def describe(node: PyTreeDef) -> str:
+        return f"{_describe_static(node.node_data())}[{','.join(map(describe, node.children()))}]"
+
+    try:
+        return describe(structure)
+    except _OutsideCode:
+        return None
 
 
-def _kind(leaf: Array) -> tuple[object, ...]:
+def _describe_static(value: object) -> str:
+    if value is None or type(value) in (bool, int, float, str):
+        return repr(value)
+    if type(value) in (tuple, list):
+        return f"({','.join(map(_describe_static, cast(Iterable, value)))})"
+    if isinstance(value, type) and value.__module__.partition(".")[0] in ("jaxanneal", "builtins"):
+        return f"{value.__module__}.{value.__qualname__}"
+    if isinstance(value, Mesh):
+        return f"{value.axis_names}{value.device_ids.tolist()}"
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return _describe_static((type(value), *(getattr(value, field.name) for field in dataclasses.fields(value))))
+    raise _OutsideCode
+
+
+def _describe_leaf(leaf: Array) -> tuple[object, ...]:
+    """Its type and, unless it is free to go to the default device, where it is."""
     kind = jax.typeof(leaf)
-    spread = getattr(leaf, "sharding", None)
-    shards = spread and spread.num_devices > 1 and (spread.num_devices, spread.shard_shape(kind.shape))
-    return (
-        kind.shape,
-        kind.dtype,
-        kind.weak_type,
-        shards or (spread and min(device.id for device in spread.device_set)) or 0,
-    )
+    if not getattr(leaf, "committed", False):
+        return kind.shape, kind.dtype, kind.weak_type
+    return kind.shape, kind.dtype, kind.weak_type, _describe_sharding(cast(jax.Array, leaf).sharding, kind.shape)
+
+
+@functools.lru_cache(maxsize=1024)
+def _describe_sharding(sharding: jax.sharding.Sharding, shape: tuple[int, ...]) -> str:
+    return repr((sorted(device.id for device in sharding.device_set), sharding.shard_shape(shape)))
 
 
 def _outline(leaf: jax.Array) -> jax.ShapeDtypeStruct:
     """What tracing needs of an array. JAX 0.12 cannot trace a loop over the very outputs of a loaded program."""
     kind = jax.typeof(leaf)
-    spread = leaf.sharding if getattr(leaf, "committed", False) else None
-    return jax.ShapeDtypeStruct(kind.shape, kind.dtype, sharding=spread, weak_type=kind.weak_type)
+    sharding = leaf.sharding if getattr(leaf, "committed", False) else None
+    return jax.ShapeDtypeStruct(kind.shape, kind.dtype, sharding=sharding, weak_type=kind.weak_type)
 
 
-def configure_cache(folder: Folder = True) -> None:
-    """Keep compiled programs on disk for later processes, from now on, in the drivers, `solve` and the dimod sampler.
-
-    It holds only on a CPU, and not under your own `jit`. The programs are code, so a folder that others can write to
-    is left alone.
-
-    Args:
-        folder: True for `$XDG_CACHE_HOME/jaxanneal`, or else `~/.cache/jaxanneal`; a path; or False to stop.
-    """
-    global _usual
-    path = _as_folder(folder)
-    _usual = functools.cache(lambda: _store_in(path))  # a store starts JAX, which `configure_cpu` must come before
-
-
-def _usual() -> "_Store | None":
-    return None
-
-
-def _as_folder(folder: Folder) -> Path | None:
+def _store_in(folder: Folder) -> "_Store | None":
+    """The store in a folder that only this user can write to. Without one, a call is only slower."""
+    if folder is False or folder == "" or not (hasattr(os, "getuid") and hardware().cpu):
+        return None
     if folder is True:
-        return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "jaxanneal")
-    return Path(folder).expanduser() if folder else None
-
-
-def _store_in(folder: Path | None) -> "_Store | None":
-    with contextlib.suppress(OSError):  # without a cache, a command is only slower
-        if folder is not None and hasattr(os, "getuid") and hardware().cpu and unstable.can_store_programs():
-            folder.mkdir(0o700, parents=True, exist_ok=True)
-            if folder.stat().st_uid == os.getuid() and not folder.stat().st_mode & 0o022:
-                return _Store(folder)
+        folder = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "jaxanneal")
+    with contextlib.suppress(OSError, RuntimeError):
+        if unstable.can_store_programs():
+            path = Path(folder).expanduser().absolute()
+            path.mkdir(0o700, parents=True, exist_ok=True)
+            if (status := path.stat()).st_uid == os.getuid() and not status.st_mode & 0o022:
+                return _open_store(path, unstable.compiler_settings())
     return None
-
-
-@contextlib.contextmanager
-def caching(folder: Folder | None) -> Iterator[None]:
-    """`configure_cache` for one call."""
-    token = _open.set(_store_in(_as_folder(folder or False)))
-    try:
-        yield
-    finally:
-        _open.reset(token)
 
 
 class _Store:
-    def __init__(self, folder: Path) -> None:
-        sources = sorted((str(path), path.stat().st_mtime_ns) for path in Path(__file__).parent.rglob("*.py"))
-        self.context = repr((sources, unstable.compiler_identity(local_devices())))
+    """The programs in one folder that suit this code, this machine and these settings of JAX."""
+
+    def __init__(self, folder: Path, settings: str) -> None:
+        package = Path(__file__).parents[1]
+        sources = sorted((str(path), path.stat().st_mtime_ns) for path in package.rglob("*.py"))
+        self.context = repr((sources, unstable.compiler_identity(local_devices()), settings))
         self.folder = folder
-        self.loaded = dict[tuple, Compiled]()
+        self.loaded: dict[tuple, Compiled] = {}
 
     def program(self, name: tuple, inputs: PyTreeDef, build: Callable[[], Compiled]) -> Compiled:
         if (program := self.loaded.get(name)) is None:
             if len(self.loaded) >= _LOADED:
                 self.loaded.clear()
             path = self.folder / (hashlib.sha256((self.context + repr(name)).encode()).hexdigest() + _SUFFIX)
-            program = self.loaded[name] = _read(path, inputs) or _write(path, build())
+            with compiling():
+                program = self.loaded[name] = _read(path, inputs) or _write(path, build())
         return program
 
 
+_open_store = functools.lru_cache(maxsize=4)(_Store)
+
+
 def _read(path: Path, inputs: PyTreeDef) -> Compiled | None:
-    """The program at `path`, or None if it is missing or damaged."""
-    with contextlib.suppress(OSError):
+    """The program at `path`, or None if it is missing, damaged or cannot be loaded here."""
+    with contextlib.suppress(OSError, KeyError, jax.errors.JaxRuntimeError):
         content = path.read_bytes()
         if hashlib.sha256(content[_DIGEST:]).digest() == content[:_DIGEST]:
             path.touch()
@@ -165,7 +205,15 @@ def _write(path: Path, program: Compiled) -> Compiled:
     with contextlib.suppress(OSError, jax.errors.JaxRuntimeError):  # XLA cannot save a sort that has already run
         content = pickle.dumps(unstable.serialize(program))
         write_atomically(path, hashlib.sha256(content).digest() + content)
-        programs = path.parent.glob("?" * 2 * _DIGEST + _SUFFIX)
-        for old in sorted(programs, key=lambda path: path.stat().st_mtime)[:-_KEPT]:
-            old.unlink()
+        _remove_oldest(path.parent)
     return program
+
+
+def _remove_oldest(folder: Path) -> None:
+    """Keep the most recently used programs that fit in `_MOST_BYTES`."""
+    programs = {path: path.stat() for path in folder.glob("?" * 2 * _DIGEST + _SUFFIX)}
+    total = 0
+    for path in sorted(programs, key=lambda path: -programs[path].st_mtime_ns):
+        total += programs[path].st_size
+        if total > _MOST_BYTES:
+            path.unlink(missing_ok=True)

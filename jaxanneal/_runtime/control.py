@@ -7,15 +7,17 @@ from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 
-from jaxanneal._runtime.arrays import PyTree
+from jaxanneal._runtime.arrays import Array, PyTree, is_traced
 from jaxanneal._runtime.devices import hardware
 
 
-def select(flag: jax.Array, new: PyTree, old: PyTree) -> PyTree:
-    """`jnp.where` on each pair of leaves."""
-    return jax.tree.map(lambda new, old: old if new is old else jnp.where(flag, new, old), new, old)
+def select(flag: Array, new: PyTree, old: PyTree) -> PyTree:
+    """`where` on each pair of leaves."""
+    where = np.where if isinstance(flag, np.ndarray) and not is_traced(new, old) else jnp.where
+    return jax.tree.map(lambda new, old: old if new is old else where(flag, new, old), new, old)
 
 
 def when(flag: jax.Array, change: Callable[..., PyTree], *values: PyTree) -> PyTree:

@@ -4,8 +4,12 @@ JAX keeps every program that it has compiled. Each program holds megabytes and d
 a process only 65,530 maps.
 """
 
+import contextlib
+import contextvars
+import dataclasses
 import functools
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax
@@ -13,6 +17,46 @@ import jax
 from jaxanneal._runtime import unstable
 
 KEPT = 48  # the most programs that one function keeps
+
+
+@dataclasses.dataclass
+class Stopwatch:
+    """The seconds spent in tracing, compiling and loading programs."""
+
+    seconds: float = 0.0
+
+
+_stopwatch: contextvars.ContextVar[Stopwatch | None] = contextvars.ContextVar("stopwatch", default=None)
+
+
+@contextlib.contextmanager
+def timing_compilation() -> Iterator[Stopwatch]:
+    """Time the library's compilations in this thread."""
+    stopwatch = Stopwatch()
+    token = _stopwatch.set(stopwatch)
+    try:
+        yield stopwatch
+    finally:
+        _stopwatch.reset(token)
+
+
+def seconds_compiling() -> float:
+    """What the running stopwatch shows, or 0 if there is none."""
+    stopwatch = _stopwatch.get()
+    return 0.0 if stopwatch is None else stopwatch.seconds
+
+
+@contextlib.contextmanager
+def compiling(happened: Callable[[], bool] = lambda: True) -> Iterator[None]:
+    """Add the time of a block to the running stopwatch, if `happened()` afterwards. Nested blocks count once."""
+    if (stopwatch := _stopwatch.get()) is None:
+        yield
+        return
+    before = stopwatch.seconds
+    began = time.perf_counter()
+    yield
+    if happened():
+        stopwatch.seconds = before + time.perf_counter() - began
 
 
 def bounded_jit(static: tuple[int, ...] = (), donate: tuple[int, ...] = ()) -> Callable[[Callable], Any]:
@@ -35,7 +79,9 @@ def bounded_jit(static: tuple[int, ...] = (), donate: tuple[int, ...] = ()) -> C
             if traces > KEPT:
                 traces = 0
                 unstable.forget_programs(jitted)
-            return jitted(*args)
+            before = traces
+            with compiling(lambda: traces > before):
+                return jitted(*args)
 
         vars(call)["lower"] = jitted.lower
         return call

@@ -103,10 +103,14 @@ def _describe(report: Report) -> str:
     if len(report["solution"]) > _SHOWN:
         solution += f" ... (all {len(report['solution'])} with --json or --output)"
     ending = {"schedule": "", "interrupt": ", interrupted"}.get(report["stopped"], f", reached the {report['stopped']}")
+    effort = f"{report['replicas']} replicas x {report['sweeps']} sweeps"
+    if report["method"] == "enumeration":
+        effort = "tried every state"
+    compiling = f" ({report['compile_seconds']:.2f} s of it compiling)" * (report["compile_seconds"] >= 0.005)
     return (
         f"{objective_name(report)}: {report['objective']}{unit} ({report['sense']}imised)"
         f"{'' if report['feasible'] else ', NOT FEASIBLE'}\n"
-        f"{report['replicas']} replicas x {report['sweeps']} sweeps in {report['seconds']:.2f} s{ending}\n"
+        f"{effort} in {report['seconds']:.2f} s{compiling}{ending}\n"
         f"solution: {solution}\n"
         f"{_violations(report.get('violated', []))}"
         f"read: {report['read']}"

@@ -3,6 +3,7 @@
 import argparse
 import sys
 import time
+import warnings
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from jaxanneal.cli.signals import undisturbed
 from jaxanneal.io import Problem, read_problem, read_tour
 from jaxanneal.io.base import TourProblem
 from jaxanneal.solving import solver
+from jaxanneal.solving.solution import CompilationWarning
 
 MAX_SPINS = 2**30  # variables times replicas
 _LARGE = 20_000  # variables from which the wait before the first sweep is announced
@@ -42,21 +44,24 @@ def solve(options: argparse.Namespace) -> dict[str, Any]:
         print(f"jaxanneal: {problem.summary}; preparing and compiling, which may take some seconds", file=sys.stderr)
     left = options.time_limit and max(began + options.time_limit - time.perf_counter(), 1e-9)
     given = {name: getattr(options, name) for name in ("target", "method", "sweeps", "replicas")}
-    found = solver.solve(
-        options.seed,
-        problem,
-        time_limit=left,
-        start=start,
-        progress=sys.stderr.isatty(),
-        cache=not options.no_cache,
-        **given,
-    )
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", CompilationWarning)
+        found = solver.solve(
+            options.seed,
+            problem,
+            time_limit=left,
+            start=start,
+            progress=sys.stderr.isatty(),
+            cache=False if options.no_cache else None,
+            **given,
+        )
     report = {
         "objective": int(found.objective) if found.objective.is_integer() else found.objective,
         "sense": problem.sense,
         "feasible": found.feasible,
         **problem.describe(found.best_state),
         "seconds": round(time.perf_counter() - began, 3),
+        "compile_seconds": round(found.compile_seconds, 3),
         "stopped": found.stopped,
         "format": problem.format,
         "kind": problem.kind,
@@ -72,6 +77,8 @@ def solve(options: argparse.Namespace) -> dict[str, Any]:
     if options.plot is not None:
         name = objective_name(report)
         picture.save_picture(options.plot, problem, found, name, f"{options.file.name}: {name} {found.objective:.10g}")
+    for warning in caught:
+        print(f"jaxanneal: {warning.message}", file=sys.stderr)
     if options.target is not None and report["stopped"] != "target":
         print(f"jaxanneal: the target {options.target:.15g} was not reached", file=sys.stderr)
     return report

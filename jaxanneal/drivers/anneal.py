@@ -146,6 +146,8 @@ def as_schedule(kernel: Kernel, schedule: ArrayLike | None, sweeps: int | None) 
 class Annealing(Driver[tuple]):
     """Each replica logs its energy, its best and its acceptance after every sweep of a chunk."""
 
+    works_on_host = True
+
     @property
     def length(self) -> int:
         return min(super().length, _LOGGED)
@@ -162,11 +164,12 @@ class Annealing(Driver[tuple]):
         )
 
     def report(self, carry: Carry, temperatures: jax.Array) -> Trace:
-        energy, lowest, acceptance = self.spread.collect(carry.chains.own).swapaxes(0, 1)
+        log = self.spread.collect(carry.chains.own)[: len(temperatures)]
+        energy, lowest, acceptance = log.swapaxes(0, 1)
         offset = self.kernel.offset
         count = self.spread.count
-        # XLA adds up a short axis in an order that depends on the devices.
-        accepted = acceptance.sum(1) if count > 32 else functools.reduce(jnp.add, acceptance.T)
+        in_order = count <= 32 and not self.spread.on_host  # XLA's order on a short axis depends on the devices
+        accepted = functools.reduce(jnp.add, acceptance.T) if in_order else acceptance.sum(1)
         return Trace(temperatures, energy.mean(1) + offset, lowest.min(1) + offset, accepted / count)
 
     def finish(self, carry: Carry, descend: bool) -> tuple:

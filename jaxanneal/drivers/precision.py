@@ -5,7 +5,7 @@ import dataclasses
 import numpy as np
 
 from jaxanneal._runtime.arrays import PyTree, is_traced
-from jaxanneal._runtime.cache import cached_jit
+from jaxanneal._runtime.host import to_device
 from jaxanneal.kernels import Kernel
 from jaxanneal.kernels.binding import model_of
 from jaxanneal.models import Model
@@ -36,10 +36,4 @@ def rescored(problem: Model | Kernel, result: PyTree) -> PyTree:
     energies = energies.astype(rough.dtype)
     name = "best_energies" if "best_energies" in vars(result) else "energies"
     fields = {"best_state": states[winner], "best_energy": energies[winner], name: energies}
-    return dataclasses.replace(result, **_on_device(fields))
-
-
-@cached_jit()
-def _on_device(tree: PyTree) -> PyTree:
-    """A few times sooner than `jax.device_put`."""
-    return tree
+    return dataclasses.replace(result, **to_device(fields))

@@ -8,9 +8,11 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 
 from jaxanneal._runtime.arrays import Array, PyTree, is_traced, namespace
+from jaxanneal._runtime.host import library
 from jaxanneal.analysis.observables import Paired
 from jaxanneal.drivers.replicas import Replicas
 from jaxanneal.kernels import Kernel, State
@@ -59,6 +61,15 @@ def blank(function: Callable[[], PyTree], rows: int, replicas: int) -> PyTree:
     )
 
 
+def blank_samples(kernel: Kernel, state: State, observe: Observe, rows: int, spread: Replicas) -> PyTree:
+    """Room for `rows` results of `measure`."""
+    if spread.on_host and observe is None:  # the shapes are known without tracing
+        values = kernel.positions(jax.tree.map(lambda leaf: leaf[..., :1], state))[0]
+        return np.zeros((rows, *values.shape, spread.count), values.dtype), spread.zeros(rows)[..., : spread.count]
+    shapes = jax.eval_shape(lambda kernel, state: measure(kernel, state, observe), kernel, state)
+    return jax.tree.map(lambda leaf: spread.xp.zeros((rows, *leaf.shape[:-1], spread.count), leaf.dtype), shapes)
+
+
 def write(records: PyTree, values: PyTree, row: Array) -> PyTree:
     return jax.tree.map(lambda old, new: lax.dynamic_update_index_in_dim(old, new, row, 0), records, values)
 
@@ -83,11 +94,13 @@ class Thinning(NamedTuple):
 
 def by_sample(records: PyTree, replicas: int) -> PyTree:
     """[samples, ..., padded replicas] as [samples, R, ...]."""
-    return jax.tree.map(lambda leaf: jnp.moveaxis(leaf[..., :replicas], -1, 1), records)
+    return jax.tree.map(lambda leaf: library(leaf).moveaxis(leaf[..., :replicas], -1, 1), records)
 
 
 def polish(kernel: Kernel, spread: Replicas, best: State, descend: bool) -> State:
-    """The best states after any descent, with fresh energies."""
+    """The best states after any descent, with fresh energies. On the host, the loop has done this already."""
+    if spread.on_host:
+        return best
     return spread.run(lambda kernel, best: kernel.refresh(kernel.descend(best) if descend else best), kernel, best)
 
 

@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import weakref
 from collections.abc import Callable
+from types import ModuleType
 from typing import NamedTuple
 
 import jax
@@ -15,6 +16,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxanneal._runtime.arrays import Clamp, PyTree, as_count, chex, is_traced
 from jaxanneal._runtime.devices import Devices as Devices
 from jaxanneal._runtime.devices import Hardware, hardware, local_devices
+from jaxanneal._runtime.host import float_type
 from jaxanneal.kernels import Kernel, State
 
 _AXIS = "replicas"
@@ -25,13 +27,26 @@ _copies: dict[tuple[int, Mesh], jax.Array] = {}
 
 @dataclasses.dataclass(frozen=True)
 class Replicas:
-    """`count` replicas, padded to fill the devices of `mesh` evenly, in whole groups. No mesh means the default one."""
+    """`count` replicas, padded so that whole groups of them fill the devices of `mesh` evenly.
+
+    Attributes:
+        mesh: the devices, or None for the default device alone.
+        group: the replicas that must stay on one device, such as a ladder.
+        pairs: whether two neighbouring groups must, too.
+        on_host: whether the arrays are NumPy's, before `distribute` or after the run.
+    """
 
     count: int
     mesh: Mesh | None
     group: int = 1
     hardware: Hardware = dataclasses.field(default_factory=hardware)
     pairs: bool = False
+    on_host: bool = False
+
+    @property
+    def xp(self) -> ModuleType:
+        """The array library for a driver's `begin`, `report` and `finish`."""
+        return np if self.on_host else jnp
 
     @property
     def padding(self) -> int:
@@ -48,6 +63,10 @@ class Replicas:
         """Extend the last axis of each leaf with copies of the last replica, and shard it."""
         if self.mesh is None:
             return tree
+
+        if self.on_host:
+            kept = np.minimum(np.arange(self.count + self.padding), self.count - 1)
+            return jax.tree.map(lambda leaf: leaf[..., kept], tree) if self.padding else tree
 
         def pad(leaf: jax.Array) -> jax.Array:
             leaf = jnp.pad(leaf, [(0, 0)] * (leaf.ndim - 1) + [(0, self.padding)], mode="edge")
@@ -66,8 +85,21 @@ class Replicas:
 
     def streams(self) -> jax.Array:
         """The numbers of all the replicas, padding included."""
-        count = self.count + self.padding
-        return Replicas(count, self.mesh).pad(jnp.arange(count, dtype=jnp.uint32))
+        filled = self.filled()
+        return filled.pad(self.xp.arange(filled.count, dtype=np.uint32))
+
+    def filled(self) -> "Replicas":
+        """The same devices, with the padding counted as replicas."""
+        return dataclasses.replace(self, count=self.count + self.padding)
+
+    def distribute(self, own: PyTree, shared: PyTree = None) -> tuple[PyTree, PyTree]:
+        """Put padded host arrays on the devices: `own` divided along its last axis, and `shared` whole on each."""
+        if self.mesh is None:
+            return own, shared
+        mesh = self.mesh
+        divided = jax.tree.map(lambda leaf: NamedSharding(mesh, _last_axis(leaf)), own)
+        whole = jax.tree.map(lambda _: NamedSharding(mesh, PartitionSpec()), shared)
+        return jax.device_put((own, shared), (divided, whole))
 
     def draw_at_infinity(self, kernel: Kernel, key: jax.Array, clamp: PyTree) -> State:
         """Replicas from the law at T = inf."""
@@ -78,22 +110,24 @@ class Replicas:
 
     def zeros(self, *shape: int) -> jax.Array:
         """Zeros of that shape for each replica."""
-        return self.pad(jnp.zeros((*shape, self.count)))
+        return self.pad(self.xp.zeros((*shape, self.count), float_type()))
 
     def collect(self, tree: PyTree) -> PyTree:
         """The inverse of `pad`: every device gets all the real replicas."""
-        return jax.tree.map(lambda leaf: leaf[..., : self.count], self.alike(tree))
+        return jax.tree.map(lambda leaf: self.xp.asarray(leaf)[..., : self.count], self.alike(tree))
 
     def alike(self, tree: PyTree) -> PyTree:
-        """Whole on every device."""
-        return (
-            tree if self.mesh is None else lax.with_sharding_constraint(tree, NamedSharding(self.mesh, PartitionSpec()))
-        )
+        """`tree`, whole on every device."""
+        if self.mesh is None or self.on_host:
+            return tree
+        return lax.with_sharding_constraint(tree, NamedSharding(self.mesh, PartitionSpec()))
 
     def share(self, tree: PyTree) -> PyTree:
         """Put concrete arguments on every device once, and not for each chunk."""
-        if self.mesh is None or is_traced(tree):
+        if is_traced(tree):
             return tree
+        if self.mesh is None:
+            return jax.tree.map(lambda leaf: jax.device_put(leaf) if _is_large_on_host(leaf) else leaf, tree)
         alike = NamedSharding(self.mesh, PartitionSpec())
         leaves, structure = jax.tree.flatten(tree)
         if not self.hardware.cpu:
@@ -144,7 +178,15 @@ class Collective(NamedTuple):
 Meeting = Collective
 
 
+def _is_large_on_host(leaf: PyTree) -> bool:
+    """A smaller array is copied by each call sooner than `device_put` could copy it once."""
+    return isinstance(leaf, np.ndarray) and leaf.nbytes > 2**18
+
+
 def _is_plain(leaf: PyTree) -> bool:
+    """Whether `leaf` is an ordinary array that cannot change."""
+    if isinstance(leaf, np.ndarray):
+        return not leaf.flags.writeable and leaf.flags.owndata
     return isinstance(leaf, jax.Array) and isinstance(leaf.dtype, np.dtype) and not leaf.weak_type
 
 

@@ -15,6 +15,7 @@ from jaxanneal._runtime.arrays import (
     is_traced,
 )
 from jaxanneal._runtime.devices import Devices, hardware, placed
+from jaxanneal._runtime.host import float_type
 from jaxanneal._runtime.keywords import also_named
 from jaxanneal._runtime.pytrees import alias, pytree, static, summary
 from jaxanneal.drivers.gradients.covariance import with_slopes_of_means
@@ -22,7 +23,7 @@ from jaxanneal.drivers.loop import Carry, Chains, Chunk, Driver, Start, run
 from jaxanneal.drivers.records import (
     Observe,
     Thinning,
-    blank,
+    blank_samples,
     by_sample,
     check_finite,
     finite_along,
@@ -36,6 +37,8 @@ from jaxanneal.drivers.replicas import plan_replicas
 from jaxanneal.kernels import Kernel, State
 from jaxanneal.kernels.choice import as_exact_kernel
 from jaxanneal.models import Model
+
+_PADDED_FROM = 128  # sites; below this, recording the idle ones would slow a run by more than a quarter
 
 
 @pytree
@@ -156,12 +159,16 @@ class _Sampling(Driver[Samples]):
     thinning: Thinning
     samples: int = static()
     observe: Observe = static()
-    draws_samples = True
+    draws_samples = works_on_host = True
+
+    @property
+    def may_pad(self) -> bool:
+        return self.observe is None and self.kernel.size >= _PADDED_FROM
 
     def begin(self, state: State, record: State | None) -> Carry:
         spread = self.spread
-        records = blank(lambda: measure(self.kernel, state, self.observe), self.samples, spread.count)
-        temperature, records = spread.pad((jnp.zeros(spread.count) + self.temperature, records))
+        records = blank_samples(self.kernel, state, self.observe, self.samples, spread)
+        temperature, records = spread.pad((spread.xp.zeros(spread.count, float_type()) + self.temperature, records))
         return Carry(Chains(state, None, (temperature, spread.zeros())), records)
 
     def sweep(self, chunk: Chunk, key: jax.Array, index: jax.Array, chains: Chains, shared: PyTree) -> Chains:

@@ -12,6 +12,7 @@ from jaxanneal import schedules
 from jaxanneal._runtime.arrays import Array, ArrayLike, Clamp, KeyLike, PyTree, as_count, as_key, as_temperature
 from jaxanneal._runtime.control import when
 from jaxanneal._runtime.devices import Devices, placed
+from jaxanneal._runtime.host import library
 from jaxanneal._runtime.keywords import also_named
 from jaxanneal._runtime.pytrees import alias, pytree, static, summary
 from jaxanneal.drivers.anneal import resume
@@ -22,7 +23,7 @@ from jaxanneal.drivers.precision import rescored
 from jaxanneal.drivers.records import (
     Observe,
     Thinning,
-    blank,
+    blank_samples,
     by_sample,
     check_finite,
     finite_along,
@@ -166,7 +167,7 @@ def default_rungs(kernel: Kernel) -> int:
 
 def _as_ladder(kernel: Kernel, temperatures: ArrayLike | None, rungs: int | None) -> Array:
     if temperatures is None:
-        hot, cold = schedules.temperature_range(kernel)
+        hot, cold = schedules.range_of(kernel)
         rungs = default_rungs(kernel) if rungs is None else rungs
         return schedules.geometric(cold, _HOTTER * hot, steps=as_count("rungs", rungs, 2))
     temperatures = as_temperature("temperatures", temperatures, positive=True)
@@ -204,8 +205,10 @@ class _Shared(NamedTuple):
     done: jax.Array
 
     def swap_rates(self, chances: jax.Array) -> jax.Array:
+        xp = library(chances)
         totals = chances.reshape(-1, len(self.temperatures)).mean(0)[:-1]
-        return jnp.minimum(totals / jnp.maximum(self.done - self.counted_from, 1), 1)  # rounding can take them over
+        sweeps = xp.maximum(self.done - self.counted_from, 1).astype(totals.dtype)
+        return xp.minimum(totals / sweeps, 1)  # rounding can take a rate over 1
 
 
 class _Report(NamedTuple):
@@ -227,17 +230,19 @@ class _Tempering(Driver[TemperingResult]):
     samples: int = static()
     observe: Observe = static()
 
+    works_on_host = True
+    may_pad = False
+
     @property
     def draws_samples(self) -> bool:
         return self.samples > 0
 
     def begin(self, state: State, record: State | None) -> Carry:
-        padded = Replicas(len(state.stream), self.spread.mesh)
-        records = blank(lambda: measure(self.kernel, state, self.observe), self.samples, padded.count)
-        ladders, records = padded.pad(
-            (Ladders.start(padded.count, self.spread.group), records if self.samples else None)
-        )
-        shared = _Shared(jnp.asarray(self.temperatures), jnp.int32(0), jnp.int32(0))
+        filled = self.spread.filled()
+        xp = filled.xp
+        records = blank_samples(self.kernel, state, self.observe, self.samples, filled) if self.samples else None
+        ladders, records = filled.pad((Ladders.start(filled.count, filled.group, xp), records))
+        shared = _Shared(xp.asarray(self.temperatures), xp.zeros((), np.int32), xp.zeros((), np.int32))
         return Carry(Chains(state, keep_better(record, state), ladders), records, shared)
 
     def sweep(self, chunk: Chunk, key: jax.Array, index: jax.Array, chains: Chains, shared: _Shared) -> Chains:
@@ -293,7 +298,7 @@ class _Tempering(Driver[TemperingResult]):
         (state, best, ladders), records, shared = carry
         state, best, ladders = spread.collect((state, polish(kernel, spread, best or state, descend), ladders))
         state = jax.tree.map(lambda leaf: ladders.by_slot(leaf, spread.group), state)
-        records = by_sample(records or blank(lambda: measure(kernel, state, None), 0, spread.count), spread.count)
+        records = by_sample(records or blank_samples(kernel, state, None, 0, spread), spread.count)
         shape = spread.count // spread.group, spread.group
         values, energies = jax.tree.map(lambda leaf: leaf.reshape(len(leaf), *shape, *leaf.shape[2:]), records)
         rates = shared.swap_rates(ladders.chances)

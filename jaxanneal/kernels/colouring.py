@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -12,6 +13,7 @@ from jaxanneal._runtime.pytrees import pytree
 from jaxanneal.kernels.base import Kernel
 from jaxanneal.kernels.binding import bound_to
 from jaxanneal.kernels.choice import default_kernel
+from jaxanneal.kernels.host import OnHost
 from jaxanneal.kernels.labels import LabelKernel
 from jaxanneal.kernels.sites import SiteKernel
 from jaxanneal.kernels.spin import gibbs, metropolis
@@ -34,6 +36,16 @@ class ColourSearch(LabelKernel):
 
     Forbidden labels fill the last word, so 32 numbers of colours share a program.
     """
+
+    host_steps = "place", "positions", "range", "descend", "pad"
+
+    def can_on_host(self, step: str, replicas: int) -> bool:
+        if step in ("descend", "pad"):
+            return super().can_on_host(step, replicas)
+        return OnHost.can_on_host(self, step, replicas) and isinstance(self.layout.sweep, SiteLoop)
+
+    def range_on_host(self) -> tuple[Any, Any]:
+        return _HOT * self.layout.unit, _COLD * self.layout.unit
 
     @property
     def work(self) -> int:

@@ -1,22 +1,31 @@
 """Heat-bath and Metropolis kernels for labels."""
 
+import dataclasses
+from types import ModuleType
+from typing import Any, cast
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
 from jaxanneal._runtime.arrays import Array, ArrayLike, Clamp, PyTree, is_traced
+from jaxanneal._runtime.host import library
 from jaxanneal._runtime.pytrees import pytree
 from jaxanneal.kernels.choice import default_kernel
-from jaxanneal.kernels.sites import SiteKernel
+from jaxanneal.kernels.sites import DESCENT_SWEEPS, PROBING_SWEEPS, SiteKernel, probing_replicas
 from jaxanneal.kernels.spin import gibbs, site_kernel
 from jaxanneal.kernels.state import State
 from jaxanneal.models.potts import Potts, as_labels, check_allowed
 from jaxanneal.models.sites import split_clamp
 from jaxanneal.sweeps import noise
+from jaxanneal.sweeps.host_descent import Block, block_of, descend, independent_blocks
 from jaxanneal.sweeps.labels.building import lay_out_labels
 from jaxanneal.sweeps.labels.layout import LabelLayout, Move, over_labels
 from jaxanneal.sweeps.reading import rows
+from jaxanneal.sweeps.spins.sparse import SiteLoop
+
+_GAINS_ON_HOST = 2**21  # slots times labels times replicas, up to which a sweep in NumPy takes a few milliseconds
 
 
 def draw_label(weights: jax.Array, fraction: jax.Array) -> jax.Array:
@@ -75,6 +84,24 @@ class LabelKernel(SiteKernel):
 
     layout: LabelLayout
 
+    host_steps = "place", "positions", "range", "descend", "pad"
+
+    def can_on_host(self, step: str, replicas: int) -> bool:
+        if step in ("range", "descend"):
+            loop = self.layout.sweep
+            count = probing_replicas(self.size) if step == "range" else replicas
+            if not isinstance(loop, SiteLoop) or len(loop.neighbours) * self.layout.levels * count > _GAINS_ON_HOST:
+                return False
+        if step == "pad" and not (isinstance(self.layout.sweep, SiteLoop) and self.scan == "systematic"):
+            return False
+        return super().can_on_host(step, replicas)
+
+    def padded(self) -> "LabelKernel":
+        return dataclasses.replace(self, layout=self.layout.padded())
+
+    def descend_on_host(self, state: State) -> State:
+        return state.replace(position=self._descend_on_host(state.position, state.held, DESCENT_SWEEPS))
+
     @property
     def work(self) -> int:
         layout = self.layout
@@ -106,14 +133,19 @@ class LabelKernel(SiteKernel):
         if self.layout.biased and not is_traced(self):
             check_allowed(name, labels, np.asarray(self.layout.biases)[np.asarray(self.layout.ranks)], mask)
 
-    def _inward(self, values: Array, replicas: int) -> jax.Array:
-        return self.layout.inward(values.astype(jnp.uint8), replicas)
+    def _inward(self, values: Array, replicas: int, xp: ModuleType) -> jax.Array:
+        return self.layout.inward(values.astype(np.uint8), replicas, xp)
 
     def _place(self, key: jax.Array, stream: jax.Array, start: PyTree) -> jax.Array:
+        xp = library(stream)
         if start is not None:
-            return self._inward(start, len(stream))
-        fractions = noise.independent(noise.fraction, key, stream)(jnp.arange(self.size, dtype=jnp.uint32))
-        return draw_label(jnp.asarray(self.layout.biases > -jnp.inf, fractions.dtype)[..., None], fractions)
+            return self._inward(start, len(stream), xp)
+        fractions = noise.independent(noise.fraction, key, stream)(xp.arange(self.size, dtype=np.uint32))
+        allowed = xp.asarray(self.layout.biases > -np.inf)
+        if xp is jnp:
+            return draw_label(allowed.astype(fractions.dtype)[..., None], fractions)
+        ranks = np.ceil(fractions * allowed.sum(1, keepdims=True).astype(np.float32)).astype(int) - 1
+        return xp.take_along_axis(np.argsort(~allowed, 1, stable=True).astype(np.uint8), ranks, 1)
 
     def _step(self, key: jax.Array, state: State, temperature: jax.Array) -> tuple[State, jax.Array]:
         source, order_key = self._draw(
@@ -138,14 +170,43 @@ class LabelKernel(SiteKernel):
         return _unless_held(Move(None, choose), held)
 
     def _costs(self, state: State) -> tuple[jax.Array, jax.Array]:
-        gains = self.layout.gains(self._descend(state, self._downhill(None), 20).position)
-        costs = gains.max(1, keepdims=True) - gains
-        ties = 1e-5 * jnp.max(abs(gains), 1, keepdims=True, where=gains > -jnp.inf, initial=0)
-        real = (costs > ties) & (gains > -jnp.inf)
-        cheapest = jnp.nan_to_num(jnp.min(costs, 1, where=real, initial=jnp.inf), posinf=0)
-        typical = jnp.exp(jnp.mean(jnp.log(costs), 1, where=real))
-        usual = jnp.where(cheapest > 0, jnp.sqrt(cheapest) * jnp.sqrt(typical), 0)
-        return usual, jnp.minimum(usual, 4 * cheapest)  # or penalties on most labels would leave the end too warm
+        return _usual_and_low(self.layout.gains(self._descend(state, self._downhill(None), PROBING_SWEEPS).position))
+
+    def _costs_on_host(self, position: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        labels = self._descend_on_host(position, None, PROBING_SWEEPS)
+        with np.errstate(divide="ignore", invalid="ignore"):  # of the entries that are masked out
+            return _usual_and_low(
+                self.layout.gains_on_host(labels, block_of(cast(SiteLoop, self.layout.sweep), 0, self.size))
+            )
+
+    def _descend_on_host(self, position: np.ndarray, held: np.ndarray | None, limit: int) -> np.ndarray:
+        loop: Any = self.layout.sweep
+        labels = position.copy()
+
+        def move(block: Block) -> bool:
+            gains = self.layout.gains_on_host(labels, block)
+            old = labels[block.sites]
+            moves = gains.max(1) > np.take_along_axis(gains, old[:, None], 1)[:, 0]
+            if held is not None:
+                moves &= ~held[block.sites]
+            sites, replicas = np.nonzero(moves)
+            old[sites, replicas] = gains[sites, :, replicas].argmax(1)
+            return len(sites) > 0
+
+        descend(independent_blocks(loop, loop.weights.weight != 0), move, limit)
+        return labels
+
+
+def _usual_and_low(gains: Any) -> tuple[Any, Any]:
+    """Two costs for each site of leaving its best label, given the gains [n, levels, R] in some local minima."""
+    xp = library(gains)
+    costs = gains.max(1, keepdims=True) - gains
+    ties = 1e-5 * xp.max(abs(gains), 1, keepdims=True, where=gains > -np.inf, initial=0)
+    real = (costs > ties) & (gains > -np.inf)
+    cheapest = xp.nan_to_num(xp.min(costs, 1, where=real, initial=np.inf), posinf=0)
+    typical = xp.exp(xp.sum(xp.log(costs), 1, where=real) / real.sum(1).astype(costs.dtype))
+    usual = xp.where(cheapest > 0, xp.sqrt(cheapest) * xp.sqrt(typical), 0)
+    return usual, xp.minimum(usual, 4 * cheapest)  # or penalties on most labels would leave the end too warm
 
 
 site_kernel.register(Potts, lambda model, rule, scan, sweep: LabelKernel(lay_out_labels(model, sweep), rule, scan))

@@ -3,6 +3,7 @@
 import abc
 import dataclasses
 from collections.abc import Callable
+from types import ModuleType
 from typing import Any, Self, cast
 
 import jax
@@ -11,14 +12,17 @@ import numpy as np
 from jax import lax
 
 from jaxanneal._runtime.arrays import Array, ArrayLike, Clamp, PyTree, chex, namespace
+from jaxanneal._runtime.host import float_type, library
 from jaxanneal._runtime.pytrees import pytree, static
 from jaxanneal.kernels.base import Kernel
 from jaxanneal.kernels.binding import BoundKernel, unbound
+from jaxanneal.kernels.host import OnHost
 from jaxanneal.kernels.move_costs import typical_and_low
 from jaxanneal.kernels.state import State
 from jaxanneal.sweeps import noise
 
 DESCENT_SWEEPS = 10_000  # only rounding can keep a descent going so long
+PROBING_SWEEPS = 20  # the most sweeps in the descent that finds the automatic temperatures
 _PROBED_SITES = 4096  # sites, over all replicas, whose costs set the automatic temperatures
 # docs/methods.md explains how these ratios were chosen.
 _HOT = 0.35  # the hot temperature over the typical cost of leaving a local minimum
@@ -27,7 +31,7 @@ _LEAST_SPAN = 5.5  # the least ratio of the hot temperature to the cold one
 
 
 @pytree
-class SiteKernel(BoundKernel):
+class SiteKernel(BoundKernel, OnHost):
     """A rule applied to the sites of a layout, one at a time. A subclass says what the sites hold and how they move.
 
     Attributes:
@@ -77,14 +81,28 @@ class SiteKernel(BoundKernel):
         return start, clamp, rows_implied(self.size, start, clamp)
 
     def init(self, key: jax.Array, replicas: int, start: PyTree = None, clamp: PyTree = None) -> State:
-        layout = self.layout
-        held = None
-        stream = lax.optimization_barrier(jnp.arange(replicas, dtype=jnp.uint32))  # XLA folds constants slowly
+        return self.refresh(self.place(key, replicas, start, clamp))
+
+    def place(self, key: Any, replicas: int, start: PyTree, clamp: PyTree) -> State:
+        xp = library(key)
+        stream = xp.arange(replicas, dtype=np.uint32)
+        if xp is jnp:
+            stream = lax.optimization_barrier(stream)  # XLA folds constants slowly
         values = self._place(key, stream, start)
+        held = None
         if clamp is not None:
-            held = layout.inward(clamp[0], replicas) != 0
-            values = jnp.where(held, self._inward(clamp[1], replicas), values)
-        return self.refresh(State(values, jnp.zeros(replicas), stream, held))
+            held = self.layout.inward(clamp[0], replicas, xp) != 0
+            values = xp.where(held, self._inward(clamp[1], replicas, xp), values)
+        return State(values, xp.zeros(replicas, float_type()), stream, held)
+
+    def range_on_host(self) -> tuple[Any, Any]:
+        replicas = probing_replicas(self.size)
+        probes: Any = self.place(np.zeros(2, np.uint32), replicas, None, None).position
+        return ends_for(self._costs_on_host(probes), replicas)
+
+    def _costs_on_host(self, position: np.ndarray) -> tuple[np.ndarray, ...]:
+        """`_costs` in NumPy."""
+        raise NotImplementedError
 
     def step(self, key: jax.Array, state: State, temperature: Array | float) -> tuple[State, jax.Array]:
         chex.assert_shape(state.position, (self.size, len(state.stream)))
@@ -146,7 +164,7 @@ class SiteKernel(BoundKernel):
         """A user's clamp, checked, with values for `_inward`."""
 
     @abc.abstractmethod
-    def _inward(self, values: Array, replicas: int) -> jax.Array:
+    def _inward(self, values: Array, replicas: int, xp: ModuleType) -> jax.Array:
         """Checked states as a position."""
 
     @abc.abstractmethod
@@ -180,11 +198,15 @@ def rows_implied(size: int, start: PyTree, clamp: PyTree) -> int | None:
     return shapes.pop()[0] if shapes else None
 
 
+def probing_replicas(size: int) -> int:
+    return min(max(_PROBED_SITES // max(size, 1), 1), 64)
+
+
 def range_from_costs(
     kernel: Kernel, costs_near: Callable[[State], tuple[jax.Array, ...]]
 ) -> tuple[jax.Array, jax.Array]:
     """Hot and cold, from the costs of leaving the local minima near some random states; see `SiteKernel._costs`."""
-    replicas = int(np.clip(_PROBED_SITES // max(kernel.size, 1), 1, 64))
+    replicas = probing_replicas(kernel.size)
     return ends_for(costs_near(kernel.init(jax.random.key(0), replicas)), replicas)
 
 

@@ -4,7 +4,9 @@ Both flip a spin when dE < T * noise, with dE = 2 s f. Logistic noise makes that
 noise Metropolis, and neither T = 0 nor T = inf needs a branch.
 """
 
+import dataclasses
 import functools
+from types import ModuleType
 from typing import Any
 
 import jax
@@ -12,22 +14,27 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxanneal._runtime.arrays import Array, ArrayLike, Clamp, PyTree, check_choice
+from jaxanneal._runtime.host import library
 from jaxanneal._runtime.pytrees import pytree
 from jaxanneal.kernels.binding import bound_to
-from jaxanneal.kernels.sites import SiteKernel
+from jaxanneal.kernels.sites import PROBING_SWEEPS, SiteKernel
 from jaxanneal.kernels.state import State
 from jaxanneal.models import Model
 from jaxanneal.models.ising import Ising, as_clamp, as_states, check_model
 from jaxanneal.models.sites import FiniteModel, check_finite_model
 from jaxanneal.sweeps import noise
+from jaxanneal.sweeps.host_descent import Block, block_of, descend, independent_blocks
 from jaxanneal.sweeps.reading import rows
 from jaxanneal.sweeps.sites import WIDE
 from jaxanneal.sweeps.spins.base import Update
 from jaxanneal.sweeps.spins.byte_loop import in_units
 from jaxanneal.sweeps.spins.layout import Layout, lay_out, lay_out_padded
 from jaxanneal.sweeps.spins.rules import flip_below
+from jaxanneal.sweeps.spins.sparse import SiteLoop
 
 SCANS = ("systematic", "random")
+_TIES = 1e-5  # a cost below this share of a site's largest field is a tie, so that scaling a model changes nothing
+_PROBED_ON_HOST = 2**17  # slots up to which NumPy finds the automatic temperatures in a few milliseconds
 
 
 @pytree
@@ -36,6 +43,20 @@ class SpinKernel(SiteKernel):
 
     layout: Layout
 
+    host_steps = "place", "positions", "range", "descend by sweeps", "pad"
+
+    def can_on_host(self, step: str, replicas: int) -> bool:
+        loop = self.layout.sweep
+        suits = {
+            "range": isinstance(loop, SiteLoop) and len(loop.neighbours) <= _PROBED_ON_HOST,
+            "descend by sweeps": self.annealing and self.scan == "systematic",
+            "pad": isinstance(loop, SiteLoop) and loop.used is None and self.scan == "systematic",
+        }
+        return suits.get(step, True) and super().can_on_host(step, replicas)
+
+    def padded(self) -> "SpinKernel":
+        return dataclasses.replace(self, layout=self.layout.padded())
+
     def log_volume(self, clamp: PyTree) -> Array | float:
         return np.log(2) * (self.size - (0 if clamp is None else clamp[0].sum()))
 
@@ -43,27 +64,49 @@ class SpinKernel(SiteKernel):
         return flip_below(lambda *_: 0, held)
 
     def _costs(self, state: State) -> tuple[jax.Array]:
-        # Costs at the level of rounding count as ties, so that scaling or re-encoding a model changes nothing.
-        ties = 1e-5 * self.layout.strengths()
+        ties = _TIES * self.layout.strengths()
         state = state.replace(position=state.position.astype(float))  # compiles one loop, not two
-        spins = self._descend(state, flip_below(lambda sites, _: -rows(ties, sites), None), 20).position
+        spins = self._descend(state, flip_below(lambda sites, _: -rows(ties, sites), None), PROBING_SWEEPS).position
         costs = 2 * spins * self.layout.fields(spins)
         return (jnp.where(costs > ties, costs, 0),)
+
+    def _costs_on_host(self, position: np.ndarray) -> tuple[np.ndarray]:
+        loop: Any = self.layout.sweep
+        biases = np.asarray(self.layout.biases)[:, None]
+        weights = loop.weights[:, None]
+        neighbours = loop.neighbours.astype(np.intp)
+        ties = _TIES * (loop.row_sums(abs(loop.weights))[:, None] + abs(biases))
+        spins = position.astype(weights.dtype)
+
+        def costs(block: Block) -> np.ndarray:
+            pulls = block.row_sums(weights[block.slots] * spins.take(neighbours[block.slots], 0))
+            return 2 * spins[block.sites] * (pulls + biases[block.sites])
+
+        def move(block: Block) -> bool:
+            flips = costs(block) < -ties[block.sites]
+            own = spins[block.sites]
+            np.negative(own, out=own, where=flips)
+            return bool(np.count_nonzero(flips))
+
+        descend(independent_blocks(loop, loop.weights != 0), move, PROBING_SWEEPS)
+        found = costs(block_of(loop, 0, self.size))
+        return (np.where(found > ties, found, 0),)
 
     def _as_clamp(self, clamp: Clamp) -> tuple[Array, Array]:
         mask, values = as_clamp(clamp, self.size, self.layout.binary)
         return mask, values > 0
 
-    def _inward(self, values: Array, replicas: int) -> jax.Array:
-        return signs(self.layout.inward(values, replicas) > 0)
+    def _inward(self, values: Array, replicas: int, xp: ModuleType) -> jax.Array:
+        return signs(self.layout.inward(values, replicas, xp) > 0)
 
     def _as_start(self, start: ArrayLike) -> Array:
         return as_states("start", start, self.layout.num_sites, self.layout.binary) > 0
 
     def _place(self, key: jax.Array, stream: jax.Array, start: PyTree) -> jax.Array:
+        xp = library(stream)
         if start is None:
-            return noise.independent(noise.coin, key, stream)(jnp.arange(self.layout.num_sites, dtype=jnp.uint32))
-        return self._inward(start, len(stream))
+            return noise.independent(noise.coin, key, stream)(xp.arange(self.size, dtype=np.uint32))
+        return self._inward(start, len(stream), xp)
 
     def _step(self, key: jax.Array, state: State, temperature: jax.Array) -> tuple[State, jax.Array]:
         source, order_key = self._draw(self._law, key, state.stream)
@@ -84,7 +127,7 @@ class SpinKernel(SiteKernel):
 
 
 def signs(up: jax.Array) -> jax.Array:
-    return jnp.where(up, jnp.int8(1), jnp.int8(-1))
+    return library(up).where(up, np.int8(1), np.int8(-1))
 
 
 def gibbs(model: Model, *, scan: str = "systematic", sweep: str = "auto") -> SiteKernel:

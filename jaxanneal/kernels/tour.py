@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import math
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -11,10 +12,12 @@ from jax import lax
 
 from jaxanneal._runtime.arrays import Array, ArrayLike, Clamp, PyTree, as_count, is_traced
 from jaxanneal._runtime.devices import hardware
+from jaxanneal._runtime.host import float_type, library
 from jaxanneal._runtime.pytrees import pytree, static
 from jaxanneal._runtime.unstable import looped
 from jaxanneal.kernels.binding import BoundKernel, bound_to
 from jaxanneal.kernels.choice import default_kernel
+from jaxanneal.kernels.host import OnHost
 from jaxanneal.kernels.move_costs import typical_and_low
 from jaxanneal.kernels.state import State, keep_better
 from jaxanneal.models.tsp import TSP, as_tours, check_tsp
@@ -29,15 +32,17 @@ _HOT = 0.7
 _COLD = 0.11
 _CROWD = 8  # cities at one place, from which they would be all each other's neighbours
 _SHUFFLED = 3000  # cities up to which annealing can untangle a random tour quickly
+_PADDED = 1024  # cities up to which a run adds idle ones to share a compiled program; that copies the distances
 _DESCENT_SWEEPS = 1000  # only rounding can keep a descent going so long
 
 
 @pytree
-class TourKernel(BoundKernel):
+class TourKernel(BoundKernel, OnHost):
     """The kernel that `tour_moves` returns. A position lists the cities by their numbers in `cities`, [n, R]."""
 
     cities: Cities
     annealing: bool = static(default=False)
+    host_steps = "place", "positions", "range", "pad"
     uses_streams = True
     tracks_energy = property(lambda self: self.cities.guide is None)  # type: ignore[assignment]
 
@@ -83,14 +88,34 @@ class TourKernel(BoundKernel):
         return tours, None, len(tours) if tours.ndim == 2 else None
 
     def init(self, key: jax.Array, replicas: int, start: PyTree = None, clamp: PyTree = None) -> State:
+        return self.refresh(self.place(key, replicas, start, clamp))
+
+    def place(self, key: Any, replicas: int, start: PyTree, clamp: PyTree) -> State:
+        xp = library(key)
         size = self.cities.count
-        stream = jnp.arange(replicas, dtype=jnp.uint32)
-        order = jnp.arange(size, dtype=jnp.uint32)  # for coordinates, a walk through their k-d tree
+        stream = xp.arange(replicas, dtype=np.uint32)
+        order = xp.arange(size, dtype=np.uint32)  # for coordinates, a walk through their k-d tree
         if start is not None:
-            order = jnp.argsort(self.cities.labels)[start].astype(jnp.uint32)
+            order = xp.argsort(self.cities.labels)[start].astype(np.uint32)
         elif not self.annealing or size <= _SHUFFLED or not self.cities.axes:
             order = self._shuffle(key, stream)
-        return self.refresh(State(jnp.broadcast_to(order, (replicas, size)).T, jnp.zeros(replicas), stream))
+        return State(xp.broadcast_to(order, (replicas, size)).T, xp.zeros(replicas, float_type()), stream)
+
+    def range_on_host(self) -> tuple[Any, Any]:
+        spacing = typical_and_low(self.cities.spacing)[0]
+        return _HOT * spacing, _COLD * spacing
+
+    def can_on_host(self, step: str, replicas: int) -> bool:
+        cities = self.cities
+        pads = self.annealing and cities.table is not None and cities.fixed is None and _CROWD < self.size <= _PADDED
+        return (step != "pad" or pads) and super().can_on_host(step, replicas)
+
+    def padded(self) -> "TourKernel":
+        return dataclasses.replace(self, cities=self.cities.padded())
+
+    def with_idle_sites(self, state: State, size: int) -> State:
+        idle = np.arange(self.size, size, dtype=np.uint32)[:, None].repeat(len(state.stream), 1)
+        return state.replace(position=np.concatenate([state.position, idle]))
 
     def step(self, key: jax.Array, state: State, temperature: Array | float) -> tuple[State, jax.Array]:
         source = noise.independent(noise.raw, key, state.stream)
@@ -103,13 +128,13 @@ class TourKernel(BoundKernel):
             if self.cities.symmetric:
                 turned = jnp.where(source(visits[-1] + 5) >> 31, turned, turned[::-1])
             state = state.replace(position=jnp.take_along_axis(state.position, turned, 0))
-        return state, made / self.cities.count
+        return state, made / self.cities.toured
 
     def energy(self, state: State) -> jax.Array:
         return self.cities.length(state.position)
 
     def positions(self, state: State) -> jax.Array:
-        return jnp.asarray(self.cities.labels)[state.position.T]
+        return library(state.position).asarray(self.cities.labels)[state.position.T]
 
     def descend(self, state: State) -> State:
         kernel = self.for_annealing()
@@ -133,8 +158,9 @@ class TourKernel(BoundKernel):
         return _HOT * spacing, _COLD * spacing
 
     def _shuffle(self, key: jax.Array, stream: jax.Array) -> jax.Array:
-        draws = noise.independent(noise.raw, key, stream)(jnp.arange(self.cities.count, dtype=jnp.uint32))
-        return jnp.argsort(draws.T).astype(jnp.uint32)
+        xp = library(stream)
+        draws = noise.independent(noise.raw, key, stream)(xp.arange(self.cities.count, dtype=np.uint32))
+        return xp.argsort(draws.T, stable=True).astype(np.uint32)
 
     def _spacing(self) -> jax.Array:
         return typical_and_low(jnp.asarray(self.cities.spacing))[0]

@@ -91,6 +91,11 @@ def as_model(model: object) -> Model:
     return model
 
 
+def is_ready_made(model: Model) -> bool:
+    """Whether the model's class is the library's own. A user's subclass may mean something else by the same fields."""
+    return type(model).__module__.startswith("jaxanneal.")
+
+
 def energy(model: Model, states: ArrayLike) -> Array:
     """The energies of states [..., n]: offset - s'Ws/2 - b's for spins, and as its constructor says for another model.
 

@@ -3,6 +3,7 @@ from .methods import Run as Run
 from .recombination import Recombination as Recombination
 from .recombination import default_recombination as default_recombination
 from .search import Search as Search
+from .solution import CompilationWarning as CompilationWarning
 from .strategies import FewerColours as FewerColours
 from .strategies import IndependentRuns as IndependentRuns
 from .strategies import Reheating as Reheating

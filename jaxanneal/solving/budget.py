@@ -4,15 +4,26 @@ import contextlib
 from typing import Any
 
 from jaxanneal._runtime.arrays import PyTree
+from jaxanneal._runtime.jit import seconds_compiling
+from jaxanneal.models.sites import FiniteModel
+from jaxanneal.models.tsp import TSP
+from jaxanneal.solving.methods import default_replicas
 from jaxanneal.solving.search import Search
 from jaxanneal.solving.strategies.base import Strategy
+from jaxanneal.solving.strategies.choice import default_strategy
+
+_UNTIMED_SHARE = 0.1  # the most of a time limit that the untimed search may be expected to take
+_UNTIMED_FROM = 0.1  # the share of the limit that passes before it is made, so that an easy target is not kept waiting
 
 
-def spend(search: Search, strategy: Strategy, start: PyTree) -> None:
+def spend(search: Search, strategy: Strategy | None, start: PyTree) -> None:
     """Make the runs that `strategy` plans, until it has no more or the search has a reason to end.
 
-    However short the time limit, the loop goes on until there is an answer.
+    However short the time limit, the loop goes on until there is an answer. With no `strategy` the model's own is
+    used, and a long time limit also makes room for the search that `solve` would make without a limit.
     """
+    owes_untimed_search = strategy is None and search.deadline is not None
+    strategy = strategy or default_strategy(search.task.model, search)
     search.begin(strategy.method(search), start)
     with contextlib.closing(strategy.plans(search)) as plans:
         run: Any = None
@@ -24,5 +35,30 @@ def spend(search: Search, strategy: Strategy, start: PyTree) -> None:
             if search.state is not None and search.reason():  # the strategy's own work may have used up the time
                 break
             run = search.make_run(plan)
+            if owes_untimed_search and not search.reason() and _has_time_for_untimed_search(search):
+                owes_untimed_search = False
+                _search_untimed(search, start)
     if search.state is None:
         raise ValueError(f"{type(strategy).__name__}.plans ended before it had planned a run or offered a state")
+
+
+def _has_time_for_untimed_search(search: Search) -> bool:
+    """It may have more replicas than the timed runs, and so may have to be compiled as they were."""
+    method = search.method
+    if search.time_limit is None or not method.cools or not isinstance(search.task.model, FiniteModel | TSP):
+        return False
+    widening = max((search.request.replicas or default_replicas(search.task.kernel)) / method.replicas, 1)
+    seconds = widening * search.seconds_for(search.request.sweeps or 2 * method.default_sweeps) + seconds_compiling()
+    latest = (1 - _UNTIMED_FROM) * search.time_limit
+    return seconds < _UNTIMED_SHARE * search.time_limit and 2 * seconds < search.seconds_left < latest
+
+
+def _search_untimed(search: Search, start: PyTree) -> None:
+    """It has the same key, so its answer is the very one that `solve` would give without a limit."""
+    untimed = Search(search.task, search.request, search.key, None, search.target, progress=False, outer=search)
+    untimed.offer_first_answers(start)
+    if not untimed.reason():
+        spend(untimed, None, start)
+    if untimed.state is not None:
+        search.offer(untimed.state, untimed.energy)
+    search.sweeps += untimed.sweeps

@@ -3,16 +3,16 @@
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-import jax
 import numpy as np
 
 from jaxanneal._runtime.arrays import KeyLike, as_count, as_key, is_traced
 from jaxanneal._runtime.devices import hardware, use_every_core
+from jaxanneal._runtime.host import fold_in
 from jaxanneal.drivers.anneal import anneal
 from jaxanneal.kernels.spin import padded_kernel
 from jaxanneal.models.graphs import Graph
 from jaxanneal.models.ising import Ising, check_model, in_spins
-from jaxanneal.schedules import geometric, temperature_range
+from jaxanneal.schedules import compiled_range, geometric
 from jaxanneal.solving.presolve import edges_of, on_a_graph
 from jaxanneal.sweeps.spins.layout import room_needed
 
@@ -59,7 +59,7 @@ def anneal_many(key: KeyLike, models: Iterable[Ising], *, sweeps: int = 1000, re
         whole, span = _side_by_side(batch)
         kernel = padded_kernel(whole, _ROOM if len(batch) > 1 else None)
         run = anneal(
-            jax.random.fold_in(key, len(states)),
+            fold_in(key, len(states)),
             kernel,
             geometric(1.0, 1 / span, steps=sweeps),
             replicas=replicas,
@@ -92,7 +92,7 @@ def _side_by_side(models: list[Ising]) -> tuple[Ising, float]:
     """
     parts = [*map(in_spins, models)]
     firsts = np.cumsum([0, *(model.size for model in models)])
-    hot, cold = np.array([temperature_range(padded_kernel(part)) for part in parts], float).T
+    hot, cold = np.array([compiled_range(padded_kernel(part)) for part in parts], float).T
     edges = np.concatenate([edges_of(part) + first for part, first in zip(parts, firsts, strict=False)])
     couplings, biases = (
         np.concatenate([getattr(part, name) / scale for part, scale in zip(parts, hot, strict=True)])

@@ -13,16 +13,19 @@ import numpy as np
 import jaxanneal as ja  # its names load when used, so a method pays only for its own imports
 from jaxanneal._runtime.arrays import PyTree
 from jaxanneal._runtime.devices import hardware, local_devices
+from jaxanneal._runtime.host import fold_in
 from jaxanneal._runtime.progress import open_bar
 from jaxanneal.drivers.anneal import AnnealResult, Trace
 from jaxanneal.drivers.loop import Stop
+from jaxanneal.drivers.loop.driver import Paced
 from jaxanneal.drivers.precision import rescored
 from jaxanneal.kernels.base import Kernel
 from jaxanneal.kernels.binding import unbound
-from jaxanneal.meanfield.bifurcation import beats_annealing, bifurcation
+from jaxanneal.meanfield.bifurcation import bifurcation
 from jaxanneal.models import Model
 from jaxanneal.models.ising import check_model
 from jaxanneal.models.sites import check_sites
+from jaxanneal.schedules import range_of
 from jaxanneal.solving.task import Task
 
 if TYPE_CHECKING:
@@ -33,10 +36,15 @@ _MOST_VARIABLES = 2**26  # in all the replicas by default, which bounds the memo
 _USUAL_REPLICAS = 64  # a kernel that asks for fewer than this is given what it asks for
 _FIRST_SWEEPS = 64  # the length of the first run under a time limit
 _FIRST_WORK = 2**32  # spin updates in that run, which make it shorter on a huge problem
+_FIRST_SHARE = 0.5  # the most of a time limit that it should take
 _SEGMENT = 2**18  # the most sweeps in one call of a driver
 _TRACED = 2**16  # the most sweeps in the trace of a longer run
 _HEAVY = 2**28  # work in a sweep from which a descent, which cannot be interrupted, would take seconds
 _FROZEN_SWEEPS = 8  # sweeps near T = 0 that replace the descent on such a problem
+WORK_PER_SECOND = 5e8  # a cautious guess of a core's spin updates, for choices that come before any measurement
+_SHORT_RUN = 32  # sweeps that should fit in a time limit
+_VECTOR = 16  # replicas on a core that fill its vector registers
+_HEAVY_VISIT = 32  # the work of a site's visit from which the time falls with each replica fewer, as for many labels
 _BALLISTIC = 256  # steps up to which bifurcation beats annealing on a dense glass
 _TUNING = 2000  # the most sweeps spent in tuning a ladder
 
@@ -51,7 +59,9 @@ class Plan:
         heat: where to start, as a share of the automatic range of ln T: 1 is its hot end, and 0 its cold end.
         temperatures: the first and the last temperature, in place of `heat`.
         population: whether to resample the replicas, as `population_anneal` does.
-        descend: whether to end with a descent. By default it does, unless that would take seconds.
+        descend: whether to end with a descent. By default it does, unless that would take seconds. The last few
+            sweeps are then near T = 0.
+        frozen: how many of the sweeps are near T = 0, if there is no descent.
         problem: another kernel of the same model, in place of the usual one.
     """
 
@@ -61,6 +71,7 @@ class Plan:
     temperatures: tuple[float, float] | None = None
     population: bool = False
     descend: bool | None = None
+    frozen: int = 0
     problem: Kernel | Model | None = None
 
 
@@ -114,6 +125,9 @@ class Method(abc.ABC):
         """The states that are known before any run, and their energies. By default they are the user's `start`."""
         return None if start is None else self.task.place(start)
 
+    def fit_within(self, seconds: float) -> None:  # noqa: B027
+        """Shorten the `shortest` run, if it is unlikely to finish well within a time limit of so many `seconds`."""
+
     def _cool(
         self,
         driver: Callable[..., AnnealResult],
@@ -132,14 +146,15 @@ class Method(abc.ABC):
             return stopped
 
         stride = 1 if plan.sweeps <= _SEGMENT else -(-plan.sweeps // _TRACED)
-        options = {"replicas": self.replicas, "clamp": self.task.clamp, "stop": watch}
+        options: dict[str, Any] = {"replicas": self.replicas, "clamp": self.task.clamp}
+        options["stop"] = Paced(watch, stop.seconds) if isinstance(stop, Paced) else watch
         latest = plan.start
         traces = []
         made = 0
         with open_bar(plan.sweeps) if progress else contextlib.nullcontext(False) as bar:
             while made < plan.sweeps and not stopped:
                 temperatures = schedule(np.arange(made, min(made + _SEGMENT, plan.sweeps)))
-                segment_key = jax.random.fold_in(key, made) if made else key
+                segment_key = fold_in(key, made) if made else key
                 latest = driver(segment_key, schedule=temperatures, start=latest, progress=bar, **options)
                 traces.append(jax.tree.map(lambda leaf: np.array(np.asarray(leaf)[::stride]), latest.trace))
                 made += len(latest.trace.energy)
@@ -157,15 +172,19 @@ class _Annealing(Method):
 
     def __init__(self, task: Task, replicas: int | None) -> None:
         super().__init__(task, replicas or default_replicas(task.kernel))
-        self.hot, self.cold = map(float, ja.schedules.temperature_range(task.kernel))
+        self.hot, self.cold = map(float, range_of(task.kernel))
         self.work = max(task.kernel.work * self.replicas, 1)
         self.default_sweeps = task.kernel.default_sweeps
         self.shortest = int(np.clip(_FIRST_WORK // self.work, 4, _FIRST_SWEEPS))
 
+    def fit_within(self, seconds: float) -> None:
+        self.shortest = int(np.clip(_FIRST_SHARE * seconds * WORK_PER_SECOND // self.work, 4, self.shortest))
+
     def run(self, key: jax.Array, plan: Plan, stop: Stop, progress: bool) -> Run:
         hot, cold = plan.temperatures or (self.hot * (self.cold / self.hot) ** (1 - plan.heat), self.cold)
-        heavy = self.work >= _HEAVY
-        frozen = min(plan.sweeps // 3, _FROZEN_SWEEPS) if heavy else 0
+        # A descent cannot be interrupted, so under a time limit it must fit in about one paced chunk.
+        heavy = self.work >= (min(_HEAVY, stop.seconds * WORK_PER_SECOND) if isinstance(stop, Paced) else _HEAVY)
+        frozen = min(plan.sweeps // 3, _FROZEN_SWEEPS if heavy else plan.frozen)
         driver: Any = ja.anneal
         if plan.population or self.always_resamples:
             driver = functools.partial(ja.population_anneal, search=True)
@@ -254,7 +273,7 @@ class _DenseGlass(Method):
 
 
 def _automatic(task: Task, replicas: int | None) -> Method:
-    if task.model is not None and task.given is task.model and task.clamp is None and beats_annealing(task.model):
+    if task.model is not None and task.is_dense_glass:
         return _DenseGlass(task, replicas or _replicas_that_fit(task.model.size))
     return _Annealing(task, replicas)
 
@@ -283,6 +302,20 @@ def replicas_for_long_runs(kernel: Kernel) -> int:
         return default_replicas(kernel)
     on_a_core = 32 if kernel.size > 4096 else 64
     return min(default_replicas(kernel), on_a_core * len(local_devices()))
+
+
+def replicas_within(task: Task, seconds: float, wanted: int | None) -> int | None:
+    """The `wanted` replicas, halved until a short run is likely to fit in so many `seconds`."""
+    if not hardware().cpu or task.is_dense_glass:
+        return wanted
+    replicas = wanted or default_replicas(task.kernel)
+    cores = len(local_devices())
+    fitting = seconds * WORK_PER_SECOND * cores / (_SHORT_RUN * max(task.kernel.work, 1))
+    # Fewer than fill a vector register save no time, unless each visit is much work by itself.
+    fewest = cores * (1 if task.kernel.work > _HEAVY_VISIT * task.kernel.size else _VECTOR)
+    while replicas > fitting and replicas >= 2 * fewest:
+        replicas //= 2
+    return replicas
 
 
 def _replicas_that_fit(size: int) -> int:

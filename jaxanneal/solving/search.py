@@ -7,20 +7,24 @@ import operator
 import signal
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 import jax
 import numpy as np
 
 from jaxanneal._runtime.arrays import PyTree
+from jaxanneal._runtime.host import fold_in
+from jaxanneal.drivers.loop.driver import Paced, Stop
+from jaxanneal.solving.first_answers import first_answers
 from jaxanneal.solving.methods import Method, Plan, Run
 from jaxanneal.solving.task import Task
 
 if TYPE_CHECKING:
     from tqdm import tqdm
 
-_SLOW_CHUNK = 0.5  # seconds in a chunk, from which the search ends at the chunk that is nearest to the deadline
+_CHUNK_SECONDS = 0.1  # between two looks at the deadline
+_SLOW_CHUNK = 0.2  # seconds in a chunk, from which the search ends at the chunk that is nearest to the deadline
 _FLOAT32 = 1e-6  # the relative difference below which float32 cannot tell two energies apart
 
 
@@ -47,6 +51,7 @@ class Search:
         task: the problem, with its `model`, `kernel`, `clamp` and `recombination`.
         request: the `method`, `sweeps` and `replicas` that the user gave.
         deadline: when to stop, on the clock of `time.perf_counter`. None if there is no time limit.
+        time_limit: the user's, in seconds, or None.
         method: what makes the runs, with its `replicas`, `default_sweeps` and `shortest` run.
         start: the user's start for each replica, or None.
         state, energy, feasible: the best state so far. `state` is None until there is one.
@@ -61,7 +66,11 @@ class Search:
     target: float | None
     progress: bool
     sign: int = 1  # the energy for each unit of the objective, for the progress bar
+    time_limit: float | None = None
+    on_improvement: Callable[["Search"], None] | None = None
+    outer: "Search | None" = None  # the search that this one is a part of, and whose reasons to end it shares
     method: Method = dataclasses.field(init=False)
+    proven: bool = False  # whether `state` is known to be the optimum
     start: PyTree = None
     state: PyTree = None
     energy: float = math.nan
@@ -94,11 +103,13 @@ class Search:
 
     def reason(self) -> str | None:
         """Why the search must end now, or None if it may go on."""
+        if self.outer is not None and (reason := self.outer.reason()):
+            return reason
         if self._interrupted:
             return "interrupt"
         if self.feasible and self._reaches_target(self.energy, 1e-12):
             return "target"
-        if self.feasible and self.energy <= self.task.floor:
+        if self.feasible and (self.proven or self.energy <= self.task.floor):
             return "optimum"
         return "time-limit" if self.seconds_left <= self._margin else None
 
@@ -117,6 +128,9 @@ class Search:
             self.energy = energy
             self.feasible = feasible
             self.violated = violated
+            self._began = True
+            if self.on_improvement is not None:
+                self.on_improvement(self)
         return energy
 
     def recombine(self, states: np.ndarray) -> np.ndarray:
@@ -127,10 +141,19 @@ class Search:
         self.offer(merged)
         return merged
 
+    def offer_first_answers(self, start: PyTree) -> None:
+        """Offer states that cost almost nothing to build, unless the user has given a start, a method or a kernel."""
+        task = self.task
+        if start is None and self.request.method == "auto" and task.model is not None and task.is_free_to_choose:
+            for state in first_answers(task.model, task.clamp):
+                self.offer(state)
+
     def begin(self, method: Method, start: PyTree) -> None:
         """Set the method, and offer the user's start. After this call, Ctrl-C returns the best state so far."""
         self.method = method
         self._began = True
+        if self.time_limit is not None:
+            method.fit_within(self.time_limit)
         if (first := method.first_states(start)) is not None:
             self._offer_best(*first)
             if start is not None:
@@ -168,10 +191,10 @@ class Search:
 
     def _try_run(self, plan: Plan) -> Run:
         began = time.perf_counter()
-        key = jax.random.fold_in(self.key, self.runs) if self.runs else self.key
+        key = fold_in(self.key, self.runs) if self.runs else self.key
         self._last_check = math.inf  # the first chunk may include compilation
         self._stopped_run = False
-        run = self.method.run(key, plan, self._stop, self.progress and self.deadline is None)
+        run = self.method.run(key, plan, self._paced_stop(), self.progress and self.deadline is None)
         self._offer_best(run.states, run.energies)
         self.runs += 1
         self.sweeps += run.sweeps
@@ -200,6 +223,10 @@ class Search:
 
     def _reaches_target(self, energy: float, tolerance: float) -> bool:
         return self.target is not None and energy <= self.target + tolerance * abs(self.target)
+
+    def _paced_stop(self) -> Stop:
+        """Without a deadline the chunks have fixed lengths, so that the result does not depend on the clock."""
+        return self._stop if self.deadline is None else Paced(self._stop, _CHUNK_SECONDS)
 
     def _stop(self, energy: float) -> bool:
         """Whether to end the run. A driver calls this after each chunk, with its best energy in float32."""

@@ -1,76 +1,27 @@
-"""`solve`, and what it returns."""
+"""`solve`: from a problem and a budget to the best state that can be found."""
 
-import dataclasses
 import math
 import os
-import reprlib
 import time
+import warnings
 from collections.abc import Callable
 
-import jax
 import numpy as np
 
 from jaxanneal._runtime.arrays import Clamp, KeyLike, PyTree, as_array, as_count, as_key, check_choice, is_traced
 from jaxanneal._runtime.cache import caching
 from jaxanneal._runtime.devices import use_every_core
+from jaxanneal._runtime.jit import timing_compilation
 from jaxanneal._runtime.keywords import also_named
-from jaxanneal._runtime.pytrees import alias
-from jaxanneal.drivers.anneal import Trace
 from jaxanneal.drivers.replicas import prepare_alike
+from jaxanneal.exact.on_host import small_optimum
 from jaxanneal.solving.budget import spend
-from jaxanneal.solving.methods import METHODS, Run
-from jaxanneal.solving.presolve import presolve
+from jaxanneal.solving.methods import METHODS
+from jaxanneal.solving.presolve import Presolved, presolve
 from jaxanneal.solving.search import Request, Search
+from jaxanneal.solving.solution import CompilationWarning, Solution, solution_of
 from jaxanneal.solving.strategies.base import Strategy
-from jaxanneal.solving.strategies.choice import default_strategy
 from jaxanneal.solving.task import Solvable, Task, as_task
-
-
-@dataclasses.dataclass(frozen=True, eq=False)
-class Solution:
-    """What `solve` found. Its arrays are NumPy's.
-
-    Attributes:
-        best_state: the best state, [n].
-        best_energy: its energy, summed in float64.
-        objective: the same in a file's own terms, such as the cut. Without a file it is the energy.
-        feasible: whether the state meets the model's constraints and has a finite energy.
-        violated: the rows or hard clauses that the state violates, numbered from 0. No state found violates fewer.
-        stopped: why the search ended: "schedule", "target", "time-limit", "interrupt", or "optimum" where a
-            bound proves it.
-        seconds: how long the call took.
-        method, replicas: what was used.
-        runs, sweeps: how many were made in all.
-        best_states: each replica's best state in one run, [R, n]. That is the best run from random states or, if there
-            was none, the last run. Recombination may have made `best_state` better than all of them. If no run was
-            needed, this holds `best_state` alone. Also named `states`.
-        best_energies: their energies, [R]. Also named `energies`.
-        final_states: where the replicas of that run ended, [R, n].
-        trace: the course of that run, or None if it did not cool.
-    """
-
-    best_state: PyTree
-    best_energy: float
-    objective: float
-    feasible: bool
-    stopped: str
-    seconds: float
-    method: str
-    replicas: int
-    runs: int
-    sweeps: int
-    trace: Trace | None
-    best_energies: np.ndarray
-    violated: tuple[int, ...] = ()
-    best_states: PyTree = None
-    final_states: PyTree = None
-
-    states = alias("best_states")
-    energies = alias("best_energies")
-
-    def __repr__(self) -> str:
-        rows = f", violated={reprlib.repr(self.violated)}" * bool(self.violated)
-        return f"Solution(objective={self.objective:.15g}, feasible={self.feasible}{rows}, stopped={self.stopped!r})"
 
 
 @also_named(model="problem")
@@ -86,13 +37,16 @@ def solve(
     start: PyTree = None,
     clamp: Clamp | None = None,
     progress: bool = False,
-    cache: bool | str | os.PathLike[str] = False,
+    cache: bool | str | os.PathLike[str] | None = None,
     strategy: Strategy | None = None,
+    callback: Callable[[Solution], object] | None = None,
 ) -> Solution:
     """Find the lowest energy that a budget allows. Ctrl-C ends the search and returns the best so far.
 
-    With no `time_limit` it makes one run, sized for the problem, and a key always gives the same answer. If JAX has
-    not started yet, it calls `configure_cpu` first. It runs on the host, so use `anneal` under `jit` or `vmap`.
+    With no `time_limit` it makes one run, sized for the problem, and a key always gives the same answer. A problem
+    with up to 2^20 states is enumerated instead, unless you choose a method, sweeps, replicas, a strategy or a kernel.
+    If JAX has not started yet, it calls `configure_cpu` first. It runs on the host, so use `anneal` under `jit` or
+    `vmap`.
 
     Args:
         key: a PRNG key or a seed.
@@ -106,8 +60,11 @@ def solve(
         start: a state, several, or an earlier result. The answer is never worse.
         clamp: `(mask, values)`, [n]. Sites where the mask is True are held at those values.
         progress: show a progress bar.
-        cache: keep compiled programs on disk for later processes: as `configure_cache`, for this call.
+        cache: where to keep compiled programs for later processes: as `configure_cache`, for this call. It is on
+            unless that function, or `JAXANNEAL_CACHE=off` in the environment, has turned it off.
         strategy: how to spend the runs, such as `solving.Reheating(patience=2)`. By default the model's type decides.
+        callback: called with a `Solution` each time the best state improves. That happens before the first run, and
+            after each run or recombination.
 
     >>> import jaxanneal as ja
     >>> ja.solve(0, ja.maxcut(1, graph=ja.graphs.lattice((6, 6))))
@@ -125,52 +82,71 @@ def solve(
         raise TypeError("solve runs on the host, so it cannot be used under jit or vmap; use anneal there")
     if strategy is not None and not isinstance(strategy, Strategy):
         raise TypeError(f"strategy must be a ja.solving.Strategy, such as ja.solving.Reheating(), not {strategy!r}")
+    if callback is not None and not callable(callback):
+        raise TypeError("callback must be a function that takes a Solution")
     use_every_core()
     key = as_key(key)
     whole = as_task(problem, clamp)
-    with caching(cache):
-        task, start, expand = presolve(whole, method, getattr(start, "best_state", start))
+    request = Request(method, sweeps, replicas)
+    start = getattr(start, "best_state", start)
+    with caching(cache), timing_compilation():
+        optimum = None if strategy is not None else _enumerated(whole, request, start)
+        task, start, expand = presolve(whole, method, start) if optimum is None else Presolved(whole, start)
+
+        def report(search: Search) -> None:
+            if callback is not None:
+                callback(solution_of(search, whole, expand, began, "running"))
+
         search = Search(
             task,
-            Request(method, sweeps, replicas),
+            request,
             key,
             deadline=None if time_limit is None else began + time_limit,
             target=None if target is None else whole.sign * target,
             progress=progress,
             sign=whole.sign,
+            time_limit=time_limit,
+            on_improvement=report,
+            proven=optimum is not None,
         )
-        with search.watched():
-            if clamp is not None:
-                prepare_alike(task.kernel, None, clamp, "comparing")
-            spend(search, strategy or default_strategy(task.model, search), start)
-    return _solution(search, whole, expand, began)
+        if optimum is None:
+            _search(search, strategy, start)
+        else:
+            search.offer(optimum)
+        solution = solution_of(search, whole, expand, began)
+    _warn_of_compilation(solution, time_limit)
+    return solution
 
 
-def _solution(search: Search, whole: Task, expand: Callable[[PyTree], PyTree], began: float) -> Solution:
-    """The outcome of a search, in the terms of the `whole` task. `expand` undoes the presolve."""
-    state = expand(search.state)
-    energy = search.energy if search.task is whole else whole.energy(state, search.energy)
-    run = search.best_fresh_run or search.last_run
-    if run is None:
-        alone = jax.tree.map(lambda leaf: leaf[None], search.state)
-        run = Run(alone, np.array([energy]), 0, alone)
-    return Solution(
-        best_state=state,
-        best_energy=energy + 0.0,  # so that it is never -0
-        objective=whole.sign * energy + 0.0,
-        feasible=search.feasible,
-        violated=search.violated,
-        stopped=search.reason() or "schedule",
-        method=run.method if search.request.method == "auto" else search.request.method,
-        replicas=search.method.replicas,
-        runs=search.runs,
-        sweeps=search.sweeps,
-        best_states=expand(run.states),
-        best_energies=run.energies,
-        final_states=expand(run.final_states),
-        trace=run.trace,
-        seconds=time.perf_counter() - began,
-    )
+def _enumerated(task: Task, request: Request, start: PyTree) -> np.ndarray | None:
+    """The optimum of a small problem, if the user has left the method open."""
+    if task.model is None or task.given is not task.model or request != Request("auto", None, None):
+        return None
+    optimum = small_optimum(task.model, task.clamp)
+    if optimum is not None and start is not None:
+        prepare_alike(task.kernel, start, task.clamp, "comparing")  # a wrong start is still an error
+    return optimum
+
+
+def _search(search: Search, strategy: Strategy | None, start: PyTree) -> None:
+    task = search.task
+    with search.watched():
+        if task.clamp is not None:
+            prepare_alike(task.kernel, None, task.clamp, "comparing")
+        if strategy is None:
+            search.offer_first_answers(start)
+        if search.state is None or not search.reason():
+            spend(search, strategy, start)
+
+
+def _warn_of_compilation(solution: Solution, time_limit: float | None) -> None:
+    if time_limit is not None and solution.stopped == "time-limit" and solution.compile_seconds > time_limit / 2:
+        warnings.warn(
+            f"compilation took {solution.compile_seconds:.1f} s of a time limit of {time_limit:.3g} s, which left time "
+            f"for only {solution.sweeps} sweeps; run it again, when it will be compiled, or allow more time",
+            CompilationWarning,
+            stacklevel=4,
+        )
 
 
 def _as_number(name: str, value: float | None) -> float | None:

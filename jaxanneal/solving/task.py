@@ -14,6 +14,8 @@ from jaxanneal.io import Problem, read_problem
 from jaxanneal.kernels import Kernel, as_kernel, metropolis
 from jaxanneal.kernels.binding import model_of, unbound
 from jaxanneal.kernels.choice import as_search_kernel
+from jaxanneal.kernels.spin import is_default_metropolis
+from jaxanneal.meanfield.bifurcation import beats_annealing
 from jaxanneal.models import Model
 from jaxanneal.models.base import as_model, in_float64
 from jaxanneal.solving.recombination.base import Recombination, default_recombination
@@ -30,12 +32,14 @@ class Task:
         model: the model, if it is known. A kernel on the user's own energy has none.
         problem: what a file held, if the model came from one.
         clamp: the sites to hold, if any.
+        is_free_to_choose: False if the user gave a kernel. Its moves may keep something that other states would not.
     """
 
     given: Model | Kernel
     model: Model | None
     problem: Problem | None
     clamp: Clamp | None
+    is_free_to_choose: bool = True
 
     @functools.cached_property
     def kernel(self) -> Kernel:
@@ -49,6 +53,13 @@ class Task:
     def recombination(self) -> Recombination | None:
         return None if self.model is None else default_recombination(self.model, self.clamp)
 
+    @functools.cached_property
+    def is_dense_glass(self) -> bool:
+        """Whether short runs should be bifurcations."""
+        return (
+            self.model is not None and self.given is self.model and self.clamp is None and beats_annealing(self.model)
+        )
+
     @property
     def sign(self) -> int:
         """Energy per unit of objective."""
@@ -57,7 +68,7 @@ class Task:
     def energy(self, state: PyTree, rough: float) -> float:
         """The energy of one state in float64. `rough` is the kernel's own figure for it."""
         if self.problem is not None:
-            return self.sign * self.problem.objective(state)
+            return self.sign * self.problem.objective(state[: self.problem.model.size])  # without any idle sites
         if self.model is not None:
             return self.model.host_energy(state)
         with jax.enable_x64():
@@ -95,5 +106,5 @@ def as_task(problem: Solvable, clamp: Clamp | None) -> Task:
     if isinstance(problem, Problem):
         return Task(problem.model, problem.model, problem, clamp)
     if isinstance(problem, Kernel) or (callable(problem) and not isinstance(problem, Model)):
-        return Task(problem, model_of(as_kernel(problem, metropolis)), None, clamp)
+        return Task(problem, model_of(as_kernel(problem, metropolis)), None, clamp, is_default_metropolis(problem))
     return Task(problem, as_model(problem), None, clamp)

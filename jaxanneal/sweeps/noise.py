@@ -5,7 +5,7 @@ that can pass. The two bits left over make the lazy Metropolis coin.
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple, cast
 
 import jax
 import jax.numpy as jnp
@@ -13,6 +13,7 @@ import numpy as np
 from jax import lax
 
 from jaxanneal._runtime.arrays import Array
+from jaxanneal._runtime.host import key_words, library
 
 Law = Callable[[jax.Array], jax.Array]
 """Turns 32 random bits into a draw."""
@@ -34,14 +35,14 @@ def scramble(counter: jax.Array, salt: Array | np.uint32) -> jax.Array:
     return x ^ (x >> 16)
 
 
-def _words(key: jax.Array) -> jax.Array:
+def _words(key: Any) -> jax.Array:
     """Four words that each depend on the whole key. `jax.random.bits` would take far longer to compile.
 
     The words end in a sum, which XLA computes once. It would repeat purely elementwise hashing for every draw.
     """
-    parts = jax.random.key_data(key)[:, None]
+    parts = key_words(key)[:, None]
     salts = np.arange(1, 4 * len(parts) + 1, dtype=np.uint32).reshape(-1, 4) * _GOLDEN
-    return scramble(parts + salts, salts).sum(0, dtype=jnp.uint32)
+    return scramble(cast(jax.Array, parts + salts), salts).sum(0, dtype=np.uint32)
 
 
 def sweep_key(key: jax.Array, index: Array) -> jax.Array:
@@ -121,16 +122,16 @@ def normal(bits: jax.Array) -> jax.Array:
 
 def coin(bits: jax.Array) -> jax.Array:
     """-1 or +1."""
-    return jnp.where(bits >> 31, jnp.int8(1), jnp.int8(-1))
+    return library(bits).where(bits >> 31, np.int8(1), np.int8(-1))
 
 
-def independent(law: Law, key: jax.Array, streams: jax.Array) -> Source:
+def independent(law: Law, key: Any, streams: jax.Array) -> Source:
     """A separate draw for each visit and stream. Each stream has its own 64-bit key."""
     source = by_replica(law, key, streams)
     return lambda visits: source(visits[..., None])
 
 
-def by_replica(law: Law, key: jax.Array, streams: jax.Array) -> Source:
+def by_replica(law: Law, key: Any, streams: jax.Array) -> Source:
     """`independent`, for visits [..., R] that may differ by replica."""
     words = _words(key)
     origins = scramble(streams + words[0], words[1])
@@ -144,7 +145,7 @@ def keys(key: jax.Array, stream: jax.Array, turn: Array | int = 0) -> jax.Array:
     return jax.random.wrap_key_data(words.T, impl="threefry2x32")
 
 
-def pooled(law: Law, key: jax.Array, streams: jax.Array, count: int) -> "Pool":
+def pooled(law: Law, key: Any, streams: jax.Array, count: int) -> "Pool":
     """Noise for visits below `count` from a pool of about `count + R` draws, in place of `count * R`.
 
     Consecutive streams read a window of the pool, which starts somewhere else for every visit. No replica meets

@@ -112,7 +112,7 @@ def in_turn(count: Any, body: Callable[[jax.Array, PyTree], PyTree], carry: PyTr
     def loop(carry: PyTree) -> PyTree:
         return lax.fori_loop(np.uint32(0), np.uint32(count) if isinstance(count, int) else count, step, carry)
 
-    sizes = () if values is None else (count, *values.shape)
+    sizes = () if values is None else (count if isinstance(count, int) else WIDE, *values.shape)
     return as_one_step(loop)(carry) if _needs_mark(WIDE, *sizes) else loop(carry)
 
 

@@ -4,14 +4,14 @@ import pytest
 
 import jaxanneal as ja
 from jaxanneal._runtime import progress
-from jaxanneal.drivers import loop
+from jaxanneal.drivers.loop import running
 from tests import truth
 
 
 @pytest.mark.slow
 def test_calls_that_overlap_each_have_their_own_bar(monkeypatch):
     bars, open_bar = [], progress.open_bar
-    for module in progress, loop:
+    for module in progress, running:
         monkeypatch.setattr(module, "open_bar", lambda *args: bars.append(open_bar(*args)) or bars[-1])
 
     def run(sweeps, **options):

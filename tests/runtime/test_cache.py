@@ -5,6 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
+import jaxanneal as ja
 from jaxanneal._runtime import cache as _cache
 from jaxanneal._runtime.cache import cached_jit, caching
 
@@ -54,22 +55,23 @@ def test_a_folder_that_others_can_write_or_that_cannot_exist_is_not_used(command
 
 
 def test_old_programs_are_removed_and_nothing_else(command, tmp_path, monkeypatch):
-    monkeypatch.setattr(_cache, "_KEPT", 2)
+    command(5, 2, tmp_path)
+    monkeypatch.setattr(_cache, "_MOST_BYTES", 2.5 * next(tmp_path.iterdir()).stat().st_size)
     (tmp_path / "mine.program").touch()
-    for power in range(4):
+    for power in range(2, 5):
         command(power, 2, tmp_path)
     assert len(list(tmp_path.iterdir())) == 3 and (tmp_path / "mine.program").exists()
 
 
 @pytest.mark.slow
-def test_the_dimod_sampler_finds_its_programs_on_disk(tmp_path):
-    script = f"""
+def test_the_dimod_sampler_finds_its_programs_on_disk(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    script = """
 import jax, jaxanneal as ja
 from jaxanneal.interop.dimod import AnnealingSampler
 jax.monitoring.register_event_duration_secs_listener(lambda event, *_, **__: print(event))
-ja.configure_cache({str(tmp_path / "programs")!r})
 ja.configure_cpu(2)
-assert AnnealingSampler().sample_ising({{"a": 1}}, {{}}).first.energy == -1
+assert AnnealingSampler().sample_ising({"a": 1}, {}).first.energy == -1
 print("traced")
 assert jax.jit(lambda: ja.schedules.temperature_range(ja.qubo([[1.0]])))()[0] > 0
 """
@@ -77,3 +79,43 @@ assert jax.jit(lambda: ja.schedules.temperature_range(ja.qubo([[1.0]])))()[0] > 
         subprocess.check_output([sys.executable, "-W", "error", "-c", script], text=True) for _ in range(2)
     )
     assert "backend_compile" in first.partition("traced")[0] and "backend_compile" not in second.partition("traced")[0]
+
+
+@pytest.mark.parametrize(("setting", "kept"), [("", "default"), ("off", None), ("0", None), ("{}/named", "named")])
+def test_the_environment_turns_the_cache_off_or_moves_it(command, tmp_path, monkeypatch, setting, kept):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "default"))
+    monkeypatch.setenv("JAXANNEAL_CACHE", setting.format(tmp_path))
+    assert command(2, 3, None) == 9
+    assert [path.relative_to(tmp_path).parts[0] for path in tmp_path.rglob("*.program")] == [kept] * bool(kept)
+
+
+@pytest.mark.slow
+def test_no_program_with_outside_code_in_it_is_kept(tmp_path):
+    class Scaled:
+        def __init__(self, factor):
+            self.factor = factor
+
+        def __call__(self, spins):
+            return self.factor + 0.0 * spins.sum()
+
+        def __repr__(self):
+            return "Scaled"
+
+    ring = ja.ising(1.0, graph=ja.graphs.lattice(4))
+    with caching(tmp_path):
+        for factor in 1, 2:
+            assert (ja.sample(0, ring, 1.0, samples=2, observe=Scaled(factor)).values == factor).all()
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.slow
+def test_programs_for_other_devices_are_a_hit_or_a_miss(tmp_path):
+    script = f"""
+import jax, jaxanneal as ja
+ja.configure_cpu(3)
+ja.configure_cache({str(tmp_path)!r})
+for devices in jax.devices()[1:], jax.devices()[:2]:
+    print(ja.anneal(0, ja.maxcut(1, graph=ja.graphs.lattice((4, 4))), [1.0] * 50, devices=devices).best_energy)
+"""
+    for _ in range(2):
+        assert subprocess.check_output([sys.executable, "-c", script], text=True).split() == ["-32.0"] * 2

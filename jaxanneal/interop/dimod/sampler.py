@@ -11,6 +11,7 @@ import numpy as np
 import jaxanneal as ja
 from jaxanneal import schedules
 from jaxanneal._runtime.arrays import as_count, as_key, check_choice
+from jaxanneal._runtime.cache import caching
 from jaxanneal.interop.dimod import small_models
 from jaxanneal.interop.dimod.batches import anneal_in_batches, anneal_labels, whole_vectors
 from jaxanneal.interop.dimod.betas import SHAPES, plan_betas
@@ -43,6 +44,7 @@ class AnnealingSampler(dimod.Sampler, dimod.PolySampler, dimod.Initialized):
     def properties(self) -> dict[str, Any]:
         return self._properties
 
+    @caching()
     def sample(  # type: ignore[override]
         self,
         bqm: dimod.BinaryQuadraticModel,
@@ -124,6 +126,7 @@ class AnnealingSampler(dimod.Sampler, dimod.PolySampler, dimod.Initialized):
         info = {"beta_range": ends, "beta_schedule_type": beta_schedule_type, "timing": timing}
         return dimod.SampleSet.from_samples((reads, labels), bqm.vartype, energies, info=info)
 
+    @caching()
     def sample_dqm(
         self,
         dqm: dimod.DiscreteQuadraticModel,
@@ -156,6 +159,7 @@ class AnnealingSampler(dimod.Sampler, dimod.PolySampler, dimod.Initialized):
         energies = dqm.energies((reads, labels)) if labels else np.full(len(reads), dqm.offset)
         return dimod.SampleSet.from_samples((reads, labels), "DISCRETE", energies, info=info)
 
+    @caching()
     def sample_poly(
         self,
         polynomial: dimod.BinaryPolynomial,
@@ -182,6 +186,7 @@ class AnnealingSampler(dimod.Sampler, dimod.PolySampler, dimod.Initialized):
         energies = [*map(model.host_energy, reads)]
         return dimod.SampleSet.from_samples((reads, labels), polynomial.vartype, energies, info=info)
 
+    @caching()
     def sample_cqm(
         self,
         cqm: dimod.ConstrainedQuadraticModel,
@@ -251,5 +256,5 @@ def _is_automatic(automatic: Callable[[], tuple[float, float]], ends: list[float
 
 
 def _beta_range(problem: Kernel | small_models.SmallModel) -> tuple[float, float]:
-    hot, cold = schedules.temperature_range(problem) if isinstance(problem, Kernel) else problem.temperature_range()
+    hot, cold = schedules.range_of(problem) if isinstance(problem, Kernel) else problem.temperature_range()
     return 1 / float(hot), 1 / float(cold)

@@ -5,7 +5,7 @@ Until the walker has found a feasible state, the replica's energy is inf and the
 """
 
 import dataclasses
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -13,8 +13,9 @@ import numpy as np
 from jax import lax
 from jax.scipy.special import gammaln
 
-from jaxanneal._runtime.arrays import Array, PyTree
+from jaxanneal._runtime.arrays import Array, PyTree, namespace
 from jaxanneal._runtime.control import select
+from jaxanneal._runtime.host import float_type
 from jaxanneal._runtime.pytrees import pytree
 from jaxanneal.kernels.base import Kernel
 from jaxanneal.kernels.choice import by_drivers_rule, default_kernel
@@ -156,9 +157,14 @@ class ConstrainedKernel(RowKernel):
         return state.replace(position=walker.values, data=state.data._replace(walker=walker, violated=violated))
 
     @property
-    def _visits(self) -> int:
+    def _visits(self) -> Any:
         """The most sites that one pass over the moves could change."""
-        return max(self.size + 2 * sum(len(batch.items) for batch in self.layout.exchanges), 1)
+        layout = self.layout
+        sites = self.size
+        if any(batch.used is not None for batch in layout.flips + layout.redraws + layout.exchanges):
+            grouped = 0 if layout.groups is None else layout.groups.starts[-1]
+            sites = grouped + sum(batch.turns for batch in layout.flips)
+        return namespace(sites).maximum(sites + 2 * sum(batch.turns for batch in layout.exchanges), 1)
 
 
 @pytree
@@ -168,6 +174,24 @@ class RowSearch(ConstrainedKernel):
     A sweep is a few passes over the moves. The replica's position becomes the best state that the walker passed
     through.
     """
+
+    host_steps = "place", "positions", "range"
+
+    def place(self, key: Any, replicas: int, start: PyTree, clamp: PyTree) -> State:
+        state = self._unloaded(key, replicas, start, clamp)
+        walker = self.layout.walker(state.position)
+        first = np.zeros(replicas, float_type()) + self.scales.first
+        weights = tuple(first.copy() for _ in self.layout.sides(walker.excess))
+        walker = walker._replace(values=walker.values.copy())  # a chunk overwrites each of its arrays
+        return state.replace(data=Walking(walker, weights, np.full(replicas, np.inf, float_type())))
+
+    def padded(self) -> "RowSearch":
+        kernel = super().padded()
+        rows = len(kernel.layout.excess) if len(self.scales.first) else 0
+        return dataclasses.replace(kernel, scales=self.scales.padded(rows))
+
+    def range_on_host(self) -> tuple[Any, Any]:
+        return _HOT * self.scales.typical, _COLD * self.scales.low
 
     @property
     def default_sweeps(self) -> int:

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxanneal._runtime.arrays import Array, namespace
+from jaxanneal._runtime.host import extended
 from jaxanneal.models.rows.polynomials import Polynomial
 from jaxanneal.models.sites import sum_into
 from jaxanneal.sweeps.rows.layout import RowLayout
@@ -30,6 +31,7 @@ class Scales(NamedTuple):
         typical, low, high: the median, the lowest tenth and the largest of what a site can add to the energy.
         per_step: one over the mean coefficient of each weighted row, [rows, 1].
         first: the weights at the start, [rows, 1].
+        real: which rows do not only fill a shape, [rows, 1]. None means all.
     """
 
     typical: Array
@@ -37,6 +39,15 @@ class Scales(NamedTuple):
     high: Array
     per_step: Array
     first: Array
+    real: Array | None = None
+
+    def padded(self, rows: int) -> "Scales":
+        """For that many rows, of which the added ones are idle."""
+        return self._replace(
+            per_step=extended(self.per_step, rows, 1),
+            first=extended(self.first, rows, self.first.min(initial=self.high)),
+            real=np.arange(rows)[:, None] < len(self.first),
+        )
 
     def fixed(self, temperature: jax.Array, heaviness: jax.Array) -> jax.Array:
         """The weights [rows, R] for one sweep of a sampler.
@@ -58,7 +69,7 @@ class Scales(NamedTuple):
         def adapt(weight: jax.Array, violated: jax.Array) -> jax.Array:
             # Weights that only rose would all end at the limit, so those of the lost are drawn toward their mean.
             relative = weight / self.first
-            even = jnp.sqrt(relative).mean(0) ** 2 * self.first
+            even = jnp.sqrt(relative).mean(0, where=self.real) ** 2 * self.first
             weight = jnp.where(lost, weight + _SMOOTHING * (even - weight), weight)
             weight *= jnp.where(violated, 1 + rate, jnp.where(feasible, 1 - rate, 1))
             return jnp.maximum(

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable
+from typing import Any, ClassVar, Self
 
 import jax
 import jax.numpy as jnp
@@ -10,11 +11,13 @@ from jax import lax
 
 from jaxanneal._runtime.arrays import Array, ArrayLike, Clamp, PyTree
 from jaxanneal._runtime.devices import hardware
+from jaxanneal._runtime.host import float_type, library
 from jaxanneal._runtime.pytrees import pytree, static
 from jaxanneal._runtime.unstable import looped
 from jaxanneal.kernels.base import Kernel
 from jaxanneal.kernels.binding import BoundKernel, unbound
 from jaxanneal.kernels.choice import by_drivers_rule, default_kernel
+from jaxanneal.kernels.host import OnHost
 from jaxanneal.kernels.sites import DESCENT_SWEEPS, range_from_costs, rows_implied
 from jaxanneal.kernels.spin import site_kernel
 from jaxanneal.kernels.state import State
@@ -24,6 +27,7 @@ from jaxanneal.sweeps import noise
 from jaxanneal.sweeps.rows.building import lay_out_rows
 from jaxanneal.sweeps.rows.layout import RowLayout, Walker
 from jaxanneal.sweeps.rows.moves import Conditions
+from jaxanneal.sweeps.rows.padding import pad_rows
 from jaxanneal.sweeps.rows.walk import Walk, flip_costs, sweep
 
 _HOTTEST = 1e24  # as good as infinite, but leaves noise in its order and weights finite
@@ -33,11 +37,12 @@ _LAWS = {
     "slightly_lazy": noise.slightly_lazy_exponential,
 }
 _TURN = 1024  # the cost of launching one block on an accelerator, in updates of each replica
+_LOADED_ON_HOST = 2**23  # entries times replicas, up to which NumPy finds the first loads sooner than XLA compiles
 _ROOMY = 2**19  # bytes of loads in a replica, beyond which there are fewer replicas by default
 
 
 @pytree
-class RowKernel(BoundKernel):
+class RowKernel(BoundKernel, OnHost):
     """Single flips, priced from running loads.
 
     A state's position holds 0 or 1 for each site, even if the model has spins. Its `data` holds the loads.
@@ -47,6 +52,7 @@ class RowKernel(BoundKernel):
     rule: str = static()
     scan: str = static()
     annealing: bool = static(default=False)
+    host_steps: ClassVar[tuple[str, ...]] = "place", "positions"
     uses_streams = True
 
     @property
@@ -76,6 +82,12 @@ class RowKernel(BoundKernel):
     def for_annealing(self) -> Kernel:
         return dataclasses.replace(self, annealing=True)
 
+    def can_on_host(self, step: str, replicas: int) -> bool:
+        entries = sum(len(table.rows) for table in self.layout.tables if table)
+        if step == "place" and (self.layout.groups is not None or entries * replicas > _LOADED_ON_HOST):
+            return False
+        return super().can_on_host(step, replicas)
+
     def prepare(self, start: ArrayLike | None, clamp: Clamp | None) -> tuple[PyTree, PyTree, int | None]:
         if start is not None:
             start = as_states("start", start, self.size, self.layout.binary) > 0
@@ -85,18 +97,35 @@ class RowKernel(BoundKernel):
         return start, clamp, rows_implied(self.size, start, clamp)
 
     def init(self, key: jax.Array, replicas: int, start: PyTree = None, clamp: PyTree = None) -> State:
-        def inward(values: Array) -> jax.Array:
-            return jnp.broadcast_to(values, (replicas, self.size)).T
+        state = self._unloaded(key, replicas, start, clamp)
+        return self._unbatched(type(self)._loaded, noise.sweep_key(key, np.array(0)), state)
 
-        stream = lax.optimization_barrier(jnp.arange(replicas, dtype=jnp.uint32))
+    def place(self, key: Any, replicas: int, start: PyTree, clamp: PyTree) -> State:
+        state = self._unloaded(key, replicas, start, clamp)
+        return state.replace(data=self.layout.walker(state.position).zeros)
+
+    def padded(self) -> Self:
+        """This concrete kernel in one of a few shapes, for a search. Its states have idle sites after the model's."""
+        return dataclasses.replace(self, layout=pad_rows(self.layout), binding=None)
+
+    def _unloaded(self, key: Any, replicas: int, start: PyTree, clamp: PyTree) -> State:
+        xp = library(key)
+
+        def inward(values: Array) -> jax.Array:
+            return xp.broadcast_to(values, (replicas, self.size)).T
+
+        stream = xp.arange(replicas, dtype=np.uint32)
+        if xp is jnp:
+            stream = lax.optimization_barrier(stream)  # XLA folds constants slowly
+        if start is None:
+            values = noise.independent(noise.coin, key, stream)(xp.arange(self.size, dtype=np.uint32)) > 0
+        else:
+            values = inward(start)
         held = None
-        coins = noise.independent(noise.coin, key, stream)
-        values = coins(jnp.arange(self.size, dtype=jnp.uint32)) > 0 if start is None else inward(start)
         if clamp is not None:
             held = inward(clamp[0])
-            values = jnp.where(held, inward(clamp[1]), values)
-        state = State(values.astype(jnp.int8), jnp.zeros(replicas), stream, held)
-        return self._unbatched(type(self)._loaded, noise.sweep_key(key, np.array(0)), state)
+            values = xp.where(held, inward(clamp[1]), values)
+        return State(values.astype(np.int8), xp.zeros(replicas, float_type()), stream, held)
 
     def log_volume(self, clamp: PyTree) -> Array | float:
         return np.log(2) * (self.size - (0 if clamp is None else clamp[0].sum()))
@@ -129,6 +158,8 @@ class RowKernel(BoundKernel):
             self.layout, conditions, key, Walk.start(self.layout, Walker(state.position, state.data)), self.scan
         )
         free = self.size if state.held is None else jnp.sum(~state.held, 0)
+        if any(batch.used is not None for batch in self.layout.flips):
+            free = self.layout.flips[0].turns
         return state.replace(position=walk.walker.values, data=walk.walker.zeros), walk.score.moves / jnp.maximum(
             free, 1
         )
@@ -142,7 +173,8 @@ class RowKernel(BoundKernel):
         state = self._descend(state, 20)
         conditions = Conditions(0.0, noise.exponential, state.stream, None)
         costs = flip_costs(self.layout, conditions, Walker(state.position, state.data))
-        return jnp.where(costs > 1e-6 * jnp.median(abs(costs)), costs, 0)  # the least are ties, but for rounding
+        typical = jnp.nanmedian(jnp.where(costs == 0, jnp.nan, abs(costs)))
+        return jnp.where(costs > 1e-6 * typical, costs, 0)  # the least are ties, but for rounding
 
     @property
     def _law(self) -> noise.Law:

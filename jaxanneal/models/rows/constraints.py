@@ -67,6 +67,13 @@ class Constrained(FiniteModel):
             raise ValueError(f"state must be one state [{self.size}], not of shape {list(state.shape)}")
         return self.limits.labels[self.limits.broken(np.asarray(state)[None])[0]]
 
+    def widened(self, size: int) -> "Constrained":
+        """The same model on `size` sites, of which the added ones are in no term or row."""
+        limits = self.limits
+        return Constrained(
+            self.objective.widened(size), Limits(limits.rows.widened(size), limits.lower, limits.upper, limits.labels)
+        )
+
     def __repr__(self) -> str:
         return f"Constrained({self.size} sites, {self.objective.terms.count} terms, {self.limits.rows.count} rows)"
 
@@ -101,8 +108,7 @@ def constrained(
         row = crossed[0]
         raise ValueError(f"nothing lies between the bounds of row {row}: lower is {lower[row]:g}, upper {upper[row]:g}")
     limits = Limits(rows, lower, upper)
-    terms = dataclasses.replace(terms, terms=terms.terms.widened(rows.num_sites))
-    return Constrained(terms, limits if earlier is None else earlier.joined(limits))
+    return Constrained(terms.widened(rows.num_sites), limits if earlier is None else earlier.joined(limits))
 
 
 def _as_objective(objective: ArrayLike | Model) -> Polynomial:

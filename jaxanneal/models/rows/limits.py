@@ -48,7 +48,7 @@ class Limits(Content):
     def broken(self, states: np.ndarray) -> np.ndarray:
         """Which rows states [k, n] violate, [k, rows], in float64."""
         rows = self.rows
-        if len(states) < 8:  # SciPy is slow to import
+        if len(states) < 8 or len(states) * len(rows.sites) < 2**20:  # SciPy is slow to import
             loads = np.reshape([rows.total(rows.values * x[rows.sites]) for x in states], (len(states), rows.count))
         else:
             from scipy.sparse import csr_array

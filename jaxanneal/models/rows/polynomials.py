@@ -72,6 +72,10 @@ class Polynomial(FiniteModel):
     def feasible(self, states: ArrayLike) -> Array:
         return super().feasible(self.as_states("states", states))
 
+    def widened(self, size: int) -> "Polynomial":
+        """The same terms on `size` sites, of which the added ones are in no term."""
+        return dataclasses.replace(self, terms=self.terms.widened(size))
+
     def __repr__(self) -> str:
         degree = self.terms.lengths.max(initial=0)
         levels = "0/1" if self.binary else "-1/+1"

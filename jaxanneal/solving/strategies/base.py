@@ -3,7 +3,7 @@
 import abc
 from collections.abc import Generator
 
-from jaxanneal.solving.methods import METHODS, Method, Plan, Run
+from jaxanneal.solving.methods import METHODS, Method, Plan, Run, replicas_within
 from jaxanneal.solving.search import Search
 
 Plans = Generator[Plan, Run, None]
@@ -31,7 +31,11 @@ class Strategy(abc.ABC):
 
     def method(self, search: Search) -> Method:
         """What makes the runs. By default it is the method that the user named."""
-        return METHODS[search.request.method](search.task, search.request.replicas or self.replicas(search))
+        request = search.request
+        replicas = request.replicas or self.replicas(search)
+        if request.replicas is None and request.anneals and search.time_limit is not None:
+            replicas = replicas_within(search.task, search.time_limit, replicas)
+        return METHODS[request.method](search.task, replicas)
 
 
 def require_deadline(strategy: Strategy, search: Search) -> None:

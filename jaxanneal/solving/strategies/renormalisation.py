@@ -8,14 +8,14 @@ import dataclasses
 import functools
 import time
 
-import jax
 import numpy as np
 
 from jaxanneal._runtime.devices import hardware
+from jaxanneal._runtime.host import fold_in
 from jaxanneal.drivers.anneal import anneal
 from jaxanneal.kernels.spin import padded_kernel
 from jaxanneal.models.ising import Ising
-from jaxanneal.schedules import temperature_range
+from jaxanneal.schedules import range_of
 from jaxanneal.solving.methods import Plan, Run, replicas_for_long_runs
 from jaxanneal.solving.reduction import Reduced, contract, joined, reduce
 from jaxanneal.solving.search import Search
@@ -132,7 +132,7 @@ class _BlockSearch:
     @functools.cached_property
     def _schedule(self) -> np.ndarray:
         """The model's own temperatures. A block is cheap to flip only where its sites were, so they suit blocks too."""
-        hot, cold = map(float, temperature_range(self.search.task.kernel))
+        hot, cold = map(float, range_of(self.search.task.kernel))
         return np.geomspace(hot, cold, self.settings.sweeps)
 
     def _fits(self, coarse: Ising, model: Ising) -> bool:
@@ -142,7 +142,7 @@ class _BlockSearch:
         """The best few states of one run on a model of blocks."""
         self.runs += 1
         run = anneal(
-            jax.random.fold_in(self.search.key, 2**31 + self.runs),  # the search's own runs take the low numbers
+            fold_in(self.search.key, 2**31 + self.runs),  # the search's own runs take the low numbers
             padded_kernel(coarse, self._room),
             self._schedule,
             replicas=hardware().replicas(64, self._room),

@@ -25,6 +25,7 @@ class TourBreeding(Strategy):
         growth: how many times longer each run is than the last.
         share_of_time: the share of the time left that a run may take, after allowing for its recombination.
         earlier_answers: how many answers of earlier runs join each recombination.
+        frozen: sweeps near T = 0 at the end of each run. They replace a descent, which is slow to compile.
     """
 
     cities: int = 2**17
@@ -34,6 +35,7 @@ class TourBreeding(Strategy):
     growth: float = 2
     share_of_time: float = 0.8
     earlier_answers: int = 8
+    frozen: int = 4
 
     def replicas(self, search: Search) -> int:
         size = search.task.kernel.size
@@ -41,10 +43,12 @@ class TourBreeding(Strategy):
         return hardware().replicas(int(np.clip(fitting, self.fewest_tours, self.most_tours)), 32 * size)
 
     def plans(self, search: Search) -> Plans:
-        sweeps = search.request.sweeps or self._first_length(search)
+        sweeps = self._first_length(search)
         answers: list[np.ndarray] = []  # newest first
         while True:
-            run = yield Plan(sweeps, search.start)
+            run = yield Plan(
+                search.request.sweeps or sweeps + self.frozen, search.start, descend=False, frozen=self.frozen
+            )
             began = time.perf_counter()
             tours = np.r_[run.best_first[: self.most_tours], [search.state, *answers[: self.earlier_answers]]]
             answers.insert(0, search.recombine(tours))
@@ -52,7 +56,7 @@ class TourBreeding(Strategy):
                 return
             recombining = time.perf_counter() - began
             fitting = search.sweeps_in(self.share_of_time * (search.seconds_left - recombining))
-            sweeps = search.request.sweeps or int(max(min(self.growth * sweeps, fitting), 1))
+            sweeps = int(max(min(self.growth * sweeps, fitting), 1))
 
     def _first_length(self, search: Search) -> int:
         if search.deadline is not None:

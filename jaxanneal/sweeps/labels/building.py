@@ -1,15 +1,16 @@
 """Binding a model of labels to the index tables of a sweep."""
 
 import dataclasses
+from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxanneal._runtime.arrays import PyTree, check_choice, is_traced, namespace
+from jaxanneal._runtime.arrays import Array, PyTree, check_choice, is_traced, namespace
 from jaxanneal._runtime.cache import cached_jit
 from jaxanneal._runtime.devices import hardware
+from jaxanneal._runtime.host import frozen, library, to_host
 from jaxanneal.models.potts import Potts
 from jaxanneal.models.sites import check_sites
 from jaxanneal.sweeps.labels.layout import LabelLayout, Links
@@ -44,26 +45,34 @@ def lay_out_labels(model: Potts, sweep: str = "auto") -> LabelLayout:
     return _load(empty, weights, None if table is None else heads)
 
 
-@cached_jit()
-def _load(empty: LabelLayout, weights: jax.Array, heads: jax.Array | None) -> LabelLayout:
-    """Fill the index tables with weights.
+def _load(empty: LabelLayout, weights: Array, heads: Array | None) -> LabelLayout:
+    """Fill the index tables with weights: on the host if they are the site loop's, and all is concrete.
 
     `heads` has the first site of each edge, whose label picks the row of its table.
     """
-    empty, weights, heads = lax.optimization_barrier((empty, weights, heads))  # or XLA folds constants, very slowly
+    if not isinstance(empty.sweep, SiteLoop) or is_traced(empty, weights):
+        return _load_compiled(empty, weights, heads)
+    return frozen(_fill(*to_host((empty, weights, heads))))
+
+
+@cached_jit()
+def _load_compiled(empty: LabelLayout, weights: jax.Array, heads: jax.Array | None) -> LabelLayout:
+    return _fill(*lax.optimization_barrier((empty, weights, heads)))  # or XLA folds constants, very slowly
+
+
+def _fill(empty: LabelLayout, weights: Any, heads: Any) -> LabelLayout:
+    xp = library(weights)
     table = empty.table
     levels = empty.levels
 
     def link(part: PyTree) -> PyTree:
         edges = part.weights
-        first = None
-        stride = None
-        sides = tuple[jax.Array, ...]()
-        if table is not None and heads is not None:
-            first = (jnp.maximum(edges, 1) - 1) * (levels**2 if table.ndim == 3 else 0)
-            stride = jnp.where(heads[edges] == part.neighbours, 1, levels).astype(jnp.uint32)
-        if stride is not None and empty.shares_table and not empty.symmetric:
-            sides = tuple(weights[edges] * side for side in (stride > 1, stride == 1))
+        if table is None:
+            return dataclasses.replace(part, weights=Links(weights[edges]))
+        first = (xp.maximum(edges, 1) - 1) * (levels**2 if table.ndim == 3 else 0)
+        stride = xp.where(heads[edges] == part.neighbours, 1, levels).astype(np.uint32)
+        has_sides = empty.shares_table and not empty.symmetric
+        sides = tuple(weights[edges] * side for side in (stride > 1, stride == 1)) if has_sides else ()
         return dataclasses.replace(part, weights=Links(weights[edges], first, stride, sides))
 
     if isinstance(empty.sweep, SiteLoop):

@@ -82,5 +82,5 @@ def sweep_colours(
     def tally(old: jax.Array, new: jax.Array, priced: PyTree) -> jax.Array:
         return jnp.where(old == new, 0, jnp.where(np.arange(2)[:, None] == 0, priced[1], 2)).astype(float)
 
-    span = np.uint32(0), np.uint32(len(colours))
+    span = np.uint32(0), loop.visits
     return visit_sites(Pricing(price, tally), lambda *at: at[3][0], colours, visiting(None, len(colours)), span)[::2]

@@ -7,7 +7,7 @@ are [..., K, R], for one site or for a block of them.
 import dataclasses
 import functools
 from collections.abc import Callable
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
 import jax
 import jax.numpy as jnp
@@ -15,8 +15,10 @@ import numpy as np
 from jax import lax
 
 from jaxanneal._runtime.arrays import Array, PyTree
+from jaxanneal._runtime.host import extended, library
 from jaxanneal._runtime.pytrees import pytree, static
 from jaxanneal.models.potts import label_type
+from jaxanneal.sweeps.host_descent import Block
 from jaxanneal.sweeps.numbering import Numbering
 from jaxanneal.sweeps.reading import UNROLL, Reader, rows
 from jaxanneal.sweeps.sites import Pricing, empty_tally, visit_sites, visiting
@@ -117,6 +119,13 @@ class LabelLayout(Numbering):
     def shares_table(self) -> bool:
         return self.table is not None and self.table.size == self.levels**2
 
+    def padded(self) -> "LabelLayout":
+        """This concrete layout of the site loop, with the idle sites of `padded_numbering`."""
+        assert isinstance(self.sweep, SiteLoop)
+        sites, ranks = self.padded_numbering()
+        biases = extended(self.biases, len(sites), 0)
+        return dataclasses.replace(self, sweep=self.sweep.padded(len(sites)), biases=biases, sites=sites, ranks=ranks)
+
     def outward(self, labels: jax.Array) -> jax.Array:
         """[n, R] in visiting order to [R, n] in the model's numbering."""
         return labels[self.ranks].T.astype(label_type(self.levels))
@@ -134,6 +143,14 @@ class LabelLayout(Numbering):
         else:
             pulls = self.by_site(lambda stack: self._pulls(labels, stack.neighbours, stack.weights, every))
         return pulls + self.biases[..., None]
+
+    def gains_on_host(self, labels: np.ndarray, block: Block) -> np.ndarray:
+        """`gains` of one block of the site loop's sites, in NumPy."""
+        loop: Any = self.sweep
+        links = jax.tree.map(lambda table: table[block.slots], loop.weights)
+        every: Any = np.arange(self.levels, dtype=np.uint8)[:, None]
+        terms = np.asarray(self._term(every, labels[loop.neighbours[block.slots]], links), self.biases.dtype)
+        return self.unit * block.row_sums(terms) + self.biases[block.sites, :, None]
 
     def energy(self, labels: jax.Array) -> jax.Array:
         """The model's energy less its offset, [R]."""
@@ -187,7 +204,7 @@ class LabelLayout(Numbering):
             return labels, empty_tally(labels)
         if isinstance(self.sweep, ColourBlocks):
             return self.sweep.each_block(visit_block, (labels, empty_tally(labels)), key)
-        span = (np.uint32(0), np.uint32(len(labels)))
+        span = (np.uint32(0), self.sweep.visits)
         site_of = visiting(key, len(labels))
         return visit_sites(Pricing(price_site, tally), choose, labels, site_of, span)[::2]
 
@@ -206,7 +223,7 @@ class LabelLayout(Numbering):
         weight, first, stride, _ = jax.tree.map(lambda leaf: leaf[..., None, None], links)
         others = others[..., None, :]
         if self.table is None:
-            return jnp.where(candidates == others, weight, 0)
+            return library(others).where(candidates == others, weight, 0)
         return weight * _look_up(self.table, first + candidates * stride + others * (self.levels + 1 - stride))
 
     def _pull(self, labels: jax.Array, span: PyTree, candidates: jax.Array) -> jax.Array:
@@ -259,5 +276,7 @@ class LabelLayout(Numbering):
         return jnp.concatenate([lax.collapse(function(stack), 0, 2) for stack in blocks.stacks])[blocks.homes]
 
 
-def _look_up(table: Array, places: jax.Array) -> jax.Array:
+def _look_up(table: Array, places: Any) -> Any:
+    if isinstance(places, np.ndarray):
+        return table[places]
     return jnp.asarray(table).at[places].get(mode="promise_in_bounds")

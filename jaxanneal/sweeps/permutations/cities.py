@@ -1,17 +1,21 @@
 """Cities laid out for the tour loop: distances in O(1), and each city's near neighbours."""
 
 import dataclasses
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from jaxanneal._runtime.arrays import Array, is_traced, namespace
+from jaxanneal._runtime.host import extended, to_host
 from jaxanneal._runtime.pytrees import pytree, static
 from jaxanneal.models.tsp import NORMS, TSP, has_edges, measure
+from jaxanneal.sweeps.ordering import roomy
 from jaxanneal.sweeps.reading import Reader
 
 _TABLED = 1000  # cities up to which all distances are tabled, so that they are rounded in float64
+_LEAST_PADDED = 256  # cities
 _FIRST_SEARCHED = 24  # near cities among which to look for neighbours in every quadrant
 _SEARCHED = 100  # the same in a second search, for cities that still lack a quadrant
 _BLOCK = 4096  # cities searched at once, which bounds the memory
@@ -33,6 +37,7 @@ class Cities:
         labels: the model's number of each city.
         guide: where roads are missing or edges fixed, the table that annealing's moves go by, [n * n]. Else None.
         fixed: the edges that a tour must have, [k, 2], or None.
+        used: how many cities are toured, if the others only fill a shape. Those stay at the end of every state.
     """
 
     table: Array | None
@@ -45,10 +50,36 @@ class Cities:
     symmetric: bool = static()
     guide: Array | None = None
     fixed: Array | None = None
+    used: Array | None = None
 
     @property
     def count(self) -> int:
         return len(self.labels)
+
+    @property
+    def toured(self) -> Any:
+        """The number of cities in a tour, as an unsigned scalar."""
+        return np.uint32(self.count) if self.used is None else self.used
+
+    def padded(self) -> "Cities":
+        """These concrete, tabled cities with idle ones added, so that problems of similar size share a shape."""
+        count = self.count
+        size = roomy(count, _LEAST_PADDED)
+        slots = len(self.near) // count * size
+        table, guide = (
+            None if flat is None else np.pad(flat.reshape(count, count), (0, size - count)).ravel()
+            for flat in (self.table, self.guide)
+        )
+        return dataclasses.replace(
+            self,
+            table=table,
+            guide=guide,
+            near=extended(self.near, slots, 0),
+            reach=extended(self.reach, slots, 0),
+            spacing=extended(self.spacing, size, 0),
+            labels=extended(self.labels, size, 0),
+            used=np.array(count, np.uint32),
+        )
 
     def distance(self, read: Reader, origin: jax.Array, end: jax.Array) -> jax.Array:
         if self.table is not None:
@@ -56,8 +87,12 @@ class Cities:
         return jnp.asarray(measure(self.metric, [read(x, origin) - read(x, end) for x in self.axes]))
 
     def edges(self, order: jax.Array) -> jax.Array:
-        """The length of each edge of tours [n, ...]."""
-        return self.distance(lambda array, index: jnp.asarray(array)[index], order, jnp.roll(order, -1, 0))  # type: ignore[arg-type]
+        """The length of each edge of tours [n, R]. Idle cities have no edges."""
+        ends = jnp.roll(order, -1, 0)
+        if self.used is not None:
+            places = jnp.arange(self.count, dtype=np.uint32)[:, None]
+            ends = jnp.where(places == self.used - 1, order[:1], ends)  # all distances from an idle city are 0
+        return self.distance(lambda array, index: jnp.asarray(array)[index], order, ends)  # type: ignore[arg-type]
 
     def length(self, order: jax.Array) -> jax.Array:
         """The lengths of tours [n, R], which are inf without the fixed edges."""
@@ -78,7 +113,12 @@ def lay_out_cities(model: TSP, neighbours: int) -> Cities:
         return guided or _tabled(table, neighbours, model.symmetric)
     labels, near, nearest = _search(model, min(neighbours, size - 1), min(max(neighbours, _SEARCHED), size - 1))
     reach, gaps = (model.between(labels[cities], labels[:, None]) for cities in (near, nearest))
-    return jax.tree.map(jnp.asarray, _located(model, labels, near, reach, (gaps[:, -1:] - gaps[:, :1]).ravel()))
+    return _on_device(_located(model, labels, near, reach, (gaps[:, -1:] - gaps[:, :1]).ravel()))
+
+
+def _on_device(cities: Cities) -> Cities:
+    """Converting the types in NumPy first compiles nothing."""
+    return jax.tree.map(jnp.asarray, cities) if is_traced(cities) else jax.device_put(to_host(cities))
 
 
 def _located(model: TSP, labels: np.ndarray, near: np.ndarray, reach: Array, spacing: Array) -> Cities:
@@ -96,7 +136,7 @@ def _tabled(table: Array, neighbours: int, symmetric: bool) -> Cities:
     near = nearest[:, :neighbours]
     reach, gaps = (table[cities, labels[:, None]] for cities in (near, nearest[:, :_SPACED]))
     tables = near.ravel().astype(np.uint32), reach.ravel(), (gaps[:, -1:] - gaps[:, :1]).ravel(), labels
-    return jax.tree.map(jnp.asarray, Cities(table.ravel(), (), *tables, "", symmetric))
+    return _on_device(Cities(table.ravel(), (), *tables, "", symmetric))
 
 
 def _guided(model: TSP, table: np.ndarray, neighbours: int) -> Cities | None:
@@ -129,7 +169,7 @@ def unsearched(model: TSP, spacing: Array) -> Cities:
     """Cities with coordinates and no neighbours, which is enough for sampling."""
     labels = np.arange(model.size, dtype=np.int32)
     none = np.zeros(0, np.uint32)
-    return jax.tree.map(jnp.asarray, _located(model, labels, none, none, spacing))
+    return _on_device(_located(model, labels, none, none, spacing))
 
 
 def _search(model: TSP, wanted: int, searched: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -44,17 +44,17 @@ Chooser = Callable[..., tuple[jax.Array, jax.Array, Move]]
 """`choose(read, cities, tour, visit, limit, *draws) -> (origin, direction, move)`, costing less than `limit`."""
 
 
-def wrap(place: jax.Array, size: int) -> jax.Array:
+def wrap(place: jax.Array, size: Any) -> jax.Array:
     """`place % size` for places below twice that. Below `size` the unsigned difference overflows."""
     return jnp.minimum(place, place - size)
 
 
-def locate(origin: jax.Array, direction: jax.Array, place: Any, size: int) -> jax.Array:
+def locate(origin: jax.Array, direction: jax.Array, place: Any, size: Any) -> jax.Array:
     """The index in the tour's array of a `place` that is counted from `origin` in `direction`."""
     return wrap(origin + jnp.where(direction == 1, place, size - place), size)
 
 
-def place_of(origin: jax.Array, direction: jax.Array, index: jax.Array, size: int) -> jax.Array:
+def place_of(origin: jax.Array, direction: jax.Array, index: jax.Array, size: Any) -> jax.Array:
     """The inverse of `locate`."""
     return wrap(jnp.where(direction == 1, index - origin, origin - index) + size, size)
 
@@ -63,9 +63,8 @@ def index_of(order: jax.Array) -> jax.Array:
     return jnp.zeros_like(order).at[order].set(jnp.arange(len(order), dtype=order.dtype), unique_indices=True)
 
 
-def _reverse(tour: Tour, first: jax.Array, length: jax.Array) -> Tour:
-    """Reverse `length` cities from index `first` on."""
-    size = len(tour.order)
+def _reverse(tour: Tour, size: jax.Array, first: jax.Array, length: jax.Array) -> Tour:
+    """Reverse `length` of the tour's `size` cities, from index `first` on."""
 
     def put(array: jax.Array, index: jax.Array, value: jax.Array) -> jax.Array:
         return lax.dynamic_update_index_in_dim(array, value, index, 0)
@@ -85,8 +84,7 @@ def _reverse(tour: Tour, first: jax.Array, length: jax.Array) -> Tour:
     return Tour(order, index, tour.forward)
 
 
-def _make(tour: Tour, origin: jax.Array, direction: jax.Array, move: Move) -> Tour:
-    size = len(tour.order)
+def _make(tour: Tour, size: jax.Array, origin: jax.Array, direction: jax.Array, move: Move) -> Tour:
     kind, a, b, _ = move
 
     def reversal(turn: jax.Array, carry: PyTree) -> PyTree:
@@ -100,7 +98,8 @@ def _make(tour: Tour, origin: jax.Array, direction: jax.Array, move: Move) -> To
         length = end - begin
         # Reversing all the rest gives the same tour, seen in a mirror.
         rest = 2 * length > size
-        tour = _reverse(tour, jnp.where(rest, wrap(first + length, size), first), jnp.minimum(length, size - length))
+        first = jnp.where(rest, wrap(first + length, size), first)
+        tour = _reverse(tour, size, first, jnp.minimum(length, size - length))
         origin = jnp.where(rest, locate(origin, direction, wrap(begin + end - 1, size), size), origin)
         direction, forward = (jnp.where(rest, size - way, way) for way in (direction, tour.forward))
         return tour._replace(forward=forward), origin, direction
@@ -111,18 +110,20 @@ def _make(tour: Tour, origin: jax.Array, direction: jax.Array, move: Move) -> To
 def sweep_tour(
     choose: Chooser, cities: Cities, order: jax.Array, draws: tuple[jax.Array, ...], limits: jax.Array
 ) -> PyTree:
-    """One visit for each of `limits`. Returns the tour, its change in length and the number of moves made."""
+    """One visit for each city. Returns the tour, its change in length and the number of moves made."""
+    size = cities.toured
 
     def visit(turn: jax.Array, carry: PyTree) -> PyTree:
         tour, change, made = carry
         read = Reader()
         origin, direction, move = choose(read, cities, tour, turn, read(limits, turn), *(read(x, turn) for x in draws))
-        return _make(tour, origin, direction, move), change + move.change, made + (move.kind != NONE)
+        return _make(tour, size, origin, direction, move), change + move.change, made + (move.kind != NONE)
 
     def loop(order: jax.Array) -> PyTree:
         start = Tour(order, index, jnp.uint32(1)), jnp.zeros((), limits.dtype), jnp.int32(0)
-        return lax.fori_loop(np.uint32(0), np.uint32(len(limits)), visit, start)
+        return lax.fori_loop(np.uint32(0), size, visit, start)
 
     index = index_of(order)
     tour, change, made = one_kernel(loop, order)
-    return jnp.where(tour.forward == 1, tour.order, tour.order[::-1]), change, made
+    places = jnp.arange(len(order), dtype=np.uint32)
+    return rows(tour.order, jnp.where((tour.forward == 1) | (places >= size), places, size - 1 - places)), change, made

@@ -47,12 +47,12 @@ def among_neighbours(
     near t2 and t5 near t4. Neighbours come nearest first, so a scan ends as soon as it has spent the limit.
     A `Gatherer` weighs the same moves all at once.
     """
-    size = cities.count
+    size = cities.toured
     width = len(cities.near) // cities.count
     distance = cities.distance
     origin = read(tour.where, visit)
     t2 = visit
-    direction = jnp.where(bits >> 31, np.uint32(1), np.uint32(size - 1)) if cities.symmetric else tour.forward
+    direction = jnp.where(bits >> 31, np.uint32(1), size - np.uint32(1)) if cities.symmetric else tour.forward
 
     def at(read: Reader, place: Any) -> jax.Array:
         return read(tour.order, locate(origin, direction, place, size))
@@ -111,7 +111,7 @@ def among_neighbours(
         best = offer(best, new, _move(REVERSE, p3, p3, spent + distance(read, t1, t4)), slot)
         return scan(read, t4, spent, ~new, behind, best)
 
-    t1 = at(read, np.uint32(size - 1))
+    t1 = at(read, size - np.uint32(1))
     zero = jnp.zeros_like(limit)
     best = scan(read, t2, -distance(read, t1, t2), np.uint32(0), second, (np.uint32(0), _move(NONE, 0, 0, zero)))
     return origin, direction, best[1]

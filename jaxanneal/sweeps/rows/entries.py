@@ -64,6 +64,8 @@ class Entries:
 
     def loads(self, empty: Array, values: jax.Array) -> jax.Array:
         """The loads [rows, R] of values [n, R], given those of the state that is all 0."""
+        if isinstance(values, np.ndarray):
+            return self._loads_on_host(empty, values)
         loads = lax.optimization_barrier(jnp.broadcast_to(empty[:, None], (len(empty), values.shape[1])))
         if not hardware().cpu:
             return loads.at[self.rows].add(self.steps[:, None] * values[self.sites()].astype(loads.dtype))
@@ -72,6 +74,14 @@ class Entries:
             return self.moved(loads, site, rows(values, site))
 
         return in_turn(len(values), add, loads, values)
+
+    def _loads_on_host(self, empty: Array, values: np.ndarray) -> np.ndarray:
+        sites = np.repeat(np.arange(len(values)), np.diff(self.starts).astype(int))
+        order = np.argsort(self.rows[: len(sites)], stable=True)
+        used, firsts = np.unique(self.rows[order], return_index=True)
+        loads = np.repeat(np.asarray(empty)[:, None], values.shape[1], 1)
+        loads[used] += np.add.reduceat(self.steps[order, None] * values[sites[order]], firsts, dtype=loads.dtype)
+        return loads
 
     def sites(self) -> jax.Array:
         """The site of each entry."""

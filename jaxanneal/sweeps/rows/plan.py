@@ -3,7 +3,7 @@
 import functools
 import operator
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -96,7 +96,8 @@ class Pools(NamedTuple):
 
     def among(self, wanted: np.ndarray) -> "Pools":
         """Of the `wanted` sites [n] alone, if they make any pair. The shapes stay, so nothing is compiled again."""
-        sites, signs, firsts = (np.asarray(table) for table in self[:3])
+        entries = int(np.asarray(self.starts)[self.movable])  # the rest is padding
+        sites, signs, firsts = (np.asarray(table)[:entries] for table in self[:3])
         own = wanted[sites]
         if (found := _pools(firsts[own], sites[own], signs[own])) is None:
             return self
@@ -149,11 +150,17 @@ class Batch:
         items: the sites or the groups, [turns] or [turns, k]. A number past the last is padding.
         widths: the most entries that one of their sites has in each table.
         longest: the most sites in one of the groups.
+        used: how many turns are made, if the other items only fill a shape.
     """
 
     items: Array
     widths: tuple[int, ...] = static(default=())
     longest: int = static(default=1)
+    used: Array | None = None
+
+    @property
+    def turns(self) -> Any:
+        return len(self.items) if self.used is None else self.used
 
 
 def widths_of(sites: Array, tables: Sequence[Entries | None]) -> tuple[int, ...]:

@@ -1,7 +1,7 @@
 """A sweep of all the moves, which can keep the best state that it passes through."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -77,7 +77,8 @@ def sweep(
         law = noise.gumbel if move is Mover.redraw else conditions.law
         source = noise.independent(law, noise.sweep_key(key, np.array(number)), conditions.stream)
         places = np.arange(items.shape[-1], dtype=np.uint32) if batch.widths else np.uint32(0)
-        walk = _run(move, Mover(layout.within(batch), conditions, source, batch.longest), items, places, walk)
+        mover = Mover(layout.within(batch), conditions, source, batch.longest)
+        walk = _run(move, mover, items, len(items) if batch.used is None else batch.used, places, walk)
     return walk
 
 
@@ -94,7 +95,7 @@ def flip_costs(layout: RowLayout, conditions: Conditions, walker: Walker) -> jax
     return jnp.concatenate([jnp.zeros(1), *(of_batch(*each) for each in movers)])
 
 
-def _run(move: Move, mover: Mover, items: jax.Array, places: np.ndarray | np.uint32, walk: Walk) -> Walk:
+def _run(move: Move, mover: Mover, items: jax.Array, turns: Any, places: np.ndarray | np.uint32, walk: Walk) -> Walk:
     """The best state is not copied at each record. It is rebuilt from the turn in which the last one was set."""
     before = walk.walker.values
     logged = move is Mover.exchange and walk.best is not None
@@ -107,9 +108,7 @@ def _run(move: Move, mover: Mover, items: jax.Array, places: np.ndarray | np.uin
         return walker, score.after(turn, tally), log
 
     log = lax.optimization_barrier(jnp.zeros((len(items), before.shape[1]), bool)) if logged else None
-    walker, score, log = in_turn(
-        len(items), step, (walk.walker, walk.score._replace(turn=0 * walk.score.turn), log), before
-    )
+    walker, score, log = in_turn(turns, step, (walk.walker, walk.score._replace(turn=0 * walk.score.turn), log), before)
     if walk.best is None:
         return Walk(walker, score)
     if logged:

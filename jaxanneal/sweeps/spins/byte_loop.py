@@ -12,7 +12,8 @@ import numpy as np
 from jax import lax
 
 from jaxanneal._runtime.arrays import Array, PyTree
-from jaxanneal._runtime.pytrees import pytree
+from jaxanneal._runtime.host import extended, library
+from jaxanneal._runtime.pytrees import pytree, static
 from jaxanneal.sweeps.noise import Source
 from jaxanneal.sweeps.reading import Reader, rows
 from jaxanneal.sweeps.sites import Pricing, empty_tally, visit_sites
@@ -30,18 +31,24 @@ Visit = Callable[[jax.Array, jax.Array, jax.Array], tuple[jax.Array, jax.Array]]
 class NarrowSites:
     """Which sites have fields that fit in a byte.
 
-    This is an array and not a static choice, so new couplings need no compilation. A few sites that do not fit, such as
-    hubs, take the ordinary loop without slowing down the others.
+    A few sites that do not fit, such as hubs, take the ordinary loop without slowing down the others.
 
     Attributes:
         biases: the biases, in units.
         wide: for each site, the first site from it on that does not fit, [n + 1].
         narrow: for each site, the first site from it on that fits, [n + 1].
+        all_fit: True if every site is known to fit, so that the ordinary loop need not be compiled.
     """
 
     biases: Array
     wide: Array
     narrow: Array
+    all_fit: bool = static(default=False)
+
+    def padded(self, size: int) -> "NarrowSites":
+        """For a concrete loop with idle sites added, up to `size`."""
+        wide, narrow = (extended(table, size + 1, table[-1]) for table in (self.wide, self.narrow))
+        return NarrowSites(extended(self.biases, size, 0), wide, narrow, self.all_fit)
 
     def run(
         self, loop: SiteLoop, limits: Source, held: jax.Array | None, spins: jax.Array, otherwise: Visit
@@ -73,6 +80,8 @@ class NarrowSites:
             spins, _, part = visit_sites(
                 Pricing(price, tally), rule, spins, lambda site: site, (begin, middle), None, np.int16
             )
+            if self.all_fit:
+                return middle, spins, whole + part, total
             spins, rest = otherwise(spins, middle, end)
             return end, spins, whole + part, total + rest
 
@@ -83,14 +92,20 @@ class NarrowSites:
         return spins, total + jnp.stack([whole[0] * loop.unit, whole[1].astype(total.dtype)]) * 2
 
 
-def narrow_sites(loop: SiteLoop, biases: jax.Array) -> NarrowSites:
-    multiples = jnp.round(biases / loop.unit)
-    places = jnp.arange(len(biases) + 1, dtype=jnp.uint32)
-    fits = (multiples * loop.unit == biases) & (loop.totals + jnp.abs(multiples) <= _LARGEST)
-    wide, narrow = (
-        lax.cummin(jnp.where(jnp.append(flags, True), places, len(biases)), reverse=True) for flags in (~fits, fits)
-    )
-    return NarrowSites(multiples.astype(jnp.int8), wide, narrow)
+def narrow_sites(loop: SiteLoop, biases: Array) -> NarrowSites | None:
+    """The table for a loaded loop. On the host, it is None if no site that has neighbours fits."""
+    xp = library(biases)
+    multiples = xp.round(biases / loop.unit)
+    fits = (multiples * loop.unit == biases) & (loop.totals + abs(multiples) <= _LARGEST)
+    if xp is np and not (loop.multiples and (fits & (np.asarray(loop.totals) > 0)).any()):
+        return None
+
+    def next_site_with(flags: Array) -> Array:
+        places = xp.where(xp.append(flags, True), xp.arange(len(biases) + 1, dtype=np.uint32), np.uint32(len(biases)))
+        return np.minimum.accumulate(places[::-1])[::-1] if xp is np else lax.cummin(places, reverse=True)
+
+    all_fit = xp is np and bool(fits.all())
+    return NarrowSites(multiples.astype(np.int8), next_site_with(~fits), next_site_with(fits), all_fit)
 
 
 def in_units(limits: Array, unit: Array | float) -> jax.Array:

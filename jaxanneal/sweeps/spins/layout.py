@@ -13,15 +13,17 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxanneal._runtime.arrays import Array, check_choice, namespace
+from jaxanneal._runtime.arrays import Array, check_choice, is_traced, namespace
 from jaxanneal._runtime.cache import cached_jit
 from jaxanneal._runtime.devices import ACCELERATOR, CPU, hardware
+from jaxanneal._runtime.host import extended, frozen, to_host
+from jaxanneal._runtime.memo import remembered
 from jaxanneal._runtime.pytrees import pytree, static
 from jaxanneal.models import graphs
 from jaxanneal.models.ising import Ising, check_model
 from jaxanneal.sweeps.noise import POOLED_FROM
 from jaxanneal.sweeps.numbering import Numbering
-from jaxanneal.sweeps.ordering import adjacency_of, bucket, is_well_connected, ordering
+from jaxanneal.sweeps.ordering import adjacency_of, bucket, is_well_connected, ordering, roomy
 from jaxanneal.sweeps.reading import UNROLL
 from jaxanneal.sweeps.sites import empty_tally
 from jaxanneal.sweeps.spins.base import Sweep, Update, columns
@@ -35,7 +37,6 @@ SWEEPS = ("auto", "sparse", "coloured", "dense")
 SMALL_MODEL = 256  # sites up to which a padded layout has slots for every pair, so its shape ignores the graph
 ROOMY = 16  # slots for each site in a layout with `room`
 _SMALLEST_SHAPE = 128  # sites
-_SHAPES_IN_A_DOUBLING = 8  # above `SMALL_MODEL`, so padding wastes at most an eighth
 
 
 @pytree
@@ -91,6 +92,22 @@ class Layout(Numbering):
         """[n, R] in visiting order to [R, n] in the model's numbering and encoding."""
         return self.encode(spins)[self.ranks].T
 
+    def padded(self) -> "Layout":
+        """This concrete layout of the site loop, with the idle sites of `padded_numbering`."""
+        assert isinstance(self.sweep, SiteLoop)
+        sites, ranks = self.padded_numbering()
+        size = len(sites)
+        return Layout(
+            self.sweep.padded(size),
+            extended(self.biases, size, 0),
+            extended(self.own_biases, size, 0),
+            self.offset,
+            sites,
+            ranks,
+            self.binary,
+            self.narrow and self.narrow.padded(size),
+        )
+
 
 def choose_sweep(model: Ising, platform: str | None = None) -> str:
     """The sweep for a platform, by default that of the devices in use."""
@@ -107,6 +124,17 @@ def lay_out(model: Ising, sweep: str = "auto", slots: int = 0, *, simultaneous: 
     check_model(model)
     check_choice("sweep", sweep, SWEEPS)
     sweep = choose_sweep(model) if sweep == "auto" else sweep
+    if sweep == "sparse" and hardware().cpu:
+        return _lay_out_site_loop(model, slots)
+    return _lay_out(model, sweep, slots, simultaneous)
+
+
+@remembered
+def _lay_out_site_loop(model: Ising, slots: int) -> Layout:
+    return _lay_out(model, "sparse", slots, simultaneous=False)
+
+
+def _lay_out(model: Ising, sweep: str, slots: int, simultaneous: bool) -> Layout:
     cpu = hardware().cpu
     options = (True,) if simultaneous and not cpu else ()
     sites = np.arange(model.num_sites, dtype=np.int32) if model.graph is None else ordering(model.graph, *options).sites
@@ -155,9 +183,8 @@ def lay_out_padded(model: Ising, room: int | None = None) -> Layout:
 
 
 def padded_size(count: int) -> int:
-    """The sites in the shape that holds `count`: 128, 256, and from there eight sizes in each doubling."""
-    size = max(_SMALLEST_SHAPE, 1 << (count - 1).bit_length())
-    return size if size <= SMALL_MODEL else count + -count % (size // _SHAPES_IN_A_DOUBLING)
+    """The sites in the shape that holds `count`."""
+    return roomy(count, _SMALLEST_SHAPE)
 
 
 def room_needed(model: Ising) -> float:
@@ -169,14 +196,32 @@ def room_needed(model: Ising) -> float:
 _complete = functools.lru_cache(maxsize=8)(graphs.complete)
 
 
+def _load(empty: Layout, couplings: Array) -> Layout:
+    """Fill a layout that has only its index tables: on the host if they are the site loop's, and all is concrete."""
+    if not isinstance(empty.sweep, SiteLoop) or is_traced(empty, couplings):
+        return _load_compiled(empty, couplings)
+    with np.errstate(over="ignore", invalid="ignore"):  # of multiples that fit no narrow type, and are never read
+        return frozen(_fill(*to_host((empty, couplings))))
+
+
 @cached_jit()
-def _load(empty: Layout, couplings: jax.Array) -> Layout:
+def _load_compiled(empty: Layout, couplings: jax.Array) -> Layout:
     # Where the caller's jit closes over the model, XLA would otherwise fold all this as constants, very slowly.
-    empty, couplings = lax.optimization_barrier((empty, couplings))
-    biases = jnp.asarray(empty.own_biases)[empty.sites]
+    return _fill(*lax.optimization_barrier((empty, couplings)))
+
+
+def _fill(empty: Layout, couplings: Any) -> Layout:
+    own_biases = empty.own_biases[empty.sites]
     sweep = empty.sweep.load(couplings / 4 if empty.binary else couplings)
-    layout = dataclasses.replace(empty, sweep=sweep, biases=biases, own_biases=biases)
-    if layout.binary:  # x = (s + 1)/2
-        biases = biases / 2 + layout.coupled(jnp.ones((layout.num_sites, 1)))[:, 0]
-    narrow = narrow_sites(sweep, biases) if isinstance(sweep, SiteLoop) and len(biases) >= POOLED_FROM else None
-    return dataclasses.replace(layout, biases=biases, narrow=narrow)
+    layout = dataclasses.replace(empty, sweep=sweep, biases=own_biases, own_biases=own_biases)
+    biases = own_biases
+    if not isinstance(sweep, SiteLoop):
+        if layout.binary:  # x = (s + 1)/2
+            biases = own_biases / 2 + layout.coupled(jnp.ones((layout.num_sites, 1)))[:, 0]
+        return dataclasses.replace(layout, biases=biases)
+    if layout.binary:
+        biases = own_biases / 2 + sweep.row_sums(sweep.weights)
+    if isinstance(couplings, np.ndarray):
+        sweep = sweep.only_floats()
+    narrow = narrow_sites(sweep, biases) if len(biases) >= POOLED_FROM else None
+    return dataclasses.replace(layout, sweep=sweep, biases=biases, narrow=narrow)

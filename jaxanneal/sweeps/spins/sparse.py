@@ -15,6 +15,7 @@ import numpy as np
 from jax import lax
 
 from jaxanneal._runtime.arrays import Array, PyTree
+from jaxanneal._runtime.host import extended, library
 from jaxanneal._runtime.pytrees import pytree
 from jaxanneal.models.graphs import Graph
 from jaxanneal.sweeps.ordering import Adjacency, bucket, ordering
@@ -23,6 +24,8 @@ from jaxanneal.sweeps.sites import WIDE, one_kernel, visiting
 from jaxanneal.sweeps.spins.base import Sweep, Update, walk, weighted_sum
 
 _NARROW = (np.int8, np.int16)
+_WORTH_COMPILING = 0.5  # the share of rows that must have whole numbers for the narrow sums to be compiled
+_PADDED_DEGREE = 8  # a padded loop has at least this many slots for each site, so that sparse graphs share a shape
 
 
 @pytree
@@ -60,27 +63,62 @@ class SiteLoop(Sweep):
     def work(self) -> int:
         return len(self.starts) + len(self.neighbours) // 16
 
-    def load(self, couplings: jax.Array) -> "SiteLoop":
+    def load(self, couplings: Any) -> "SiteLoop":
+        xp = library(couplings)
         weights = couplings[self.weights]
-        sizes = jnp.abs(weights)
-        unit = jnp.min(sizes, where=sizes > 0, initial=jnp.finfo(sizes.dtype).max)
-        multiples = jnp.round(weights / unit)
-        sizes = jnp.where(multiples * unit == weights, jnp.minimum(jnp.abs(multiples), 2**15), 2**15)
-        totals = dataclasses.replace(self, weights=sizes).fields(jnp.ones((len(self.starts) - 1, 1)))[:, 0]
+        unit = xp.min(abs(weights), where=weights != 0, initial=xp.finfo(weights.dtype).max)
+        multiples = xp.round(weights / unit)
+        sizes = xp.where(multiples * unit == weights, xp.minimum(abs(multiples), 2**15), 2**15)
+        totals = self.row_sums(sizes)
 
-        def ends(most: int) -> jax.Array:
-            safe = (most // jnp.maximum(UNROLL * sizes.max(), 1)).astype(jnp.uint32)
-            return jnp.where(totals <= most, self.starts[1:], self.starts[:-1] + safe)
+        def ends(kind: type) -> Array:
+            most = np.iinfo(kind).max
+            safe_chunks = (most // xp.maximum(UNROLL * sizes.max(), 1)).astype(np.uint32)
+            return xp.where(totals <= most, self.starts[1:], self.starts[:-1] + safe_chunks)
 
-        narrow = tuple(multiples.astype(kind) for kind in _NARROW), tuple(ends(jnp.iinfo(kind).max) for kind in _NARROW)
-        return SiteLoop(self.starts, self.neighbours, weights, unit, *narrow, totals, self.used)
+        narrow = tuple(multiples.astype(kind) for kind in _NARROW)
+        return SiteLoop(
+            self.starts, self.neighbours, weights, unit, narrow, tuple(map(ends, _NARROW)), totals, self.used
+        )
+
+    def row_sums(self, values: Array) -> Array:
+        """The sum over each row of one value for each slot, [n]."""
+        size = len(self.starts) - 1
+        if not isinstance(values, np.ndarray):
+            return dataclasses.replace(self, weights=values).fields(jnp.ones((size, 1)))[:, 0]
+        owners = np.repeat(np.arange(size), UNROLL * np.diff(self.starts).astype(int))
+        return np.bincount(owners, values[: len(owners)], size).astype(values.dtype)
+
+    def only_floats(self) -> "SiteLoop":
+        """This concrete loop without its sums in narrow types, if few rows would use them. They are slow to compile."""
+        if np.sum(self.ends[-1] > self.starts[:-1]) > _WORTH_COMPILING * np.count_nonzero(np.diff(self.starts)):
+            return self
+        return dataclasses.replace(self, multiples=(), ends=())
+
+    def padded(self, size: int) -> "SiteLoop":
+        """This concrete loop with empty rows added, up to `size`. A systematic sweep skips them."""
+        slots = max(len(self.neighbours), bucket(_PADDED_DEGREE * size))
+
+        def by_slot(table: Array) -> np.ndarray:
+            return extended(table, slots, 0)
+
+        return SiteLoop(
+            extended(self.starts, size + 1, self.starts[-1]),
+            by_slot(self.neighbours),
+            jax.tree.map(by_slot, self.weights),
+            self.unit,
+            tuple(map(by_slot, self.multiples)),
+            tuple(extended(ends, size, self.starts[-1]) for ends in self.ends),
+            extended(np.asarray(self.totals), size, 0) if np.ndim(self.totals) else self.totals,
+            np.asarray(self.visits),
+        )
 
     def _sum(self, weights: Array, spins: jax.Array, site: jax.Array) -> jax.Array:
         return weighted_sum(spins, self.neighbours, weights, rows(self.starts, site), rows(self.starts, site + 1))
 
     def _field(self, spins: jax.Array, site: jax.Array) -> jax.Array:
         """The field on one site without its bias, summed in narrow types as far as they are exact."""
-        if spins.dtype != jnp.int8 or spins.shape[1] < WIDE:
+        if not self.multiples or spins.dtype != jnp.int8 or spins.shape[1] < WIDE:
             return self._sum(self.weights, spins, site)
         read = Reader()
         total = jnp.zeros(spins.shape[1], jnp.int8)

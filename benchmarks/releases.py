@@ -1,0 +1,121 @@
+"""This code beside an earlier release, in one run: first calls, many problems, warm calls, and quality in equal time.
+
+    python benchmarks/releases.py [COMMIT] [PART ...]
+
+Every measurement is made in a fresh process with an empty cache. Imports are not timed.
+"""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+import warnings
+from pathlib import Path
+
+import cases
+import jax
+import numpy as np
+from common import finish, once, timed, verdict
+
+import jaxanneal as ja
+
+ROOT = Path(__file__).parents[1]
+SECONDS = 4  # of each search in equal time
+
+
+def first_call(name):
+    return once(cases.FIRST_CALLS[name])[0]
+
+
+def many_problems():
+    problems = cases.thirty_problems()
+    began = time.perf_counter()
+    energies = [ja.solve(0, problem).best_energy for problem in problems]
+    return time.perf_counter() - began, energies
+
+
+def warm_calls():
+    return {name: timed(make(), 7)[0] for name, make in cases.WARM_CALLS.items()}
+
+
+def in_equal_time():
+    """The first call of each pair compiles."""
+    warnings.simplefilter("ignore")
+    found = {}
+    for name, make in cases.HARD_PROBLEMS.items():
+        model = make()
+        ja.solve(0, model, time_limit=SECONDS / 2)
+        found[name] = ja.solve(1, model, time_limit=SECONDS).best_energy
+    return found
+
+
+def measure(function, *arguments):
+    """In this process, after the imports."""
+    import optax  # noqa: F401
+
+    ja.configure_cpu()
+    jax.devices()
+    for name in "anneal", "sample", "parallel_tempering", "mean_field", "fit", "solve":
+        getattr(ja, name)
+    print(json.dumps(globals()[function](*arguments)))
+
+
+def compare(earlier, function, *arguments):
+    """What `function` returns under the earlier release, and then under this code."""
+    results = []
+    for folder in earlier, ROOT:
+        with tempfile.TemporaryDirectory() as cache:
+            environment = os.environ | {"PYTHONPATH": str(folder), "XDG_CACHE_HOME": cache}
+            command = [sys.executable, __file__, "--measure", function.__name__, *arguments]
+            results.append(json.loads(subprocess.check_output(command, env=environment)))
+    return results
+
+
+def first(earlier):
+    gains = []
+    for name in cases.FIRST_CALLS:
+        before, now = compare(earlier, first_call, name)
+        gains.append(before / now)
+        print(f"first call, {name}: {before:.2f} s, now {now:.2f} s", flush=True)
+    mean = np.exp(np.log(gains).mean())
+    verdict(f"first calls 4 times sooner ({mean:.1f})", mean >= 4)
+    verdict(f"no first call slower (the least gain is {min(gains):.2f})", min(gains) >= 1)
+
+
+def many(earlier):
+    (before, old), (now, new) = compare(earlier, many_problems)
+    change = np.subtract(new, old) / np.maximum(np.abs(old), 1)
+    better, worse = np.sum(change < -1e-9), np.sum(change > 1e-9)
+    verdict(f"thirty problems 4 times sooner ({before:.1f} s, now {now:.1f} s)", before >= 4 * now)
+    verdict(f"answers as good ({better} better and {worse} worse)", worse <= better)
+
+
+def warm(earlier):
+    before, now = compare(earlier, warm_calls)
+    for name in before:
+        times = f"{1e3 * before[name]:.1f} ms, now {1e3 * now[name]:.1f} ms"
+        verdict(f"warm {name} at most 10% slower ({times})", now[name] <= 1.1 * before[name])
+
+
+def quality(earlier):
+    before, now = compare(earlier, in_equal_time)
+    for name in before:
+        energies = f"{before[name]:.7g}, now {now[name]:.7g}"
+        margin = max(1e-3 * abs(before[name]), 1 if before[name] % 1 == 0 else 0)
+        verdict(f"{name} as good in {SECONDS} s ({energies})", now[name] <= before[name] + margin)
+
+
+def main(commit="30fb402", *parts):
+    with tempfile.TemporaryDirectory() as earlier:
+        archive = subprocess.check_output(["git", "archive", commit, "jaxanneal"], cwd=ROOT)
+        subprocess.run(["tar", "-x", "-C", earlier], input=archive, check=True)
+        for part in first, many, warm, quality:
+            if not parts or part.__name__ in parts:
+                part(earlier)
+    finish()
+
+
+if __name__ == "__main__":
+    measure(*sys.argv[2:]) if sys.argv[1:2] == ["--measure"] else main(*sys.argv[1:])

@@ -1,0 +1,98 @@
+"""The optimum of a small, concrete model, found in NumPy. It takes milliseconds, and compiles nothing."""
+
+import collections
+import itertools
+import math
+from collections.abc import Iterable
+
+import numpy as np
+
+from jaxanneal._runtime.arrays import Clamp
+from jaxanneal.models.base import Model, in_float64, is_ready_made
+from jaxanneal.models.factors import Factor, energy_factors, table_entries, violation_factors
+from jaxanneal.models.rows.constraints import Constrained
+from jaxanneal.models.sites import FiniteModel, check_finite_model
+from jaxanneal.models.tsp import TSP
+
+MOST_STATES = 2**20
+_MOST_FACTORS = 4096  # each costs some microseconds of Python
+_MOST_ENTRIES = 2**25  # in all their tables
+
+
+def small_optimum(model: Model, clamp: Clamp | None) -> np.ndarray | None:
+    """A best state that agrees with the clamp, or None if the model is too large or of an unknown kind.
+
+    If no state is feasible, it is the best of those that violate the fewest rows.
+    """
+    if not is_ready_made(model):
+        return None
+    if isinstance(model, TSP):
+        return _shortest_tour(model) if clamp is None else None
+    if not isinstance(model, FiniteModel) or (clamp is None and not _has_few_states(model, model.size)):
+        return None
+    held, state = check_finite_model(model).as_clamp((np.zeros(model.size, bool), 1) if clamp is None else clamp)
+    if held.ndim != 1:
+        return None
+    free = np.flatnonzero(~np.asarray(held))
+    if not _has_few_states(model, len(free)):
+        return None
+    entries = table_entries(model)
+    if len(entries) > _MOST_FACTORS or entries.sum() > _MOST_ENTRIES:
+        return None
+
+    digits = np.searchsorted(model.alphabet, state)
+    shape = (len(model.alphabet),) * len(free)
+    energies = np.broadcast_to(_sum_on(free, digits, energy_factors(model)), shape).ravel()
+    allowed = np.arange(len(energies))
+    if isinstance(model, Constrained):
+        violations = np.broadcast_to(_sum_on(free, digits, violation_factors(model.limits)), shape).ravel()
+        allowed = np.flatnonzero(violations == violations.min())
+    digits[free] = np.unravel_index(allowed[energies[allowed].argmin()], shape) if len(free) else ()
+    return model.alphabet[digits]
+
+
+def _has_few_states(model: FiniteModel, sites: int) -> bool:
+    return sites <= MOST_STATES.bit_length() and len(model.alphabet) ** sites <= MOST_STATES
+
+
+def _sum_on(free: np.ndarray, digits: np.ndarray, factors: Iterable[Factor]) -> np.ndarray | int:
+    """The sum of `factors`, with an axis for each of the `free` sites. The other sites have the values `digits`."""
+    axis_of = {site: axis for axis, site in enumerate(free.tolist())}
+    spread = []
+    for sites, table in factors:
+        axes = [axis_of[site] for site in sites if site in axis_of]
+        table = table[tuple(slice(None) if site in axis_of else digits[site] for site in sites)]
+        shape = [1] * len(free)
+        for axis, length in zip(axes, table.shape, strict=True):
+            shape[axis] = length
+        order = sorted(range(len(axes)), key=axes.__getitem__)
+        spread.append(Factor(tuple(sorted(axes)), table.transpose(order).reshape(shape)))
+    return _nested_sum(spread, 0)
+
+
+def _nested_sum(factors: list[Factor], depth: int) -> np.ndarray | int:
+    """Add up factors whose first `depth` axes are the same, in an order that keeps the partial sums small.
+
+    They are grouped by their next axis, and the last axes come first. So only a few additions are of full size.
+    """
+    if len(factors) == 1:
+        return factors[0].table
+    total: np.ndarray | int = 0
+    groups = collections.defaultdict(list)
+    for factor in factors:
+        if len(factor.sites) == depth:
+            total = total + factor.table
+        else:
+            groups[factor.sites[depth]].append(factor)
+    for axis in sorted(groups, reverse=True):
+        total = total + _nested_sum(groups[axis], depth + 1)
+    return total
+
+
+def _shortest_tour(model: TSP) -> np.ndarray | None:
+    size = model.size
+    if size > MOST_STATES.bit_length() or math.factorial(size) > MOST_STATES:
+        return None
+    tours = np.array([(0, *rest) for rest in itertools.permutations(range(1, size))], np.int32)
+    lengths = np.asarray(in_float64(model).matrix())[tours, np.roll(tours, -1, 1)].sum(1)
+    return tours[np.lexsort((lengths, ~np.asarray(model.feasible(tours))))[0]]

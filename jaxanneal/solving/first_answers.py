@@ -1,0 +1,91 @@
+"""Cheap states that `solve` builds on the host, so that it has an answer before anything is compiled."""
+
+import functools
+
+import numpy as np
+
+from jaxanneal._runtime.arrays import Clamp
+from jaxanneal.models.base import Model, in_float64, is_ready_made
+from jaxanneal.models.ising import Ising
+from jaxanneal.models.potts import Potts
+from jaxanneal.models.rows.constraints import Constrained
+from jaxanneal.models.rows.polynomials import Polynomial
+from jaxanneal.models.sites import FiniteModel
+from jaxanneal.models.tsp import TSP
+
+_BLOCKS = 16  # groups of spins that are set one after another; more would give a better state, and take longer
+_PASSES = 2
+_NEAREST_UP_TO = 2000  # cities for which the nearest-neighbour tour takes a few milliseconds
+
+
+def first_answers(model: Model, clamp: Clamp | None) -> np.ndarray:
+    """Some states [k, n] that agree with the clamp. They may be infeasible, and there may be none."""
+    if not is_ready_made(model) or not model.size or (clamp is not None and not isinstance(model, FiniteModel)):
+        return np.zeros((0, model.size))
+    states = _construct(model)
+    if isinstance(model, FiniteModel):
+        if clamp is not None:
+            held, values = (np.atleast_2d(each)[0] for each in model.as_clamp(clamp))
+            states = np.where(held, values, states)
+        states = states.astype(model.alphabet.dtype)
+    return states
+
+
+@functools.singledispatch
+def _construct(model: Model) -> np.ndarray:
+    return np.zeros((0, model.size))
+
+
+@_construct.register
+def _greedy_spins(model: Ising) -> np.ndarray:
+    """Each block of spins in turn follows the field of the others, which are 0 until they are set."""
+    size = model.size
+    couplings = np.asarray(model.couplings)
+    biases = np.asarray(model.biases)
+    state = np.zeros(size, couplings.dtype)
+    blocks = range(min(_BLOCKS, size))
+    if model.graph is not None:
+        sites, others = np.r_[model.graph.edges, model.graph.edges[:, ::-1]].T
+        block_of_entry = (sites % _BLOCKS).astype(np.uint8)
+        order = np.argsort(block_of_entry, stable=True)
+        ends = np.cumsum(np.bincount(block_of_entry, minlength=_BLOCKS))[:-1]
+        places, neighbours, weights = (
+            np.split(table[order], ends) for table in (sites // _BLOCKS, others, np.tile(couplings, 2))
+        )
+    for block in [*blocks] * _PASSES:
+        own = slice(block, None, _BLOCKS)
+        if model.graph is None:
+            fields = couplings[own] @ state
+        else:
+            fields = np.bincount(places[block], weights[block] * state[neighbours[block]], len(state[own]))
+        state[own] = np.where(fields + biases[own] > 0, 1, model.levels[0])
+    return state[None]
+
+
+@_construct.register
+def _favourite_labels(model: Potts) -> np.ndarray:
+    return np.asarray(model.biases).argmax(1)[None]
+
+
+@_construct.register(Polynomial)
+@_construct.register(Constrained)
+def _all_off_and_all_on(model: Polynomial | Constrained) -> np.ndarray:
+    """The first is feasible for a packing problem, and the second for a covering problem."""
+    return np.repeat(model.alphabet[:, None], model.size, 1)
+
+
+@_construct.register
+def _short_tour(model: TSP) -> np.ndarray:
+    """Go to the nearest city each time or, among many, in the order of a k-d tree."""
+    model = in_float64(model)
+    if model.size > _NEAREST_UP_TO and model.distances is None:
+        from scipy.spatial import KDTree  # slow to import
+
+        return KDTree(model.points(), leafsize=1).indices.astype(np.int32)[None]
+    distances = np.asarray(model.matrix())
+    left = np.arange(1, model.size)
+    tour = [0]
+    while len(left):
+        tour.append(left[distances[tour[-1], left].argmin()])
+        left = left[left != tour[-1]]
+    return np.array([tour], np.int32)

@@ -1,0 +1,108 @@
+"""What `solve` returns."""
+
+import dataclasses
+import reprlib
+import time
+from collections.abc import Callable
+
+import jax
+import numpy as np
+
+from jaxanneal._runtime.arrays import PyTree
+from jaxanneal._runtime.jit import seconds_compiling
+from jaxanneal._runtime.pytrees import alias
+from jaxanneal.drivers.anneal import Trace
+from jaxanneal.solving.methods import Run
+from jaxanneal.solving.search import Search
+from jaxanneal.solving.task import Task
+
+
+class CompilationWarning(UserWarning):
+    """Compilation took most of a time limit, so the answer is worse than a second call's would be."""
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Solution:
+    """What `solve` found. Its arrays are NumPy's.
+
+    Attributes:
+        best_state: the best state, [n].
+        best_energy: its energy, summed in float64.
+        objective: the same in a file's own terms, such as the cut. Without a file it is the energy.
+        feasible: whether the state meets the model's constraints and has a finite energy.
+        violated: the rows or hard clauses that the state violates, numbered from 0. No state found violates fewer.
+        stopped: why the search ended: "schedule", "target", "time-limit", "interrupt", or "optimum" where a
+            bound or enumeration proves it. A `callback` sees "running" while the search goes on.
+        seconds: how long the call took.
+        compile_seconds: how much of that went to compiling programs, or to loading them from the cache.
+        method, replicas: what was used. The method is "enumeration" for a problem that was small enough.
+        runs, sweeps: how many were made in all.
+        best_states: each replica's best state in one run, [R, n]. That is the best run from random states or, if there
+            was none, the last run. Recombination may have made `best_state` better than all of them. If no run was
+            needed, this holds `best_state` alone. Also named `states`.
+        best_energies: their energies, [R]. Also named `energies`.
+        final_states: where the replicas of that run ended, [R, n].
+        trace: the course of that run, or None if it did not cool. If no run was needed, it has one entry, at T = 0.
+    """
+
+    best_state: PyTree
+    best_energy: float
+    objective: float
+    feasible: bool
+    stopped: str
+    seconds: float
+    method: str
+    replicas: int
+    runs: int
+    sweeps: int
+    trace: Trace | None
+    best_energies: np.ndarray
+    violated: tuple[int, ...] = ()
+    best_states: PyTree = None
+    final_states: PyTree = None
+    compile_seconds: float = 0.0
+
+    states = alias("best_states")
+    energies = alias("best_energies")
+
+    def __repr__(self) -> str:
+        rows = f", violated={reprlib.repr(self.violated)}" * bool(self.violated)
+        return f"Solution(objective={self.objective:.15g}, feasible={self.feasible}{rows}, stopped={self.stopped!r})"
+
+
+def solution_of(
+    search: Search, whole: Task, expand: Callable[[PyTree], PyTree], began: float, otherwise: str = "schedule"
+) -> Solution:
+    """The outcome of a search so far, in the terms of the `whole` task.
+
+    `expand` undoes the presolve. `otherwise` is what `stopped` says if the search has no reason to end.
+    """
+    state = jax.tree.map(np.array, expand(search.state))
+    energy = search.energy if search.task is whole else whole.energy(state, search.energy)
+    run = search.best_fresh_run or search.last_run or _no_run(search, energy)
+    return Solution(
+        best_state=state,
+        best_energy=energy + 0.0,  # so that it is never -0
+        objective=whole.sign * energy + 0.0,
+        feasible=search.feasible,
+        violated=search.violated,
+        stopped=search.reason() or otherwise,
+        method=run.method if search.request.method == "auto" else search.request.method,
+        replicas=search.method.replicas if search.runs else search.request.replicas or 1,
+        runs=search.runs,
+        sweeps=search.sweeps,
+        best_states=expand(run.states),
+        best_energies=run.energies,
+        final_states=expand(run.final_states),
+        trace=run.trace,
+        seconds=time.perf_counter() - began,
+        compile_seconds=seconds_compiling(),
+    )
+
+
+def _no_run(search: Search, energy: float) -> Run:
+    """The best state as if it were a run's."""
+    states = jax.tree.map(lambda leaf: leaf[None].copy(), search.state)
+    energies = np.array([energy if search.feasible else np.inf])
+    trace = Trace(*(np.zeros(1), energies, energies, np.zeros(1)))
+    return Run(states, energies, 0, states, trace, "enumeration" if search.proven else "anneal")
