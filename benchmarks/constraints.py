@@ -34,7 +34,7 @@ def compare(pool, name, problem):
     """Each solver's gap. Ours may stop at the best known value, so it never gains by beating that."""
     model, seconds = load(name, problem), LONGER.get(name, SECONDS)
     best = best_known(name, problem) * (-1 if name in KNAPSACKS else 1)
-    ja.solve(1, model, time_limit=1e-3)  # to compile
+    ja.solve(1, model, time_limit=1)  # to compile
     found = ja.solve(0, model, time_limit=seconds, target=best)
     states = [found.best_state]
     if problem % 10 == 1:

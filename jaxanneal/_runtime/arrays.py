@@ -47,6 +47,7 @@ def namespace(*trees: PyTree) -> ModuleType:
 
 def as_array(name: str, value: ArrayLike) -> Array:
     """`value` as an array of real numbers or booleans."""
+    refuse_mask(name, value)
     try:
         array = np.asarray(value)
     except jax.errors.TracerArrayConversionError:
@@ -56,6 +57,13 @@ def as_array(name: str, value: ArrayLike) -> Array:
     if not any(jnp.issubdtype(array.dtype, kind) for kind in (jnp.bool_, jnp.integer, jnp.floating)):
         raise TypeError(f"{name} must hold real numbers, not {type(value).__name__} of {array.dtype}")
     return array
+
+
+def refuse_mask(name: str, value: object) -> None:
+    """NumPy would use the numbers under the mask of a masked array, or of a list of them."""
+    parts = value if isinstance(value, list | tuple) and value and hasattr(value[0], "ndim") else [value]
+    if any(hasattr(part, "recordmask") and np.ma.is_masked(part) for part in parts):
+        raise ValueError(f"{name} has masked entries, which would be used as numbers; fill them or leave them out")
 
 
 def as_finite(name: str, value: ArrayLike) -> Array:
@@ -110,7 +118,7 @@ def as_key(key: KeyLike) -> jax.Array:
 def _seeded(seed: int) -> jax.Array:
     """`jax.random.key`. The default kind of key is just its seed, which needs no compilation."""
     if jax.config.jax_default_prng_impl == "threefry2x32":  # type: ignore[attr-defined]
-        return jax.random.wrap_key_data(np.array([0, seed], np.uint32))
+        return jax.random.wrap_key_data(np.array([0, seed], np.uint32))  # type: ignore[arg-type]
     return jax.random.key(np.uint32(seed))
 
 

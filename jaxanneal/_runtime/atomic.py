@@ -4,7 +4,11 @@ import contextlib
 import os
 import shutil
 import tempfile
+import time
+from collections.abc import Iterator
 from pathlib import Path
+
+_PREFIX = ".jaxanneal-"  # of the folder in which a file is drafted
 
 
 def is_stream(path: str | os.PathLike[str]) -> bool:
@@ -30,7 +34,8 @@ def write_atomically(path: str | os.PathLike[str], content: bytes) -> None:
 
 
 def _replace(target: Path, content: bytes) -> None:
-    with tempfile.TemporaryDirectory(dir=target.parent, prefix=".jaxanneal-") as folder:
+    _remove_abandoned(target.parent)
+    with tempfile.TemporaryDirectory(dir=target.parent, prefix=_PREFIX) as folder, _locked(folder):
         draft = Path(folder, target.name)
         with draft.open("wb") as file:
             file.write(content)
@@ -39,3 +44,31 @@ def _replace(target: Path, content: bytes) -> None:
         if target.exists():
             shutil.copymode(target, draft)
         draft.replace(target)
+
+
+@contextlib.contextmanager
+def _locked(folder: str | Path) -> Iterator[bool]:
+    """Try to lock a folder, and say whether that worked. The system frees the lock even if the process is killed."""
+    with contextlib.ExitStack() as stack:
+        try:
+            import fcntl  # Windows has none
+
+            descriptor = os.open(folder, os.O_RDONLY)
+            stack.callback(os.close, descriptor)
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except (ImportError, OSError):
+            is_locked = False
+        else:
+            is_locked = True
+        yield is_locked
+
+
+def _remove_abandoned(parent: Path) -> None:
+    """Remove the drafts of processes that were killed. A live process locks its folder before it writes in it."""
+    for folder in parent.glob(_PREFIX + "?" * 8):
+        with contextlib.suppress(OSError):
+            drafts = list(folder.iterdir())
+            if len(drafts) == 1 or (not drafts and time.time() - folder.stat().st_mtime > 60):
+                with _locked(folder) as is_free:
+                    if is_free:
+                        shutil.rmtree(folder)

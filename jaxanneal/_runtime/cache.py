@@ -143,7 +143,8 @@ def _describe_leaf(leaf: Array) -> tuple[object, ...]:
 
 @functools.lru_cache(maxsize=1024)
 def _describe_sharding(sharding: jax.sharding.Sharding, shape: tuple[int, ...]) -> str:
-    return repr((sorted(device.id for device in sharding.device_set), sharding.shard_shape(shape)))
+    devices: Iterable[Any] = sharding.device_set
+    return repr((sorted(device.id for device in devices), sharding.shard_shape(shape)))
 
 
 def _outline(leaf: jax.Array) -> jax.ShapeDtypeStruct:

@@ -89,7 +89,7 @@ def host_key(key: jax.Array) -> np.ndarray | None:
 
 
 def device_key(words: Array) -> jax.Array:
-    return jax.random.wrap_key_data(words, impl="threefry2x32")
+    return jax.random.wrap_key_data(words, impl="threefry2x32")  # type: ignore[arg-type]
 
 
 def fold_words(words: np.ndarray, number: int) -> np.ndarray:

@@ -54,6 +54,8 @@ def _register(cls: Any) -> None:
     fixed = [field.name for field in fields if field.metadata.get("static")]
     moving = [field.name for field in fields if field.name not in fixed]
     keys = [*map(jax.tree_util.GetAttrKey, moving)]
+    names = fixed + moving
+    is_plain = not hasattr(cls, "__post_init__") and len(fields) == len(dataclasses.fields(cls))
 
     def flatten(node: object) -> tuple[list[PyTree], tuple[object, ...]]:
         return [getattr(node, name) for name in moving], (cls, *[getattr(node, name) for name in fixed])
@@ -63,7 +65,12 @@ def _register(cls: Any) -> None:
         return [*zip(keys, children, strict=True)], values
 
     def unflatten(values: Any, children: PyTree) -> object:
-        return cls(**dict(zip(fixed + moving, (*values[1:], *children), strict=True)))
+        given = zip(names, (*values[1:], *children), strict=True)
+        if not is_plain:
+            return cls(**dict(given))
+        node = object.__new__(cls)  # several times sooner than a frozen dataclass's own constructor
+        vars(node).update(given)
+        return node
 
     jax.tree_util.register_pytree_with_keys(cls, flatten_with_keys, unflatten, flatten)
 

@@ -11,6 +11,8 @@ from jaxanneal._runtime.arrays import Array, PyTree, as_array, as_count, is_trac
 from jaxanneal._runtime.pytrees import pytree, summary
 
 _LEAST_SAMPLES = 4  # two for each half of a chain
+_TAIL = 0.025  # the share of the samples on each side that may be wild
+_WILD = 3  # how far beyond the rest a sample is wild, in multiples of their range: 14 standard deviations of a Gaussian
 _STUCK = np.inf, 0, np.inf, np.inf  # the `stderr`, `ess`, `autocorrelation_time` and `r_hat` of chains that never moved
 
 
@@ -112,7 +114,23 @@ def _recorded(values: Any, axis: int | None, field: str) -> tuple[PyTree, int | 
     own = values.energies.ndim - (3 if hasattr(values, "swap_rates") else 2)
     if axis not in (None, own):
         raise ValueError(f"this result has its samples along axis {own}, not {axis}; leave axis out")
-    return getattr(values, field), own
+    return fine_energies(values) if field == "energies" else getattr(values, field), own
+
+
+def fine_energies(result: Any) -> Array:
+    """A result's energies with the digits that its offset has rounded away. Under a trace, without the offset."""
+    rest = getattr(result, "energies_less_offset", None)
+    if rest is None or rest.shape != result.energies.shape or not rest.size:
+        return result.energies
+    if is_traced(rest):
+        return rest
+    energies = np.asarray(result.energies)
+    one_run = tuple(range(-3 if hasattr(result, "swap_rates") else -2, 0))
+    with np.errstate(invalid="ignore"):
+        offsets = energies.astype(float) - np.asarray(rest)
+        if not np.ptp(offsets, one_run).max() <= 2 * np.spacing(abs(energies).max()):  # the user has changed them
+            return energies
+    return np.asarray(rest) + offsets.mean(one_run, keepdims=True)
 
 
 def _hides_time(array: np.ndarray) -> bool:
@@ -147,7 +165,7 @@ def _moved(series: Series) -> Array:
 
 
 def _fields(chains: Array, moved: Any) -> tuple[Array, ...]:
-    mean, *errors = _diagnose(chains)
+    mean, *errors = _diagnose_robustly(chains)
     xp = namespace(moved)
     stuck = ~xp.reshape(moved, xp.shape(moved) + (1,) * (mean.ndim - xp.ndim(moved)))
     return mean, *(xp.where(stuck, flag, error)[()] for flag, error in zip(_STUCK, errors, strict=True))
@@ -189,6 +207,21 @@ def disorder_average(moments: PyTree, function: Callable[[PyTree], Array] | None
     stderr = xp.sqrt((count - 1) * rest.var(0))
     one = xp.ones_like(stderr)[()]
     return Estimate(function(means), stderr, count * one, one, one)
+
+
+def _diagnose_robustly(chains: Array) -> tuple[Array, ...]:
+    """A few wild samples would drown the correlation of all the others, so it is also measured without them."""
+    xp = namespace(chains)
+    mean, stderr, ess, time, r_hat = _diagnose(chains)
+    with np.errstate(invalid="ignore"):
+        low, high = xp.quantile(chains, xp.array([_TAIL, 1 - _TAIL]), (0, 1))
+        reach = _WILD * (high - low)
+        wild = (reach > 0) & ((chains < low - reach) | (chains > high + reach))
+    if xp is np and not wild.any():
+        return mean, stderr, ess, time, r_hat
+    *_, tame_time, tame_r_hat = _diagnose(xp.where(wild, xp.clip(chains, low, high), chains))
+    longer = xp.maximum(tame_time / time, 1)
+    return mean, stderr * xp.sqrt(longer), ess / longer, time * longer, xp.maximum(r_hat, tame_r_hat)
 
 
 def _diagnose(chains: Array) -> tuple[Array, ...]:

@@ -10,6 +10,7 @@ from scipy import optimize, sparse, special
 
 from jaxanneal._runtime.arrays import Array, ArrayLike, PyTree, as_temperature, is_traced
 from jaxanneal._runtime.pytrees import pytree, summary
+from jaxanneal.analysis.estimates import fine_energies
 
 _BLOCKS = 64  # groups of samples whose scatter gives the standard errors
 _LEAST_ESS = 50  # samples that must carry an estimate, or it gets a warning
@@ -105,7 +106,7 @@ def _as_columns(samples: Any, temperatures: ArrayLike | None) -> tuple[np.ndarra
         raise TypeError(f"expected the result of sample or parallel_tempering, not {type(samples).__name__}")
     if is_traced(samples, temperatures):
         raise TypeError("reweight runs on the host, so it cannot be used under jit or vmap; call it on the results")
-    energies = np.asarray(samples.energies, float)
+    energies = np.asarray(fine_energies(samples), float)
     own = getattr(samples, "temperatures", None)
     if energies.ndim != (2 if own is None else 3):
         raise ValueError("this is a batch of runs; pick one with jax.tree.map(lambda leaf: leaf[k], result)")

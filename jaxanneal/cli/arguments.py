@@ -37,7 +37,7 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     # Abbreviations would stop working whenever a flag is added.
     about = "find a good solution of a max-cut, QUBO, Ising, colouring, travelling salesman, SAT, LP or MPS file"
     add = commands.add_parser("solve", help=about, description=about, allow_abbrev=False).add_argument
-    add("file", type=Path, help="a graph, a matrix, cities, clauses or a programme, which may be gzipped")
+    add("file", type=Path, help="a graph, a matrix, cities, clauses or a programme, which may be compressed")
     add("--as", dest="kind", choices=KINDS, help="what a bare graph, matrix or table means")
     colours = _number(int, lambda value: 2 <= value <= MOST_LABELS, f"a whole number from 2 to {MOST_LABELS}")
     add("--colours", "--colors", type=colours, metavar="K", help="colour a graph with K colours (default: the fewest)")

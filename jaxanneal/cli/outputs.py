@@ -100,6 +100,8 @@ def _describe(report: Report) -> str:
         pairs = zip(report["names"][:_SHOWN], report["solution"], strict=False)
         solution = ", ".join(repr(name) + f": {value}" * (report["kind"] != "tsp") for name, value in pairs)
     unit = " km" if report.get("metric") == "great-circle" else ""
+    if "precision" in report:
+        unit = f" +- {report['precision']:.1g}{unit}"
     if len(report["solution"]) > _SHOWN:
         solution += f" ... (all {len(report['solution'])} with --json or --output)"
     ending = {"schedule": "", "interrupt": ", interrupted"}.get(report["stopped"], f", reached the {report['stopped']}")

@@ -56,7 +56,8 @@ def solve(options: argparse.Namespace) -> dict[str, Any]:
             **given,
         )
     report = {
-        "objective": int(found.objective) if found.objective.is_integer() else found.objective,
+        "objective": int(found.objective) if found.objective % 1 == 0 else found.objective,
+        **({"precision": found.precision} if found.is_imprecise else {}),
         "sense": problem.sense,
         "feasible": found.feasible,
         **problem.describe(found.best_state),

@@ -101,7 +101,8 @@ def population_anneal(
     """Anneal weighted replicas from T = inf, and resample them whenever the weights have grown uneven.
 
     Args:
-        schedule: one positive temperature per sweep. The default runs from T = inf to where the problem freezes.
+        schedule: one positive temperature per sweep. The default runs from T = inf to where the problem freezes
+            or, for a kernel with a `log_prior`, to T = 1, where `log_z` is the evidence.
         replicas: by default 1,024 (fewer for tours, and up to 4,096 on an accelerator).
         lead_in: unrecorded sweeps that cool from T = inf to the first of your `schedule`, by default as many again.
             Where ln Z is not estimated they are made at that temperature.
@@ -129,10 +130,10 @@ def population_anneal(
         kernel, replicas, {"start": implied}, devices, hardware().population * kernel.default_replicas
     )
     has_log_z = not search and start is None and kernel.log_volume(clamp) is not None
-    if schedule is None and has_log_z:
-        temperatures = from_infinity(
-            kernel, None, as_count("sweeps", kernel.default_sweeps if sweeps is None else sweeps)
-        )
+    to_posterior = kernel.has_prior and not search
+    if schedule is None and (has_log_z or to_posterior):
+        steps = as_count("sweeps", kernel.default_sweeps if sweeps is None else sweeps)
+        temperatures = from_infinity(kernel, np.ones(()) if to_posterior else None, steps)
     else:
         temperatures = as_temperature("schedule", as_schedule(kernel, schedule, sweeps), positive=True)
     if lead_in is None:

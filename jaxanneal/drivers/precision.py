@@ -1,4 +1,4 @@
-"""Choosing the best of a run's states again in float64, where float32 may have chosen wrongly."""
+"""Redoing parts of a run's result in float64, where float32 may have chosen wrongly or lost the digits that vary."""
 
 import dataclasses
 
@@ -10,6 +10,7 @@ from jaxanneal.kernels import Kernel
 from jaxanneal.kernels.binding import model_of
 from jaxanneal.models import Model
 
+_LARGE_OFFSET = 256  # times the other terms, from which float32 keeps under five digits of them
 _VISIBLE = 1e-4  # the share of an energy by which rounding may move it before all are summed again
 
 
@@ -37,3 +38,14 @@ def rescored(problem: Model | Kernel, result: PyTree) -> PyTree:
     name = "best_energies" if "best_energies" in vars(result) else "energies"
     fields = {"best_state": states[winner], "best_energy": energies[winner], name: energies}
     return dataclasses.replace(result, **to_device(fields))
+
+
+def with_fine_energies(problem: Model | Kernel, result: PyTree) -> PyTree:
+    """`result` with the energies of its samples in float64 on the host, if a large offset would blur them."""
+    offset = getattr(model_of(problem), "offset", None)
+    if offset is None or is_traced(offset, result.energies) or not offset or not result.energies.size:
+        return result
+    rest = np.asarray(result.energies_less_offset)
+    if rest.dtype == np.float64 or abs(offset) <= _LARGE_OFFSET * abs(rest).max():
+        return result
+    return dataclasses.replace(result, energies=rest.astype(float) + float(offset))

@@ -44,8 +44,8 @@ def once_for_each_pair(values: PyTree, observe: Observe) -> PyTree:
 
 
 def measure(kernel: Kernel, state: State, observe: Observe) -> PyTree:
-    """One sample of every replica: its value and its energy."""
-    return observed(kernel, state, observe), kernel.measure(state) + kernel.offset
+    """One sample of every replica: its value, and its energy without the offset."""
+    return observed(kernel, state, observe), kernel.measure(state)
 
 
 def observed_bytes(kernel: Kernel, observe: Observe) -> int:

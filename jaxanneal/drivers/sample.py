@@ -20,6 +20,7 @@ from jaxanneal._runtime.keywords import also_named
 from jaxanneal._runtime.pytrees import alias, pytree, static, summary
 from jaxanneal.drivers.gradients.covariance import with_slopes_of_means
 from jaxanneal.drivers.loop import Carry, Chains, Chunk, Driver, Start, run
+from jaxanneal.drivers.precision import with_fine_energies
 from jaxanneal.drivers.records import (
     Observe,
     Thinning,
@@ -47,11 +48,13 @@ class Samples:
 
     Attributes:
         values: the states, or what `observe` made of them, [samples, R, ...].
-        sample_energies: the energy of each sample, [samples, R]. Also named `energies`.
+        sample_energies: the energy of each sample, [samples, R]. Also named `energies`. Outside a trace, it is NumPy's
+            float64 if the model's offset would blur it.
         final_states: where the chains ended, [R, n].
         acceptance: each replica's share of visits that made a move after burn-in, [R].
         finite: whether all of a replica's samples have a finite energy, [R]. Outside a trace, False is an error.
         trapped: whether constraints have plainly kept the chains apart. Outside a trace, True is a warning.
+        energies_less_offset: the energies without the model's constant. Take variances of these.
     """
 
     values: PyTree
@@ -59,6 +62,7 @@ class Samples:
     final_states: PyTree
     acceptance: jax.Array
     trapped: Array | bool | None = None
+    energies_less_offset: jax.Array | None = None
 
     sample_energies = alias("energies")
     finite = finite_along(-2)
@@ -138,7 +142,8 @@ def sample(
         return run(key, driver, Start(start, None, clamp), total, progress=progress)[0]
 
     alike = not temperature.ndim and all(leaf.ndim == 1 for leaf in jax.tree.leaves(clamp))
-    return check_finite(with_slopes_of_means(draw, problem, kernel, temperature, observe, alike))
+    result = with_slopes_of_means(draw, problem, kernel, temperature, observe, alike)
+    return check_finite(with_fine_energies(problem, result))
 
 
 def _default_replicas(kernel: Kernel, observe: Observe, samples: int) -> int:
@@ -196,8 +201,9 @@ class _Sampling(Driver[Samples]):
         acceptance = accepted / (self.samples * self.thinning.thin)
         return Samples(
             once_for_each_pair(values, self.observe),
-            energies,
+            energies + self.kernel.offset,
             self.kernel.positions(state),
             acceptance,
             self.kernel.trapped(state),
+            energies,
         )

@@ -19,7 +19,7 @@ from jaxanneal.drivers.anneal import resume
 from jaxanneal.drivers.gradients.covariance import with_slopes_of_means
 from jaxanneal.drivers.ladders import Ladders, inverse, respace
 from jaxanneal.drivers.loop import Carry, Chains, Chunk, Driver, Start, Stop, run
-from jaxanneal.drivers.precision import rescored
+from jaxanneal.drivers.precision import rescored, with_fine_energies
 from jaxanneal.drivers.records import (
     Observe,
     Thinning,
@@ -63,7 +63,7 @@ class TemperingResult:
         best_states, best_energies: the same for each replica, [L K, n] and [L K].
         final_states: what is on each rung at the end, ladder after ladder, [L K, n].
         sweeps: how many were made, with the burn-in.
-        finite, trapped: as for `Samples`; the first is [L, K].
+        finite, trapped, energies_less_offset: as for `Samples`; the first is [L, K].
     """
 
     values: PyTree
@@ -78,6 +78,7 @@ class TemperingResult:
     final_states: PyTree
     sweeps: jax.Array
     trapped: Array | bool | None = None
+    energies_less_offset: jax.Array | None = None
 
     sample_energies = alias("energies")
     finite = finite_along(-3)
@@ -157,8 +158,10 @@ def parallel_tempering(
         return run(key, driver, Start(start, record, clamp), total, descend=search, progress=progress, stop=stop)[0]
 
     if search or tune:
-        return check_finite(rescored(problem, draw(kernel, temperatures, observe)))
-    return check_finite(rescored(problem, with_slopes_of_means(draw, problem, kernel, temperatures, observe, True)))
+        result = draw(kernel, temperatures, observe)
+    else:
+        result = with_slopes_of_means(draw, problem, kernel, temperatures, observe, True)
+    return check_finite(with_fine_energies(problem, rescored(problem, result)))
 
 
 def default_rungs(kernel: Kernel) -> int:
@@ -306,7 +309,7 @@ class _Tempering(Driver[TemperingResult]):
         found = winners(kernel, best)
         return TemperingResult(
             once_for_each_pair(values, self.observe),
-            energies,
+            energies + kernel.offset,
             shared.temperatures,
             rates,
             trips.sum(1),
@@ -315,4 +318,5 @@ class _Tempering(Driver[TemperingResult]):
             kernel.positions(state),
             shared.done,
             kernel.trapped(state),
+            energies,
         )

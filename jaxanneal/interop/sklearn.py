@@ -12,8 +12,9 @@ import optax
 import scipy.sparse
 from scipy.special import expit
 
-from jaxanneal._runtime.arrays import Matrix
+from jaxanneal._runtime.arrays import Matrix, as_finite, refuse_mask
 from jaxanneal._runtime.extras import needs
+from jaxanneal._runtime.host import to_device
 from jaxanneal.learning.data import compress
 from jaxanneal.learning.machines.restricted import RBM, rbm
 from jaxanneal.learning.statistics.moments import Sampled
@@ -70,11 +71,13 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         return self._train(rows, X.dtype, self.n_iter * -(-len(rows) // self.batch_size), self.batch_size)
 
     def partial_fit(self, X: Matrix, y: Any = None) -> "BernoulliRBM":
-        """Make one step on all of X."""
-        X = self._checked(X, reset=(fresh := not hasattr(self, "machine_")))
+        """Make one step on all of X. It starts from `components_` and the intercepts, if you have set them."""
+        X = self._checked(X, reset=(fresh := not hasattr(self, "_result")))
         rows = Dense(np.asarray(_as_spins(X).whole()))
         if fresh:
             self._start(rows)
+        if any(hasattr(self, name) for name in ("components_", "intercept_visible_", "intercept_hidden_")):
+            self._adopt_assigned_weights(X.dtype)
         return self._train(rows, X.dtype, 1, len(rows))
 
     def transform(self, X: Matrix) -> np.ndarray:
@@ -84,6 +87,8 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
     def gibbs(self, v: Matrix) -> np.ndarray:
         """The visible units after one sweep from `v`, which may be a single row."""
         check_is_fitted(self)
+        if not hasattr(self, "random_state_"):
+            self.random_state_ = check_random_state(self.random_state)
         hidden = self._draw(self._hidden_fields(v if scipy.sparse.issparse(v) else np.asarray(v)))
         return self._draw(hidden @ self.components_ + self.intercept_visible_)
 
@@ -106,6 +111,7 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         return tags
 
     def _checked(self, X: Matrix, reset: bool = False) -> Matrix:
+        refuse_mask("X", X)
         if not reset:
             check_is_fitted(self)
         return validate_data(self, X, accept_sparse="csr", dtype=(np.float64, np.float32), reset=reset)
@@ -117,6 +123,31 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         self.random_state_ = check_random_state(self.random_state)
         self._seed = int(self.random_state_.randint(2**31 - 1))
         self.machine_ = self._result = _started(self.n_components, self._seed, rows)
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.components_)
+
+    def _adopt_assigned_weights(self, dtype: np.dtype) -> None:
+        """Make the machine agree with the attributes, if the user has changed them."""
+        own = _on_zeros_and_ones(self.machine_, getattr(getattr(self, "components_", None), "dtype", dtype))
+        if self._result is self.machine_ and hasattr(self, "components_"):  # scikit-learn starts the others at zero
+            own = {name: 0 * values for name, values in own.items()}
+        given = {name: as_finite(name, getattr(self, name, values)) for name, values in own.items()}
+        if all(np.array_equal(given[name], own[name]) for name in own) and self._result is not self.machine_:
+            return
+        for name in own:
+            if given[name].shape != own[name].shape:
+                raise ValueError(f"{name} has shape {list(given[name].shape)}, but must have {list(own[name].shape)}")
+        weights = given["components_"].T / 4
+        visible = given["intercept_visible_"] / 2 + weights.sum(1)
+        hidden = given["intercept_hidden_"] / 2 + (1 + np.asarray(self.machine_.centres)) @ weights
+        parameters = to_device({"couplings": weights, "biases": np.r_[visible, hidden]})
+        self.machine_ = dataclasses.replace(self.machine_, **parameters)
+        if (state := getattr(self._result, "state", None)) is None:
+            self._result = self.machine_
+        else:
+            self._result = dataclasses.replace(self._result, state=dataclasses.replace(state, machine=self.machine_))
 
     def _train(self, rows: Table, dtype: np.dtype, steps: int, batch_size: int) -> "BernoulliRBM":
         if steps:
@@ -130,13 +161,8 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
             optimizer = _descent(self.learning_rate)
             self._result = fit(self._seed, self._result, rows, optimizer, statistics=statistics, **options)
             self.machine_ = self._result.machine
-        machine = jax.tree.map(lambda leaf: np.asarray(leaf, dtype), self.machine_)
-        weights = machine.couplings
-        visible, hidden = np.split(machine.biases, [machine.outputs])
-        self.components_ = 4 * weights.T
-        self._n_features_out = machine.hidden
-        self.intercept_visible_ = 2 * (visible - weights.sum(1))
-        self.intercept_hidden_ = 2 * (hidden - (1 + machine.centres) @ weights)
+        machine = self.machine_
+        self.components_, self.intercept_visible_, self.intercept_hidden_ = _on_zeros_and_ones(machine, dtype).values()
         chains = getattr(getattr(self._result, "state", None), "chains", None)
         states = (
             np.zeros((batch_size, len(machine.biases)))
@@ -156,6 +182,18 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
 @functools.partial(jax.jit, static_argnums=0)
 def _started(hidden: int, seed: jax.Array, rows: Table) -> RBM:
     return rbm(jax.random.key(seed), rows.shape[1], hidden, data=rows, scale=0.01 / 4)
+
+
+def _on_zeros_and_ones(machine: RBM, dtype: np.dtype) -> dict[str, np.ndarray]:
+    """scikit-learn's attributes for a machine on spins."""
+    machine = jax.tree.map(lambda leaf: np.asarray(leaf, dtype), machine)
+    weights: Any = machine.couplings
+    visible, hidden = np.split(machine.biases, [machine.outputs])
+    return {
+        "components_": 4 * weights.T,
+        "intercept_visible_": 2 * (visible - weights.sum(1)),
+        "intercept_hidden_": 2 * (hidden - (1 + machine.centres) @ weights),
+    }
 
 
 def _as_spins(X: Matrix) -> Table:

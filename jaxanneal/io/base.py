@@ -49,7 +49,18 @@ class Problem(abc.ABC):
 
     @abc.abstractmethod
     def objective(self, state: ArrayLike) -> float:
-        """The cut, value, length, colours, conflicts or weight of one state, in float64 from the file's own entries."""
+        """The cut, value, length, colours, conflicts or weight of one state, from the file's own entries.
+
+        It is a float, unless it is a whole number that only an int can hold.
+        """
+
+    def precision(self, state: ArrayLike) -> float:
+        """A bound on the rounding error in `objective`."""
+        return self.model.host_rounding
+
+    def polished(self, state: np.ndarray) -> np.ndarray:
+        """A feasible state after any improvement that is easier in the file's terms than in the model's."""
+        return state
 
     def describe(self, state: ArrayLike) -> dict[str, Any]:
         """`solution`, which is the state as the file would write it, and whatever else explains it."""

@@ -1,20 +1,25 @@
 """The meaningful lines of a text file, with their numbers for error messages."""
 
+import bz2
 import collections
 import contextlib
 import gzip
 import io
+import lzma
 import os
 import re
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO
 
 import numpy as np
 
+from jaxanneal.io import foreign
+
 SAVE_AS_UTF8 = "this is not UTF-8 text; save it as UTF-8"
 COMMENT_MARKS = ("#", "%", "//")
+_COMPRESSIONS = {"gzip": rb"\x1f\x8b", "xz": rb"\xfd7zXZ", "bzip2": rb"BZh[1-9](1AY&SY|\x17rE8P)"}
 # In characters.
 _LONGEST_LINE = 2**26
 _BLOCK = 2**20  # read at once
@@ -30,6 +35,7 @@ class Lines:
 
     def __init__(self, name: str, stream: TextIO) -> None:
         self.name = name
+        self.skips_nul = False  # whether NUL characters are dropped; otherwise they show that the file is not text
         self.number = 0
         self._stream = stream
         self.comment = re.compile(r"#|%|//|^[cC]\b")
@@ -50,7 +56,7 @@ class Lines:
     @property
     def suffix(self) -> str:
         """The ending of the file's name that may tell its format."""
-        return Path(self.name.lower().removesuffix(".gz").removesuffix(".txt")).suffix
+        return suffix_of(self.name)
 
     def peek(self) -> list[str]:
         """The next lines as they are, which are still to be read: the whole of a small file."""
@@ -101,6 +107,8 @@ class Lines:
     def _fill(self, size: int = _BLOCK) -> bool:
         if not self._ahead and (text := self._stream.read(size)):
             text += self._stream.readline(_LONGEST_LINE)
+            if self.skips_nul:
+                text = text.replace("\0", "")
             if "\0" in text or len(text) >= size + _LONGEST_LINE:
                 raise self.error(SAVE_AS_UTF8, self.number + 1 + text.partition("\0")[0].count("\n"))
             self._ahead.extend(text.removesuffix("\n").split("\n"))
@@ -112,14 +120,25 @@ def quote(text: str) -> str:
     return repr(text if len(text) <= 40 else text[:37] + "...")
 
 
+def suffix_of(name: str) -> str:
+    """The ending of a file's name, without that of its compression or `.txt`."""
+    return Path(re.sub(r"(\.txt)?(\.gz|\.xz|\.bz2)?$", "", name.lower(), count=1)).suffix
+
+
 @contextlib.contextmanager
 def open_lines(path: str | os.PathLike[str]) -> Iterator[Lines]:
-    """Open a file that may be gzipped."""
+    """Open a text file that may be compressed with gzip, xz or bzip2."""
     with open(path, "rb") as raw:
-        source = gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(b"\x1f\x8b") else raw
+        start = raw.peek(16)
+        if cause := foreign.by_first_bytes(start):
+            raise FormatError(f"{os.fspath(path)}: {cause}")
+        kind = next((kind for kind, mark in _COMPRESSIONS.items() if re.match(mark, start)), None)
+        source: Any = raw if kind is None else {"gzip": gzip, "xz": lzma, "bzip2": bz2}[kind].open(raw)
         with io.TextIOWrapper(source, encoding="utf-8-sig", errors="surrogateescape") as stream:
             lines = Lines(os.fspath(path), stream)
             try:
                 yield lines
-            except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-                raise lines.error(f"the gzip data is truncated or damaged ({error})") from None
+            except (EOFError, OSError, zlib.error, lzma.LZMAError) as error:
+                if kind is None:
+                    raise
+                raise lines.error(f"the {kind} data is truncated or damaged ({error})") from None

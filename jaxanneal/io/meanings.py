@@ -55,7 +55,7 @@ def _named(names: Sequence[object] | np.ndarray | None) -> dict[str, list[str]]:
     return {} if names is None else {"names": list(map(str, names))}
 
 
-def _colouring(entries: Triplets, format: str, colours: int | None) -> ColouringProblem:
+def _colouring(entries: Triplets, format: str, colours: int | None, *notes: str) -> ColouringProblem:
     graph = entries.graph
     names = entries.names
     for node in graph.edges[np.equal(*graph.edges.T), 0][:1].tolist():
@@ -69,7 +69,9 @@ def _colouring(entries: Triplets, format: str, colours: int | None) -> Colouring
     model = colouring(graph, colours)
     ignored = ["weights ignored"] if (entries.values != 1).any() else []
     goal = f"as a colouring with {colours} colours" if colours else "as a colouring with the fewest colours"
-    summary = ", ".join([counted(graph.num_sites, "node"), counted(model.graph.num_edges, "edge"), *ignored, goal])
+    summary = ", ".join(
+        [counted(graph.num_sites, "node"), counted(model.graph.num_edges, "edge"), *notes, *ignored, goal]
+    )
     return ColouringProblem(model, "min", format, colours, names, summary=summary)
 
 
@@ -85,7 +87,7 @@ def from_entries(entries: Triplets, format: str, request: Request, *notes: str) 
         np.minimum.at(matrix, (i, j), values)
         return _tour(np.where(np.isinf(matrix), matrix.T, matrix), entries.names, format)
     if request.kind == "colouring":
-        return _colouring(entries, format, request.colours)
+        return _colouring(entries, format, request.colours, *notes)
     if request.kind == "maxcut":
         model = maxcut(values, graph=graph)
         sign = -1

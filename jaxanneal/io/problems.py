@@ -5,14 +5,16 @@ import re
 from pathlib import Path
 
 from jaxanneal._runtime.arrays import as_count, check_choice
+from jaxanneal.io import foreign
 from jaxanneal.io.base import KINDS, Problem, Request
 from jaxanneal.io.formats.cnf import read_clauses
 from jaxanneal.io.formats.dimacs_graphs import read_dimacs
 from jaxanneal.io.formats.matrix_market import read_market
 from jaxanneal.io.formats.npy import read_npy
+from jaxanneal.io.formats.opb import read_opb
 from jaxanneal.io.formats.qubo import read_binary
 from jaxanneal.io.formats.tsplib import is_tsplib, read_tsplib
-from jaxanneal.io.lines import FormatError, Lines, open_lines, quote
+from jaxanneal.io.lines import FormatError, Lines, open_lines, quote, suffix_of
 from jaxanneal.io.tables.detection import read_table
 from jaxanneal.models import Model
 from jaxanneal.models.potts import as_levels
@@ -34,16 +36,20 @@ FORMATS = (
     "wcnf",
     "lp",
     "mps",
+    "opb",
+    "gml",
+    "graphml",
 )
 _SUFFIXES = {
     **dict.fromkeys((".tsp", ".atsp", ".tour"), "tsplib"),
     **dict.fromkeys((".gset", ".mc", ".rud"), "gset"),
     **{".csv": "csv", ".tsv": "csv", ".sparse": "sparse"},
     **{".cnf": "cnf", ".wcnf": "wcnf", ".lp": "lp", ".mps": "mps"},
+    **{".opb": "opb", ".wbo": "opb", ".gml": "gml", ".graphml": "graphml"},
 }
 _MINIMISED = {"tsp": "a tour", "colouring": "a colouring", "clauses": "the weight of false clauses"}
 _ONLY_KIND = {"sparse": "qubo", "bqp": "qubo", "qubo": "qubo", "tsplib": "tsp"}
-_ONLY_KIND |= {"cnf": "clauses", "wcnf": "clauses", "lp": "a programme", "mps": "a programme"}
+_ONLY_KIND |= {"cnf": "clauses", "wcnf": "clauses", **dict.fromkeys(("lp", "mps", "opb"), "a programme")}
 _DIMACS = {"qubo": "qubo", "cnf": "cnf", "wcnf": "wcnf"} | dict.fromkeys(("edge", "edges", "col"), "dimacs")
 _SIGNS = {  # of the formats that have no header, in a file whose name does not tell
     "mps": re.compile(r"^ROWS\n(\*.*\n)*[NLGE]\s", re.MULTILINE),
@@ -53,6 +59,12 @@ _SIGNS = {  # of the formats that have no header, in a file whose name does not 
     ),
     "wcnf": re.compile(r"\A(c.*\n)*([\d \t-]+\s0\n)*h(\s+-?[1-9]\d*){2,}\s+0$", re.MULTILINE),
 }
+_OPENINGS = {  # of formats whose own comments or brackets would hide them from the signs above
+    "opb": re.compile(r"\A\s*\* #variable=|\A(?>\*.*|\s)*+(min|max):(\s*[-+]?\d+(\s+~?x\d+)+)+\s*;(?!\s*\w+:)"),
+    "graphml": re.compile(r"\A\s*<(?s:.*)graphml"),
+    "gml": re.compile(r'\A(?>#.*|\s|\w+\s+("[^"]*"|[\d.]+))*+graph\s*\['),
+}
+_EDGE_LINE = re.compile(r"e\s+\d+\s+\d+(\s+[-+.\de]+)?|n\s+\d+\s+[-+.\de]+", re.IGNORECASE)
 _VARTYPE = re.compile(r"^\s*#.*vartype\s*[:=]\s*(spin|binary)\b", re.IGNORECASE | re.MULTILINE)
 
 
@@ -78,7 +90,7 @@ def read_problem(
     maximize: bool = False,
     colours: int | None = None,
 ) -> Problem:
-    """Read a file. Text may be gzipped.
+    """Read a file. Text may be compressed with gzip, xz or bzip2.
 
     Args:
         format: one of `io.FORMATS`. By default the first lines and the file's name decide.
@@ -107,6 +119,8 @@ def read_problem(
             with open_lines(path) as lines:
                 found = _read_text(lines, request)
     except ValueError as error:
+        if format is None and (cause := foreign.by_suffix(suffix_of(name))):
+            raise FormatError(f"{name}: {cause}") from None
         raise error if isinstance(error, FormatError) else FormatError(f"{name}: {error}") from None
     if request.problem > 1 and found.format != "bqp":
         raise ValueError(f"there is no problem {problem}: {path} holds 1")
@@ -130,9 +144,15 @@ def _read_text(lines: Lines, request: Request) -> Problem:
     if format in ("cnf", "wcnf"):
         return read_clauses(lines, format)
     if format in ("lp", "mps"):
-        from jaxanneal.io.formats.programmes import read_programme  # it needs highspy
+        from jaxanneal.io.formats import lp, mps  # they need SciPy, which is slow to import
 
-        return read_programme(lines, format, request.maximize)
+        return (lp.read_lp if format == "lp" else mps.read_mps)(lines, request.maximize)
+    if format == "opb":
+        return read_opb(lines, request.maximize)
+    if format in ("gml", "graphml"):
+        from jaxanneal.io.formats.networks import read_network  # it needs NetworkX
+
+        return read_network(lines, format, request)
     if format in (None, "gset", "sparse", "bqp", "qubo"):
         return read_binary(lines, format, request)
     if format in ("mtx", "dimacs"):
@@ -146,17 +166,30 @@ def _detect(lines: Lines, ahead: list[str], kind: str | None) -> str | None:
         return "mtx"
     if _VARTYPE.search("\n".join(line[:999] for line in ahead[:20])):
         return "coo"
+    start = "\n".join(ahead[:200])[:20_000]
+    if _SUFFIXES.get(lines.suffix) == "opb":
+        return "opb"
+    for format, sign in _OPENINGS.items():
+        if sign.search(start) and lines.suffix != ".lp":
+            return format
+    if cause := foreign.by_text(start):
+        raise ValueError(cause)
     meant = list(filter(None, map(lines.meaning, ahead)))
     opening = next((line for line in meant if line[0] not in "cC"), "")
     if match := re.match(r"p\s+(\w+)\s+\S+\s+\d", opening, re.IGNORECASE):
         if match[1].lower() not in _DIMACS:
             raise ValueError(f"the DIMACS problem {quote(match[1])} is not supported, only edge, qubo, cnf and wcnf")
         return _DIMACS[match[1].lower()]
+    uncommented = [line for line in meant if line[0] not in "cC"]
+    if all(map(_EDGE_LINE.fullmatch, uncommented)) and any(line[0] in "eE" for line in uncommented):
+        if len(uncommented) < len(meant) and all(len(line.split()) == 3 for line in meant):
+            return "csv"  # its nodes are named `e`, `cat` and so on
+        return "dimacs"
     rows = [line.split() for line in meant[:3]]
-    format = _SUFFIXES.get(lines.suffix)
+    named = _SUFFIXES.get(lines.suffix)
     shape = [len(row) for row in rows]
-    if format not in (None, "gset") or (format == "gset" and shape[1:2] != [2]):
-        return format
+    if named not in (None, "gset") or (named == "gset" and shape[1:2] != [2]):
+        return named
     for format, sign in _SIGNS.items():
         if sign.search("\n".join(line[:999] for line in meant)):
             return format

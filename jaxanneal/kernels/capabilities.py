@@ -127,6 +127,11 @@ class Equilibrium:
         """ln Z at T = inf under a prepared clamp, or None if it is unknown. `ais` requires it."""
         return None
 
+    @property
+    def has_prior(self) -> bool:
+        """Whether the law has a term that the temperature leaves alone. T = 1 is then the temperature that matters."""
+        return False
+
     def draw_at_infinity(self, key: jax.Array, state: State) -> State:
         """Redraw fresh replicas from the law at T = inf. The default assumes that `init` has drawn from it."""
         return state

@@ -1,6 +1,7 @@
 """Several kernels of one model as one."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -11,7 +12,8 @@ from jaxanneal._runtime.control import repeat
 from jaxanneal._runtime.jit import bounded_jit
 from jaxanneal._runtime.pytrees import pytree
 from jaxanneal.kernels.base import Kernel
-from jaxanneal.kernels.binding import model_of, unbound
+from jaxanneal.kernels.binding import BoundKernel, model_of, unbound
+from jaxanneal.kernels.custom.hastings import Hastings
 from jaxanneal.kernels.state import State, advance
 from jaxanneal.sweeps import noise
 
@@ -34,6 +36,7 @@ class Composite(Kernel):
     uses_streams = property(lambda self: all(kernel.uses_streams for kernel in self.kernels))  # type: ignore[assignment]
     pairs = property(lambda self: any(kernel.pairs for kernel in self.kernels))  # type: ignore[assignment]
     exact = property(lambda self: all(kernel.exact for kernel in self.kernels))
+    has_prior = property(lambda self: any(kernel.has_prior for kernel in self.kernels))
     work = property(lambda self: sum(kernel.work for kernel in self.kernels))
     offset = _as_first("offset")
     size = _as_first("size")
@@ -146,7 +149,36 @@ def _join(kernels: Sequence[Kernel], weights: Array | None) -> Composite:
                 f"{first!r} and {kernel!r} disagree about the same states; they must be kernels of one model, "
                 "and each `init` must honour its start"
             )
-    return Composite(tuple(kernels), weights)
+    joined = Composite(tuple(kernels), weights)
+    if joined.has_prior:
+        _check_priors(joined)
+    return joined
+
+
+def _check_priors(joined: Composite) -> None:
+    """The conditionals of `general_gibbs` and the step of `lift` may hold a prior unseen, so they are not checked."""
+
+    def parts(kernel: Kernel) -> list[Kernel]:
+        return [part for each in kernel.kernels for part in parts(each)] if isinstance(kernel, Composite) else [kernel]
+
+    known = [part for part in parts(joined) if isinstance(part, Hastings | BoundKernel)]
+    for other in known[1:]:
+        agree = known[0].has_prior == other.has_prior and (not other.has_prior or _priors_agree(known[0], other))
+        if not is_traced(agree) and not agree:
+            raise ValueError(
+                f"{known[0]!r} and {other!r} have different priors, so together they would follow neither law; "
+                "give each the same log_prior"
+            )
+
+
+@bounded_jit()
+def _priors_agree(first: Any, other: Any) -> jax.Array:
+    """Whether two priors differ only by a constant on some states that either kernel proposes."""
+    keys = jax.random.split(jax.random.key(0), 16)
+    states = [jax.vmap(lambda key, kernel=kernel: kernel.trial(key, kernel.start))(keys) for kernel in (first, other)]
+    states = jax.tree.map(lambda *leaves: jnp.concatenate(leaves), *states)
+    ours, theirs = (jax.vmap(kernel.log_prior)(states) - kernel.log_prior(first.start) for kernel in (first, other))
+    return jnp.allclose(ours, theirs, 1e-4, 1e-4, equal_nan=True)
 
 
 def cycle(*kernels: Kernel) -> Composite:

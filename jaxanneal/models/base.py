@@ -39,6 +39,11 @@ class Model(abc.ABC):
         return 0.0
 
     @property
+    def host_rounding(self) -> float:
+        """How far float64 may move an energy."""
+        return self.rounding * 2.0**-29
+
+    @property
     def floor(self) -> float:
         """An energy that no state can beat. `solve` stops if it gets there."""
         return -np.inf

@@ -116,7 +116,8 @@ def tsp(
     Args:
         coordinates: [n, dimensions].
         distances: in their place, a square matrix. It may be asymmetric, and its diagonal is ignored.
-            A missing road is inf, or any one huge number. A traced matrix counts as asymmetric.
+            A missing road is inf, a masked entry, or any one huge number.
+            A traced matrix counts as asymmetric.
         metric: "euclidean"; "great-circle", in km between latitudes and longitudes in degrees;
             or TSPLIB's whole-numbered "EUC_2D", "EUC_3D", "CEIL_2D", "ATT", "GEO", "MAN_2D", "MAN_3D", "MAX_2D" or
             "MAX_3D".
@@ -137,6 +138,8 @@ def tsp(
         if not is_traced(points) and np.abs(points).max() > FARTHEST:
             raise ValueError(f"coordinates exceed {FARTHEST:g}; scale them down")
         return TSP(points, None, metric, True, _as_fixed(fixed, len(points)))
+    if hasattr(distances, "recordmask"):
+        distances = np.ma.filled(np.ma.asarray(distances, float), np.inf)
     matrix = as_array("distances", distances)
     if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1] or not matrix.size:
         raise ValueError(f"distances must be a square matrix of one city or more, not of shape {list(matrix.shape)}")

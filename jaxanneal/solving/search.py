@@ -109,7 +109,7 @@ class Search:
             return "interrupt"
         if self.feasible and self._reaches_target(self.energy, 1e-12):
             return "target"
-        if self.feasible and (self.proven or self.energy <= self.task.floor):
+        if self.feasible and (self.proven or self.energy <= self.task.floor) and self.task.can_prove:
             return "optimum"
         return "time-limit" if self.seconds_left <= self._margin else None
 
@@ -120,7 +120,7 @@ class Search:
         `rough` is the kernel's own figure for the energy, which is used only if there is no better.
         """
         energy = self.task.energy(state, rough)
-        feasible = bool(self.task.feasible(state, np.array(energy)))
+        feasible = bool(self.task.feasible(state, np.array(float(energy))))
         violated = () if feasible else self.task.violated(state)
         rank = not feasible, len(violated), energy
         if self.state is None or rank < (not self.feasible, len(self.violated), self.energy):

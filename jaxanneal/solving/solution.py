@@ -4,6 +4,7 @@ import dataclasses
 import reprlib
 import time
 from collections.abc import Callable
+from typing import Any
 
 import jax
 import numpy as np
@@ -28,7 +29,9 @@ class Solution:
     Attributes:
         best_state: the best state, [n].
         best_energy: its energy, summed in float64.
-        objective: the same in a file's own terms, such as the cut. Without a file it is the energy.
+        objective: the same in a file's own terms, such as the cut. Without a file it is the energy. A file's
+            objective is an int if it is a whole number that a float cannot hold.
+        precision: how far rounding may have moved the objective. It is printed if it touches a digit that is shown.
         feasible: whether the state meets the model's constraints and has a finite energy.
         violated: the rows or hard clauses that the state violates, numbered from 0. No state found violates fewer.
         stopped: why the search ended: "schedule", "target", "time-limit", "interrupt", or "optimum" where a
@@ -61,13 +64,21 @@ class Solution:
     best_states: PyTree = None
     final_states: PyTree = None
     compile_seconds: float = 0.0
+    precision: float = 0.0
 
     states = alias("best_states")
     energies = alias("best_energies")
 
+    @property
+    def is_imprecise(self) -> bool:
+        """Whether `precision` is too large to be left unsaid."""
+        return self.precision >= 0.5 or self.precision > 1e-12 * abs(self.objective) + 1e-9
+
     def __repr__(self) -> str:
         rows = f", violated={reprlib.repr(self.violated)}" * bool(self.violated)
-        return f"Solution(objective={self.objective:.15g}, feasible={self.feasible}{rows}, stopped={self.stopped!r})"
+        objective = str(self.objective) if isinstance(self.objective, int) else f"{self.objective:.15g}"
+        objective += f" +- {self.precision:.1g}" * self.is_imprecise
+        return f"Solution(objective={objective}, feasible={self.feasible}{rows}, stopped={self.stopped!r})"
 
 
 def solution_of(
@@ -83,7 +94,8 @@ def solution_of(
     return Solution(
         best_state=state,
         best_energy=energy + 0.0,  # so that it is never -0
-        objective=whole.sign * energy + 0.0,
+        objective=whole.sign * energy + 0,
+        precision=whole.precision(state, energy),
         feasible=search.feasible,
         violated=search.violated,
         stopped=search.reason() or otherwise,
@@ -103,6 +115,7 @@ def solution_of(
 def _no_run(search: Search, energy: float) -> Run:
     """The best state as if it were a run's."""
     states = jax.tree.map(lambda leaf: leaf[None].copy(), search.state)
-    energies = np.array([energy if search.feasible else np.inf])
-    trace = Trace(*(np.zeros(1), energies, energies, np.zeros(1)))
+    energies = np.array([float(energy) if search.feasible else np.inf])
+    columns: list[Any] = [np.zeros(1), energies, energies, np.zeros(1)]
+    trace = Trace(*columns)
     return Run(states, energies, 0, states, trace, "enumeration" if search.proven else "anneal")

@@ -113,6 +113,8 @@ def solve(
             _search(search, strategy, start)
         else:
             search.offer(optimum)
+        if search.feasible and search.reason() not in ("optimum", "target") and strategy is None:
+            search.offer(task.polished(search.state), search.energy)
         solution = solution_of(search, whole, expand, began)
     _warn_of_compilation(solution, time_limit)
     return solution

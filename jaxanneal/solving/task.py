@@ -17,10 +17,13 @@ from jaxanneal.kernels.choice import as_search_kernel
 from jaxanneal.kernels.spin import is_default_metropolis
 from jaxanneal.meanfield.bifurcation import beats_annealing
 from jaxanneal.models import Model
-from jaxanneal.models.base import as_model, in_float64
+from jaxanneal.models.base import as_model, in_float64, is_ready_made
+from jaxanneal.models.rows.long_terms import with_long_terms_tried
 from jaxanneal.solving.recombination.base import Recombination, default_recombination
 
 Solvable = Model | Kernel | Problem | str | os.PathLike[str]
+
+_FLOAT32_SUM = 2.0**-21  # the usual relative error of a sum in float32 whose terms do not cancel
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,6 +51,11 @@ class Task:
     @functools.cached_property
     def floor(self) -> float:
         return -np.inf if self.model is None else self.model.floor
+
+    @functools.cached_property
+    def can_prove(self) -> bool:
+        """Whether float64 is fine enough for enumeration or the `floor` to prove a state the best."""
+        return self.model is not None and self.model.host_rounding < 0.5
 
     @functools.cached_property
     def recombination(self) -> Recombination | None:
@@ -80,6 +88,27 @@ class Task:
                 return rough
         honoured = jax.tree.all(jax.tree.map(lambda rows, row: np.array_equal(rows[0], row), placed, state))
         return float(energies[0]) if honoured else rough
+
+    def precision(self, state: PyTree, energy: float) -> float:
+        """How far rounding may have moved the `energy` of `state`."""
+        if self.problem is not None:
+            return self.problem.precision(state)
+        if self.model is not None:
+            return self.model.host_rounding
+        # The user's own function may work in float32 whatever it is given. Its value then has no further digits.
+        is_exact = energy % 1 == 0 and abs(energy) < 2**24
+        in_float32 = np.isfinite(energy) and np.float32(energy) == np.float64(energy)
+        return _FLOAT32_SUM * abs(energy) if in_float32 and not is_exact else 0.0
+
+    def polished(self, state: np.ndarray) -> np.ndarray:
+        """A feasible state after the improvements on the host that sweeps cannot make."""
+        if self.model is None or not is_ready_made(self.model) or self.clamp is not None or not self.is_free_to_choose:
+            return state
+        state = with_long_terms_tried(self.model, state)
+        if self.problem is None:
+            return state
+        size = self.problem.model.size
+        return np.concatenate([self.problem.polished(state[:size]), state[size:]])
 
     def feasible(self, states: PyTree, energies: np.ndarray) -> np.ndarray:
         """Whether each of some states meets the model's constraints and has a finite energy."""

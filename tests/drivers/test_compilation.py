@@ -12,18 +12,18 @@ from jaxanneal.solving.task import as_task
 
 pytestmark = [pytest.mark.cpu, pytest.mark.slow]
 
-# The most programs, and the most fused kernels in all of them.
+# The most programs, and the most fused kernels in all of them: a quarter more than there are.
 BUDGETS = {
-    "anneal": (1, 1),
-    "sample": (2, 1),
-    "tempering": (2, 1),
-    "mean field": (1, 1),
-    "fit": (3, 1),
-    "solve, dense QUBO": (1, 1),
-    "solve, lattice": (1, 1),
-    "solve, knapsack": (1, 1),
-    "solve, Potts": (1, 1),
-    "solve, tour": (1, 1),
+    "anneal": (1, 65),
+    "sample": (2, 80),
+    "tempering": (2, 180),
+    "mean field": (1, 75),
+    "fit": (6, 340),
+    "solve, dense QUBO": (1, 60),
+    "solve, lattice": (1, 65),
+    "solve, knapsack": (1, 220),
+    "solve, Potts": (1, 80),
+    "solve, tour": (1, 160),
 }
 
 

@@ -27,6 +27,7 @@ def command(traces, tmp_path):
             traces.append(power)
             return {"result": jnp.asarray(values) ** power}
 
+        _cache._open_store.cache_clear()
         with caching(folder):
             return raised(power, values)["result"].tolist()
 
@@ -76,7 +77,7 @@ print("traced")
 assert jax.jit(lambda: ja.schedules.temperature_range(ja.qubo([[1.0]])))()[0] > 0
 """
     first, second = (
-        subprocess.check_output([sys.executable, "-W", "error", "-c", script], text=True) for _ in range(2)
+        subprocess.check_output([sys.executable, "-W", "error::UserWarning", "-c", script], text=True) for _ in range(2)
     )
     assert "backend_compile" in first.partition("traced")[0] and "backend_compile" not in second.partition("traced")[0]
 

@@ -13,7 +13,7 @@ GRID = ja.graphs.lattice((12, 12))
 MODELS = {
     "sparse": ja.ising(RANDOM.normal(size=GRID.num_edges), graph=GRID),
     "dense": ja.qubo(RANDOM.normal(size=(60, 60))),
-    "labels": ja.potts(0.5, RANDOM.normal(size=(144, 3)), graph=GRID),
+    "labels": ja.potts(0.5, RANDOM.normal(size=(144, 3)), graph=GRID, levels=3),
     "packing": ja.constrained(-RANDOM.random(40), RANDOM.random((3, 40)), upper=5),
     "cover": ja.constrained(RANDOM.random(40), RANDOM.random((9, 40)) < 0.2, lower=1),
     "tour": ja.tsp(RANDOM.random((50, 2))),

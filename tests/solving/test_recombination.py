@@ -3,7 +3,6 @@ import numpy as np
 import pytest
 
 import jaxanneal as ja
-from jaxanneal.solving.recombination import spins as recombination
 from tests import truth
 
 
@@ -58,8 +57,8 @@ def test_a_tournament_beats_every_player_and_keeps_the_clamp(bias):
     assert (winner[mask] == 1).all() and ja.energy(model, winner) < ja.energy(model, states).min() - 10
     first, second = states[:2]
     if bias:  # without one, a merge also turns the second state to face the first
-        expected = recombination.merger(model, (mask, 1))(first, second)
-        np.testing.assert_array_equal(recombination.tournament(model, (mask, 1))(states[:2]), expected)
+        patches = ja.solving.default_recombination(model, (mask, 1))
+        np.testing.assert_array_equal(patches.merge_all(states[:2]), patches.merge(first, second))
 
 
 @pytest.mark.parametrize("size", [5, 8, 60])

@@ -17,6 +17,7 @@ SIDE = 316  # the faults that split the loop show only above some tens of thousa
 GRID, TABLE = ja.graphs.lattice((SIDE, SIDE)), np.tri(3)
 KERNELS = {
     "spins": lambda: ja.metropolis(ja.ising(1.0, graph=GRID)),
+    "Gaussian spins": lambda: ja.metropolis(ja.ising(np.random.default_rng(0).normal(size=2 * SIDE**2), graph=GRID)),
     "random scan": lambda: ja.gibbs(ja.ising(1.0, graph=GRID), scan="random"),
     "heat bath": lambda: ja.gibbs(ja.potts(1.0, [0, 1, 2], graph=GRID, levels=3, compatibility=TABLE)),
     "Metropolis on labels": lambda: ja.metropolis(ja.potts(1.0, [0, 1, 2], graph=GRID, levels=3)),
@@ -48,7 +49,7 @@ def test_a_sort_in_the_loop_is_caught(monkeypatch):
 
     monkeypatch.setattr(sparse, "walk", faulty)
     with pytest.raises((AssertionError, jax.errors.JaxRuntimeError)):  # before 0.12, XLA cannot link such a kernel
-        test_the_sparse_sweep_compiles_to_one_kernel("spins")
+        test_the_sparse_sweep_compiles_to_one_kernel("Gaussian spins")
     jax.clear_caches()
 
 

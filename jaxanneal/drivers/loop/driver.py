@@ -1,6 +1,7 @@
 """What a driver adds to the loop, and what the loop carries for it."""
 
 import abc
+import dataclasses
 from collections.abc import Callable
 from typing import ClassVar, Generic, NamedTuple, TypeVar
 
@@ -17,7 +18,8 @@ Stop = Callable[[float], bool]
 _Result = TypeVar("_Result")
 
 
-class Paced(NamedTuple):
+@dataclasses.dataclass(frozen=True)
+class Paced:
     """A `Stop` that wants to be called every so many `seconds`. The loop then sizes its chunks by the clock."""
 
     stop: Stop

@@ -53,7 +53,7 @@ class ConcreteRun:
             driver = dataclasses.replace(driver, kernel=_padded(self.hosted.kernel))
         self.length = self.stages[0] * self.stages[1] if self.stages else driver.length
         self.no_temperatures = np.zeros(self.length if has_schedule else 0, float_type())
-        self.padded_kernel = driver.kernel
+        self.padded_kernel: Any = driver.kernel
         self.start_key: Any = fold_words(words, 0) if self.starts_here and words is not None else fold_in(key, 0)
         self.driver, self.key = driver.spread.share(
             (driver, fold_in(key, 1) if words is None else fold_words(words, 1))

@@ -41,7 +41,8 @@ def run(
         return _call_chunks(key, driver, start, schedule, descend, progress, stop)
     if stop is not None:
         raise ValueError("stop needs concrete values, so it cannot be used under jit or vmap")
-    outputs = _scan(key, *detached(inputs), descend, progress)
+    driver, start, schedule = detached(inputs)
+    outputs = _scan(key, driver, start, schedule, descend, progress)
     return without_gradient(outputs, inputs, at_once=driver.draws_samples) if is_traced(inputs) else outputs
 
 

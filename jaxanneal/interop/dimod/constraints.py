@@ -1,5 +1,6 @@
 """dimod's constrained models and polynomials."""
 
+import dataclasses
 from collections.abc import Hashable
 
 import dimod
@@ -7,8 +8,11 @@ import numpy as np
 from scipy import sparse
 
 from jaxanneal.models.rows.constraints import Constrained
-from jaxanneal.models.rows.integers import Encoding, encode
+from jaxanneal.models.rows.implied_bounds import with_implied_bounds
+from jaxanneal.models.rows.integers import Encoding
 from jaxanneal.models.rows.polynomials import Polynomial, polynomial
+from jaxanneal.models.rows.programmes import IntegerProgramme
+from jaxanneal.models.rows.rounding import Typed, as_typed
 
 
 def from_cqm(cqm: dimod.ConstrainedQuadraticModel) -> tuple[Constrained, list[Hashable], Encoding]:
@@ -22,6 +26,11 @@ def from_cqm(cqm: dimod.ConstrainedQuadraticModel) -> tuple[Constrained, list[Ha
     >>> labels, encoding.decode(ja.exact.ground_state(model)).tolist()
     (['count'], [5])
     """
+    programme = programme_of(cqm)
+    return programme.model(), list(programme.names), programme.encoding
+
+
+def programme_of(cqm: dimod.ConstrainedQuadraticModel) -> IntegerProgramme:
     if not isinstance(cqm, dimod.ConstrainedQuadraticModel):
         raise TypeError(f"expected a dimod ConstrainedQuadraticModel, not {type(cqm).__name__}")
     labels = list(cqm.variables)
@@ -30,28 +39,50 @@ def from_cqm(cqm: dimod.ConstrainedQuadraticModel) -> tuple[Constrained, list[Ha
     kinds = [*map(cqm.vartype, labels)]
     if dimod.REAL in kinds:
         raise ValueError(f"the variable {labels[kinds.index(dimod.REAL)]!r} is continuous, so it cannot be annealed")
-    steps = np.array([1 + (kind is dimod.SPIN) for kind in kinds], int)
-    encoding = encode(labels, [*map(cqm.lower_bound, labels)], [*map(cqm.upper_bound, labels)], steps)
+    costs = np.zeros(size)
+    for label, value in cqm.objective.iter_linear():
+        costs[site[label]] = value
+    pairs = [(site[first], site[second], value) for first, second, value in cqm.objective.iter_quadratic()]
+    entries, row_lower, row_upper, constants = _rows(cqm, site)
+    A = _matrix(entries, len(constants.values), size)
+    typed = as_typed(A.data, np.dtype(np.float32))
+    programme = IntegerProgramme(
+        names=labels,
+        offset=float(cqm.objective.offset),
+        costs=costs,
+        Q=_matrix(pairs, size, size),
+        A=sparse.csr_array((typed.values, A.indices, A.indptr), A.shape),
+        row_lower=row_lower.values - constants.values,
+        row_upper=row_upper.values - constants.values,
+        lower=np.array([*map(cqm.lower_bound, labels)], float),
+        upper=np.array([*map(cqm.upper_bound, labels)], float),
+        steps=np.array([1 + (kind is dimod.SPIN) for kind in kinds], int),
+        rounding=constants.errors + np.maximum(row_lower.errors, row_upper.errors),
+    )
+    programme = with_implied_bounds(programme, np.ones(size, bool))
+    largest = np.maximum(abs(programme.lower), abs(programme.upper))[A.indices]
+    rounding = np.bincount(A.tocoo().row, typed.errors * largest, A.shape[0])
+    return dataclasses.replace(programme, rounding=programme.rounding + rounding)
 
+
+def _rows(cqm: dimod.ConstrainedQuadraticModel, site: dict[Hashable, int]) -> tuple[list, Typed, Typed, Typed]:
+    """The entries, and each row's lower bound, upper bound and constant.
+
+    A CQM holds float64, so a number that float32 could hold is taken to have come from float32.
+    """
     entries = []
-    lower = []
-    upper = []
+    numbers = []
     for row, (name, constraint) in enumerate(cqm.constraints.items()):
         if constraint.lhs.is_soft():
             raise ValueError(f"the constraint {name!r} is soft; make it hard, or move its penalty into the objective")
         if any(constraint.lhs.quadratic.values()):
             raise ValueError(f"the constraint {name!r} is quadratic, but only linear ones are supported")
-        entries += [(row, site[label], value) for label, value in constraint.lhs.iter_linear()]
-        bound = constraint.rhs - constraint.lhs.offset
-        lower.append(-np.inf if constraint.sense is dimod.sym.Sense.Le else bound)
-        upper.append(np.inf if constraint.sense is dimod.sym.Sense.Ge else bound)
-    costs = np.zeros(size)
-    for label, value in cqm.objective.iter_linear():
-        costs[site[label]] = value
-    pairs = [(site[first], site[second], value) for first, second, value in cqm.objective.iter_quadratic()]
-    Q = _matrix(pairs, size, size)
-    A = _matrix(entries, len(lower), size)
-    return encoding.model(cqm.objective.offset, costs, Q, A, lower, upper), labels, encoding
+        entries += [(row, site[label], value) for label, value in constraint.lhs.iter_linear() if value]
+        lower = -np.inf if constraint.sense is dimod.sym.Sense.Le else constraint.rhs
+        upper = np.inf if constraint.sense is dimod.sym.Sense.Ge else constraint.rhs
+        numbers.append((lower, upper, constraint.lhs.offset))
+    lowers, uppers, constants = (as_typed(each, np.dtype(np.float32)) for each in np.reshape(numbers, (-1, 3)).T)
+    return entries, lowers, uppers, constants
 
 
 def _matrix(entries: list[tuple[int, int, float]], *shape: int) -> sparse.csr_array:

@@ -2,6 +2,7 @@
 
 import functools
 import time
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -15,11 +16,12 @@ from jaxanneal._runtime.cache import caching
 from jaxanneal.interop.dimod import small_models
 from jaxanneal.interop.dimod.batches import anneal_in_batches, anneal_labels, whole_vectors
 from jaxanneal.interop.dimod.betas import SHAPES, plan_betas
-from jaxanneal.interop.dimod.constraints import from_cqm, from_poly
+from jaxanneal.interop.dimod.constraints import from_poly, programme_of
 from jaxanneal.interop.dimod.models import from_bqm, from_dqm
 from jaxanneal.kernels import Kernel
 from jaxanneal.kernels.spin import padded_kernel
 from jaxanneal.models import Model
+from jaxanneal.models.rows.long_terms import with_long_terms_tried
 
 
 class AnnealingSampler(dimod.Sampler, dimod.PolySampler, dimod.Initialized):
@@ -151,7 +153,7 @@ class AnnealingSampler(dimod.Sampler, dimod.PolySampler, dimod.Initialized):
         >>> AnnealingSampler().sample_dqm(dqm).first.sample == {"u": 1, "v": 2}
         True
         """
-        self.remove_unknown_kwargs(**unknown)
+        _warn_of_ignored("sample_dqm", unknown)
         model, labels = from_dqm(dqm)
         plan = (beta_schedule_type, beta_range, beta_schedule, num_sweeps, num_sweeps_per_beta)
         reads, info = _read(model, seed, time_limit, num_reads, plan)
@@ -179,10 +181,12 @@ class AnnealingSampler(dimod.Sampler, dimod.PolySampler, dimod.Initialized):
         >>> float(AnnealingSampler().sample_poly(poly).first.energy)
         -1.0
         """
-        self.remove_unknown_kwargs(**unknown)
+        _warn_of_ignored("sample_poly", unknown)
         model, labels = from_poly(polynomial)
         plan = (beta_schedule_type, beta_range, beta_schedule, num_sweeps, num_sweeps_per_beta)
         reads, info = _read(model, seed, time_limit, num_reads, plan)
+        if beta_range is None and beta_schedule is None:
+            reads = np.array([with_long_terms_tried(model, read) for read in reads])
         energies = [*map(model.host_energy, reads)]
         return dimod.SampleSet.from_samples((reads, labels), polynomial.vartype, energies, info=info)
 
@@ -210,9 +214,10 @@ class AnnealingSampler(dimod.Sampler, dimod.PolySampler, dimod.Initialized):
         >>> best.sample == {"x": 1, "y": 0}, bool(best.is_feasible)
         (True, True)
         """
-        self.remove_unknown_kwargs(**unknown)
+        _warn_of_ignored("sample_cqm", unknown)
         seed = _as_seed(seed)
-        model, labels, encoding = from_cqm(cqm)
+        programme = programme_of(cqm)
+        model = programme.model()
         if num_reads is None:
             reads = ja.solve(seed, model, time_limit=time_limit, sweeps=num_sweeps).best_state[None]
         elif time_limit is None:
@@ -220,7 +225,17 @@ class AnnealingSampler(dimod.Sampler, dimod.PolySampler, dimod.Initialized):
             reads = ja.anneal(seed, model, sweeps=num_sweeps, replicas=whole_vectors(count)).states[:count]
         else:
             raise ValueError("time_limit chooses the reads itself; give it or num_reads")
-        return dimod.SampleSet.from_samples_cqm((encoding.decode(reads), labels), cqm)
+        values = programme.encoding.decode(reads)
+        for read in np.flatnonzero(model.feasible(reads)):
+            values[read] = programme.polished(values[read])
+        return dimod.SampleSet.from_samples_cqm((values, list(programme.names)), cqm)
+
+
+def _warn_of_ignored(method: str, options: dict[str, Any]) -> None:
+    """dimod's own check would let through the options that only `sample` has."""
+    for name in options:
+        message = f"Ignoring unknown kwarg: {name!r}, which {method} does not have"
+        warnings.warn(message, dimod.exceptions.SamplerUnknownArgWarning, stacklevel=4)
 
 
 def _read(

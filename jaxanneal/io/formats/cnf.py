@@ -10,6 +10,7 @@ import numpy as np
 from jaxanneal._runtime.arrays import ArrayLike
 from jaxanneal.io.base import Problem, counted
 from jaxanneal.io.formats.dimacs_graphs import DIMACS_COMMENT
+from jaxanneal.io.formats.exact_terms import ExactTerms
 from jaxanneal.io.lines import Lines, quote
 from jaxanneal.io.triplets import LARGEST_VALUE, MAX_VARIABLES, check_size, parse_counts
 from jaxanneal.models.rows.clauses import from_literals
@@ -20,10 +21,17 @@ _SATLIB_END = re.compile(r"^\s*%\s*\n\s*0\s*\Z", re.MULTILINE)
 
 @dataclasses.dataclass(frozen=True)
 class ClauseProblem(Problem):
+    """`exact` holds the soft clauses if their weights add up to more than float64 can count."""
+
+    exact: ExactTerms | None = dataclasses.field(default=None, repr=False)
     kind: str = dataclasses.field(default="clauses", kw_only=True)
 
     def objective(self, state: ArrayLike) -> float:
-        return self.model.host_energy(state)
+        energy = self.model.host_energy(state)
+        return energy if self.exact is None else self.exact.total(state)
+
+    def precision(self, state: ArrayLike) -> float:
+        return super().precision(state) if self.exact is None else 0.0
 
     def describe(self, state: ArrayLike) -> dict[str, Any]:
         """Any hard clauses that are false are `violated`, by their place in the file from 1."""
@@ -39,25 +47,27 @@ def read_clauses(lines: Lines, format: str) -> ClauseProblem:
     top = np.inf
     if opening[0] in "pP":
         format, size, count, top = _header(lines, opening)
-    values, numbers = _read_numbers(lines, [opening] * (size is None), top if format == "wcnf" else None)
+    values, numbers, long = _read_numbers(lines, [opening] * (size is None), top if format == "wcnf" else None)
 
     ends = values == 0
     if format == "wcnf":  # a 0 that follows the end of a clause is the next one's weight
         since = np.arange(len(ends)) - np.maximum.accumulate(np.where(ends, -2, np.arange(len(ends))))
         ends &= since % 2 == 1
     if len(ends) and not ends[-1]:
-        raise lines.error("the last clause does not end with 0; the file may be truncated", numbers[-1])
+        has_a_literal = format == "cnf" or (len(ends) > 1 and not ends[-2])
+        if count != ends.sum() + 1 or not has_a_literal:
+            raise lines.error("the last clause does not end with 0; the file may be truncated", numbers[-1])
+        values = np.append(values, 0)
+        numbers = np.append(numbers, numbers[-1])
+        ends = np.append(ends, True)
     if count is not None and ends.sum() != count:
         cause = "; it is truncated" * bool(ends.sum() < count)
         raise lines.error(f"the file has {counted(ends.sum(), 'clause')} but its header says {count:,}{cause}")
     is_weight = np.roll(ends, 1) & (format == "wcnf")
     weights = values[is_weight] if format == "wcnf" else np.ones(ends.sum())
-    _refuse(
-        lines,
-        is_weight & ((values < 0) | (values > LARGEST_VALUE) & (values < np.inf)),
-        numbers,
-        f"a weight must be from 0 to {LARGEST_VALUE:g}",
-    )
+    _refuse(lines, is_weight & (values < 0), numbers, "a weight must be from 0 up, and this one is negative")
+    too_large = (values > LARGEST_VALUE) & (values < np.inf)
+    _refuse(lines, is_weight & too_large, numbers, f"a weight must be from 0 to {LARGEST_VALUE:g}")
     is_literal = ~ends & ~is_weight
     _refuse(
         lines,
@@ -71,9 +81,14 @@ def read_clauses(lines: Lines, format: str) -> ClauseProblem:
     literals = values[is_literal].astype(np.int64)
     hard = weights == np.inf
     size = int(abs(literals).max(initial=0)) if size is None else size
-    model = from_literals(np.cumsum(ends)[is_literal], literals, weights, hard, size)
+    owners = np.cumsum(ends)[is_literal]
+    model = from_literals(owners, literals, weights, hard, size)
+    exact = None
+    if weights[~hard].sum() >= 2.0**53:
+        whole = [long.get(place, values[place]) for place in np.flatnonzero(is_weight).tolist()]
+        exact = ExactTerms(owners, -literals, np.where(hard, 0, np.array(whole, object)))
     summary = f"{counted(len(weights), 'clause')} ({hard.sum():,} hard) on {counted(size, 'variable')}"
-    return ClauseProblem(model, "min", format, summary=summary)
+    return ClauseProblem(model, "min", format, exact, summary=summary)
 
 
 def _header(lines: Lines, line: str) -> tuple[str, int, int, float]:
@@ -86,8 +101,8 @@ def _header(lines: Lines, line: str) -> tuple[str, int, int, float]:
     return format, size, count, _exactly(lines, words[2], lines.number) if has_top else np.inf
 
 
-def _read_numbers(lines: Lines, first: list[str], top: float | None) -> tuple[np.ndarray, np.ndarray]:
-    """Every number in the rest of the file, and the line of each.
+def _read_numbers(lines: Lines, first: list[str], top: float | None) -> tuple[np.ndarray, np.ndarray, dict[int, float]]:
+    """Every number in the rest of the file, the line of each, and by their places those that float64 may have rounded.
 
     If there is a `top`, a hard clause gets the weight inf. That is one that starts with `h`, or with `top` or more.
     """
@@ -95,6 +110,7 @@ def _read_numbers(lines: Lines, first: list[str], top: float | None) -> tuple[np
     numbers = [np.zeros(0, int)]
     texts = first
     places = np.full(len(first), lines.number)
+    long = {}
     tail = ""
     total = 0
     while True:
@@ -103,13 +119,15 @@ def _read_numbers(lines: Lines, first: list[str], top: float | None) -> tuple[np
         at = np.repeat(places, [*map(len, words)])
         values.append(_as_floats(lines, flat, at, top, values[-1][-1:]))
         numbers.append(at)
+        for place in np.flatnonzero((values[-1] >= 2.0**53) & (values[-1] < np.inf)).tolist():
+            long[total + place] = _exactly(lines, flat[place], at[place])
         check_size(lines, 0, total := total + len(flat), "the file has")
         if not (block := lines.take()):
             break
         tail = (tail + "\n" + "\n".join(block[-20:]))[-200:]
         texts, places = lines.meant_in(block)
     kept = slice(-1 if _SATLIB_END.search(tail) else None)
-    return np.concatenate(values)[kept], np.concatenate(numbers)[kept]
+    return np.concatenate(values)[kept], np.concatenate(numbers)[kept], long
 
 
 def _as_floats(lines: Lines, words: list[str], at: np.ndarray, top: float | None, before: np.ndarray) -> np.ndarray:

@@ -7,47 +7,76 @@ import numpy as np
 from jaxanneal.io.base import Problem, Request
 from jaxanneal.io.lines import Lines, quote
 from jaxanneal.io.meanings import from_entries
-from jaxanneal.io.triplets import as_triplets, check_size, parse_counts, parse_rows
+from jaxanneal.io.triplets import MAX_ENTRIES, as_triplets, check_size, parse_counts, parse_rows
 from jaxanneal.models.graphs import Graph, edge_codes
 
 DIMACS_COMMENT = re.compile(r"#|%|//|^[cC]")
 
 
 def read_dimacs(lines: Lines, request: Request) -> Problem:
-    """`p edge n m`, then `e i j` with or without a weight. An edge counts once, however often it is listed."""
+    """`p edge n m`, then `e i j` with or without a weight. An edge counts once, however often it is listed.
+
+    Without the header, the nodes are those up to the highest that is named. A line `n i w` gives a node's weight.
+    """
     lines.comment = DIMACS_COMMENT
-    header = lines.expect("its header").split()
-    if " ".join(header[:2]).lower() not in ("p edge", "p edges", "p col"):
-        raise lines.error(f"expected 'p edge nodes edges', found {quote(' '.join(header))}")
     if request.kind is None and lines.suffix == ".clq":
         raise lines.error("this graph is meant for cliques; give --as maxcut or --as colouring")
-    default = "colouring" if lines.suffix == ".col" else "maxcut"
-    nodes, claimed = parse_counts(lines, header[2:], "nodes edges")
-    check_size(lines, nodes, claimed)
-    parts = [np.zeros((0, 3))]
-    numbers = [np.zeros(0, int)]
-    while block := lines.take():
-        numbers.append(lines.numbers_of(block))
-        if (table := _load_edges(block)) is None:
-            block, numbers[-1] = lines.meant_in(block)
-            for text, number in zip(block, numbers[-1], strict=True):
-                if not re.match(r"[eE]\s", text):
-                    raise lines.error(f"expected an edge 'e i j', found {quote(text)}", number)
-            table = parse_rows(lines, [text[2:] + " 1" * (len(text.split()) == 3) for text in block], numbers[-1])
-        parts.append(table)
-        if sum(map(len, parts)) > 2 * claimed:
-            break
-    listed = as_triplets(lines, np.concatenate(parts), lined := np.concatenate(numbers), nodes, None)
+    nodes, claimed = _header(lines)
+    table, numbers, weighed = _read_body(lines, MAX_ENTRIES if claimed is None else 2 * claimed)
+    if nodes is None:
+        ends = np.nan_to_num(np.r_[table[:, :2].ravel(), weighed[:, 0]], posinf=0)
+        nodes = int(ends.max(initial=0)) + int(ends.min(initial=1) == 0)
+        check_size(lines, nodes, len(table), "the file has")
+    listed = as_triplets(lines, table, numbers, nodes, None)
     codes = edge_codes(listed.graph)
     values = listed.values
     if not np.diff(np.sort(codes)).all():
         _, kept, same = np.unique(codes, return_index=True, return_inverse=True)
         for row in np.flatnonzero(values != values[kept][same])[:1]:
-            raise lines.error("this edge was listed before with another weight", lined[row])
+            raise lines.error("this edge was listed before with another weight", numbers[row])
         listed = listed._replace(graph=Graph(listed.graph.edges[np.sort(kept)], nodes), values=values[np.sort(kept)])
-    if claimed not in (len(values), len(listed.values)):
-        raise lines.error(f"the header counts {claimed:,} edges, not these {len(values):,}; is the file truncated?")
-    return from_entries(listed, "dimacs", request._replace(kind=request.kind or default))
+    notes = ["node weights ignored"] * bool(len(weighed))
+    if claimed not in (None, len(values), len(listed.values)):
+        if claimed != 2 * len(listed.values):
+            raise lines.error(f"the header counts {claimed:,} edges, not these {len(values):,}; is the file truncated?")
+        notes.append("each counted twice by the header, unless half are missing")
+    default = "colouring" if lines.suffix == ".col" else "maxcut"
+    return from_entries(listed, "dimacs", request._replace(kind=request.kind or default), *notes)
+
+
+def _header(lines: Lines) -> tuple[int | None, int | None]:
+    """The numbers of nodes and of edges, or None for both if the file starts with an edge or a node."""
+    opening = next(filter(None, map(lines.meaning, lines.peek())), "")
+    if re.match(r"[enEN]\s", opening):
+        return None, None
+    header = lines.expect("its header").split()
+    if " ".join(header[:2]).lower() not in ("p edge", "p edges", "p col"):
+        raise lines.error(f"expected 'p edge nodes edges', found {quote(' '.join(header))}")
+    nodes, claimed = parse_counts(lines, header[2:], "nodes edges")
+    check_size(lines, nodes, claimed)
+    return nodes, claimed
+
+
+def _read_body(lines: Lines, most: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The edges [i, j, weight], their line numbers, and the nodes [i, weight]. It stops after over `most` edges."""
+    edges = [np.zeros((0, 3))]
+    numbers = [np.zeros(0, int)]
+    nodes = [np.zeros((0, 2))]
+    while sum(map(len, edges)) <= most and (block := lines.take()):
+        places = lines.numbers_of(block)
+        if (table := _load_edges(block)) is None:
+            block, places = lines.meant_in(block)
+            for text, number in zip(block, places, strict=True):
+                if not re.match(r"[eE]\s|[nN]\s+\S+\s+\S+$", text):
+                    raise lines.error(f"expected an edge 'e i j', found {quote(text)}", number)
+            table = parse_rows(lines, [text[2:] + " 1" * (len(text.split()) == 3) for text in block], places)
+            is_edge = np.array([text[0] in "eE" for text in block], bool)
+            nodes.append(table[~is_edge, :2])
+            table = table[is_edge]
+            places = places[is_edge]
+        edges.append(table)
+        numbers.append(places)
+    return np.concatenate(edges), np.concatenate(numbers), np.concatenate(nodes)
 
 
 def _load_edges(block: list[str]) -> np.ndarray | None:

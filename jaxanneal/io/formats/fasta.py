@@ -1,8 +1,11 @@
-"""Multiple sequence alignments in FASTA, A2M and A3M."""
+"""Multiple sequence alignments: FASTA, A2M, A3M, Stockholm, or one sequence to a line."""
 
 import dataclasses
 import os
 import re
+import string
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,7 +15,9 @@ AMINO_ACIDS = "-ACDEFGHIKLMNPQRSTVWY"
 NUCLEOTIDES = "-ACGT"
 MOST_LETTERS = 10**9
 _INSERTIONS = re.compile("[a-z.]")
-_STRAY = re.compile(r"[^A-Za-z.\-*?~]")
+_LETTERS = string.ascii_letters + ".-*?~"
+_ANNOTATION = re.compile(r"(ss|sa|aa)_(pred|conf|dssp)\b")  # the headings of rows that HH-suite adds to an A3M file
+_OTHER_FORMATS = {"Clustal": r"CLUSTAL|MUSCLE \(", "PHYLIP": r"\d\d+\s+\d+$|\d+\s+\d\d+$", "NEXUS": "#NEXUS"}
 _UNCERTAIN_NUCLEOTIDES = 0.01  # the share of letters other than A, C, G, T, U and N that nucleotides may have
 
 
@@ -45,18 +50,22 @@ class Alignment:
 def read_fasta(
     path: str | os.PathLike[str], *, alphabet: str | None = None, insertions: bool | None = None
 ) -> Alignment:
-    """Read aligned sequences. The file may be gzipped.
+    """Read aligned sequences, as FASTA, A2M, A3M or Stockholm, or one to a line. The file may be compressed.
 
     Args:
         alphabet: the letters, with the gap first. By default `-ACDEFGHIKLMNPQRSTVWY`, or `-ACGT` (`-ACGU`) for
-            nucleotides.
+            nucleotides. One of other characters, such as `012`, must have all that are in the file.
         insertions: whether small letters and dots are insertions, which are dropped, as in A2M and A3M. By default
             they are if the file is named so, or if only that gives the sequences one length.
     """
     with open_lines(path) as lines:
-        names, sequences, numbers = _records(lines)
+        lines.skips_nul = True  # MMseqs2 writes one between the blocks of an A3M file
+        is_stockholm = next(filter(str.strip, lines.peek()), "").lstrip().startswith("# STOCKHOLM")
+        is_of_letters = alphabet is None or all(letter in _LETTERS for letter in alphabet)
+        allowed = _LETTERS if is_of_letters else str(alphabet).upper() + str(alphabet).lower()
+        names, sequences, numbers = _records(lines, (_stockholm if is_stockholm else _fasta)(lines), allowed)
     if insertions is None:
-        insertions = _has_insertions(lines, sequences)
+        insertions = is_of_letters and _has_insertions(lines, sequences, is_stockholm)
     sequences = [_INSERTIONS.sub("", text) if insertions else text.upper() for text in sequences]
     for name, text, number in zip(names, sequences, numbers, strict=True):
         if not text:
@@ -75,33 +84,77 @@ def read_fasta(
     return Alignment(labels[letters].reshape(len(names), -1), tuple(names), alphabet)
 
 
-def _records(lines: Lines) -> tuple[list[str], list[str], list[int]]:
-    """The headings, the sequences, and the headings' line numbers."""
-    names = list[str]()
-    parts = list[list[str]]()
-    numbers = list[int]()
+class _Piece(NamedTuple):
+    """Some letters of the sequence that is told by `key`, and has the heading `name`."""
+
+    key: object
+    name: str
+    text: str
+
+
+def _records(lines: Lines, pieces: Iterator[_Piece], allowed: str) -> tuple[list[str], list[str], list[int]]:
+    """The headings, the sequences, and the line on which each begins."""
+    stray_letter = re.compile(f"[^{re.escape(allowed)}]")
+    records: dict[object, tuple[str, list[str], int]] = {}
     total = 0
-    for line in map(str.strip, lines.verbatim()):
-        if line.startswith(">"):
-            lines.check_text(line, lines.number)
-            names.append(line[1:].strip())
-            parts.append([])
-            numbers.append(lines.number)
-        elif line and not line.startswith((";", "#")):
-            if not names:
-                raise lines.error(f"expected a heading that starts with '>', not {quote(line)}; save it as FASTA")
-            if stray := _STRAY.search(text := "".join(line.split())):
-                raise lines.error(f"{quote(stray[0])} is no letter of a sequence")
-            if (total := total + len(text)) > MOST_LETTERS:
-                raise lines.error(f"the alignment is over the limit of {MOST_LETTERS:,} letters")
-            parts[-1].append(text)
-    if not names:
+    for key, name, text in pieces:
+        lines.check_text(name, lines.number)
+        if stray := stray_letter.search(text):
+            cure = "; give its letters as alphabet=" * stray[0].isdigit()
+            raise lines.error(f"{quote(stray[0])} is no letter of a sequence{cure}")
+        if (total := total + len(text)) > MOST_LETTERS:
+            raise lines.error(f"the alignment is over the limit of {MOST_LETTERS:,} letters")
+        records.setdefault(key, (name, [], lines.number))[1].append(text)
+    if not records:
         raise lines.error("the file has no sequence; it is empty")
-    return names, ["".join(part) for part in parts], numbers
+    names, parts, numbers = zip(*records.values(), strict=True)
+    return list(names), ["".join(part) for part in parts], list(numbers)
 
 
-def _has_insertions(lines: Lines, sequences: list[str]) -> bool:
+def _fasta(lines: Lines) -> Iterator[_Piece]:
+    """If the file has no headings, each line is a sequence, which is named by its place from 1."""
+    heading = None
+    bare = 0
+    for line in map(str.strip, lines.verbatim()):
+        if heading is None and not bare:
+            for name, sign in _OTHER_FORMATS.items():
+                if re.match(sign, line):
+                    raise lines.error(f"this is the {name} format, which is not read; save it as FASTA")
+        if line.startswith(">"):
+            if bare:
+                raise lines.error("expected a heading that starts with '>' before the first sequence", 1)
+            heading = _Piece(lines.number, line[1:].strip(), "")
+            line = ""
+        elif not line or line.startswith((";", "#")):
+            continue
+        if heading is None:
+            if len(words := line.split()) > 1 and max(map(len, words)) > 1:
+                raise lines.error(f"expected a heading that starts with '>', not {quote(line)}; save it as FASTA")
+            bare += 1
+            yield _Piece(bare, str(bare), "".join(words))
+        elif not _ANNOTATION.match(heading.name):
+            yield heading._replace(text="".join(line.split()))
+
+
+def _stockholm(lines: Lines) -> Iterator[_Piece]:
+    """Each line has a name and some of its sequence. Annotations start with `#`, and `//` ends the alignment."""
+    ended = False
+    for line in map(str.strip, lines.verbatim()):
+        if line and not line.startswith("#"):
+            if ended:
+                raise lines.error("the file holds a second alignment; give one at a time")
+            if not (ended := line == "//"):
+                if len(words := line.split()) != 2:
+                    raise lines.error(f"expected a name and a sequence, found {quote(line)}")
+                yield _Piece(words[0], *words)
+    if not ended:
+        raise lines.error("the file ends before '//'; it is truncated")
+
+
+def _has_insertions(lines: Lines, sequences: list[str], is_stockholm: bool) -> bool:
     kept = {len(_INSERTIONS.sub("", text)) for text in sequences}
+    if is_stockholm:  # a dot is also an ordinary gap there
+        return len(kept) == 1 and kept != {0} and any(text != text.upper() for text in sequences)
     if lines.suffix in (".a2m", ".a3m") or len(kept) > 1 or kept == {0}:
         return lines.suffix in (".a2m", ".a3m")
     if len({*map(len, sequences)}) == 1 and kept != {len(sequences[0])} and re.search("[a-z]", "".join(sequences)):

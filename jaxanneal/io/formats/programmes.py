@@ -1,25 +1,22 @@
-"""Integer programmes in LP and MPS files, which highspy parses."""
+"""Integer programmes: what the readers of LP and MPS files collect, and the problem that it becomes."""
 
 import dataclasses
-import re
-import tempfile
-from pathlib import Path
+from array import array
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from jaxanneal._runtime.arrays import ArrayLike
-from jaxanneal._runtime.extras import needs
 from jaxanneal.io.base import Problem, counted
-from jaxanneal.io.lines import SAVE_AS_UTF8, Lines, quote
-from jaxanneal.io.triplets import check_size
-from jaxanneal.models.rows.integers import Encoding, encode
+from jaxanneal.io.lines import Lines, quote
+from jaxanneal.io.triplets import LARGEST_VALUE, check_size
+from jaxanneal.models.ising import as_states
+from jaxanneal.models.rows.implied_bounds import with_implied_bounds
+from jaxanneal.models.rows.integers import Encoding
+from jaxanneal.models.rows.programmes import IntegerProgramme
 
-with needs("mip"):
-    import highspy
-
-MAX_BYTES = 2**30
+INFINITE = 1e20  # a bound from which modelling tools mean that there is none
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,86 +26,138 @@ class Programme(Problem):
     encoding: Encoding = dataclasses.field(repr=False)
     names: tuple[str, ...] = dataclasses.field(repr=False)
     row_names: tuple[str, ...] = dataclasses.field(repr=False)
+    minimised: IntegerProgramme = dataclasses.field(repr=False)
     kind: str = dataclasses.field(default="programme", kw_only=True)
 
     def objective(self, state: ArrayLike) -> float:
-        return (1 if self.sense == "min" else -1) * self.model.host_energy(state)
+        return 0 + (1 if self.sense == "min" else -1) * self.minimised.objective(self._decode(state))
+
+    def precision(self, state: ArrayLike) -> float:
+        return self.minimised.precision(self._decode(state))
+
+    def polished(self, state: np.ndarray) -> np.ndarray:
+        before = self._decode(state)
+        after = self.minimised.polished(before)
+        return state if (after == before).all() else self.encoding.bits(after)
 
     def describe(self, state: ArrayLike) -> dict[str, Any]:
         violated = [self.row_names[row] for row in self.model.violated(state)]
-        found = {"solution": self.encoding.decode(state).tolist(), "names": list(self.names)}
+        found = {"solution": self._decode(state).tolist(), "names": list(self.names)}
         return found | ({"violated": violated} if violated else {})
 
+    def _decode(self, state: ArrayLike) -> np.ndarray:
+        return self.encoding.decode(as_states("state", state, self.model.size, binary=True))
 
-def read_programme(lines: Lines, format: str, maximize: bool) -> Programme:
-    parsed = _parse(lines, format)
-    lp = parsed.lp_
-    hessian = parsed.hessian_
-    size = lp.num_col_
-    names = tuple(lp.col_names_)
-    table = lp.a_matrix_
-    check_size(lines, size, len(table.value_), "the file has")
-    if not size:
-        raise ValueError("the file has no variables; it is empty or truncated")
-    kinds = lp.integrality_ or [highspy.HighsVarType.kContinuous] * size
-    if others := [
-        (name, kind) for name, kind in zip(names, kinds, strict=True) if kind != highspy.HighsVarType.kInteger
-    ]:
-        name, kind = others[0]
+
+class Entries:
+    """A sparse matrix that grows. Entries at one place are summed."""
+
+    def __init__(self) -> None:
+        self.rows = array("q")
+        self.columns = array("q")
+        self.values = array("d")
+
+    def add(self, row: int, column: int, value: float) -> None:
+        self.rows.append(row)
+        self.columns.append(column)
+        self.values.append(value)
+
+    def matrix(self, *shape: int) -> sparse.csr_array:
+        matrix = sparse.csr_array((np.array(self.values), (np.array(self.rows), np.array(self.columns))), shape)
+        matrix.eliminate_zeros()
+        return matrix
+
+
+class Draft:
+    """A programme while its file is being read. The objective is offset + costs'x + x' products x."""
+
+    def __init__(self, lines: Lines) -> None:
+        self.lines = lines
+        self.maximise = False
+        self.notes: list[str] = []
+        self.offset = 0.0
+        self.products = Entries()
+        self.columns: dict[str, int] = {}
+        self.costs: list[float] = []
+        self.lower: list[float] = []
+        self.upper: list[float] = []
+        self.integer: list[bool] = []
+        self.entries = Entries()
+        self.row_names: list[str] = []
+        self.row_lower: list[float] = []
+        self.row_upper: list[float] = []
+
+    def column(self, name: str) -> int:
+        """The number of a variable. A new one is continuous, from 0 up."""
+        if (number := self.columns.get(name)) is None:
+            self.lines.check_text(name, self.lines.number)
+            check_size(self.lines, len(self.columns) + 1, len(self.entries.values), "the file has")
+            number = self.columns[name] = len(self.columns)
+            self.costs.append(0.0)
+            self.lower.append(0.0)
+            self.upper.append(np.inf)
+            self.integer.append(False)
+        return number
+
+    def add_row(self, name: str, lower: float, upper: float) -> int:
+        self.lines.check_text(name, self.lines.number)
+        check_size(self.lines, 0, len(self.entries.values), "the file has")
+        self.row_names.append(name)
+        self.row_lower.append(lower)
+        self.row_upper.append(upper)
+        return len(self.row_names) - 1
+
+    def coefficient(self, value: float) -> float:
+        if not abs(value) <= LARGEST_VALUE:
+            raise self.lines.error(f"the coefficient {value:g} is over the limit of {LARGEST_VALUE:g}")
+        return value
+
+    def problem(self, format: str, maximize: bool) -> Programme:
+        """`maximize` is the user's wish, which overrides a file that says to minimise."""
+        size = len(self.columns)
+        rows = len(self.row_names)
+        if not size:
+            raise ValueError("the file has no variables; it is empty or truncated")
+        sign = -1 if maximize or self.maximise else 1
+        stated = IntegerProgramme(
+            list(self.columns),
+            sign * self.offset,
+            sign * np.array(self.costs),
+            sign * self.products.matrix(size, size),
+            self.entries.matrix(rows, size),
+            row_lower=_as_bounds(self.row_lower),
+            row_upper=_as_bounds(self.row_upper),
+            lower=_as_bounds(self.lower),
+            upper=_as_bounds(self.upper),
+            steps=np.ones(size, int),
+            rounding=np.zeros(rows),
+        )
+        for row in np.flatnonzero(~(stated.row_lower <= stated.row_upper))[:1]:
+            raise ValueError(f"nothing lies between the bounds of the row {quote(self.row_names[row])}")
+        integer = np.array(self.integer)
+        programme = _without_constants(with_implied_bounds(stated, integer), ~integer)
+        model = programme.model()
+        variables = f"{counted(integer.sum(), 'variable')} in {counted(model.size, 'bit')}"
+        constants = [f"{counted((~integer).sum(), 'fixed column')} read as constants"] * (not integer.all())
+        summary = "; ".join([f"{variables}, and {counted(rows, 'row')}", *constants, *self.notes])
+        names = tuple(map(str, programme.names))
+        sense = "min" if sign > 0 else "max"
+        return Programme(
+            model, sense, format, programme.encoding, names, tuple(self.row_names), programme, summary=summary
+        )
+
+
+def _as_bounds(bounds: list[float]) -> np.ndarray:
+    return np.where(np.abs(bounds) >= INFINITE, np.copysign(np.inf, bounds), bounds)
+
+
+def _without_constants(programme: IntegerProgramme, continuous: np.ndarray) -> IntegerProgramme:
+    """Tools carry a constant on a continuous column that is fixed. Any other continuous column is refused."""
+    free = np.flatnonzero(continuous & ((programme.lower != programme.upper) | np.isinf(programme.lower)))
+    if len(free):
         raise ValueError(
-            f"the variable {quote(name)} is {re.sub('(?<=i)(?=[CI])', '-', kind.name[1:]).lower()}"
-            + f", as are {len(others) - 1:,} more" * (len(others) > 1)
+            f"the variable {quote(str(programme.names[free[0]]))} is continuous"
+            + f", as are {len(free) - 1:,} more" * (len(free) > 1)
             + "; only binary and bounded integer variables can be annealed"
         )
-    A = sparse.csc_array((table.value_, table.index_, table.start_), (lp.num_row_, size))
-    Q = sparse.csc_array((size, size))
-    if hessian.dim_:  # one triangle of H, in x'Hx / 2
-        Q = sparse.csc_array((hessian.value_, hessian.index_, hessian.start_), (size, size))
-        Q = Q - sparse.diags_array(Q.diagonal() / 2)
-    sign = -1 if maximize or lp.sense_ == highspy.ObjSense.kMaximize else 1
-    encoding = encode(names, lp.col_lower_, lp.col_upper_)
-    model = encoding.model(sign * lp.offset_, sign * np.array(lp.col_cost_), sign * Q, A, lp.row_lower_, lp.row_upper_)
-    summary = f"{counted(size, 'variable')} in {counted(model.size, 'bit')}, and {counted(lp.num_row_, 'row')}"
-    return Programme(
-        model, "min" if sign > 0 else "max", format, encoding, names, tuple(lp.row_names_), summary=summary
-    )
-
-
-def _parse(lines: Lines, format: str) -> Any:
-    """HiGHS gets a clean copy. Where it warns, it has left something out, so that is refused too."""
-    with tempfile.TemporaryDirectory() as folder:
-        copy = Path(folder, f"file.{format}")
-        log = Path(folder, "log")
-        highs = highspy.Highs()
-        with copy.open("wb") as file:
-            while block := lines.take():
-                if file.write("\n".join([*block, ""]).encode(errors="surrogateescape")) and file.tell() > MAX_BYTES:
-                    raise lines.error(f"the file is over the limit of {MAX_BYTES:,} bytes")
-        options: dict[str, Any] = {
-            "log_to_console": False,
-            "log_file": str(log),
-            "small_matrix_value": 1e-12,
-            "large_matrix_value": 1e20,
-        }
-        for name, value in options.items():
-            highs.setOptionValue(name, value)
-        status = highs.readModel(str(copy))
-        highs.setOptionValue("log_file", "")
-        said = log.read_text("utf-8", "surrogateescape").replace(str(copy), "the file")
-        if status != highspy.HighsStatus.kOk or re.search("^WARNING.*ignor", said, re.MULTILINE | re.IGNORECASE):
-            raise _complaint(lines, format, said)
-    try:
-        model = highs.getModel()
-        _ = model.lp_.col_names_, model.lp_.row_names_
-    except UnicodeDecodeError:
-        raise ValueError(SAVE_AS_UTF8) from None
-    return model
-
-
-def _complaint(lines: Lines, format: str, log: str) -> ValueError:
-    """One line from what HiGHS has logged."""
-    causes = re.findall(r"^(?:ERROR|WARNING):\s*(.*)", log, re.MULTILINE)[:1] + re.findall(r"\^ (.*)", log)[:1]
-    cause = ascii(": ".join(causes)[:300])[1:-1] if causes else "it is truncated or damaged"
-    cause = f"not a readable {format.upper()} file: {cause}"
-    line = re.search(r"^ *(\d+) \|", log, re.MULTILINE)
-    return lines.error(cause, int(line[1])) if line else ValueError(cause)
+    return programme.without(continuous) if continuous.any() else programme

@@ -60,6 +60,9 @@ READ_ONLY: dict[str, Callable[..., object]] = {
 }
 """Names that earlier releases wrote, and how to build today's object from their fields."""
 
+ADDED_FIELDS = {(Limits, "rounding"), (FitResult, "best_at_a_record")}
+"""Fields that are left out while they are None, so that the releases before them can read such a file."""
+
 STORED_NAMES = {cls: name for name, cls in STORED.items()}
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from jaxanneal._runtime.arrays import Array, is_traced
 from jaxanneal.io.lines import quote
-from jaxanneal.io.saving.classes import READ_ONLY, STORED, STORED_NAMES, stored_fields
+from jaxanneal.io.saving.classes import ADDED_FIELDS, READ_ONLY, STORED, STORED_NAMES, stored_fields
 from jaxanneal.learning.training.optimizers import Stored
 from jaxanneal.learning.training.step import TrainState
 
@@ -37,7 +37,11 @@ def take_apart(thing: Any) -> dict[str, np.ndarray]:
             objective: Any = node.phases if type(node.phases) in STORED_NAMES else None  # a user's own is given again
             node = dataclasses.replace(node, optimizer_state=Stored.of(node.optimizer_state), phases=objective)
         if type(node) in STORED_NAMES:
-            fields = {name: outline(getattr(node, name), f"{place}.{name}") for name in stored_fields(type(node))}
+            fields = {
+                name: outline(getattr(node, name), f"{place}.{name}")
+                for name in stored_fields(type(node))
+                if getattr(node, name) is not None or (type(node), name) not in ADDED_FIELDS
+            }
             return {STORED_NAMES[type(node)]: fields}
         if ".values" in place:  # what `observe` returned keeps its arrays and their names
             return outline(

@@ -9,7 +9,7 @@ import numpy as np
 from jax.tree_util import Partial
 
 from jaxanneal._runtime import unstable
-from jaxanneal._runtime.arrays import ArrayLike, PyTree, as_array, is_traced
+from jaxanneal._runtime.arrays import Array, ArrayLike, PyTree, as_array, is_traced
 
 
 def bind(function: Callable[..., Any], *examples: PyTree) -> Callable[..., Any]:
@@ -29,7 +29,9 @@ def as_state(state: PyTree) -> PyTree:
         return isinstance(node, list) and all(np.isscalar(item) or is_array(item) for item in node)
 
     def convert(leaf: ArrayLike) -> jax.Array:
-        array = jnp.asarray(as_array("start", leaf))
+        given = as_array("start", leaf)
+        array = jnp.asarray(given)
+        _check_fit(given, array.dtype)
         return array.astype(array.dtype)  # a weak type would differ from that of the states to come
 
     state = jax.tree.map(convert, state, is_leaf=is_array)
@@ -47,6 +49,8 @@ def as_start(start: PyTree, outline: PyTree) -> tuple[PyTree, int | None]:
             raise TypeError("start holds floats where the kernel's states hold whole numbers; convert it")
         for rows in ((), pairs[0][0].shape[:1]):
             if all(new.shape == rows + own.shape for new, own in pairs):
+                for new, own in pairs:
+                    _check_fit(new, own.dtype)
                 return cast_like(start, outline), rows[0] if rows else None
     wanted, given = (jax.tree.map(lambda leaf: list(leaf.shape), state) for state in (outline, start))
     raise ValueError(f"start has shape {given}, but must have {wanted}, with or without a first axis of replicas")
@@ -56,10 +60,22 @@ def cast_like(new: PyTree, old: PyTree) -> PyTree:
     return jax.tree.map(lambda own, leaf: jnp.asarray(leaf, own.dtype), old, new)
 
 
-def widen(state: PyTree, move: Callable[[jax.Array, PyTree], PyTree], name: str) -> PyTree:
-    """`state`, converted to floats wherever `move` returns floats.
+def fits(values: Array, dtype: np.dtype) -> bool:
+    """Whether a type of whole numbers or booleans is known to hold all of `values`."""
+    return not is_traced(values) and bool((np.asarray(values).astype(dtype) == np.asarray(values)).all())
 
-    Otherwise a start of [0, 0] would round a random walk.
+
+def _check_fit(values: Array, dtype: np.dtype) -> None:
+    if not (jnp.issubdtype(dtype, jnp.floating) or is_traced(values) or fits(values, dtype)):
+        raise ValueError(
+            f"start holds numbers that the states' type, {dtype}, cannot; build the kernel on a wider start"
+        )
+
+
+def widen(state: PyTree, move: Callable[[jax.Array, PyTree], PyTree], name: str) -> PyTree:
+    """`state`, converted to floats wherever `move` returns floats, and to wider integers wherever it returns those.
+
+    Otherwise a start of [0, 0] would round a random walk, and a start of bytes would wrap label 300 to 44.
     """
     new = jax.eval_shape(move, jax.random.key(0), state)
     wanted, given = (jax.tree.map(lambda leaf: list(leaf.shape), tree) for tree in (state, new))
@@ -68,6 +84,8 @@ def widen(state: PyTree, move: Callable[[jax.Array, PyTree], PyTree], name: str)
 
     def widened(own: jax.Array, leaf: jax.ShapeDtypeStruct) -> jax.Array:
         floats = [jnp.issubdtype(array.dtype, jnp.floating) for array in (own, leaf)]
+        if floats == [False, False]:
+            return own.astype(jnp.promote_types(own.dtype, leaf.dtype))
         return own.astype(leaf.dtype) if floats == [False, True] or own.dtype == bool else own
 
     return jax.tree.map(widened, state, new)

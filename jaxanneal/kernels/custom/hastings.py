@@ -48,6 +48,10 @@ class Hastings(ChainKernel):
     def work(self) -> int:
         return super().work * (self.moves or self.fixed or (1 if self.needed is None else self.size))
 
+    @property
+    def has_prior(self) -> bool:
+        return self.log_prior is not None
+
     def for_annealing(self) -> "Hastings":
         return dataclasses.replace(self, moves=self.moves or int(np.clip(self.size, 10, 100)))
 

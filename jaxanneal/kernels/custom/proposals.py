@@ -9,7 +9,7 @@ from jax import lax
 
 from jaxanneal._runtime.arrays import ArrayLike, PyTree, as_array, as_finite, is_traced
 from jaxanneal._runtime.pytrees import pytree, static
-from jaxanneal.kernels.custom.functions import as_state
+from jaxanneal.kernels.custom.functions import as_state, fits
 from jaxanneal.sweeps import noise
 
 Difference = Callable[[jax.Array, jax.Array, jax.Array], jax.typing.ArrayLike]
@@ -30,6 +30,8 @@ class RandomWalk:
 
         def move(leaf: jax.Array, scale: jax.Array) -> jax.Array:
             nonlocal drawn
+            if leaf.dtype == bool:
+                raise TypeError("random_walk would turn a boolean leaf into real numbers; move that leaf with flip")
             visits = drawn + jnp.arange(leaf[..., 0].size, dtype=jnp.uint32).reshape(leaf.shape[:-1])
             drawn += visits.size
             return (leaf + scale[..., None] * source(visits)).astype(jnp.result_type(leaf, 0.0))
@@ -50,7 +52,8 @@ class Flip:
         shift = shift * (site >= 0)
         site = jnp.maximum(site, 0)
         value = self.levels[(jnp.argmax(self.levels == flat[site]) + shift) % count]
-        if jnp.issubdtype(x.dtype, jnp.floating) or not jnp.issubdtype(value.dtype, jnp.floating):
+        is_whole = not jnp.issubdtype(value.dtype, jnp.floating)
+        if jnp.issubdtype(x.dtype, jnp.floating) or (is_whole and fits(self.levels, x.dtype)):
             value = value.astype(x.dtype)
         new = _put(flat, site, value).reshape(x.shape)
         if self.difference is None:

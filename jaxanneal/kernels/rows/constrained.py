@@ -160,7 +160,7 @@ class ConstrainedKernel(RowKernel):
     def _visits(self) -> Any:
         """The most sites that one pass over the moves could change."""
         layout = self.layout
-        sites = self.size
+        sites: Any = self.size
         if any(batch.used is not None for batch in layout.flips + layout.redraws + layout.exchanges):
             grouped = 0 if layout.groups is None else layout.groups.starts[-1]
             sites = grouped + sum(batch.turns for batch in layout.flips)
@@ -181,9 +181,10 @@ class RowSearch(ConstrainedKernel):
         state = self._unloaded(key, replicas, start, clamp)
         walker = self.layout.walker(state.position)
         first = np.zeros(replicas, float_type()) + self.scales.first
-        weights = tuple(first.copy() for _ in self.layout.sides(walker.excess))
+        violated: Any = np.full(replicas, np.inf, float_type())
+        weights: Any = tuple(first.copy() for _ in self.layout.sides(walker.excess))
         walker = walker._replace(values=walker.values.copy())  # a chunk overwrites each of its arrays
-        return state.replace(data=Walking(walker, weights, np.full(replicas, np.inf, float_type())))
+        return state.replace(data=Walking(walker, weights, violated))
 
     def padded(self) -> "RowSearch":
         kernel = super().padded()

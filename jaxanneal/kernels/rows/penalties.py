@@ -45,7 +45,7 @@ class Scales(NamedTuple):
         """For that many rows, of which the added ones are idle."""
         return self._replace(
             per_step=extended(self.per_step, rows, 1),
-            first=extended(self.first, rows, self.first.min(initial=self.high)),
+            first=extended(self.first, rows, np.min(self.first, initial=float(self.high))),
             real=np.arange(rows)[:, None] < len(self.first),
         )
 

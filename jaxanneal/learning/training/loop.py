@@ -20,6 +20,7 @@ from jaxanneal.learning.objectives.likelihood import mean_log_likelihood
 from jaxanneal.learning.tables import Dense, Table
 from jaxanneal.learning.training import optimizers
 from jaxanneal.learning.training.batches import Batches
+from jaxanneal.learning.training.cadence import Cadence
 from jaxanneal.learning.training.convergence import Motion
 from jaxanneal.learning.training.results import Best, FitResult, History
 from jaxanneal.learning.training.step import TrainState, advance, begin
@@ -32,6 +33,7 @@ class Settings(NamedTuple):
     """The arguments of a run that are static, so that a new value compiles again.
 
     `by_default` says whether the optimiser is the default one, and `every` is the number of steps between records.
+    With validation, `cadence` says when records are due instead.
     """
 
     optimizer: "GradientTransformation"
@@ -42,6 +44,7 @@ class Settings(NamedTuple):
     every: int
     observe: Callable[[Any], PyTree] | None
     progress: bool
+    cadence: Cadence | None = None
 
 
 class Stops(NamedTuple):
@@ -79,7 +82,7 @@ def on_table(
         bar = move_bar(bar, marks[1], settings.steps, "step") if settings.progress else bar
         count = marks[1] - marks[0]
         carry = (run.state, order)
-        steps = functools.partial(repeat, 0, count, settings.every, learn)
+        steps = functools.partial(_make_steps, settings, count, learn)
         state, order = (
             lax.fori_loop(0, 1 - run.ended(stops), lambda _, carry: steps(carry), carry) if may_stop else steps(carry)
         )
@@ -90,9 +93,26 @@ def on_table(
     first = start.state.steps if isinstance(start, FitResult) else np.int32(0)
     order = batches.order(first)  # type: ignore[arg-type]
     run, given = _begin(settings, key, start, batches.at(order, np.zeros((), np.int32)), rows, stops)
-    marks = np.r_[0 : settings.steps : settings.every, settings.steps]
-    (run, _, _), history = lax.scan(record, (run, order, NO_BAR), np.c_[marks[:-1], marks[1:]])
+    marks = _marks(settings, first, isinstance(start, FitResult))
+    (run, _, _), history = lax.scan(record, (run, order, NO_BAR), jnp.stack([marks[:-1], marks[1:]], 1))
     return _end(settings, key, run, history, given, rows.evenly_spaced(min(len(rows), 256)), stops)
+
+
+def _marks(settings: Settings, first: Array | np.int32, resumed: bool) -> Array:
+    """The steps of this call after which it records, from 0 on. The last may be repeated."""
+    if (cadence := settings.cadence) is None:
+        return np.r_[0 : settings.steps : settings.every, settings.steps]
+    count = cadence.count(settings.steps) + resumed
+    marks = lax.scan(lambda step, _: (cadence.after(step).astype(jnp.int32), step), jnp.int32(first), length=count + 1)[
+        1
+    ]
+    return jnp.minimum(marks - first, settings.steps)
+
+
+def _make_steps(settings: Settings, count: jax.Array, learn: Callable[..., PyTree], carry: PyTree) -> PyTree:
+    if settings.cadence is not None and settings.cadence.every is None:
+        return lax.fori_loop(0, count, learn, carry)
+    return repeat(0, count, settings.every, learn, carry)
 
 
 def on_stream(settings: Settings, key: jax.Array, start: Any, batches: Iterable[Array], stops: Stops) -> FitResult:
@@ -108,13 +128,15 @@ def on_stream(settings: Settings, key: jax.Array, start: Any, batches: Iterable[
             if run is None:
                 run, given = _begin(settings, key, start, batch, Dense(batch), stops)
                 state = run.state
+                made = int(state.steps)
             earlier = state
             state = _step(settings.optimizer, step_key, state, batch)
-            pending = pending + 1
+            pending += 1
+            made += 1
             earlier.steps.block_until_ready()  # or batches would pile up in the queue
             if bar is not None:
                 bar.update()
-            if pending == settings.every:
+            if pending == settings.every if settings.cadence is None else settings.cadence.is_due(made):
                 run, row = _record(settings, key, run, state, pending, None, stops)
                 pending = 0
                 rows.append(row)
@@ -172,14 +194,16 @@ def _record(
     best = run.best
     score = None
     moved = jax.tree.map(lambda a, b: jnp.max(jnp.where(a == b, 0, abs(a - b)), initial=0), machine, run.state.machine)
-    change = jnp.max(jnp.array(jax.tree.leaves(moved))) / count
+    change = jnp.max(jnp.array(jax.tree.leaves(moved))) / jnp.maximum(count, 1)
     likelihood = mean_log_likelihood(machine, rows) if rows is not None and is_cheap(machine, len(rows)) else None
     if stops.tolerance is not None:
-        motion = select(run.ended(stops), motion, motion.after(change, count, stops.tolerance))
+        motion = select(run.ended(stops) | (count == 0), motion, motion.after(change, count, stops.tolerance))
     if best is not None and stops.held_out is not None:
         score = settings.objective.score(key, machine, stops.held_out)
         missed = best._replace(misses=best.misses + ~run.ended(stops))
-        best = select(score > best.score, Best(machine, score, state.steps, jnp.int32(0)), missed)
+        judged = select(score > best.score, Best(machine, score, state.steps, jnp.int32(0)), missed)
+        assert settings.cadence is not None
+        best = select((count > 0) & settings.cadence.is_due(state.steps), judged, best)
     row = History(state.steps, change, likelihood, settings.observe and settings.observe(machine), score)
     return _Run(state, motion, best), row
 
@@ -192,4 +216,9 @@ def _end(
     settled = motion.settled | ((motion.peak == 0) & (stops.tolerance is not None) & ~run.ended(stops))
     mixed = settings.objective.mixed(key, state.machine, batch, state.chains, settings.steps)
     kind = str(jax.random.key_impl(key))
-    return FitResult(state, history, jnp.asarray(settled), given, best, mixed, jax.random.key_data(key), kind)
+    at_a_record = best
+    if best is not None and history.validation is not None:
+        last = Best(state.machine, history.validation[-1], state.steps, jnp.int32(0))
+        best = select(last.score > best.score, last, best)
+    key_data = jax.random.key_data(key)
+    return FitResult(state, history, jnp.asarray(settled), given, best, mixed, key_data, kind, at_a_record)

@@ -101,8 +101,12 @@ def restore(optimizer: "GradientTransformation", state: PyTree, machine: Any) ->
         if structure != jax.tree.structure(state):
             raise ValueError(_ANOTHER)
         return state
-    arrays = zip(stored.arrays, blanks, strict=True)
-    return structure.unflatten([jax.random.wrap_key_data(a) if _is_key(blank) else a for a, blank in arrays])
+    if any(map(_is_key, blanks)):  # only a real key can say what kind it is
+        blanks = jax.tree.leaves(start(optimizer, machine))
+    return structure.unflatten(
+        jax.random.wrap_key_data(array, impl=jax.random.key_impl(blank)) if _is_key(blank) else array
+        for array, blank in zip(stored.arrays, blanks, strict=True)
+    )
 
 
 def injected(state: PyTree) -> list[dict[str, Array]]:

@@ -56,6 +56,7 @@ class FitResult:
         given: the hyperparameters that `optax.inject_hyperparams` began with. Resuming takes up any that differ.
         best: with `validation`, the best `machine`, its `score` and its `step`.
         mixed: False if persistent chains were found to miss the machine's law, and None if there was no check.
+        best_at_a_record: `best`, less the run's last step if no record was due there. Resuming goes on from it.
         key: the one that `fit` was given.
     """
 
@@ -67,6 +68,7 @@ class FitResult:
     mixed: jax.Array | None = None
     key_data: jax.Array | None = None
     key_kind: str | None = static(default=None)
+    best_at_a_record: Best | None = None
 
     @property
     def machine(self) -> Any:

@@ -17,6 +17,7 @@ from jaxanneal.learning.statistics.moments import Statistics
 from jaxanneal.learning.tables import ENTRIES_AT_ONCE, Sparse
 from jaxanneal.learning.training import loop, step
 from jaxanneal.learning.training.batches import as_weights, endless, is_stream, running_sums
+from jaxanneal.learning.training.cadence import Cadence
 from jaxanneal.learning.training.optimizers import default_optimizer
 from jaxanneal.learning.training.results import FitResult
 
@@ -24,7 +25,6 @@ if TYPE_CHECKING:
     from optax import GradientTransformation
 
 _RECORDS = 100  # in the history by default
-_SCORED_RECORDS = 25  # the same with `validation`, whose scores take time
 _SPARSE_BATCH = 256  # rows by default, for a sparse matrix that is too large to make dense
 _CHEAP_RECORD = 2**15  # couplings for each step between records, so that a large machine is recorded less often
 
@@ -70,7 +70,8 @@ def fit(
         tolerance: stop at the first record whose `change` has fallen below this. Small updates during a
             learning-rate warm-up, or steps on which the optimiser only gathers gradients, do not count.
         observe: a JAX function of the machine, to record in the history.
-        record_every: steps between records. By default there are up to 100 records, or 25 with `validation`.
+        record_every: steps between records. By default there are up to 100 records. With `validation` they come
+            every 10 steps at first, and the gap doubles at steps 160, 320, 640 and so on.
         objective: `Likelihood(statistics, clamped)` by default; or `PseudoLikelihood()`, or your own.
         validation: held-out data, which is scored at each record. The result's `machine` is then the best one.
         patience: stop after this many records without a better score.
@@ -114,17 +115,18 @@ def fit(
     else:
         objective = step.as_objective(objective, statistics, clamped).settled(machine, batch_size)
     step.check_persistence(machine, objective, same_batch=whole)
-    records = _RECORDS if validation is None else _SCORED_RECORDS
     least = min(steps, 1 + machine.couplings.size // _CHEAP_RECORD, 10)
-    every = max(-(-steps // records), least) if record_every is None else as_count("record_every", record_every)
-    settings = loop.Settings(optimizer, by_default, objective, batch_size, steps, every, observe, progress)
+    every = max(-(-steps // _RECORDS), least) if record_every is None else as_count("record_every", record_every)
+    cadence = None if validation is None else Cadence(None if record_every is None else every)
+    settings = loop.Settings(optimizer, by_default, objective, batch_size, steps, every, observe, progress, cadence)
     stops = loop.Stops(
         None if tolerance is None else as_finite("tolerance", tolerance),
         None if validation is None else as_rows(machine, validation),
         as_count("patience", patience),
     )
     if earlier is not None:  # its records would only cause a compilation for each length
-        start = dataclasses.replace(earlier, history=None, mixed=None)  # type: ignore[arg-type]
+        best = earlier.best_at_a_record or earlier.best
+        start = dataclasses.replace(earlier, history=None, mixed=None, best=best, best_at_a_record=None)  # type: ignore[arg-type]
     if streamed:
         result = loop.on_stream(settings, key, start, itertools.chain([first], batches), stops)  # type: ignore[list-item]
     else:
@@ -144,6 +146,12 @@ def _checked(result: FitResult) -> FitResult:
             f"be poor; train with statistics=ja.Sampled({cure}), or with a lower rate",
             stacklevel=3,
         )
+    if (
+        result.best is not None
+        and result.best_at_a_record
+        and int(result.best.step) == int(result.best_at_a_record.step)
+    ):
+        result = dataclasses.replace(result, best_at_a_record=None)
     if (made := len(np.unique(result.history.step))) == len(result.history.step):
         return result
     return dataclasses.replace(result, history=jax.tree.map(lambda leaf: leaf[:made], result.history))

@@ -15,6 +15,7 @@ from jaxanneal.models.ising import Ising, check_model
 from jaxanneal.models.rows.limits import Limits
 from jaxanneal.models.rows.matrix import as_rows
 from jaxanneal.models.rows.polynomials import Polynomial, from_pairs, from_products
+from jaxanneal.models.rows.rounding import Typed, as_typed, rounding_of_rows
 from jaxanneal.models.sites import FiniteModel, over_states
 
 
@@ -69,10 +70,7 @@ class Constrained(FiniteModel):
 
     def widened(self, size: int) -> "Constrained":
         """The same model on `size` sites, of which the added ones are in no term or row."""
-        limits = self.limits
-        return Constrained(
-            self.objective.widened(size), Limits(limits.rows.widened(size), limits.lower, limits.upper, limits.labels)
-        )
+        return Constrained(self.objective.widened(size), self.limits.widened(size))
 
     def __repr__(self) -> str:
         return f"Constrained({self.size} sites, {self.objective.terms.count} terms, {self.limits.rows.count} rows)"
@@ -102,12 +100,13 @@ def constrained(
         terms.size < rows.num_sites and not isinstance(objective, Polynomial | Constrained)
     ):
         raise ValueError(f"the objective has {terms.size} variables but A has {rows.num_sites} columns")
-    lower = _as_bounds("lower", lower, rows.count)
-    upper = _as_bounds("upper", upper, rows.count)
+    entries = as_typed(rows.values, A.dtype if hasattr(A, "tocsr") else np.asarray(A).dtype)
+    bounds = _as_bounds("lower", lower, rows.count), _as_bounds("upper", upper, rows.count)
+    lower, upper = (side.values for side in bounds)
     if (crossed := np.flatnonzero((lower > upper) | (lower == np.inf) | (upper == -np.inf))).size:
         row = crossed[0]
         raise ValueError(f"nothing lies between the bounds of row {row}: lower is {lower[row]:g}, upper {upper[row]:g}")
-    limits = Limits(rows, lower, upper)
+    limits = Limits(rows.holding(entries.values), lower, upper, None, rounding_of_rows(rows.owners, entries, *bounds))
     return Constrained(terms.widened(rows.num_sites), limits if earlier is None else earlier.joined(limits))
 
 
@@ -126,11 +125,11 @@ def _as_objective(objective: ArrayLike | Model) -> Polynomial:
     return terms
 
 
-def _as_bounds(name: str, bounds: ArrayLike, count: int) -> np.ndarray:
+def _as_bounds(name: str, bounds: ArrayLike, count: int) -> Typed:
     if is_traced(bounds := as_array(name, bounds)):
         raise TypeError(f"{name} cannot be traced; build the rows outside jit and vmap, and trace the objective")
     if bounds.shape not in ((), (1,), (count,)):
         raise ValueError(f"{name} must be one bound, or {count}, one for each row, not of shape {list(bounds.shape)}")
     if np.isnan(bounds).any():
         raise ValueError(f"{name} contains NaN; a missing bound is -inf or inf")
-    return np.broadcast_to(bounds.astype(float), count)
+    return as_typed(np.broadcast_to(bounds, count), bounds.dtype)

@@ -1,4 +1,4 @@
-"""Programmes over bounded whole numbers, written in bits."""
+"""Bounded whole numbers, written in bits."""
 
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
@@ -8,6 +8,7 @@ from scipy import sparse
 
 from jaxanneal._runtime.arrays import ArrayLike, as_finite
 from jaxanneal.models.rows.constraints import Constrained, constrained
+from jaxanneal.models.rows.limits import Limits
 from jaxanneal.models.rows.polynomials import from_products
 
 WIDEST = 10**9
@@ -23,10 +24,28 @@ class Encoding(NamedTuple):
         """States [n] or [k, n] as the programme's own variables."""
         return self.lowest + (self.worth @ np.asarray(states, np.int64).T).T
 
+    def bits(self, values: np.ndarray) -> np.ndarray:
+        """A state [n] that `decode` turns into `values`. The bits that are worth most are taken first."""
+        left = (values - self.lowest).tolist()
+        table = self.worth.tocoo()
+        state = np.zeros(table.shape[1], np.int8)
+        for entry in np.argsort(-table.data, stable=True).tolist():
+            if (worth := int(table.data[entry])) <= left[table.row[entry]]:
+                left[table.row[entry]] -= worth
+                state[table.col[entry]] = 1
+        return state
+
     def model(
-        self, offset: float, costs: np.ndarray, Q: sparse.sparray, A: sparse.sparray, lower: ArrayLike, upper: ArrayLike
+        self,
+        offset: float,
+        costs: np.ndarray,
+        Q: sparse.sparray,
+        A: sparse.sparray,
+        lower: ArrayLike,
+        upper: ArrayLike,
+        rounding: ArrayLike = 0.0,
     ) -> Constrained:
-        """Minimise offset + costs'x + x'Qx, with lower <= A x <= upper."""
+        """Minimise offset + costs'x + x'Qx, with lower <= A x <= upper. Each row may miss by its `rounding`."""
         lowest = self.lowest.astype(float)
         size = self.worth.shape[1]
         pairs = sparse.coo_array(self.worth.T @ Q @ self.worth)
@@ -35,7 +54,21 @@ class Encoding(NamedTuple):
         owners = np.r_[np.arange(size), size + np.tile(np.arange(pairs.nnz), 2)]
         values = as_finite("the objective", np.r_[linear, pairs.data, offset + (costs + Q @ lowest) @ lowest])
         objective = from_products(owners, np.r_[np.arange(size), pairs.row, pairs.col], values, size, True)
-        return constrained(objective, A @ self.worth, np.subtract(lower, A @ lowest), np.subtract(upper, A @ lowest))
+        model = constrained(objective, A @ self.worth, np.subtract(lower, A @ lowest), np.subtract(upper, A @ lowest))
+        limits = model.limits
+        rounding = np.add(rounding, rounding_of_shift(A, lowest))
+        return Constrained(model.objective, Limits(limits.rows, limits.lower, limits.upper, None, rounding))
+
+
+def rounding_of_shift(A: sparse.sparray, shift: np.ndarray) -> np.ndarray:
+    """How far float64 may move each row's bounds when A @ `shift` is taken from them."""
+    entries = sparse.coo_array(A)
+    terms = abs(entries.data * shift[entries.col])
+    total, fractional, count = (
+        np.bincount(entries.row, each, A.shape[0])
+        for each in (terms, terms * ((entries.data % 1 != 0) | (terms % 1 != 0)), terms > 0)
+    )
+    return np.where((fractional > 0) | (total >= 2.0**53), 2.0**-51 * np.sqrt(count) * total, 0)
 
 
 def encode(names: Sequence[Hashable], lower: ArrayLike, upper: ArrayLike, steps: ArrayLike = 1) -> Encoding:
@@ -49,7 +82,7 @@ def encode(names: Sequence[Hashable], lower: ArrayLike, upper: ArrayLike, steps:
     for site in np.flatnonzero(~((lower >= -WIDEST) & (lower <= upper) & (upper <= WIDEST)))[:1]:
         raise ValueError(
             f"the integer variable {names[site]!r} runs from {lower[site] + 0:g} to {upper[site] + 0:g}; "
-            f"give it bounds in order, within {WIDEST:,} of 0"
+            f"give it bounds in order, within {WIDEST:,} of 0, or rows that imply them"
         )
     steps = np.broadcast_to(steps, lower.shape)
     spans = (upper - lower).astype(np.int64)
@@ -58,5 +91,5 @@ def encode(names: Sequence[Hashable], lower: ArrayLike, upper: ArrayLike, steps:
     owners = np.repeat(np.arange(len(counts)), counts)
     places = np.arange(len(owners)) - (np.cumsum(counts) - counts)[owners]
     worth = np.minimum(powers[places], (spans // steps)[owners] - (np.cumsum(powers) - powers)[places]) * steps[owners]
-    matrix = sparse.csr_array((worth, (owners, np.arange(len(owners)))), (len(counts), len(owners)))
+    matrix = sparse.csr_array((worth.astype(np.int64), (owners, np.arange(len(owners)))), (len(counts), len(owners)))
     return Encoding(lower.astype(np.int64), matrix)

@@ -19,14 +19,25 @@ _TOLERANCE = 1e-9  # of a row's smallest coefficient
 
 
 class Limits(Content):
-    """lower <= A x <= upper on 0/1 states. `labels` are the numbers by which the rows are reported."""
+    """lower <= A x <= upper on 0/1 states.
 
-    def __init__(self, rows: Rows, lower: Array, upper: Array, labels: Array | None = None) -> None:
+    `labels` are the numbers by which the rows are reported. `rounding` is how far each row's numbers may have been
+    moved before they came here, or None if not at all.
+    """
+
+    def __init__(
+        self, rows: Rows, lower: Array, upper: Array, labels: Array | None = None, rounding: Array | None = None
+    ) -> None:
         self.rows = rows
         self.lower = np.array(lower, float)
         self.upper = np.array(upper, float)
         self.labels = np.arange(rows.count) if labels is None else np.array(labels)
-        self._seal(rows.digest, self.lower, self.upper, self.labels)
+        self.rounding = np.array(rounding, float) if rounding is not None and np.any(rounding) else None
+        self._seal(rows.digest, self.lower, self.upper, self.labels, self._allowance)
+
+    @property
+    def _allowance(self) -> np.ndarray:
+        return np.zeros(self.rows.count) if self.rounding is None else self.rounding
 
     def joined(self, other: "Limits") -> "Limits":
         """These rows and then the other's, whose labels count on from the largest of these."""
@@ -35,11 +46,19 @@ class Limits(Content):
         entries = (np.r_[first.owners, second.owners + first.count], np.r_[first.sites, second.sites])
         rows = Rows(*entries, np.r_[first.values, second.values], first.count + second.count, second.num_sites)
         labels = np.r_[self.labels, other.labels + self.labels.max(initial=-1) + 1]
-        return Limits(rows, np.r_[self.lower, other.lower], np.r_[self.upper, other.upper], labels)
+        rounding = np.r_[self._allowance, other._allowance]
+        return Limits(rows, np.r_[self.lower, other.lower], np.r_[self.upper, other.upper], labels, rounding)
+
+    def widened(self, num_sites: int) -> "Limits":
+        return Limits(self.rows.widened(num_sites), self.lower, self.upper, self.labels, self.rounding)
 
     @functools.cached_property
     def tolerance(self) -> np.ndarray:
         """By how much each row may miss its bounds and still hold, which allows for rounding."""
+        return self._float64_tolerance + self._allowance
+
+    @functools.cached_property
+    def _float64_tolerance(self) -> np.ndarray:
         rows = self.rows
         sizes = abs(self.rows.values)
         doubt = _TOLERANCE * rows.reduce(np.minimum, sizes, 0) + 2.0**-52 * np.sqrt(rows.lengths) * rows.total(sizes)
@@ -59,7 +78,7 @@ class Limits(Content):
     @functools.cached_property
     def whole(self) -> "WholeRows":
         rows, lower, upper, tolerance = _tightened(self)
-        unit, exact = _units(rows, tolerance)
+        unit, exact = _units(rows, self._float64_tolerance)
         scaled = rows.values / unit[rows.owners]
         coarse = np.rint(scaled)
         shift = np.where(exact, 0, 29 - np.ceil(np.log2(rows.lengths + 1))).astype(np.int32)

@@ -101,7 +101,7 @@ def as_size(size: int | None, needed: int) -> int:
 
 
 def as_rows(name: str, matrix: Any) -> Rows:
-    """A dense or SciPy sparse matrix, or one row."""
+    """A dense or SciPy sparse matrix, or one row. The numbers are unchanged."""
     if hasattr(matrix, "tocsr"):
         entries = matrix.reshape(-1, matrix.shape[-1]).astype(float).tocsr(copy=True) if matrix.shape[0] else matrix
         entries = entries.tocsr()

@@ -150,7 +150,7 @@ class LabelLayout(Numbering):
         links = jax.tree.map(lambda table: table[block.slots], loop.weights)
         every: Any = np.arange(self.levels, dtype=np.uint8)[:, None]
         terms = np.asarray(self._term(every, labels[loop.neighbours[block.slots]], links), self.biases.dtype)
-        return self.unit * block.row_sums(terms) + self.biases[block.sites, :, None]
+        return np.asarray(self.unit * block.row_sums(terms) + self.biases[block.sites, :, None])
 
     def energy(self, labels: jax.Array) -> jax.Array:
         """The model's energy less its offset, [R]."""
