@@ -8,7 +8,7 @@ from pathlib import Path
 import jaxanneal as ja
 
 STRATEGY_NAMES = """Strategy default_strategy Plan Run Search SingleRun IndependentRuns Reheating Renormalisation
-RunLengths Scouting TourBreeding FewerColours Recombination default_recombination"""
+RunLengths Scouting TourBreeding FewerColours Recombination default_recombination CompilationWarning"""
 TOPICS = {
     "Solving": "solve Solution anneal_many Answers configure_cache",
     "Strategies and recombinations": " ".join(f"solving.{name}" for name in STRATEGY_NAMES.split()),

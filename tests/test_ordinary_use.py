@@ -157,9 +157,12 @@ def test_couplings_that_float32_would_lose_are_refused():
 @pytest.mark.slow
 @pytest.mark.skipif(not Path("/proc/self/maps").exists(), reason="it counts Linux's memory maps")
 def test_ever_new_shapes_keep_memory_bounded(monkeypatch):
-    monkeypatch.setattr(_jit, "KEPT", 1)
-    maps = []
-    for replicas in range(20, 26):
+    def maps_after(replicas):
         ja.anneal(0, ja.ising(1.0, graph=ja.graphs.lattice(20)), [1.0], replicas=replicas, devices=jax.devices()[:1])
-        maps.append(len(Path("/proc/self/maps").read_text().splitlines()))
-    assert max(maps[4:]) - max(maps[:2]) < np.diff(maps).max()
+        return len(Path("/proc/self/maps").read_text().splitlines())
+
+    jax.clear_caches()
+    one_program = np.diff([maps_after(18), maps_after(19)])[0]
+    monkeypatch.setattr(_jit, "KEPT", 1)
+    maps = [*map(maps_after, range(20, 26))]
+    assert max(maps[4:]) - max(maps[:2]) < one_program

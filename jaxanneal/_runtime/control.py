@@ -16,7 +16,7 @@ from jaxanneal._runtime.devices import hardware
 
 def select(flag: Array, new: PyTree, old: PyTree) -> PyTree:
     """`where` on each pair of leaves."""
-    where: Callable = np.where if isinstance(flag, np.ndarray) and not is_traced(new, old) else jnp.where
+    where: PyTree = np.where if isinstance(flag, np.ndarray) and not is_traced(new, old) else jnp.where
     return jax.tree.map(lambda new, old: old if new is old else where(flag, new, old), new, old)
 
 

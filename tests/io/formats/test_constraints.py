@@ -1,8 +1,10 @@
 """Clauses and programmes, from a file to the command's report."""
 
+import bz2
 import gzip
 import itertools
 import json
+import lzma
 
 import numpy as np
 import pytest
@@ -63,6 +65,9 @@ def saved(tmp_path):
         ("a.cnf", "p  cnf 3  2\n 1\n-2 0 2\nc between\n3 0\n%\n0\n\n"),
         ("a.txt", b"\xef\xbb\xbfc caf\xe9\r\np cnf 3 2\r\n1\t-2 0\r\n2 3 0"),
         ("a.cnf.gz", gzip.compress(b"1 -2 0\n2 3 0\n", mtime=0)),
+        ("a.cnf.xz", lzma.compress(b"1 -2 0\n2 3 0\n")),
+        ("a.wcnf.bz2", bz2.compress(b"1 1 -2 0\n1 2 3 0\n")),
+        ("a.cnf", "p cnf 3 2\n1 -2 0\n2 3\n"),
         ("a.wcnf", "p wcnf 3 3\n1 1 -2 0\n0 1 0\n1 2 3 0\n"),
     ],
 )
@@ -92,7 +97,7 @@ def test_both_layouts_of_hard_clauses(saved, name, text):
     [
         ("a.cnf", "p cnf 3 3\n1 2 0\n", "1 clause but its header says 3; it is truncated"),
         ("a.cnf", "p cnf 3 1\n1 2 0\n3 0\n", "2 clauses but its header says 1"),
-        ("a.cnf", "p cnf 3 2\n1 2 0\n3 -1", "line 3: the last clause does not end with 0"),
+        ("a.cnf", "p cnf 3 3\n1 2 0\n3 -1", "line 3: the last clause does not end with 0"),
         ("a.cnf", "p cnf 3 2\n1 2 0\n4 0\n", "line 3: a literal names a variable past 3"),
         ("a.cnf", "p cnf 3 1\n1 two 0\n", "line 2: expected a number, found 'two'"),
         ("a.cnf", "p cnf 3 1\n1 1.5 0\n", "line 2: a literal must be a whole number"),
@@ -100,18 +105,34 @@ def test_both_layouts_of_hard_clauses(saved, name, text):
         ("a.cnf", "p cnf 99999999999 1\n1 0\n", "more than the limit"),
         ("a.cnf", "", "it is empty"),
         ("a.wcnf", "3 1 2\nh 1 0\n", "line 2: a literal must be a whole number"),
-        ("a.wcnf", "-3 1 0\n", "line 1: a weight must be from 0"),
+        ("a.wcnf", "-3 1 0\n", "line 1: a weight must be from 0 up, and this one is negative"),
+        ("a.cnf.xz", lzma.compress(b"1 -2 0\n2 3 0\n")[:-9], "the xz data is truncated"),
         ("a.wcnf", "1e999 1 0\n", "line 1: expected a number"),
         ("a.wcnf", "1 99999999999 0\n", "the limit"),
         ("a.lp", LP.replace(" y z\nEnd", " z\nEnd"), "'y' is continuous"),
-        ("a.lp", LP.replace("-2 <= y <= 9", ""), "'y' runs from 0 to inf"),
-        ("a.lp", LP.replace("End\n", ""), "line 13: not a readable LP file"),
-        ("a.lp", LP.replace("z <= 7", "z + 1 <= 7"), "line 5: .*constant is ignored"),
+        ("a.lp", "Maximize\n y\nSubject To\n y >= 1\nGeneral\n y\nEnd", "'y' runs from 1 to inf"),
+        ("a.lp", LP.replace("End\n", ""), "line 13: the file ends before End; it is truncated"),
+        ("a.lp", LP.replace("z <= 7", "z <= 7 x"), "line 5: the row 'room' goes on after its bound"),
+        ("a.lp", LP.replace("z <= 7", "z + [ x * y ] <= 7"), "line 5: this row is quadratic"),
+        ("a.lp", LP.replace("tie:", "tie: x = 1 ->"), "line 6: .* an indicator constraint"),
+        ("a.lp", LP.replace("End", "SOS\n s: S1:: x:1 y:2\nEnd"), "special ordered sets are not supported"),
+        ("a.lp", LP.replace("End", "Semi-continuous\n y\nEnd"), "semi-continuous variables are not supported"),
+        ("a.lp", LP.replace("3 x", "3e30 x"), "line 3: the coefficient 3e.30 is over the limit of 1e.29"),
+        ("a.lp", LP.replace("3 x", "3,5 x"), "line 3: expected a sign"),
+        ("a.mps", MPS.replace("ENDATA", "QCMATRIX room\n x y 1\nENDATA"), "quadratic rows are not supported"),
+        ("a.mps", MPS.replace("ENDATA", "QUADOBJ\n x y 1\n y x 1\nENDATA"), "lists this pair both ways"),
+        ("a.mps", MPS.replace("BOUNDS", " other room 5\nBOUNDS"), "two values in RHS"),
+        ("a.mps", MPS.replace("ROWS", "OBJNAME room\nROWS"), "'room', which is no N row"),
+        ("a.mps", MPS + MPS, "a second programme"),
+        ("a.opb", "* #variable= 2 #constraint= 2\n+1 x1 +1 x2 >= 1;\n", "1 row but its header says 2"),
+        ("a.opb", "min: +1 x1;\n+1 x1 +1 x2 >= 1\n", "does not end with ';'"),
+        ("a.opb", "min: +1 y;\n", "line 1: expected a weight and then literals"),
+        ("a.wbo", "soft: 6;\n[2] +1 x1 >= 1;\n", "the WBO format"),
         ("a.lp", LP.replace("tie:", "t\udce9:").encode(errors="surrogateescape"), "UTF-8"),
         ("a.lp", "", "empty"),
         ("a.mps", MPS.replace("room 2", "room two"), "not a readable MPS file"),
         ("a.mps", MPS.replace("room 1", "rom 1"), "not a readable MPS file"),
-        ("a.mps", MPS.replace("ENDATA\n", ""), "not a readable MPS file"),
+        ("a.mps", MPS.replace("ENDATA\n", ""), "ends before ENDATA; it is truncated"),
     ],
 )
 def test_a_bad_file_gets_one_line(saved, name, text, cause):
@@ -153,7 +174,29 @@ def test_the_public_files_are_read(data):
         "maxsat/t3g3-5555.spn.wcnf": 27,
         "miplib/p0033.mps": 33,
         "miplib/harp2.mps.gz": 2993,
+        "qplib/QPLIB_0067.opb": 80,
     }
     assert {name: ja.io.read(data / name).size for name in sizes} == sizes
     old, new = (ja.io.read(data / "maxsat" / name) for name in ("54.wcsp.log.wcnf", "spot5_wt-54.wcsp.log.wcnf"))
     assert (old.limits.rows.count, old.objective.coefficients.sum()) == (new.limits.rows.count, 107)
+
+
+def test_weights_past_the_digits_of_a_float_are_exact(saved, capsys):
+    path = saved("a.wcnf", "h -1 0\n9007199254740993 1 0\n")
+    assert ja.io.read_problem(path).objective([0]) == 9007199254740993
+    assert main(["solve", str(path), "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["objective"] == 9007199254740993
+
+
+@pytest.mark.parametrize("name", ["a.opb", "a.txt"])
+def test_opb_with_products_has_the_files_values(saved, name):
+    text = "* #variable= 3 #constraint= 2\nmin: -3 x1 ~x2 +2 x3\n-1 x1 x2 x3;\n+2 x1 x3 +1 ~x2 >= 1;\n1 x1 1 x3 <=1 ;\n"
+    problem = ja.io.read_problem(saved(name, text))
+    states = np.array(list(itertools.product((0, 1), repeat=problem.model.size)))
+    x, y, z, product = states.T
+    expected = -3 * x * (1 - y) + 2 * z - x * y * z
+    np.testing.assert_array_equal([*map(problem.objective, states)], expected)
+    np.testing.assert_array_equal([*map(problem.model.host_energy, states)], expected)
+    feasible = (2 * x * z + 1 - y >= 1) & (x + z <= 1) & (product == x * z)
+    np.testing.assert_array_equal(ja.feasible(problem.model, states), feasible)
+    assert problem.describe(ja.solve(0, problem).best_state) == {"solution": [1, 0, 0], "names": ["x1", "x2", "x3"]}
