@@ -17,7 +17,7 @@ from pathlib import Path
 import cases
 import jax
 import numpy as np
-from common import finish, once, timed, verdict
+from common import finish, once, verdict
 
 import jaxanneal as ja
 
@@ -37,7 +37,10 @@ def many_problems():
 
 
 def warm_calls():
-    return {name: timed(make(), 7)[0] for name, make in cases.WARM_CALLS.items()}
+    """The least of several times, which a busy machine changes least."""
+    calls = {name: make() for name, make in cases.WARM_CALLS.items()}
+    seconds = np.min([[once(call)[0] for call in calls.values()] for _ in range(10)], 0)
+    return dict(zip(calls, seconds.tolist(), strict=True))
 
 
 def in_equal_time():

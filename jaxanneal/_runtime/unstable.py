@@ -27,6 +27,7 @@ def _find(module: str, name: str) -> Any:
 
 _set_xla_metadata = _find("jax.experimental.xla_metadata", "set_xla_metadata")
 _sequential_vmap = _find("jax.custom_batching", "sequential_vmap")
+_custom_vmap = _find("jax.custom_batching", "custom_vmap")
 _io_callback = _find("jax.experimental", "io_callback")
 _serialize = _find("jax.experimental.serialize_executable", "serialize")
 _deserialize = _find("jax.experimental.serialize_executable", "deserialize_and_load")
@@ -58,7 +59,7 @@ def as_one_step(function: Callable[..., Any]) -> Callable[..., Any]:
 
     A marked function cannot be batched, so under `vmap` it must be inside `looped`.
     """
-    if _set_xla_metadata is None or _sequential_vmap is None:
+    if None in (_set_xla_metadata, _sequential_vmap, _custom_vmap):
         return function
     return lambda *args: _set_xla_metadata(jax.jit(function)(*args), xla_cpu_small_call="true", inlineable="false")
 
@@ -67,6 +68,24 @@ def looped(function: Callable[..., Any]) -> Callable[..., Any]:
     """`function`, which `vmap` runs once for each element instead of batching it. No gradient flows through it."""
     sequential = function if _sequential_vmap is None else _sequential_vmap(function)
     return lambda *args: sequential(*lax.stop_gradient(args))
+
+
+def with_batching_rule(function: Callable[..., Any], rule: Callable[..., Any]) -> Callable[..., Any]:
+    """`function`, for which `vmap` calls `rule(count, mapped, *args)`. No gradient flows through it.
+
+    `mapped` has a flag for each leaf of `args`. Those that are set, and all that `rule` returns, have a first axis of
+    length `count`.
+    """
+    if _custom_vmap is None or _sequential_vmap is None:
+        return function
+
+    def flagged(count: int, mapped: Any, *args: Any) -> Any:
+        result = rule(count, tuple(mapped), *args)
+        return result, jax.tree.map(lambda _: True, result)
+
+    custom = _custom_vmap(function)
+    custom.def_vmap(flagged)
+    return lambda *args: custom(*lax.stop_gradient(args))
 
 
 def cpu_flags(unroll_loops: bool) -> dict[str, str]:
@@ -147,6 +166,13 @@ def put_uncommitted(array: np.ndarray, sharding: jax.sharding.SingleDeviceShardi
     if _put is None or _ShapedArray is None:
         return jax.device_put(array)
     return _put(_ShapedArray(array.shape, array.dtype), sharding, [array], list(sharding.device_set), committed=False)
+
+
+def put_in_parts(array: np.ndarray, sharding: jax.sharding.NamedSharding, parts: list[np.ndarray]) -> jax.Array:
+    """`jax.device_put(array, sharding)` in a fifth of the time, given the part for each device of its mesh."""
+    if _put is None or _ShapedArray is None:
+        return jax.device_put(array, sharding)
+    return _put(_ShapedArray(array.shape, array.dtype), sharding, parts, list(sharding.mesh.devices), committed=True)
 
 
 def call_host(function: Callable[..., Any], handle: Any, *args: Any) -> Any:

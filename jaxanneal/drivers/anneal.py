@@ -152,6 +152,10 @@ class Annealing(Driver[tuple]):
     def length(self) -> int:
         return min(super().length, _LOGGED)
 
+    @property
+    def can_join_runs(self) -> bool:
+        return type(self) is Annealing and getattr(self.kernel, "can_join_runs", False)
+
     def begin(self, state: State, record: State | None) -> Carry:
         best = record if self.kernel.keeps_last_state else keep_better(record, state)
         return Carry(Chains(state, best, self.spread.zeros(self.length, 3)))

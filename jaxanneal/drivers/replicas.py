@@ -5,7 +5,7 @@ import functools
 import weakref
 from collections.abc import Callable
 from types import ModuleType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -13,10 +13,12 @@ import numpy as np
 from jax import lax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from jaxanneal._runtime.arrays import Clamp, PyTree, as_count, chex, is_traced
+from jaxanneal._runtime import unstable
+from jaxanneal._runtime.arrays import Array, Clamp, PyTree, as_count, chex, is_traced
 from jaxanneal._runtime.devices import Devices as Devices
 from jaxanneal._runtime.devices import Hardware, hardware, local_devices
-from jaxanneal._runtime.host import float_type
+from jaxanneal._runtime.host import float_type, to_host
+from jaxanneal._runtime.unstable import may_be_tracing
 from jaxanneal.kernels import Kernel, State
 
 _AXIS = "replicas"
@@ -33,6 +35,7 @@ class Replicas:
         mesh: the devices, or None for the default device alone.
         group: the replicas that must stay on one device, such as a ladder.
         pairs: whether two neighbouring groups must, too.
+        spare: devices that one run is too small for, over which the runs of a `vmap` may be spread.
         on_host: whether the arrays are NumPy's, before `distribute` or after the run.
     """
 
@@ -42,6 +45,7 @@ class Replicas:
     hardware: Hardware = dataclasses.field(default_factory=hardware)
     pairs: bool = False
     on_host: bool = False
+    spare: tuple[Any, ...] = ()
 
     @property
     def xp(self) -> ModuleType:
@@ -97,9 +101,16 @@ class Replicas:
         if self.mesh is None:
             return own, shared
         mesh = self.mesh
-        divided = jax.tree.map(lambda leaf: NamedSharding(mesh, _last_axis(leaf)), own)
-        whole = jax.tree.map(lambda _: NamedSharding(mesh, PartitionSpec()), shared)
-        return jax.device_put((own, shared), (divided, whole))
+
+        def divided(leaf: np.ndarray) -> jax.Array:
+            parts = [part.copy() for part in np.split(leaf, mesh.size, -1)]
+            return unstable.put_in_parts(leaf, NamedSharding(mesh, _last_axis(leaf)), parts)
+
+        def whole(leaf: np.ndarray) -> jax.Array:
+            parts = [np.array(leaf) for _ in range(mesh.size)]
+            return unstable.put_in_parts(leaf, NamedSharding(mesh, PartitionSpec()), parts)
+
+        return jax.tree.map(divided, to_host(own)), jax.tree.map(whole, to_host(shared))
 
     def draw_at_infinity(self, kernel: Kernel, key: jax.Array, clamp: PyTree) -> State:
         """Replicas from the law at T = inf."""
@@ -190,7 +201,7 @@ def _is_plain(leaf: PyTree) -> bool:
     return isinstance(leaf, jax.Array) and isinstance(leaf.dtype, np.dtype) and not leaf.weak_type
 
 
-def _last_axis(leaf: jax.Array) -> PartitionSpec:
+def _last_axis(leaf: Array) -> PartitionSpec:
     return PartitionSpec(*[None] * (leaf.ndim - 1), _AXIS)
 
 
@@ -207,17 +218,21 @@ def plan_replicas(
     spread = (
         Replicas(count, None) if devices is None and kernel.work * count <= _SLIGHT else spread_over(count, devices)
     )
+    if spread.mesh is None and may_be_tracing():
+        spread = dataclasses.replace(spread, spare=tuple(_free_devices() if devices is None else devices))
     return (spread if kernel.uses_streams else Replicas(spread.count, None)).paired(kernel.pairs)
 
 
 def spread_over(count: int, devices: Devices) -> Replicas:
     # Under a trace the default device counts for nothing, so one that is named needs a mesh too.
     named = devices is not None and devices[0] != jax.local_devices()[0]
-    if devices is None:
-        # Inside the user's own mesh, the devices are already theirs to divide.
-        devices = local_devices() if jax.sharding.get_abstract_mesh().empty else []
-    devices = devices[:count]
+    devices = (_free_devices() if devices is None else devices)[:count]
     return Replicas(count, Mesh(np.array(devices), (_AXIS,)) if named or len(devices) > 1 else None)
+
+
+def _free_devices() -> list[Any]:
+    """Inside the user's own mesh, the devices are already theirs to divide."""
+    return local_devices() if jax.sharding.get_abstract_mesh().empty else []
 
 
 def prepare_alike(kernel: Kernel, start: PyTree, clamp: Clamp | None, mixing: str) -> tuple[PyTree, PyTree, int | None]:

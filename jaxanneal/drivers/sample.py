@@ -30,6 +30,7 @@ from jaxanneal.drivers.records import (
     finite_along,
     is_paired,
     measure,
+    observed,
     observed_bytes,
     once_for_each_pair,
     write,
@@ -169,6 +170,16 @@ class _Sampling(Driver[Samples]):
     @property
     def may_pad(self) -> bool:
         return self.observe is None and self.kernel.size >= _PADDED_FROM
+
+    @property
+    def can_join_runs(self) -> bool:
+        """An `observe` that closes over a mapped value could not be given that value for each replica."""
+        if not getattr(self.kernel, "can_join_runs", False) or self.observe is None:
+            return getattr(self.kernel, "can_join_runs", False)
+        state = jax.eval_shape(lambda: self.kernel.init(jax.random.key(0), 2))
+        return not is_traced(
+            jax.make_jaxpr(lambda kernel, state: observed(kernel, state, self.observe))(self.kernel, state).consts
+        )
 
     def begin(self, state: State, record: State | None) -> Carry:
         spread = self.spread

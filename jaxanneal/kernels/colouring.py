@@ -38,6 +38,7 @@ class ColourSearch(LabelKernel):
     """
 
     host_steps = "place", "positions", "range", "descend", "pad"
+    per_replica = ()
 
     def can_on_host(self, step: str, replicas: int) -> bool:
         if step in ("descend", "pad"):

@@ -2,7 +2,7 @@
 
 import dataclasses
 from types import ModuleType
-from typing import Any, cast
+from typing import Any, ClassVar, cast
 
 import jax
 import jax.numpy as jnp
@@ -85,6 +85,7 @@ class LabelKernel(SiteKernel):
     layout: LabelLayout
 
     host_steps = "place", "positions", "range", "descend", "pad"
+    per_replica: ClassVar[tuple[str, ...]] = "biases", "offset", ".weight"
 
     def can_on_host(self, step: str, replicas: int) -> bool:
         if step in ("range", "descend"):

@@ -4,7 +4,7 @@ import abc
 import dataclasses
 from collections.abc import Callable
 from types import ModuleType
-from typing import Any, Self, cast
+from typing import Any, ClassVar, Self
 
 import jax
 import jax.numpy as jnp
@@ -17,9 +17,11 @@ from jaxanneal._runtime.pytrees import pytree, static
 from jaxanneal.kernels.base import Kernel
 from jaxanneal.kernels.binding import BoundKernel, unbound
 from jaxanneal.kernels.host import OnHost
+from jaxanneal.kernels.joining import Function, joining
 from jaxanneal.kernels.move_costs import typical_and_low
 from jaxanneal.kernels.state import State
 from jaxanneal.sweeps import noise
+from jaxanneal.sweeps.spins.sparse import SiteLoop
 
 DESCENT_SWEEPS = 10_000  # only rounding can keep a descent going so long
 PROBING_SWEEPS = 20  # the most sweeps in the descent that finds the automatic temperatures
@@ -48,6 +50,8 @@ class SiteKernel(BoundKernel, OnHost):
     annealing: bool = static(default=False)
     takes_shortcuts: bool = static(default=True, kw_only=True)
     uses_streams = tracks_energy = True
+    per_replica: ClassVar[tuple[str, ...]] = ()
+    """The ends of the paths of those leaves that may have a last axis of replicas. Each class must say so again."""
 
     @property
     def offset(self) -> Array:
@@ -106,11 +110,43 @@ class SiteKernel(BoundKernel, OnHost):
 
     def step(self, key: jax.Array, state: State, temperature: Array | float) -> tuple[State, jax.Array]:
         chex.assert_shape(state.position, (self.size, len(state.stream)))
-        step = self.layout.unbatched(type(self)._step, len(state.stream), self.scan == "random")
-        return step(unbound(self), key, state, jnp.asarray(temperature))
+        temperature = jnp.asarray(temperature)
+        shared, own = (None, temperature) if temperature.ndim else (temperature, None)
+
+        def step(kernel: SiteKernel, settings: PyTree, own: PyTree) -> tuple[State, jax.Array]:
+            return kernel._step(settings[0], own[0], settings[1] if own[1] is None else own[1])
+
+        return self._under_vmap(step, state, self.scan == "random")(unbound(self), (key, shared), (state, own))
 
     def energy(self, state: State) -> jax.Array:
-        return self.layout.unbatched(type(self.layout).energy, len(state.stream))(self.layout, state.position)
+        energy = self._under_vmap(lambda kernel, _, position: kernel.layout.energy(position), state)
+        return energy(unbound(self), None, state.position)
+
+    @property
+    def can_join_runs(self) -> bool:
+        """Whether the runs of a `vmap` can become one wide run, as `joining` describes."""
+        is_site_loop = isinstance(self.layout.sweep, SiteLoop) and self.scan == "systematic" and self.size > 0
+        return is_site_loop and "per_replica" in vars(type(self))
+
+    def _under_vmap(self, function: Function, state: State, random: bool = False) -> Function:
+        def apart(function: Function) -> Function:
+            return self.layout.unbatched(function, len(state.stream), random)
+
+        return joining(function, apart) if self.can_join_runs else apart(function)
+
+    # The next three are also called on a kernel whose leaves are flags, which say what is mapped.
+
+    def for_joining(self, own_couplings: bool) -> Self:
+        """Without the tables that only replicas with common noise, or common couplings, can use."""
+        return self
+
+    def has_couplings_among(self, flags: "SiteKernel") -> bool:
+        return any(jax.tree.leaves(flags.layout.sweep.weights))
+
+    def allows_joining(self) -> bool:
+        """Whether each flagged leaf is one that the loop can take for each replica."""
+        flagged = [path for path, flag in jax.tree.leaves_with_path(self) if flag]
+        return all(jax.tree_util.keystr(path).endswith(self.per_replica) for path in flagged)
 
     def positions(self, state: State) -> jax.Array:
         return self.layout.outward(state.position)
@@ -121,7 +157,7 @@ class SiteKernel(BoundKernel, OnHost):
             key, order_key = jax.random.split(key)
             return noise.independent(law, key, stream), order_key
         if self.annealing and self.layout.num_sites >= noise.POOLED_FROM:
-            return cast(noise.Source, noise.pooled(law, key, stream, self.layout.num_sites)), None
+            return noise.pooled(law, key, stream, self.layout.num_sites), None
         return noise.independent(law, key, stream), None
 
     def _run(self, update: Any, state: State, key: jax.Array | None) -> tuple[State, jax.Array]:
@@ -134,10 +170,10 @@ class SiteKernel(BoundKernel, OnHost):
         return moves / namespace(free).maximum(free, 1)
 
     def descend(self, state: State) -> State:
-        def descend(kernel: SiteKernel, state: State) -> State:
+        def descend(kernel: SiteKernel, _: None, state: State) -> State:
             return kernel._descend(state, kernel._downhill(state.held), DESCENT_SWEEPS)
 
-        return self.layout.unbatched(descend, len(state.stream))(self, state)
+        return self._under_vmap(descend, state)(unbound(self), None, state)
 
     def temperature_range(self) -> tuple[jax.Array, jax.Array]:
         return range_from_costs(self, self._costs)

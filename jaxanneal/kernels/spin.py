@@ -44,6 +44,7 @@ class SpinKernel(SiteKernel):
     layout: Layout
 
     host_steps = "place", "positions", "range", "descend by sweeps", "pad"
+    per_replica = "biases", "offset", ".weights"
 
     def can_on_host(self, step: str, replicas: int) -> bool:
         loop = self.layout.sweep
@@ -56,6 +57,12 @@ class SpinKernel(SiteKernel):
 
     def padded(self) -> "SpinKernel":
         return dataclasses.replace(self, layout=self.layout.padded())
+
+    def for_joining(self, own_couplings: bool) -> "SpinKernel":
+        loop: Any = self.layout.sweep
+        if own_couplings:
+            loop = dataclasses.replace(loop, unit=None, multiples=(), ends=(), totals=None)
+        return dataclasses.replace(self, layout=dataclasses.replace(self.layout, sweep=loop, narrow=None))
 
     def log_volume(self, clamp: PyTree) -> Array | float:
         return np.log(2) * (self.size - (0 if clamp is None else clamp[0].sum()))

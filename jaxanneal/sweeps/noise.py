@@ -13,7 +13,7 @@ import numpy as np
 from jax import lax
 
 from jaxanneal._runtime.arrays import Array
-from jaxanneal._runtime.host import key_words, library
+from jaxanneal._runtime.host import key_words
 
 Law = Callable[[jax.Array], jax.Array]
 """Turns 32 random bits into a draw."""
@@ -25,6 +25,7 @@ Source = Callable[[jax.Array], jax.Array]
 _GOLDEN, _FIRST, _SECOND = map(np.uint32, (0x9E3779B9, 0x7FEB352D, 0x846CA68B))
 POOLED_FROM = 256  # visits; fewer would make replicas share much of their noise
 _SHUFFLED = 2048  # windows on a pool are shuffled within groups of this many, which stay in the processor's cache
+_IN_CACHE = 2**14  # draws that NumPy makes at once; more would take several times as long for each
 _SQRT_HALF_BITS = 0x3F3504F3
 _LOG1P_OVER_X = (0.99999994, -0.50000363, 0.33335115, -0.24970067, 0.19898545, -0.17247051, 0.16234381, -0.10134179)
 
@@ -38,10 +39,12 @@ def scramble(counter: jax.Array, salt: Array | np.uint32) -> jax.Array:
 def _words(key: Any) -> jax.Array:
     """Four words that each depend on the whole key. `jax.random.bits` would take far longer to compile.
 
+    Keys [R], one for each replica, give words [4, R].
+
     The words end in a sum, which XLA computes once. It would repeat purely elementwise hashing for every draw.
     """
-    parts = key_words(key)[:, None]
-    salts = np.arange(1, 4 * len(parts) + 1, dtype=np.uint32).reshape(-1, 4) * _GOLDEN
+    parts = key_words(key).T[:, None]
+    salts = np.arange(1, 4 * len(parts) + 1, dtype=np.uint32).reshape(-1, 4, *[1] * (parts.ndim - 2)) * _GOLDEN
     return scramble(cast(jax.Array, parts + salts), salts).sum(0, dtype=np.uint32)
 
 
@@ -49,7 +52,7 @@ def sweep_key(key: jax.Array, index: Array) -> jax.Array:
     """A different key for each index. `jax.random.fold_in` would cost as much as a small sweep, and compile slowly."""
     words = jax.random.key_data(key)
     return jax.random.wrap_key_data(
-        scramble(words + index.astype(jnp.uint32), words[::-1]), impl=jax.random.key_impl(key)
+        scramble(words + index.astype(jnp.uint32), words[..., ::-1]), impl=jax.random.key_impl(key)
     )
 
 
@@ -122,13 +125,20 @@ def normal(bits: jax.Array) -> jax.Array:
 
 def coin(bits: jax.Array) -> jax.Array:
     """-1 or +1."""
-    return library(bits).where(bits >> 31, np.int8(1), np.int8(-1))
+    return (bits >> 31).astype(np.int8) * np.int8(2) - np.int8(1)
 
 
 def independent(law: Law, key: Any, streams: jax.Array) -> Source:
     """A separate draw for each visit and stream. Each stream has its own 64-bit key."""
     source = by_replica(law, key, streams)
-    return lambda visits: source(visits[..., None])
+
+    def draw(visits: jax.Array) -> Any:
+        if not isinstance(streams, np.ndarray) or visits.size * len(streams) <= _IN_CACHE:
+            return source(visits[..., None])
+        blocks = np.array_split(visits, min(visits.size * len(streams) // _IN_CACHE + 1, len(visits)))
+        return np.concatenate([source(block[..., None]) for block in blocks])  # type: ignore[arg-type]
+
+    return draw
 
 
 def by_replica(law: Law, key: Any, streams: jax.Array) -> Source:
@@ -145,20 +155,27 @@ def keys(key: jax.Array, stream: jax.Array, turn: Array | int = 0) -> jax.Array:
     return jax.random.wrap_key_data(words.T, impl="threefry2x32")
 
 
-def pooled(law: Law, key: Any, streams: jax.Array, count: int) -> "Pool":
+def pooled(law: Law, key: Any, streams: jax.Array, count: int) -> Source:
     """Noise for visits below `count` from a pool of about `count + R` draws, in place of `count * R`.
 
     Consecutive streams read a window of the pool, which starts somewhere else for every visit. No replica meets
     a draw twice, so each is an exact Markov chain; but others meet it at other sites, so this is for annealing only.
+
+    Replicas that each have their own key have no pool in common. They compute the same draws afresh.
     """
     words = _words(key)
     mask = np.uint32(min(1 << (count - 1).bit_length(), _SHUFFLED) - 1)
 
     def draw(places: jax.Array) -> jax.Array:
-        return law(scramble((places + streams[0]) * _GOLDEN + words[0], words[1]))
+        return law(scramble(places * _GOLDEN + words[0], words[1]))
 
-    values = draw(jnp.arange(((count - 1) | int(mask)) + len(streams), dtype=jnp.uint32))
-    return Pool(values, lambda visits: visits & ~mask | visits * (words[2] | 1) & mask, draw, len(streams))
+    def first(visits: jax.Array) -> jax.Array:
+        return visits & ~mask | visits * (words[2] | 1) & mask
+
+    if words.ndim > 1:
+        return lambda visits: draw(first(visits[..., None]) + streams)
+    values = draw(jnp.arange(((count - 1) | int(mask)) + len(streams), dtype=jnp.uint32) + streams[0])
+    return Pool(values, first, lambda places: draw(places + streams[0]), len(streams))
 
 
 class Pool(NamedTuple):

@@ -78,6 +78,11 @@ class Driver(abc.ABC, Generic[_Result]):
         return True
 
     @property
+    def can_join_runs(self) -> bool:
+        """Whether the runs of a `vmap` may be joined for a whole chunk. The replicas must never meet."""
+        return False
+
+    @property
     def length(self) -> int:
         """Sweeps in a chunk."""
         return chunk_length(self.kernel.work, self.spread.count)

@@ -3,6 +3,9 @@
 On an accelerator every chunk has the same stages, and masks the sweeps that are past the end of the run.
 """
 
+import dataclasses
+from collections.abc import Callable
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -16,6 +19,8 @@ from jaxanneal._runtime.jit import bounded_jit
 from jaxanneal._runtime.progress import NO_BAR, move_bar
 from jaxanneal.drivers.loop.driver import Carry, Chains, Chunk, Driver, Start
 from jaxanneal.drivers.replicas import Collective
+from jaxanneal.kernels.base import Kernel
+from jaxanneal.kernels.joining import joining
 from jaxanneal.sweeps import noise
 
 Stages = tuple[int, int] | None
@@ -77,9 +82,23 @@ def run_chunk(
         return (chains._replace(state=driver.end_chunk(chains.state)), records), shared
 
     common = driver, key, begin, end, temperatures, carry.shared
-    (chains, records), shared = driver.spread.run_together(on_each_device, common, carry[:2])
+    function = _joining_runs(on_each_device, driver) if reports and driver.can_join_runs else on_each_device
+    (chains, records), shared = driver.spread.run_together(function, common, carry[:2])
     carry = Carry(chains, records, shared)
     return carry, driver.report(carry, temperatures) if reports else None
+
+
+def _joining_runs(function: Callable[..., PyTree], driver: Driver) -> Callable[..., PyTree]:
+    """The function that runs a chunk on one device, changed so that `vmap` joins its runs."""
+
+    def joined(collective: Collective, common: PyTree, own: PyTree) -> PyTree:
+        def chunk(kernel: Kernel, settings: PyTree, own: PyTree) -> PyTree:
+            return function(collective, (dataclasses.replace(settings[0], kernel=kernel), *settings[1:]), own)[0]
+
+        settings = dataclasses.replace(common[0], kernel=None), *common[1:]
+        return joining(chunk, devices=driver.spread.spare)(common[0].kernel, settings, own), None
+
+    return joined
 
 
 @cached_jit(static=(0,))

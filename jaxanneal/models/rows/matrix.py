@@ -103,8 +103,7 @@ def as_size(size: int | None, needed: int) -> int:
 def as_rows(name: str, matrix: Any) -> Rows:
     """A dense or SciPy sparse matrix, or one row. The numbers are unchanged."""
     if hasattr(matrix, "tocsr"):
-        entries = matrix.reshape(-1, matrix.shape[-1]).astype(float).tocsr(copy=True) if matrix.shape[0] else matrix
-        entries = entries.tocsr()
+        entries = (matrix.reshape(1, -1) if matrix.ndim == 1 else matrix).astype(float).tocsr(copy=True)
         entries.sum_duplicates()
         entries = entries.tocoo()
         kept = as_finite(name, entries.data) != 0

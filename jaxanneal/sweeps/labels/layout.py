@@ -96,7 +96,7 @@ class LabelLayout(Numbering):
         sweep: index tables, whose weights are `Links`.
         unit: what the weights are multiples of, if they are bytes, and else 1.
         table: C or each edge's table, flat; or None for the identity.
-        biases: [n, levels].
+        biases: [n, levels]. For `run` and `energy` they may be [n, levels, R], and the weights may be [slots, R].
         biased: False if those are known to be zero.
         symmetric: True if there is one table, and it is known to be so.
     """
@@ -113,7 +113,7 @@ class LabelLayout(Numbering):
 
     @property
     def levels(self) -> int:
-        return self.biases.shape[-1]
+        return self.biases.shape[1]
 
     @property
     def shares_table(self) -> bool:
@@ -214,6 +214,9 @@ class LabelLayout(Numbering):
     def _bias(self, sites: jax.Array, offered: jax.Array | None) -> jax.Array | int:
         if not self.biased:
             return 0
+        if self.biases.ndim == 3:
+            own = rows(self.biases, sites)
+            return own if offered is None else _pick(own, offered)
         if offered is None:
             return rows(self.biases, sites)[..., None]
         return _look_up(self.biases.reshape(-1), sites.astype(jnp.uint32)[..., None, None] * self.levels + offered)
@@ -221,6 +224,8 @@ class LabelLayout(Numbering):
     def _term(self, candidates: jax.Array, others: jax.Array, links: Links) -> jax.Array:
         """w C[candidate, other], for links [...] and the labels at their far ends, [..., R]."""
         weight, first, stride, _ = jax.tree.map(lambda leaf: leaf[..., None, None], links)
+        if links.weight.ndim == others.ndim:
+            weight = links.weight[..., None, :]
         others = others[..., None, :]
         if self.table is None:
             return library(others).where(candidates == others, weight, 0)
@@ -280,3 +285,9 @@ def _look_up(table: Array, places: Any) -> Any:
     if isinstance(places, np.ndarray):
         return table[places]
     return jnp.asarray(table).at[places].get(mode="promise_in_bounds")
+
+
+def _pick(table: jax.Array, labels: jax.Array) -> jax.Array:
+    """The entry of each replica's own `table` [levels, R] for each of its `labels` [K, R]."""
+    replicas = table.shape[1]
+    return _look_up(table.reshape(-1), labels.astype(jnp.uint32) * replicas + jnp.arange(replicas, dtype=jnp.uint32))

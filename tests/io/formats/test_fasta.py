@@ -39,7 +39,7 @@ def test_nucleotides_are_recognised_unless_an_alphabet_is_given(tmp_path):
     ("content", "message"),
     [
         ("", "is empty"),
-        ("MKV\n", "line 1: expected a heading"),
+        ("MKV\n>a\nMKV\n", "line 1: expected a heading"),
         (">a\nMKV\n>b\nMK", "line 3: 'b' has 2 columns"),
         (">a\nMKV\n>b\n", "line 3: 'b' has no sequence"),
         (">a\nMK1\n", "line 2: '1' is no letter"),

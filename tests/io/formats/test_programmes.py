@@ -123,11 +123,16 @@ def test_public_files_and_their_lp_forms_agree_with_highs(data, tmp_path, name):
     highs = highspy.Highs()
     highs.silent()
     highs.readModel(str(data / "miplib" / name))
-    highs.writeModel(str(tmp_path / "a.lp"))
     theirs = highs.getLp()
-    for path in data / "miplib" / name, tmp_path / "a.lp":
+    renamed = [f"x{column}" for column in range(theirs.num_col_)]  # in an LP file, a name cannot start with a digit
+    for column, new in enumerate(renamed):
+        highs.passColName(column, new)
+    for row in range(theirs.num_row_):
+        highs.passRowName(row, f"r{row}")
+    highs.writeModel(str(tmp_path / "a.lp"))
+    for path, names in (data / "miplib" / name, theirs.col_names_), (tmp_path / "a.lp", renamed):
         ours = ja.io.read_problem(path).minimised
-        order = [*map(ours.names.index, theirs.col_names_)]
+        order = [*map(ours.names.index, names)]
         np.testing.assert_allclose(ours.costs[order], theirs.col_cost_, 1e-14)
         np.testing.assert_allclose(
             ours.A[:, order].tocsc().sum(0),
