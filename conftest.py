@@ -15,6 +15,13 @@ os.environ["MPLBACKEND"] = "agg"
 
 def pytest_addoption(parser):
     parser.addoption("--as-accelerator", action="store_true", help="take the paths for an accelerator on a CPU")
+    parser.addoption("--strict-jax", action="store_true", help="forbid JAX's implicit promotion of ranks and types")
+
+
+def pytest_configure(config):
+    if config.getoption("--strict-jax"):
+        jax.config.update("jax_numpy_rank_promotion", "raise")
+        jax.config.update("jax_numpy_dtype_promotion", "strict")
 
 
 @pytest.fixture(autouse=True)

@@ -23,6 +23,7 @@ TOPICS = {
     "Sampling": "sample Samples parallel_tempering TemperingResult population_anneal PopulationResult PopulationTrace "
     "ais AISResult",
     "Estimates": "estimate Estimate reweight Reweighted reweighting.Curves disorder_average "
+    "time_to_solution TimeToSolution "
     "exact.log_z exact.moments exact.ground_state",
     "Observables": " ".join(
         f"observables.{name}"

@@ -14,6 +14,8 @@ from .analysis.estimates import disorder_average as disorder_average
 from .analysis.estimates import estimate as estimate
 from .analysis.reweighting import Reweighted as Reweighted
 from .analysis.reweighting import reweight as reweight
+from .analysis.time_to_solution import TimeToSolution as TimeToSolution
+from .analysis.time_to_solution import time_to_solution as time_to_solution
 from .drivers.ais import AISResult as AISResult
 from .drivers.ais import ais as ais
 from .drivers.anneal import AnnealResult as AnnealResult

@@ -27,7 +27,7 @@ MOVED = {
     "cli.strategies": "solving.strategies.reheating",
     "devices": "_runtime.devices",
     "drivers.covariance": "drivers.gradients.covariance",
-    "drivers.gradients": "drivers.gradients.refusal",
+    "drivers.gradients": "_runtime.refusal",
     "drivers.progress": "_runtime.progress",
     "estimates": "analysis.estimates",
     "interop.dimod.brief": "interop.dimod.small_models",

@@ -22,7 +22,7 @@ from jax.tree_util import PyTreeDef
 from jaxanneal._runtime import unstable
 from jaxanneal._runtime.arrays import Array
 from jaxanneal._runtime.atomic import write_atomically
-from jaxanneal._runtime.devices import hardware, local_devices
+from jaxanneal._runtime.devices import hardware, spans_processes
 from jaxanneal._runtime.host import float_type
 from jaxanneal._runtime.jit import bounded_jit, compiling
 
@@ -126,7 +126,7 @@ def _describe_static(value: object) -> str:
         return f"({','.join(map(_describe_static, cast(Iterable, value)))})"
     if isinstance(value, type) and value.__module__.partition(".")[0] in ("jaxanneal", "builtins"):
         return f"{value.__module__}.{value.__qualname__}"
-    if isinstance(value, Mesh):
+    if isinstance(value, Mesh) and not spans_processes(value.devices.flat):
         return f"{value.axis_names}{value.device_ids.tolist()}"
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return _describe_static((type(value), *(getattr(value, field.name) for field in dataclasses.fields(value))))
@@ -175,7 +175,7 @@ class _Store:
     def __init__(self, folder: Path, settings: str) -> None:
         package = Path(__file__).parents[1]
         sources = sorted((str(path), path.stat().st_mtime_ns) for path in package.rglob("*.py"))
-        self.context = repr((sources, unstable.compiler_identity(local_devices()), settings))
+        self.context = repr((sources, unstable.compiler_identity(jax.local_devices(backend="cpu")), settings))
         self.folder = folder
         self.loaded: dict[tuple, Compiled] = {}
 
@@ -198,7 +198,7 @@ def _read(path: Path, inputs: PyTreeDef) -> Compiled | None:
         content = path.read_bytes()
         if hashlib.sha256(content[_DIGEST:]).digest() == content[:_DIGEST]:
             path.touch()
-            return unstable.deserialize(pickle.loads(content[_DIGEST:]), inputs, local_devices())
+            return unstable.deserialize(pickle.loads(content[_DIGEST:]), inputs, jax.local_devices(backend="cpu"))
     return None
 
 

@@ -1,20 +1,23 @@
 """The devices that a call runs on, what they decide, and setting JAX up to use every core of a CPU."""
 
+import contextvars
 import dataclasses
 import functools
 import os
-import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
 import jax
 
 from jaxanneal._runtime import unstable
+from jaxanneal._runtime.shelter import sheltered
+from jaxanneal._runtime.warn import warn
 
 Devices = Sequence[jax.Device] | None  # type: ignore[name-defined]
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
+_chosen: contextvars.ContextVar[list | None] = contextvars.ContextVar("devices", default=None)
 
 
 # LLVM unrolls a loop over 32 replicas or fewer before it would vectorise it, which costs up to three times. Without
@@ -76,12 +79,19 @@ def hardware() -> Hardware:
 
 
 def local_devices() -> list[jax.Device]:  # type: ignore[name-defined]
-    """This process's devices that are of the same kind as the default device."""
-    return jax.local_devices(backend=_chosen_platform())
+    """This process's devices that are of the same kind as the default device, or those that `placed` has chosen."""
+    return _chosen.get() or jax.local_devices(backend=_chosen_platform())
+
+
+def spans_processes(devices: Iterable[Any] | None) -> bool:
+    return devices is not None and len({device.process_index for device in devices}) > 1
 
 
 def placed(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
-    """Make the first of a call's `devices=` JAX's default during the call."""
+    """Make the first of a call's `devices=` JAX's default during the call.
+
+    In a job of several processes, that is the first of this process's own. The function is also `sheltered`.
+    """
 
     @functools.wraps(function)
     def call(*args: _Arguments.args, **options: _Arguments.kwargs) -> _Result:
@@ -90,10 +100,18 @@ def placed(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Res
             return function(*args, **options)
         if len({device.platform for device in devices}) != 1:
             raise ValueError("devices is empty or mixes kinds; give some of jax.devices(), or None for all")
-        with jax.default_device(devices[0]):
-            return function(*args, **options)
+        if len({device.process_index for device in devices}) not in (1, jax.process_count()):
+            raise ValueError("devices must be all in this process, or include some of every process of the job")
+        if not (own := [device for device in devices if device.process_index == jax.process_index()]):
+            raise ValueError("none of the devices belongs to this process; give jax.devices() or jax.local_devices()")
+        token = _chosen.set(own)
+        try:
+            with jax.default_device(own[0]):
+                return function(*args, **options)
+        finally:
+            _chosen.reset(token)
 
-    return call
+    return sheltered(call)
 
 
 def usable_cores() -> int:
@@ -109,7 +127,7 @@ def configure_cpu(devices: int | None = None) -> None:
     if devices is not None and devices < 1:
         raise ValueError(f"devices must be at least 1, not {devices}")
     if not use_every_core(devices):
-        warnings.warn("JAX has already started; call configure_cpu() first to use every core", stacklevel=2)
+        warn("JAX has already started; call configure_cpu() first to use every core")
 
 
 def use_every_core(devices: int | None = None) -> bool:

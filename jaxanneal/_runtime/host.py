@@ -14,7 +14,6 @@ import numpy as np
 
 from jaxanneal._runtime import unstable
 from jaxanneal._runtime.arrays import Array, ArrayLike, PyTree, is_traced
-from jaxanneal._runtime.devices import local_devices
 
 MOST_ENTRIES = 2**20
 """The largest array that a step on the host may work on. With more, compiled code repays its compilation."""
@@ -45,14 +44,17 @@ def to_host(tree: PyTree) -> PyTree:
 
 
 def to_device(tree: PyTree) -> PyTree:
-    """`jax.device_put`, with less overhead for each NumPy leaf. The other leaves stay as they are."""
+    """`jax.device_put`, with less overhead for each NumPy leaf. The other leaves stay as they are.
+
+    An array that several processes each hold whole becomes this process's own.
+    """
     device = jax.config.jax_default_device  # type: ignore[attr-defined]
-    sharding = jax.sharding.SingleDeviceSharding(device if isinstance(device, jax.Device) else local_devices()[0])
+    device = device if isinstance(device, jax.Device) else jax.local_devices(backend=device)[0]
 
     def put(leaf: Any) -> jax.Array:
-        if isinstance(leaf, jax.Array):
+        if is_traced(leaf) or (isinstance(leaf, jax.Array) and leaf.is_fully_addressable):
             return leaf
-        return unstable.put_uncommitted(np.array(leaf, jax.dtypes.canonicalize_dtype(np.result_type(leaf))), sharding)
+        return unstable.put_uncommitted(np.array(leaf, jax.dtypes.canonicalize_dtype(np.asarray(leaf).dtype)), device)
 
     return jax.tree.map(put, tree) if jax.sharding.get_abstract_mesh().empty else jax.device_put(tree)
 

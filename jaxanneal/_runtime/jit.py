@@ -15,6 +15,7 @@ from typing import Any
 import jax
 
 from jaxanneal._runtime import unstable
+from jaxanneal._runtime.shelter import sheltered
 
 KEPT = 48  # the most programs that one function keeps
 
@@ -73,6 +74,7 @@ def bounded_jit(static: tuple[int, ...] = (), donate: tuple[int, ...] = ()) -> C
 
         jitted: Any = jax.jit(counted, static_argnums=static, donate_argnums=donate)
 
+        @sheltered
         @functools.wraps(function)
         def call(*args: Any) -> Any:
             nonlocal traces

@@ -4,12 +4,17 @@ import functools
 from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
 
+from jaxanneal._runtime.shelter import sheltered
+
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
 
 
 def also_named(**names: str) -> Callable[[Callable[_Arguments, _Result]], Callable[_Arguments, _Result]]:
-    """Let a function take an argument under a second keyword: `also_named(model="problem")`."""
+    """Let a function take an argument under a second keyword: `also_named(model="problem")`.
+
+    The function is one that users call, so it is also `sheltered`.
+    """
 
     def decorate(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
         @functools.wraps(function)
@@ -21,7 +26,7 @@ def also_named(**names: str) -> Callable[[Callable[_Arguments, _Result]], Callab
                     options[first] = options.pop(second)
             return function(*args, **options)
 
-        return call
+        return sheltered(call)
 
     return decorate
 

@@ -4,7 +4,9 @@ Each interface is looked up once, and is None if this version of JAX lacks it. T
 without: the library loses speed, its disk cache or a progress bar, but gives the same results.
 """
 
+import contextlib
 import dataclasses
+import functools
 import importlib
 import mmap
 import os
@@ -34,10 +36,12 @@ _deserialize = _find("jax.experimental.serialize_executable", "deserialize_and_l
 _topology_of = _find("jaxlib.xla_client", "get_topology_for_devices")
 _put = _find("jax._src.interpreters.pxla", "batched_device_put")
 _ShapedArray = _find("jax.core", "ShapedArray")
-_current_trace = _find("jax.extend.core", "take_current_trace")
-_Primitive = _find("jax.extend.core", "Primitive")
-_ClosedJaxpr = _find("jax.extend.core", "ClosedJaxpr")
-_jaxpr_as_fun = _find("jax.extend.core", "jaxpr_as_fun")
+_on_one_device = _find("jax.sharding", "make_single_device_sharding")
+# `jax.extend` has these too, but importing it clears JAX's caches, so that the user's functions compile again.
+_current_trace = _find("jax._src.core", "take_current_trace")
+_Primitive = _find("jax._src.core", "Primitive")
+_eval_jaxpr = _find("jax._src.core", "eval_jaxpr")
+_cluster = _find("jax._src.distributed", "global_state")
 _lower_fun = _find("jax.interpreters.mlir", "lower_fun")
 _register_lowering = _find("jax.interpreters.mlir", "register_lowering")
 _defvectorized = _find("jax.interpreters.batching", "defvectorized")
@@ -80,7 +84,8 @@ def with_batching_rule(function: Callable[..., Any], rule: Callable[..., Any]) -
         return function
 
     def flagged(count: int, mapped: Any, *args: Any) -> Any:
-        result = rule(count, tuple(mapped), *args)
+        with jax.numpy_rank_promotion("allow"), jax.numpy_dtype_promotion("standard"):
+            result = rule(count, tuple(mapped), *args)
         return result, jax.tree.map(lambda _: True, result)
 
     custom = _custom_vmap(function)
@@ -161,11 +166,11 @@ def deserialize(stored: tuple[list[int], bytes, PyTreeDef], inputs: PyTreeDef, d
 # Calls to the host, and copies from it
 
 
-def put_uncommitted(array: np.ndarray, sharding: jax.sharding.SingleDeviceSharding) -> jax.Array:
-    """`jax.device_put(array)` in a fifth of the time. `sharding` is the default device's, and the type is JAX's own."""
-    if _put is None or _ShapedArray is None:
+def put_uncommitted(array: np.ndarray, device: Any) -> jax.Array:
+    """`jax.device_put(array)` in a fifth of the time. `device` is the default one, and the type is JAX's own."""
+    if _put is None or _ShapedArray is None or _on_one_device is None:
         return jax.device_put(array)
-    return _put(_ShapedArray(array.shape, array.dtype), sharding, [array], list(sharding.device_set), committed=False)
+    return _put(_ShapedArray(array.shape, array.dtype), _on_one_device(device), [array], [device], committed=False)
 
 
 def put_in_parts(array: np.ndarray, sharding: jax.sharding.NamedSharding, parts: list[np.ndarray]) -> jax.Array:
@@ -187,7 +192,7 @@ def call_host(function: Callable[..., Any], handle: Any, *args: Any) -> Any:
 
 def with_closure_as_leaves(closed: Any, returned: PyTreeDef) -> Callable[..., Any] | None:
     """The function behind a `jax.make_jaxpr`, as a pytree whose leaves are what it closed over. None if impossible."""
-    if _ClosedJaxpr is None or _jaxpr_as_fun is None:
+    if _eval_jaxpr is None:
         return None
     return jax.tree_util.Partial(_Replay(closed.jaxpr, returned), list(closed.consts))
 
@@ -200,8 +205,7 @@ class _Replay:
     returned: PyTreeDef
 
     def __call__(self, constants: list[Any], *args: Any) -> Any:
-        function = _jaxpr_as_fun(_ClosedJaxpr(self.jaxpr, constants))
-        return jax.tree.unflatten(self.returned, function(*jax.tree.leaves(args)))
+        return jax.tree.unflatten(self.returned, _eval_jaxpr(self.jaxpr, constants, *jax.tree.leaves(args)))
 
 
 def untransposable(refuse: Callable[[], NoReturn]) -> Callable[[jax.Array], jax.Array]:
@@ -222,3 +226,57 @@ def untransposable(refuse: Callable[[], NoReturn]) -> Callable[[jax.Array], jax.
     _defvectorized(primitive)
     _deflinear(primitive, lambda cotangent, _: refuse())
     return primitive.bind
+
+
+# The types of values inside `shard_map`
+
+
+def varying_axes(value: Any) -> frozenset[Any]:
+    """The axes of the caller's `shard_map` along which JAX's checks know that a value varies."""
+    return getattr(getattr(jax.typeof(value), "manual_axis_type", None), "varying", frozenset())
+
+
+def as_varying(value: jax.Array, axes: frozenset[Any]) -> jax.Array:
+    """`value`, which JAX's checks now take to vary along exactly these `axes`. Nothing is computed or exchanged."""
+    if axes == varying_axes(value) or None in (_Primitive, _register_lowering, _defvectorized, _deflinear):
+        return value
+    return _retyping().bind(value, axes=axes, earlier=varying_axes(value))
+
+
+@functools.cache
+def _retyping() -> Any:
+    def retyped(kind: Any, axes: frozenset[Any], earlier: frozenset[Any]) -> Any:
+        sharding = kind.sharding.update(mesh=jax.sharding.get_abstract_mesh())
+        return kind.update(sharding=sharding, manual_axis_type=kind.manual_axis_type.update(varying=axes))
+
+    primitive = _Primitive("as_varying")
+    primitive.def_impl(lambda value, **_: value)
+    primitive.def_abstract_eval(retyped)
+    _register_lowering(primitive, lambda _, value, **__: [value])
+    _defvectorized(primitive)
+    _deflinear(primitive, lambda cotangent, _, axes, earlier: [as_varying(cotangent, earlier)])
+    return primitive
+
+
+# Several processes
+
+
+def gather_from_processes(tree: Any) -> Any:
+    """The arrays of each process of the job, on the host and stacked along a new first axis."""
+    from jax.experimental import multihost_utils
+
+    return multihost_utils.process_allgather(tree)
+
+
+def post(name: str, text: str) -> None:
+    """Leave a note for the other processes of the job, without waiting for them."""
+    if hasattr(client := getattr(_cluster, "client", None), "key_value_try_get"):
+        client.key_value_set(name, text, allow_overwrite=True)  # type: ignore[union-attr]
+
+
+def posted(name: str) -> str | None:
+    """The note that some process has left under that name, if any."""
+    if hasattr(client := getattr(_cluster, "client", None), "key_value_try_get"):
+        with contextlib.suppress(jax.errors.JaxRuntimeError):
+            return client.key_value_try_get(name)  # type: ignore[union-attr]
+    return None

@@ -1,7 +1,6 @@
 """Joining samples from several temperatures: multiple histograms without bins (MBAR), on the host in float64."""
 
 import math
-import warnings
 from typing import Any
 
 import jax
@@ -10,6 +9,7 @@ from scipy import optimize, sparse, special
 
 from jaxanneal._runtime.arrays import Array, ArrayLike, PyTree, as_temperature, is_traced
 from jaxanneal._runtime.pytrees import pytree, summary
+from jaxanneal._runtime.warn import warn
 from jaxanneal.analysis.estimates import fine_energies
 
 _BLOCKS = 64  # groups of samples whose scatter gives the standard errors
@@ -205,10 +205,9 @@ class _Pool:
 def _warn_of_doubt(at: np.ndarray, ess: np.ndarray, shared: float) -> None:
     if shared < _LEAST_SHARED:
         advice = "the sampled temperatures share too few energies to be joined, so ln Z is unreliable; add some between"
-        warnings.warn(advice, stacklevel=3)
+        warn(advice)
     if ess.min() < _LEAST_ESS:
-        warnings.warn(
+        warn(
             f"only {ess.min():.1f} samples carry the estimates at T = {at[ess.argmin()]:g}, so neither they nor their "
-            "errors can be trusted; sample nearer to it",
-            stacklevel=3,
+            "errors can be trusted; sample nearer to it"
         )

@@ -2,7 +2,6 @@
 
 import abc
 import dataclasses
-import warnings
 from typing import ClassVar, Protocol
 
 import jax
@@ -24,6 +23,7 @@ from jaxanneal._runtime.devices import Devices, hardware, placed
 from jaxanneal._runtime.jit import bounded_jit
 from jaxanneal._runtime.keywords import also_named, either
 from jaxanneal._runtime.pytrees import pytree, summary
+from jaxanneal._runtime.warn import warn
 from jaxanneal.drivers.gradients.covariance import with_slope_of_log_z
 from jaxanneal.drivers.loop import Carry, Chains, Chunk, Driver, Start, run
 from jaxanneal.drivers.replicas import Replicas, plan_replicas, prepare_alike, refuse_pairs, spread_over
@@ -194,7 +194,7 @@ def ais(
                 "that method, or build the kernel with log_volume= and a start(key) that draws from the law there"
             )
     result = _summarise(*weigh(key, path, either(sweeps=sweeps, steps=steps), spread, progress))
-    warn_of_collapse(result.ess, count, 4)
+    warn_of_collapse(result.ess, count)
     if not isinstance(path, Cooling):
         return result
     log_z = with_slope_of_log_z(model, temperature, result.log_z, result.final_states, result.log_weights)
@@ -219,13 +219,12 @@ def has_collapsed(ess: Array, replicas: int) -> Array:
     return ess < max(min(_LEAST_ESS, replicas / 2), _LEAST_SHARE * replicas)
 
 
-def warn_of_collapse(ess: jax.Array, replicas: int, stacklevel: int = 3) -> None:
+def warn_of_collapse(ess: jax.Array, replicas: int) -> None:
     if not is_traced(ess) and has_collapsed(np.asarray(ess), replicas):
-        warnings.warn(
+        warn(
             f"the weights have collapsed: the effective sample size is {ess:.1f} of {replicas} replicas, so ln Z is "
             "probably too low by more than its standard error; use more steps, or more replicas if few "
-            "states are feasible",
-            stacklevel=stacklevel,
+            "states are feasible"
         )
 
 

@@ -1,15 +1,18 @@
 """Simulated annealing."""
 
+import dataclasses
 import functools
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 
 from jaxanneal import schedules
-from jaxanneal._runtime.arrays import Array, ArrayLike, Clamp, KeyLike, PyTree, as_count, as_key, as_temperature
+from jaxanneal._runtime.arrays import Array, ArrayLike, Clamp, KeyLike, PyTree, as_count, as_temperature
 from jaxanneal._runtime.devices import Devices, placed
 from jaxanneal._runtime.keywords import also_named
 from jaxanneal._runtime.pytrees import alias, pytree, summary
+from jaxanneal.drivers.checkpoint import Checkpoint, key_and_checkpoint
 from jaxanneal.drivers.loop import Carry, Chains, Chunk, Driver, Start, Stop, run
 from jaxanneal.drivers.precision import rescored
 from jaxanneal.drivers.records import polish, winners, write
@@ -53,6 +56,7 @@ class AnnealResult:
         best_energy: its energy.
         final_states: where the replicas were after the last sweep, [R, n].
         trace: the run, sweep by sweep.
+        checkpoint: what a key of None needs to continue the run.
         feasible: whether the best state is. A replica that met no feasible state has the energy inf.
     """
 
@@ -62,6 +66,7 @@ class AnnealResult:
     best_energy: jax.Array
     final_states: PyTree
     trace: Trace
+    checkpoint: Checkpoint | None = dataclasses.field(default=None, kw_only=True)
 
     best_states = alias("states")
     best_energies = alias("energies")
@@ -74,7 +79,7 @@ class AnnealResult:
 @also_named(model="problem")
 @placed
 def anneal(
-    key: KeyLike,
+    key: KeyLike | None,
     problem: Model | Kernel,
     schedule: ArrayLike | None = None,
     *,
@@ -90,7 +95,7 @@ def anneal(
     """Cool independent replicas along a schedule, and keep the best state that each has after any sweep.
 
     Args:
-        key: a PRNG key or a seed.
+        key: a PRNG key or a seed. None continues the run that `start` is the result of, with its noise.
         problem: a kernel, or a model, which gets `metropolis` or `tour_moves`. Also named `model`.
         schedule: one temperature per sweep. The default is `schedules.automatic`.
         sweeps: the length of the automatic schedule, 1,000 by default; for tours it depends on their size.
@@ -102,22 +107,24 @@ def anneal(
         descend: finish the best states by descent to local minima. By default, on the automatic schedule only.
         stop: called with the best energy several times a second; True ends the run. Not under `jit` or `vmap`.
         devices: those to spread the replicas over, all local ones by default. Their kind decides the sweep.
+            With `jax.devices()`, the processes of a job make one run together.
 
     >>> import jax, jaxanneal as ja
     >>> ja.anneal(jax.random.key(0), ja.maxcut(1, graph=ja.graphs.lattice((6, 6))))
     AnnealResult(best_energy=-72, states=[64, 36])
     """
-    key = as_key(key)
+    key, earlier = key_and_checkpoint(key, start, "anneal")
     kernel = as_search_kernel(problem)
     start, record = resume(kernel, start)
     start, clamp, implied = kernel.prepare(start, clamp)
     driver = Annealing(kernel, plan_replicas(kernel, replicas, {"start or clamp": implied}, devices))
     temperatures = as_schedule(kernel, schedule, sweeps)
     descend = schedule is None if descend is None else descend
-    found, trace = run(
-        key, driver, Start(start, record, clamp), temperatures, descend=descend, progress=progress, stop=stop
+    options: dict[str, Any] = {"descend": descend, "progress": progress, "stop": stop}
+    found, trace, checkpoint = run(
+        key, driver, Start(start, record, clamp), temperatures, name="anneal", earlier=earlier, **options
     )
-    return rescored(problem, AnnealResult(*(*found, trace)))
+    return rescored(problem, AnnealResult(*(*found, trace), checkpoint=checkpoint))
 
 
 def resume(kernel: Kernel, start: PyTree) -> tuple[PyTree, PyTree]:

@@ -1,7 +1,9 @@
 """Population annealing."""
 
+import dataclasses
 import functools
 import itertools
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -15,7 +17,6 @@ from jaxanneal._runtime.arrays import (
     KeyLike,
     PyTree,
     as_count,
-    as_key,
     as_temperature,
     namespace,
 )
@@ -23,7 +24,9 @@ from jaxanneal._runtime.control import when
 from jaxanneal._runtime.devices import Devices, hardware, placed
 from jaxanneal._runtime.keywords import also_named
 from jaxanneal._runtime.pytrees import pytree, static, summary
+from jaxanneal._runtime.warn import warn
 from jaxanneal.drivers.anneal import Annealing, AnnealResult, Trace, as_schedule, resume
+from jaxanneal.drivers.checkpoint import key_and_checkpoint, moving_part, with_moving_part
 from jaxanneal.drivers.gradients.covariance import with_slope_of_log_z
 from jaxanneal.drivers.loop import Carry, Chains, Chunk, Start, Stop, run
 from jaxanneal.drivers.precision import rescored
@@ -39,6 +42,7 @@ from jaxanneal.models import Model
 from jaxanneal.sweeps import noise
 
 _INTERVAL = 8  # sweeps between the moments at which the devices meet
+_NAMES = {True: "population_anneal", False: "population_anneal, without ln Z"}  # in a checkpoint
 _RESAMPLE_BELOW = 0.7  # the effective share of the population below which it is resampled
 
 
@@ -64,8 +68,8 @@ class PopulationResult(AnnealResult):
     """An `AnnealResult` whose `final_states` are samples at the last temperature.
 
     Attributes:
-        log_z: ln Z there, which can be differentiated in the model and that temperature. It is NaN with `search` or
-            a `start`, and for a kernel that has no `log_volume`.
+        log_z: ln Z there, which can be differentiated in the model and that temperature. It is NaN with `search`,
+            with a key and a `start`, and for a kernel that has no `log_volume`.
         stderr: its standard error, from the sizes of the families. It needs some dozens of them.
         families: how many of the first replicas have descendants.
     """
@@ -82,7 +86,7 @@ class PopulationResult(AnnealResult):
 @also_named(model="problem")
 @placed
 def population_anneal(
-    key: KeyLike,
+    key: KeyLike | None,
     problem: Model | Kernel,
     schedule: ArrayLike | None = None,
     *,
@@ -109,14 +113,15 @@ def population_anneal(
         observe: a JAX function of one state, whose mean is recorded at every temperature.
         search: look only for minima, with the shortcuts and the schedule of `anneal`, and no lead-in.
         clamp: one for all replicas.
-        key, problem, sweeps, start, progress, descend, stop, devices: as for `anneal`.
+        key: as for `sample`. A run that is continued keeps its weights and ln Z, and needs the rest of its `schedule`.
+        problem, sweeps, start, progress, descend, stop, devices: as for `anneal`.
 
     >>> import jaxanneal as ja
     >>> ring = ja.ising(1.0, graph=ja.graphs.lattice(10))
     >>> round(float(ja.population_anneal(0, ring, ja.schedules.geometric(5, 2, steps=100)).log_z), 1)
     8.1
     """
-    key = as_key(key)
+    key, earlier = key_and_checkpoint(key, start, "population_anneal")
     kernel = as_search_kernel(problem) if search else as_exact_kernel(problem, slightly_lazy_metropolis)
     if not search:
         refuse_pairs(kernel)
@@ -124,34 +129,57 @@ def population_anneal(
         raise ValueError(
             "resampled replicas are not independent, so pairs of them mean nothing; use parallel_tempering"
         )
-    start, record = resume(kernel, start)
+    start, record = resume(kernel, None if earlier else start)
     start, clamp, implied = prepare_alike(kernel, start, clamp, "resampling")
+    implied = earlier.replicas if earlier else implied
     spread = plan_replicas(
         kernel, replicas, {"start": implied}, devices, hardware().population * kernel.default_replicas
     )
-    has_log_z = not search and start is None and kernel.log_volume(clamp) is not None
-    to_posterior = kernel.has_prior and not search
-    if schedule is None and (has_log_z or to_posterior):
-        steps = as_count("sweeps", kernel.default_sweeps if sweeps is None else sweeps)
-        temperatures = from_infinity(kernel, np.ones(()) if to_posterior else None, steps)
-    else:
-        temperatures = as_temperature("schedule", as_schedule(kernel, schedule, sweeps), positive=True)
-    if lead_in is None:
-        lead_in = 0 if search or (schedule is None and has_log_z) else len(temperatures)
-    lead_in = as_count("lead_in", lead_in, 0)
-    slowing = (lead_in + 1) / np.arange(1, lead_in + 1) if has_log_z else np.ones(lead_in)
-    temperatures = namespace(temperatures).concatenate([temperatures[0] * slowing, temperatures])
+    has_log_z = not search and kernel.log_volume(clamp) is not None
+    if has_log_z and start is not None:
+        warn(
+            "log_z will be NaN, because a population that is given a start does not begin at T = inf; "
+            "to continue a run with its weights and ln Z, give a key of None"
+        )
+    has_log_z &= start is None and (earlier is None or earlier.driver == _NAMES[True])
+    if earlier is not None and schedule is None:
+        raise ValueError("a population that is continued needs the rest of its schedule")
+    temperatures = _as_temperatures(kernel, schedule, sweeps, has_log_z, search)
+    if earlier is None:
+        if lead_in is None:
+            lead_in = 0 if search or (schedule is None and has_log_z) else len(temperatures)
+        lead_in = as_count("lead_in", lead_in, 0)
+        before = temperatures[0] * ((lead_in + 1) / np.arange(1, lead_in + 1) if has_log_z else np.ones(lead_in))
+    else:  # the checkpoint is from the start of the last stage, which is made again
+        *shared, before = earlier.shared
+        earlier = dataclasses.replace(earlier, shared=tuple(shared))
+        lead_in = len(before)
+    temperatures = namespace(before, temperatures).concatenate([before, temperatures])
 
-    driver = _Resampling(kernel, spread, len(temperatures), temperatures[0], clamp, observe, has_log_z)
+    first = earlier.sweeps if earlier else 0
+    driver = _Resampling(kernel, spread, first + len(temperatures), temperatures[0], clamp, observe, has_log_z)
     ends = itertools.count(driver.length, driver.length)
     watch = stop and (lambda energy: (next(ends) > lead_in) & bool(stop(energy)))
     descend = schedule is None if descend is None else descend
-    (*found, stderr, families), trace = run(
-        key, driver, Start(start, record, clamp), temperatures, descend=descend, progress=progress, stop=watch
+    options: dict[str, Any] = {"descend": descend, "progress": progress, "stop": watch, "earlier": earlier}
+    (*found, stderr, families), trace, checkpoint = run(
+        key, driver, Start(start, record, clamp), temperatures, name=_NAMES[has_log_z], **options
     )
+    last_stage = namespace(trace).asarray(trace.temperature)[checkpoint.sweeps - first :]
+    checkpoint = dataclasses.replace(checkpoint, shared=(*checkpoint.shared, last_stage))
     trace = _rows(trace, slice(lead_in, None)) if lead_in else trace
     log_z: PyTree = with_slope_of_log_z(problem, temperatures[-1], _rows(trace.log_z, -1), found[-1])
-    return rescored(problem, PopulationResult(*(*found, trace, log_z, stderr, families)))
+    return rescored(problem, PopulationResult(*(*found, trace, log_z, stderr, families), checkpoint=checkpoint))
+
+
+def _as_temperatures(
+    kernel: Kernel, schedule: ArrayLike | None, sweeps: int | None, has_log_z: bool, search: bool
+) -> Array:
+    to_posterior = kernel.has_prior and not search
+    if schedule is None and (has_log_z or to_posterior):
+        steps = as_count("sweeps", kernel.default_sweeps if sweeps is None else sweeps)
+        return from_infinity(kernel, np.ones(()) if to_posterior else None, steps)
+    return as_temperature("schedule", as_schedule(kernel, schedule, sweeps), positive=True)
 
 
 def _rows(tree: PyTree, index: int | slice) -> PyTree:
@@ -171,6 +199,7 @@ class _Resampling(Annealing):
     observe: Observe = static()
     has_log_z: bool = static()
     period = _INTERVAL
+    resumes_exactly = True
 
     @property
     def length(self) -> int:
@@ -226,11 +255,25 @@ class _Resampling(Annealing):
         traces = write(traces, trace, (first - chunk.begin) // _INTERVAL)
         return Carry(chains._replace(state=state), None, (population, traces))
 
+    def last_checkpoint(self, end: int) -> int:
+        """The last stage ends in a resampling, which a longer run might not make."""
+        return (end - 1) // _INTERVAL * _INTERVAL
+
+    def kept(self, carry: Carry) -> tuple[PyTree, PyTree]:
+        return (moving_part(carry.chains.state), moving_part(carry.chains.best)), carry.shared[0]
+
+    def resumed(self, carry: Carry, own: PyTree, shared: PyTree) -> Carry:
+        state, best = map(with_moving_part, carry.chains[:2], own)
+        return Carry(Chains(state, best, carry.chains.own), None, (shared, carry.shared[1]))
+
     def report(self, carry: Carry, temperatures: jax.Array) -> PopulationTrace:
         return jax.tree.map(lambda leaf: lax.collapse(leaf, 0, 2), carry.shared[1])
 
     def finish(self, carry: Carry, descend: bool) -> tuple:
         population = carry.shared[0]
+        if not descend:  # the last states then compete with the best, so they need fresh energies too
+            state = self.spread.run(Kernel.refresh, self.kernel, carry.chains.state)
+            carry = carry._replace(chains=carry.chains._replace(state=state))
         stderr = population.stderr() if self.has_log_z else jnp.array(jnp.nan)
         return *super().finish(carry, descend), stderr, population.families()
 

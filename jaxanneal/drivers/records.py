@@ -2,7 +2,6 @@
 
 import math
 import operator
-import warnings
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -13,6 +12,7 @@ from jax import lax
 
 from jaxanneal._runtime.arrays import Array, PyTree, is_traced, namespace
 from jaxanneal._runtime.host import library
+from jaxanneal._runtime.warn import warn
 from jaxanneal.analysis.observables import Paired
 from jaxanneal.drivers.replicas import Replicas
 from jaxanneal.kernels import Kernel, State
@@ -124,9 +124,8 @@ def check_finite(samples: PyTree) -> PyTree:
             "give a start that is feasible and whose energy is finite, or burn in for longer"
         )
     if not is_traced(samples.trapped) and samples.trapped:
-        warnings.warn(
+        warn(
             "these samples do not follow the Boltzmann law: chains are trapped in different parts of the feasible "
-            "states. Sample for longer, use parallel_tempering, or loosen an equation into a range",
-            stacklevel=4,
+            "states. Sample for longer, use parallel_tempering, or loosen an equation into a range"
         )
     return samples

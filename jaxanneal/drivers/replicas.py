@@ -16,7 +16,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxanneal._runtime import unstable
 from jaxanneal._runtime.arrays import Array, Clamp, PyTree, as_count, chex, is_traced
 from jaxanneal._runtime.devices import Devices as Devices
-from jaxanneal._runtime.devices import Hardware, hardware, local_devices
+from jaxanneal._runtime.devices import Hardware, hardware, local_devices, spans_processes
 from jaxanneal._runtime.host import float_type, to_host
 from jaxanneal._runtime.unstable import may_be_tracing
 from jaxanneal.kernels import Kernel, State
@@ -55,6 +55,14 @@ class Replicas:
     @property
     def padding(self) -> int:
         return 0 if self.mesh is None else -self.count % (self.mesh.size * self.group * (1 + self.pairs))
+
+    @property
+    def spans_processes(self) -> bool:
+        return self.mesh is not None and spans_processes(self.mesh.devices.flat)
+
+    def for_every_process(self, tree: PyTree) -> PyTree:
+        """A result that each process can read whole."""
+        return self.alike(tree) if self.spans_processes else tree
 
     def paired(self, pairs: bool) -> "Replicas":
         """With neighbouring groups kept on one device, if there are to be `pairs` of them."""
@@ -140,6 +148,8 @@ class Replicas:
         if self.mesh is None:
             return jax.tree.map(lambda leaf: jax.device_put(leaf) if _is_large_on_host(leaf) else leaf, tree)
         alike = NamedSharding(self.mesh, PartitionSpec())
+        if self.spans_processes:
+            return jax.tree.map(functools.partial(_on_every_process, alike), tree)
         leaves, structure = jax.tree.flatten(tree)
         if not self.hardware.cpu:
             return jax.device_put(tree, alike)
@@ -189,6 +199,14 @@ class Collective(NamedTuple):
 Meeting = Collective
 
 
+def _on_every_process(sharding: NamedSharding, leaf: PyTree) -> PyTree:
+    """Each process has the same value, so nothing is exchanged. `jit` takes a key or a number as it is."""
+    if not isinstance(getattr(leaf, "dtype", None), np.dtype):
+        return leaf
+    array = to_host(leaf)
+    return jax.make_array_from_callback(array.shape, sharding, lambda _: array)
+
+
 def _is_large_on_host(leaf: PyTree) -> bool:
     """A smaller array is copied by each call sooner than `device_put` could copy it once."""
     return isinstance(leaf, np.ndarray) and leaf.nbytes > 2**18
@@ -226,7 +244,8 @@ def plan_replicas(
 def spread_over(count: int, devices: Devices) -> Replicas:
     # Under a trace the default device counts for nothing, so one that is named needs a mesh too.
     named = devices is not None and devices[0] != jax.local_devices()[0]
-    devices = (_free_devices() if devices is None else devices)[:count]
+    devices = _free_devices() if devices is None else devices
+    devices = devices if spans_processes(devices) else devices[:count]  # every process must have a part
     return Replicas(count, Mesh(np.array(devices), (_AXIS,)) if named or len(devices) > 1 else None)
 
 

@@ -1,5 +1,7 @@
 """Sampling the Boltzmann law at fixed temperatures."""
 
+import dataclasses
+
 import jax
 import jax.numpy as jnp
 
@@ -10,7 +12,6 @@ from jaxanneal._runtime.arrays import (
     KeyLike,
     PyTree,
     as_count,
-    as_key,
     as_temperature,
     is_traced,
 )
@@ -18,6 +19,7 @@ from jaxanneal._runtime.devices import Devices, hardware, placed
 from jaxanneal._runtime.host import float_type
 from jaxanneal._runtime.keywords import also_named
 from jaxanneal._runtime.pytrees import alias, pytree, static, summary
+from jaxanneal.drivers.checkpoint import Checkpoint, key_and_checkpoint, moving_part, with_moving_part
 from jaxanneal.drivers.gradients.covariance import with_slopes_of_means
 from jaxanneal.drivers.loop import Carry, Chains, Chunk, Driver, Start, run
 from jaxanneal.drivers.precision import with_fine_energies
@@ -40,6 +42,7 @@ from jaxanneal.kernels import Kernel, State
 from jaxanneal.kernels.choice import as_exact_kernel
 from jaxanneal.models import Model
 
+_BURN_IN = 1000  # sweeps by default
 _PADDED_FROM = 128  # sites; below this, recording the idle ones would slow a run by more than a quarter
 
 
@@ -56,6 +59,7 @@ class Samples:
         finite: whether all of a replica's samples have a finite energy, [R]. Outside a trace, False is an error.
         trapped: whether constraints have plainly kept the chains apart. Outside a trace, True is a warning.
         energies_less_offset: the energies without the model's constant. Take variances of these.
+        checkpoint: what a key of None needs to continue the run.
     """
 
     values: PyTree
@@ -64,6 +68,7 @@ class Samples:
     acceptance: jax.Array
     trapped: Array | bool | None = None
     energies_less_offset: jax.Array | None = None
+    checkpoint: Checkpoint | None = None
 
     sample_energies = alias("energies")
     finite = finite_along(-2)
@@ -75,13 +80,13 @@ class Samples:
 @also_named(model="problem")
 @placed
 def sample(
-    key: KeyLike,
+    key: KeyLike | None,
     problem: Model | Kernel,
     temperature: ArrayLike,
     *,
     samples: int | None = None,
     sweeps: int | None = None,
-    burn_in: int = 1000,
+    burn_in: int | None = None,
     thin: int = 1,
     replicas: int | None = None,
     observe: Observe = None,
@@ -95,12 +100,12 @@ def sample(
     The plain mean of `values` or `energies` can be differentiated in the model and the temperature.
 
     Args:
-        key: a PRNG key or a seed.
+        key: a PRNG key or a seed. None continues the run that `start` is the result of, as if it had not stopped.
         problem: a kernel, or a model, which gets `gibbs` or `tour_moves`. Also named `model`.
         temperature: a scalar, or one per replica.
         samples: how many to record from each replica.
         sweeps: in place of `samples`, how many sweeps follow the burn-in, as for `parallel_tempering`.
-        burn_in: sweeps to discard first.
+        burn_in: sweeps to discard first: 1,000 by default, or none if the run is continued.
         thin: sweeps per recorded sample.
         replicas: by default as for `anneal`, or as many as `temperature`, `start` or `clamp` has rows.
         observe: a JAX function of one state, whose result (any pytree) is recorded in place of the state.
@@ -113,9 +118,9 @@ def sample(
     >>> ja.sample(jax.random.key(0), ferromagnet, [2.0, 2.3, 3.0], samples=100, observe=lambda s: s.mean())
     Samples(values=[100, 3], energies=[100, 3])
     """
-    key = as_key(key)
+    key, earlier = key_and_checkpoint(key, start, "sample")
     kernel = as_exact_kernel(problem)
-    burn_in = as_count("burn_in", burn_in, 0)
+    burn_in = (0 if earlier else _BURN_IN) if burn_in is None else as_count("burn_in", burn_in, 0)
     thin = as_count("thin", thin)
     if (samples is None) == (sweeps is None):
         raise TypeError("give exactly one of samples and sweeps")
@@ -124,7 +129,9 @@ def sample(
     temperature = as_temperature("temperature", temperature)
     if temperature.ndim > 1:
         raise ValueError(f"temperature must be a scalar or one per replica, not of shape {list(temperature.shape)}")
-    start, clamp, implied = kernel.prepare(getattr(start, "final_states", start), clamp)
+    start, clamp, implied = kernel.prepare(None if earlier else getattr(start, "final_states", start), clamp)
+    implied = earlier.replicas if earlier else implied
+    first = earlier.sweeps if earlier else 0
     counts = {"temperature": len(temperature) if temperature.ndim else None, "start or clamp": implied}
     spread = plan_replicas(kernel, replicas, counts, devices, _default_replicas(kernel, observe, count))
     spread = spread.paired(is_paired(observe))
@@ -139,8 +146,10 @@ def sample(
         )
 
     def draw(kernel: Kernel, temperature: Array, observe: Observe) -> Samples:
-        driver = _Sampling(kernel, spread, temperature, Thinning(burn_in, thin), count, observe)
-        return run(key, driver, Start(start, None, clamp), total, progress=progress)[0]
+        driver = _Sampling(kernel, spread, temperature, Thinning(first + burn_in, thin), count, observe)
+        fresh = Start(start, None, clamp)
+        result, _, checkpoint = run(key, driver, fresh, total, progress=progress, name="sample", earlier=earlier)
+        return dataclasses.replace(result, checkpoint=checkpoint)
 
     alike = not temperature.ndim and all(leaf.ndim == 1 for leaf in jax.tree.leaves(clamp))
     result = with_slopes_of_means(draw, problem, kernel, temperature, observe, alike)
@@ -159,7 +168,10 @@ def _default_replicas(kernel: Kernel, observe: Observe, samples: int) -> int:
 
 @pytree
 class _Sampling(Driver[Samples]):
-    """Each replica carries its temperature and its total acceptance. A stage ends at each sample."""
+    """Each replica carries its temperature, its total acceptance, and the number of sweeps in that total.
+
+    A stage ends at each sample.
+    """
 
     temperature: Array
     thinning: Thinning
@@ -185,12 +197,13 @@ class _Sampling(Driver[Samples]):
         spread = self.spread
         records = blank_samples(self.kernel, state, self.observe, self.samples, spread)
         temperature, records = spread.pad((spread.xp.zeros(spread.count, float_type()) + self.temperature, records))
-        return Carry(Chains(state, None, (temperature, spread.zeros())), records)
+        return Carry(Chains(state, None, (temperature, spread.zeros(), spread.zeros())), records)
 
     def sweep(self, chunk: Chunk, key: jax.Array, index: jax.Array, chains: Chains, shared: PyTree) -> Chains:
-        temperature, accepted = chains.own
+        temperature, accepted, counted = chains.own
         chains, acceptance = self.step(key, chains, temperature)
-        return chains._replace(own=(temperature, accepted + jnp.where(index >= self.thinning.burn_in, acceptance, 0)))
+        counts = index >= self.thinning.burn_in
+        return chains._replace(own=(temperature, accepted + jnp.where(counts, acceptance, 0), counted + counts))
 
     def stage_end(self, first: jax.Array) -> jax.Array:
         return self.thinning.due(first)
@@ -206,10 +219,22 @@ class _Sampling(Driver[Samples]):
     def end_chunk(self, state: State) -> State:
         return state  # nothing here is decided by a running energy
 
+    def kept(self, carry: Carry) -> tuple[PyTree, PyTree]:
+        """A kernel that can start on the host has no use for its running energies here, and they may be unset."""
+        position, energy, data = moving_part(carry.chains.state)
+        has_no_energy = "place" in vars(type(self.kernel)).get("host_steps", ())
+        return (position, None if has_no_energy else energy, data, carry.chains.own[1:]), None
+
+    def resumed(self, carry: Carry, own: PyTree, shared: PyTree) -> Carry:
+        position, energy, data, counters = own
+        state, _, (temperature, *_) = carry.chains
+        state = with_moving_part(state, (position, state.energy if energy is None else energy, data))
+        return carry._replace(chains=Chains(state, None, (temperature, *counters)))
+
     def finish(self, carry: Carry, descend: bool) -> Samples:
-        state, accepted = self.spread.collect((carry.chains.state, carry.chains.own[1]))
+        state, accepted, counted = self.spread.collect((carry.chains.state, *carry.chains.own[1:]))
         values, energies = by_sample(carry.records, self.spread.count)
-        acceptance = accepted / (self.samples * self.thinning.thin)
+        acceptance = accepted / counted
         return Samples(
             once_for_each_pair(values, self.observe),
             energies + self.kernel.offset,

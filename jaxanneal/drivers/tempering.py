@@ -2,20 +2,30 @@
 
 import dataclasses
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from jaxanneal import schedules
-from jaxanneal._runtime.arrays import Array, ArrayLike, Clamp, KeyLike, PyTree, as_count, as_key, as_temperature
+from jaxanneal._runtime.arrays import (
+    Array,
+    ArrayLike,
+    Clamp,
+    KeyLike,
+    PyTree,
+    as_count,
+    as_temperature,
+    is_traced,
+)
 from jaxanneal._runtime.control import when
 from jaxanneal._runtime.devices import Devices, placed
 from jaxanneal._runtime.host import library
 from jaxanneal._runtime.keywords import also_named
 from jaxanneal._runtime.pytrees import alias, pytree, static, summary
 from jaxanneal.drivers.anneal import resume
+from jaxanneal.drivers.checkpoint import Checkpoint, key_and_checkpoint, moving_part, with_moving_part
 from jaxanneal.drivers.gradients.covariance import with_slopes_of_means
 from jaxanneal.drivers.ladders import Ladders, inverse, respace
 from jaxanneal.drivers.loop import Carry, Chains, Chunk, Driver, Start, Stop, run
@@ -63,7 +73,7 @@ class TemperingResult:
         best_states, best_energies: the same for each replica, [L K, n] and [L K].
         final_states: what is on each rung at the end, ladder after ladder, [L K, n].
         sweeps: how many were made, with the burn-in.
-        finite, trapped, energies_less_offset: as for `Samples`; the first is [L, K].
+        finite, trapped, energies_less_offset, checkpoint: as for `Samples`; the first is [L, K].
     """
 
     values: PyTree
@@ -79,6 +89,7 @@ class TemperingResult:
     sweeps: jax.Array
     trapped: Array | bool | None = None
     energies_less_offset: jax.Array | None = None
+    checkpoint: Checkpoint | None = None
 
     sample_energies = alias("energies")
     finite = finite_along(-3)
@@ -90,7 +101,7 @@ class TemperingResult:
 @also_named(model="problem")
 @placed
 def parallel_tempering(
-    key: KeyLike,
+    key: KeyLike | None,
     problem: Model | Kernel,
     temperatures: ArrayLike | None = None,
     *,
@@ -114,7 +125,7 @@ def parallel_tempering(
     Args:
         temperatures: the rungs, rising or falling. By default they rise over the automatic range, and are tuned.
         sweeps: how many follow the burn-in.
-        burn_in: a quarter of `sweeps` by default.
+        burn_in: a quarter of `sweeps` by default, or none if a key of None continues the run.
         thin: sweeps per sample. By default enough to record at most 1,000 samples and 256 MB.
         ladders: how many independent ones, by default enough for twice `anneal`'s replicas. Each stays on one device.
         rungs: how many the automatic ladder has. By default about the square root of the number of variables.
@@ -131,37 +142,54 @@ def parallel_tempering(
     >>> ja.parallel_tempering(0, ja.ising(1.0, graph=ja.graphs.lattice((8, 8))), [1.5, 2, 2.5, 3], sweeps=500)
     TemperingResult(best_energy=-128, values=[500, 32, 4, 64])
     """
-    key = as_key(key)
+    key, earlier = key_and_checkpoint(key, start, "parallel_tempering")
     kernel = as_search_kernel(problem) if search else as_exact_kernel(problem)
     if stop is not None and not search:
         raise ValueError("a run that stops at a low energy would bias its samples; stop needs search=True")
-    if temperatures is None and isinstance(start, TemperingResult):
+    if isinstance(start, TemperingResult) and (temperatures is None or earlier):
+        _check_same_ends(temperatures, start.temperatures)
         temperatures = start.temperatures
-    start, record = resume(kernel, start)
+    start, record = resume(kernel, None if earlier else start)
     start, clamp, implied = prepare_alike(kernel, start, clamp, "exchanging")
+    implied = earlier.replicas if earlier else implied
+    first = earlier.sweeps if earlier else 0
     tune = temperatures is None if tune is None else bool(tune)
     temperatures = _as_ladder(kernel, temperatures, rungs)
     spread = _plan(kernel, len(temperatures), ladders, replicas, implied, devices)
     spread = spread.paired(kernel.pairs or is_paired(observe))
     sweeps = as_count("sweeps", sweeps)
-    burn_in = sweeps // 4 if burn_in is None else as_count("burn_in", burn_in, 0)
+    burn_in = (0 if earlier else sweeps // 4) if burn_in is None else as_count("burn_in", burn_in, 0)
     if thin is None:
         thin = sweeps if search else _thinning(kernel, observe, sweeps, spread.count)
     if (thin := as_count("thin", thin)) > sweeps:
         raise ValueError(f"thin is {thin}, so {sweeps} sweeps would give no sample")
-    rounds = np.append(burn_in * _ROUNDS, 2**31 - 1).astype(np.int32)
+    rounds = np.append(first + burn_in * _ROUNDS, 2**31 - 1).astype(np.int32)
+    thinning = Thinning(first + burn_in, thin)
     samples = 0 if search else sweeps // thin
     total = as_count("burn_in + sweeps", burn_in + sweeps)
 
     def draw(kernel: Kernel, temperatures: Array, observe: Observe) -> TemperingResult:
-        driver = _Tempering(kernel, spread, temperatures, rounds, tune, Thinning(burn_in, thin), samples, observe)
-        return run(key, driver, Start(start, record, clamp), total, descend=search, progress=progress, stop=stop)[0]
+        driver = _Tempering(kernel, spread, temperatures, rounds, tune, thinning, samples, observe)
+        options: dict[str, Any] = {"descend": search, "progress": progress, "stop": stop, "earlier": earlier}
+        fresh = Start(start, record, clamp)
+        result, _, checkpoint = run(key, driver, fresh, total, name="parallel_tempering", **options)
+        return dataclasses.replace(result, checkpoint=checkpoint)
 
     if search or tune:
         result = draw(kernel, temperatures, observe)
     else:
         result = with_slopes_of_means(draw, problem, kernel, temperatures, observe, True)
     return check_finite(with_fine_energies(problem, rescored(problem, result)))
+
+
+def _check_same_ends(given: ArrayLike | None, ladder: Array) -> None:
+    """The inner rungs may have been tuned since they were given."""
+    if given is not None and not is_traced(given, ladder):
+        ends = [0, -1]
+        if np.shape(given) != ladder.shape or not np.allclose(
+            np.asarray(given)[ends], np.asarray(ladder)[ends], 1e-5, 0
+        ):
+            raise ValueError("a run that is continued keeps its ladder; leave temperatures out")
 
 
 def default_rungs(kernel: Kernel) -> int:
@@ -233,7 +261,7 @@ class _Tempering(Driver[TemperingResult]):
     samples: int = static()
     observe: Observe = static()
 
-    works_on_host = True
+    works_on_host = resumes_exactly = True
     may_pad = False
 
     @property
@@ -290,6 +318,14 @@ class _Tempering(Driver[TemperingResult]):
             order = ladders.in_pairs(self.spread.group)
             taken = _reordered(measure(self.kernel, _reordered(state, order), self.observe), inverse(order))
         return jax.tree.map(lambda leaf: ladders.by_slot(leaf, self.spread.group), taken)
+
+    def kept(self, carry: Carry) -> tuple[PyTree, PyTree]:
+        state, best, ladders = carry.chains
+        return (moving_part(state), moving_part(best), ladders), carry.shared
+
+    def resumed(self, carry: Carry, own: PyTree, shared: PyTree) -> Carry:
+        state, best = map(with_moving_part, carry.chains[:2], own[:2])
+        return Carry(Chains(state, best, own[2]), carry.records, shared)
 
     def report(self, carry: Carry, temperatures: jax.Array) -> _Report:
         assert carry.chains.best is not None

@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 import numbers
-import warnings
 from typing import Any, ClassVar
 
 import jax
@@ -15,6 +14,7 @@ from scipy.special import expit
 from jaxanneal._runtime.arrays import Matrix, as_finite, refuse_mask
 from jaxanneal._runtime.extras import needs
 from jaxanneal._runtime.host import to_device
+from jaxanneal._runtime.warn import warn
 from jaxanneal.learning.data import compress
 from jaxanneal.learning.machines.restricted import RBM, rbm
 from jaxanneal.learning.statistics.moments import Sampled
@@ -204,9 +204,7 @@ def _as_spins(X: Matrix) -> Table:
         X.sum_duplicates()
     values = X.data if sparse else X
     if values.min(initial=0) < -1e-6 or values.max(initial=0) > 1 + 1e-6:
-        warnings.warn(
-            "X has entries outside 0 to 1, which training clips; scale it, as MinMaxScaler does", stacklevel=3
-        )
+        warn("X has entries outside 0 to 1, which training clips; scale it, as MinMaxScaler does")
     spins = 2 * values.clip(0, 1).astype(np.float32) - 1
     return dataclasses.replace(compress(X, -1), values=spins) if sparse else Dense(spins)
 

@@ -77,6 +77,11 @@ class Bookkeeping:
         """The state with its energies computed afresh, which clears the drift of running sums."""
         return state.replace(energy=self.energy(state))
 
+    def energies(self: Any, state: State) -> jax.Array:
+        """The true energies [R] of `positions(state)`, for a loop of your own: computed afresh, and with `offset`."""
+        energy = self.energy(state)
+        return energy + jnp.asarray(self.offset, energy.dtype)
+
     def measure(self: Any, state: State) -> jax.Array:
         """The energies to record with a sample. A kernel whose running energies cannot drift may return those."""
         return self.energy(state)

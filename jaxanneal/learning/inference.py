@@ -1,12 +1,11 @@
 """Using a trained machine."""
 
-import warnings
-
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from jaxanneal._runtime.arrays import Array, ArrayLike, Data, KeyLike, as_array, as_count, as_key, is_traced, namespace
+from jaxanneal._runtime.warn import warn
 from jaxanneal.learning import posteriors
 from jaxanneal.learning.data import as_spins, as_table, beside
 from jaxanneal.learning.machines.base import as_rows
@@ -128,10 +127,9 @@ def generate(
     statistics = Sampled(sweeps=sweeps, hottest=hottest)
     drawn, doubt = posteriors.draws(as_key(key), machine, clamped, held, count, statistics)
     if not is_traced(doubt) and doubt > _LARGEST_DOUBT:
-        warnings.warn(
+        warn(
             f"the chains have not mixed: separate populations differ by {doubt:.1f} in ln Z, so modes may not have "
-            "their true shares; use more sweeps",
-            stacklevel=2,
+            "their true shares; use more sweeps"
         )
     return jnp.asarray(machine.outward(drawn)) if machine.real_valued else (drawn > 0).astype(jnp.int8)
 
@@ -174,11 +172,10 @@ def _infer(
     if errors is not None and not is_traced(errors):
         worst = np.asarray(errors)[:, wanted].max(1, initial=0) / 2
         if rows := np.count_nonzero(worst > _LARGEST_ERROR):
-            warnings.warn(
+            warn(
                 f"the chains have not mixed: in {rows} of {len(worst)} rows the standard error is above "
                 f"{_LARGEST_ERROR}, and it reaches {worst.max():.2f}; pass statistics=ja.Sampled() with more chains "
-                "and sweeps, or ja.Exact()",
-                stacklevel=3,
+                "and sweeps, or ja.Exact()"
             )
     return means[:, wanted]
 

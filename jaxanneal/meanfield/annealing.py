@@ -196,7 +196,8 @@ def mean_field_anneal(
         start = dataclasses.replace(start, final_states=kernel.resumed(start))
     options: dict[str, Any] = {"sweeps": sweeps, "replicas": replicas, "progress": progress, "devices": devices}
     run = anneal(key, kernel, schedule, start=start, clamp=clamp, descend=True, stop=stop, **options)
-    return rescored(model, _finish(kernel, run))
+    result = _finish(kernel, dataclasses.replace(run, checkpoint=None))
+    return rescored(model, dataclasses.replace(result, checkpoint=run.checkpoint))
 
 
 @cached_jit()

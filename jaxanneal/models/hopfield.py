@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxanneal._runtime.arrays import Array, ArrayLike, as_array, as_finite, check_choice, namespace
+from jaxanneal._runtime.arrays import Array, ArrayLike, as_array, as_finite, check_choice, is_traced, namespace
 from jaxanneal.models.encodings import ising
 from jaxanneal.models.ising import Ising, as_states
 from jaxanneal.models.sites import as_sitewise
@@ -28,9 +28,9 @@ def hopfield(patterns: ArrayLike, *, rule: str = "hebb", thresholds: ArrayLike =
     size = patterns.shape[1]
     with jax.default_matmul_precision("highest"):
         if rule == "hebb":
-            couplings = patterns.T @ patterns / max(size, 1)
+            couplings = _product(patterns.T, patterns) / max(size, 1)
         else:
-            couplings = xp.linalg.pinv(patterns, rtol=size * float(np.finfo(patterns.dtype).eps)) @ patterns
+            couplings = _product(xp.linalg.pinv(patterns, rtol=size * float(np.finfo(patterns.dtype).eps)), patterns)
     thresholds = as_finite("thresholds", thresholds)
     if thresholds.ndim:
         as_sitewise("thresholds", thresholds, size)
@@ -57,3 +57,8 @@ def _as_patterns(patterns: ArrayLike) -> Array:
             f"patterns must have shape [count, n], not {list(patterns.shape)}; flatten images with reshape(count, -1)"
         )
     return as_states("patterns", patterns, patterns.shape[-1], binary=False)
+
+
+def _product(left: Array, right: Array) -> Array:
+    """An accelerator would round the inputs of a plain matmul."""
+    return jnp.matmul(left, right, precision="highest") if is_traced(left, right) else left @ right

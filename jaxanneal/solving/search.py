@@ -17,6 +17,7 @@ from jaxanneal._runtime.arrays import PyTree
 from jaxanneal._runtime.host import fold_in
 from jaxanneal.drivers.loop.driver import Paced, Stop
 from jaxanneal.solving.first_answers import first_answers
+from jaxanneal.solving.hosts import Team
 from jaxanneal.solving.methods import Method, Plan, Run
 from jaxanneal.solving.task import Task
 
@@ -69,6 +70,7 @@ class Search:
     time_limit: float | None = None
     on_improvement: Callable[["Search"], None] | None = None
     outer: "Search | None" = None  # the search that this one is a part of, and whose reasons to end it shares
+    team: Team | None = None  # the other processes of the job, if they search too
     method: Method = dataclasses.field(init=False)
     proven: bool = False  # whether `state` is known to be the optimum
     start: PyTree = None
@@ -81,6 +83,7 @@ class Search:
     rate: float = 0.0
     best_fresh_run: Run | None = None  # among those from random states
     last_run: Run | None = None
+    _final_reason: list[str | None] = dataclasses.field(default_factory=list)  # once the processes have agreed on it
     _began: bool = False
     _interrupted: bool = False
     _false_arrival: float = math.inf  # the lowest float32 energy that seemed to reach the target, and did not
@@ -103,6 +106,21 @@ class Search:
 
     def reason(self) -> str | None:
         """Why the search must end now, or None if it may go on."""
+        if self._final_reason:
+            return self._final_reason[0]
+        return self._own_reason() if self.team is None else self.team.agreed_reason(self._own_reason())
+
+    def join_the_team(self) -> None:
+        """Take the best state that any process has found. Ties go to the first process, so all take the same."""
+        if self.team is not None:
+            found, reason = self.team.gather(self.state, self.energy, self.reason())
+            self.on_improvement = None
+            self.state = None
+            for state, energy in found:
+                self.offer(state, energy)
+            self._final_reason.append(reason)
+
+    def _own_reason(self) -> str | None:
         if self.outer is not None and (reason := self.outer.reason()):
             return reason
         if self._interrupted:

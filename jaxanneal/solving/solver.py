@@ -3,19 +3,22 @@
 import math
 import os
 import time
-import warnings
 from collections.abc import Callable
 
+import jax
 import numpy as np
 
 from jaxanneal._runtime.arrays import Clamp, KeyLike, PyTree, as_array, as_count, as_key, check_choice, is_traced
 from jaxanneal._runtime.cache import caching
-from jaxanneal._runtime.devices import use_every_core
+from jaxanneal._runtime.devices import Devices, placed, spans_processes, use_every_core
+from jaxanneal._runtime.host import fold_in
 from jaxanneal._runtime.jit import timing_compilation
 from jaxanneal._runtime.keywords import also_named
+from jaxanneal._runtime.warn import warn
 from jaxanneal.drivers.replicas import prepare_alike
 from jaxanneal.exact.on_host import small_optimum
 from jaxanneal.solving.budget import spend
+from jaxanneal.solving.hosts import Team
 from jaxanneal.solving.methods import METHODS
 from jaxanneal.solving.presolve import Presolved, presolve
 from jaxanneal.solving.search import Request, Search
@@ -25,6 +28,7 @@ from jaxanneal.solving.task import Solvable, Task, as_task
 
 
 @also_named(model="problem")
+@placed
 def solve(
     key: KeyLike,
     problem: Solvable,
@@ -40,6 +44,7 @@ def solve(
     cache: bool | str | os.PathLike[str] | None = None,
     strategy: Strategy | None = None,
     callback: Callable[[Solution], object] | None = None,
+    devices: Devices = None,
 ) -> Solution:
     """Find the lowest energy that a budget allows. Ctrl-C ends the search and returns the best so far.
 
@@ -65,6 +70,8 @@ def solve(
         strategy: how to spend the runs, such as `solving.Reheating(patience=2)`. By default the model's type decides.
         callback: called with a `Solution` each time the best state improves. That happens before the first run, and
             after each run or recombination.
+        devices: those to search on, all local ones by default. With `jax.devices()`, each process of a job searches
+            with its own noise, and all return the best answer. The fields about runs are each process's own.
 
     >>> import jaxanneal as ja
     >>> ja.solve(0, ja.maxcut(1, graph=ja.graphs.lattice((6, 6))))
@@ -85,7 +92,8 @@ def solve(
     if callback is not None and not callable(callback):
         raise TypeError("callback must be a function that takes a Solution")
     use_every_core()
-    key = as_key(key)
+    team = Team() if spans_processes(devices) else None
+    key = as_key(key) if team is None or not jax.process_index() else fold_in(as_key(key), 2**31 + jax.process_index())
     whole = as_task(problem, clamp)
     request = Request(method, sweeps, replicas)
     start = getattr(start, "best_state", start)
@@ -108,6 +116,7 @@ def solve(
             time_limit=time_limit,
             on_improvement=report,
             proven=optimum is not None,
+            team=team,
         )
         if optimum is None:
             _search(search, strategy, start)
@@ -115,6 +124,7 @@ def solve(
             search.offer(optimum)
         if search.feasible and search.reason() not in ("optimum", "target") and strategy is None:
             search.offer(task.polished(search.state), search.energy)
+        search.join_the_team()
         solution = solution_of(search, whole, expand, began)
     _warn_of_compilation(solution, time_limit)
     return solution
@@ -143,11 +153,10 @@ def _search(search: Search, strategy: Strategy | None, start: PyTree) -> None:
 
 def _warn_of_compilation(solution: Solution, time_limit: float | None) -> None:
     if time_limit is not None and solution.stopped == "time-limit" and solution.compile_seconds > time_limit / 2:
-        warnings.warn(
+        warn(
             f"compilation took {solution.compile_seconds:.1f} s of a time limit of {time_limit:.3g} s, which left time "
             f"for only {solution.sweeps} sweeps; run it again, when it will be compiled, or allow more time",
             CompilationWarning,
-            stacklevel=4,
         )
 
 

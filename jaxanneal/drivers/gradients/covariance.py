@@ -12,7 +12,8 @@ import jax.numpy as jnp
 from jax import lax
 
 from jaxanneal._runtime.arrays import Array, PyTree, is_traced
-from jaxanneal.drivers.gradients.refusal import detached, is_differentiated, without_gradient
+from jaxanneal._runtime.refusal import detached, is_differentiated, without_gradient
+from jaxanneal._runtime.shelter import sheltered
 from jaxanneal.drivers.records import Observe, is_paired
 from jaxanneal.kernels import Kernel
 from jaxanneal.kernels.binding import model_of
@@ -89,6 +90,7 @@ def _averaged(axes: tuple[int, ...], records: PyTree, guarded: PyTree, exponents
     return records
 
 
+@sheltered
 def _backward(axes: tuple[int, ...], records: PyTree, cotangents: PyTree) -> PyTree:
     """The formula holds for a plain mean, whose cotangent is the same for every sample. Any other use is refused."""
     rank = records[1].ndim

@@ -30,11 +30,15 @@ class Paced:
 
 
 class Start(NamedTuple):
-    """Prepared inputs, or None: where the replicas start, the best that each has seen before, and their clamp."""
+    """Prepared inputs, or None: where the replicas start, the best that each has seen before, and their clamp.
+
+    `kept` is a checkpoint's `own` and `shared` arrays, which then replace the fresh ones.
+    """
 
     states: PyTree = None
     record: PyTree = None
     clamp: PyTree = None
+    kept: PyTree = None
 
 
 class Chains(NamedTuple):
@@ -69,6 +73,8 @@ class Driver(abc.ABC, Generic[_Result]):
     kernel: Kernel
     spread: Replicas = static()
 
+    resumes_exactly: ClassVar[bool] = False
+    """Whether running energies are refreshed only at multiples of `length`, as they are in a run without breaks."""
     works_on_host: ClassVar[bool] = False
     """Whether `begin`, `report` and `finish` can use NumPy, if `spread.on_host`. A subclass must say so again."""
 
@@ -124,6 +130,18 @@ class Driver(abc.ABC, Generic[_Result]):
 
     def end_chunk(self, state: State) -> State:
         return self.kernel.refresh(state)
+
+    def kept(self, carry: Carry) -> tuple[PyTree, PyTree]:
+        """What the run needs to go on: some of the replicas' own values, and some shared ones. It computes nothing."""
+        return None, None
+
+    def resumed(self, carry: Carry, own: PyTree, shared: PyTree) -> Carry:
+        """A fresh `carry` with the parts that `kept` returned."""
+        return carry
+
+    def last_checkpoint(self, end: int) -> int:
+        """The last sweep up to which a run that ends at `end` is the same as a longer run."""
+        return end
 
     def report(self, carry: Carry, temperatures: jax.Array) -> PyTree:
         """What the host keeps of a chunk, with a row for each sweep. `stop` is given the last of its `best_energy`."""

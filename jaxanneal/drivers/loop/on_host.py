@@ -14,7 +14,7 @@ from jaxanneal._runtime.arrays import PyTree
 from jaxanneal._runtime.host import MOST_ENTRIES, extended, float_type, fold_in, fold_words, frozen, host_key, to_host
 from jaxanneal._runtime.memo import remembered
 from jaxanneal.drivers.loop.driver import Carry, Chains, Driver, Start, Stop
-from jaxanneal.drivers.loop.programs import begin_run, finish_run, fixed_stages, run_chunk
+from jaxanneal.drivers.loop.programs import begin_run, collect_kept, finish_run, fixed_stages, run_chunk
 from jaxanneal.kernels.host import can_on_host
 from jaxanneal.kernels.sites import DESCENT_SWEEPS
 from jaxanneal.kernels.state import State
@@ -34,13 +34,15 @@ class ConcreteRun:
         self.descend = descend
         self.stages = fixed_stages(driver)
         self.reports_here = driver.spread.hardware.cpu and vars(type(driver)).get("works_on_host", False)
+        self.reports_here &= not driver.spread.spans_processes
 
         def can(step: str) -> bool:
             return self.reports_here and can_on_host(kernel, step, replicas)
 
         recorded = getattr(driver, "samples", 0) * kernel.size * replicas if can("positions") else 0
         self.descends_by_sweeps = has_schedule and can("descend by sweeps")
-        self.starts_here = can("place") and words is not None and start.record is None and recorded <= _MOST_BLANK
+        self.starts_here = can("place") and words is not None and recorded <= _MOST_BLANK
+        self.starts_here &= start.record is None and start.kept is None
         self.ends_here = can("positions") and recorded <= MOST_ENTRIES
         self.ends_here &= not descend or self.descends_by_sweeps or can("descend")
         self.is_padded = self.starts_here and self.ends_here and driver.may_pad and can("pad")
@@ -82,15 +84,27 @@ class ConcreteRun:
         return carry._replace(chains=Chains(state, best.replace(energy=energies), own))
 
     def advance(self, carry: Carry, begin: int, end: int, schedule: np.ndarray) -> tuple[Carry, PyTree]:
-        """Make the sweeps from `begin` up to `end`, and wait for them. Returns the carry and their report."""
+        """Make the sweeps from `begin` up to `end`, and wait for them. Returns the carry and their report.
+
+        `schedule` has the temperatures from `begin` on, if the driver takes any.
+        """
         temperatures = self.no_temperatures
         if len(schedule):
-            temperatures = extended(schedule[begin : begin + self.length], self.length, schedule[-1])
+            temperatures = extended(schedule[: self.length], self.length, schedule[-1])
         carry, report = self._chunk(carry, begin, end, temperatures)
         carry.chains.state.energy.block_until_ready()
         if self.reports_here:
             report = self.hosted.report(carry, temperatures[: end - begin])
         return carry, jax.tree.map(lambda leaf: np.asarray(leaf)[: end - begin].copy(), report)
+
+    def kept(self, carry: Carry) -> tuple[PyTree, PyTree]:
+        """What the driver keeps for a checkpoint, on the host."""
+        if self.driver.spread.spans_processes:
+            return _fetch(collect_kept(self.driver, carry))
+        if self.is_padded and self.driver.kept(carry)[0] is not None:
+            carry = self._without_idle_sites(_fetch(carry._replace(records=None)))
+        own, shared = _fetch(self.driver.kept(carry))
+        return jax.tree.map(lambda leaf: leaf[..., : self.driver.spread.count], own), shared
 
     def finish(self, carry: Carry, stop: Stop | None) -> PyTree:
         """The driver's result. A descent by sweeps ends early if `stop` says so."""

@@ -4,7 +4,8 @@ On an accelerator every chunk has the same stages, and masks the sweeps that are
 """
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -17,6 +18,7 @@ from jaxanneal._runtime.control import repeat, select
 from jaxanneal._runtime.host import device_key
 from jaxanneal._runtime.jit import bounded_jit
 from jaxanneal._runtime.progress import NO_BAR, move_bar
+from jaxanneal.drivers.checkpoint import filled_like
 from jaxanneal.drivers.loop.driver import Carry, Chains, Chunk, Driver, Start
 from jaxanneal.drivers.replicas import Collective
 from jaxanneal.kernels.base import Kernel
@@ -25,6 +27,23 @@ from jaxanneal.sweeps import noise
 
 Stages = tuple[int, int] | None
 """The number of stages in a chunk and their length, where those must be constants."""
+
+
+class Plan(NamedTuple):
+    """The sweeps of one call, counted from the start of the whole run, and the one at which it keeps a checkpoint."""
+
+    first: int
+    checkpoint: int
+    end: int
+
+    def chunk_end(self, begin: int, length: int) -> int:
+        """Chunks end at the multiples of their `length`, so a run that is resumed has the chunks of an unbroken one."""
+        return min(begin - begin % length + length, self.checkpoint if begin < self.checkpoint else self.end)
+
+    def chunks(self, length: int) -> Iterator[tuple[int, int]]:
+        begin = self.first
+        while begin < self.end:
+            yield begin, (begin := self.chunk_end(begin, length))
 
 
 def fixed_stages(driver: Driver) -> Stages:
@@ -38,7 +57,13 @@ def fixed_stages(driver: Driver) -> Stages:
 @cached_jit()
 def begin_run(driver: Driver, key: jax.Array, start: Start) -> Carry:
     record = None if start.record is None else driver.spread.init(driver.kernel, key, start.record, start.clamp)
-    return driver.begin(driver.start(key, start), record)
+    carry = driver.begin(driver.start(key, start), record)
+    if start.kept is None:
+        return carry
+    own, shared = driver.kept(carry)
+    return driver.resumed(
+        carry, filled_like(own, start.kept[0], driver.spread.count), filled_like(shared, start.kept[1], None)
+    )
 
 
 @cached_jit(static=(0, 1), donate=(4,))
@@ -79,13 +104,16 @@ def run_chunk(
         else:
             loop = lax.while_loop(lambda loop: loop[0] < end, stage, loop)
         chains, records, shared = loop[1]
-        return (chains._replace(state=driver.end_chunk(chains.state)), records), shared
+        state = driver.end_chunk(chains.state)
+        if driver.resumes_exactly:
+            state = select(end % driver.length == 0, state, chains.state)
+        return (chains._replace(state=state), records), shared
 
     common = driver, key, begin, end, temperatures, carry.shared
     function = _joining_runs(on_each_device, driver) if reports and driver.can_join_runs else on_each_device
     (chains, records), shared = driver.spread.run_together(function, common, carry[:2])
     carry = Carry(chains, records, shared)
-    return carry, driver.report(carry, temperatures) if reports else None
+    return carry, driver.spread.for_every_process(driver.report(carry, temperatures)) if reports else None
 
 
 def _joining_runs(function: Callable[..., PyTree], driver: Driver) -> Callable[..., PyTree]:
@@ -103,18 +131,39 @@ def _joining_runs(function: Callable[..., PyTree], driver: Driver) -> Callable[.
 
 @cached_jit(static=(0,))
 def finish_run(descend: bool, driver: Driver, carry: Carry) -> PyTree:
-    return driver.finish(carry, descend)
+    return driver.spread.for_every_process(driver.finish(carry, descend))
+
+
+@bounded_jit()
+def collect_kept(driver: Driver, carry: Carry) -> tuple[PyTree, PyTree]:
+    own, shared = driver.kept(carry)
+    return driver.spread.collect(own), driver.spread.alike(shared)
 
 
 @bounded_jit(static=(0, 1, 2))
 def scan_chunks(
-    stages: Stages, sweeps: int, progress: bool, driver: Driver, key: jax.Array, carry: Carry, chunks: PyTree
-) -> tuple[Carry, PyTree]:
-    """All the chunks in one program, for a run under a trace. `chunks` has their begins, ends and temperatures."""
+    stages: Stages, plan: Plan, progress: bool, driver: Driver, key: jax.Array, carry: Carry, schedule: Array
+) -> tuple[Carry, PyTree, PyTree]:
+    """All the chunks in one program, for a run under a trace. Returns the carry, the reports and what is kept."""
+    begins, ends = np.array([*plan.chunks(driver.length)], np.int32).T
+    rows = begins[:, None] + np.arange(driver.length)
+    temperatures = schedule[np.minimum(rows, plan.end - 1) - plan.first] if len(schedule) else np.zeros((len(rows), 0))
 
     def body(loop: PyTree, chunk: PyTree) -> PyTree:
-        carry, report = run_chunk(stages, True, driver, key, loop[0], *chunk)
-        return (carry, move_bar(loop[1], chunk[1], sweeps) if progress else loop[1]), report
+        carry, kept, bar = loop
+        carry, report = run_chunk(stages, True, driver, key, carry, *chunk)
+        if kept is not None:
+            kept = select(chunk[1] == plan.checkpoint, driver.kept(carry), kept)
+        bar = move_bar(bar, chunk[1] - plan.first, plan.end - plan.first) if progress else bar
+        return (carry, kept, bar), report
 
-    (carry, _), reports = lax.scan(body, (carry, NO_BAR), chunks)
-    return carry, jax.tree.map(lambda leaf: leaf.reshape(-1, *leaf.shape[2:])[:sweeps], reports)
+    first = carry, None if plan.checkpoint == plan.end else driver.kept(carry), NO_BAR
+    (carry, kept, _), reports = lax.scan(body, first, (begins, ends, temperatures))
+    own, shared = kept or driver.kept(carry)
+    made = np.flatnonzero(rows < ends[:, None])
+
+    def joined(leaf: jax.Array) -> jax.Array:
+        """Some drivers report only once for each chunk."""
+        return lax.collapse(leaf, 0, 2)[made] if leaf.shape[1] == driver.length else leaf
+
+    return carry, jax.tree.map(joined, reports), (driver.spread.collect(own), shared)

@@ -11,13 +11,15 @@ from typing import Any, TypeVar
 import jax
 import numpy as np
 
-from jaxanneal._runtime.arrays import Array, PyTree, is_inside_a_trace, is_traced, namespace
+from jaxanneal._runtime.arrays import Array, PyTree, as_count, is_inside_a_trace, is_traced
 from jaxanneal._runtime.host import float_type, fold_in, to_device
+from jaxanneal._runtime.processes import stopping_together
 from jaxanneal._runtime.progress import open_bar
-from jaxanneal.drivers.gradients.refusal import detached, without_gradient
+from jaxanneal._runtime.refusal import detached, without_gradient
+from jaxanneal.drivers.checkpoint import Checkpoint
 from jaxanneal.drivers.loop.driver import Driver, Paced, Start, Stop
 from jaxanneal.drivers.loop.on_host import ConcreteRun
-from jaxanneal.drivers.loop.programs import begin_run, finish_run, fixed_stages, scan_chunks
+from jaxanneal.drivers.loop.programs import Plan, begin_run, finish_run, fixed_stages, scan_chunks
 from jaxanneal.kernels.binding import unbound
 
 _Result = TypeVar("_Result")
@@ -33,61 +35,75 @@ def run(
     descend: bool = False,
     progress: bool = False,
     stop: Stop | None = None,
-) -> tuple[_Result, PyTree]:
-    """Sweep once at each temperature of `schedule`, or that many times. Returns the result and the joined reports."""
+    name: str = "",
+    earlier: Checkpoint | None = None,
+) -> tuple[_Result, PyTree, Checkpoint]:
+    """Sweep once at each temperature of `schedule`, or that many times, after the sweeps of any `earlier` checkpoint.
+
+    Returns the result, the joined reports, and a checkpoint for the driver of that `name`.
+    """
     driver = unbound(driver)
-    inputs = driver, start, schedule
+    first = 0 if earlier is None else earlier.sweeps
+    end = as_count("the sweeps of the whole run", first + (schedule if isinstance(schedule, int) else len(schedule)))
+    plan = Plan(first, max(driver.last_checkpoint(end), first), end)
+    if earlier is not None:
+        start = start._replace(kept=(earlier.own, earlier.shared))
+    inputs = driver, start, np.zeros(0) if isinstance(schedule, int) else schedule
     if not is_traced(key, inputs) and not is_inside_a_trace():
-        return _call_chunks(key, driver, start, schedule, descend, progress, stop)
-    if stop is not None:
+        outputs, sweeps = _call_chunks(key, inputs, plan, descend, progress, stop)
+    elif stop is not None:
         raise ValueError("stop needs concrete values, so it cannot be used under jit or vmap")
-    driver, start, schedule = detached(inputs)
-    outputs = _scan(key, driver, start, schedule, descend, progress)
-    return without_gradient(outputs, inputs, at_once=driver.draws_samples) if is_traced(inputs) else outputs
+    else:
+        outputs = _scan(key, detached(inputs), plan, descend, progress)
+        outputs = without_gradient(outputs, inputs, at_once=driver.draws_samples) if is_traced(inputs) else outputs
+        sweeps = plan.checkpoint
+    result, reports, kept = outputs
+    own, shared = (tuple(jax.tree.leaves(part)) for part in kept)
+    kind = str(jax.random.key_impl(key))
+    return result, reports, Checkpoint(jax.random.key_data(key), kind, name, sweeps, driver.spread.count, own, shared)
 
 
 def _call_chunks(
-    key: jax.Array, driver: Driver, start: Start, schedule: Array | int, descend: bool, progress: Any, stop: Stop | None
-) -> tuple[Any, PyTree]:
-    sweeps = schedule if isinstance(schedule, int) else len(schedule)
-    temperatures = np.asarray(() if isinstance(schedule, int) else schedule, float_type())
+    key: jax.Array, inputs: PyTree, plan: Plan, descend: bool, progress: Any, stop: Stop | None
+) -> tuple[PyTree, int]:
+    """Returns the result, the reports and what is kept; and the sweep at which that was kept."""
+    driver, start, schedule = inputs
+    temperatures = np.asarray(schedule, float_type())
     steps = ConcreteRun(driver, key, start, descend, has_schedule=len(temperatures) > 0)
     pace = stop.seconds if isinstance(stop, Paced) and steps.reports_here else None
-    length = steps.length if pace is None else _FIRST_PACED_WORK / max(driver.kernel.work * driver.spread.count, 1)
+    paced = np.inf if pace is None else _FIRST_PACED_WORK / max(driver.kernel.work * driver.spread.count, 1)
     carry = steps.begin()
     reports = []
-    done = 0
-    shared_bar = progress if hasattr(progress, "update") else None  # of a run that is made in segments
-    with open_bar(sweeps) if progress and shared_bar is None else contextlib.nullcontext(shared_bar) as bar:
-        while done < sweeps:
-            count = min(max(int(length), 1), steps.length, sweeps - done)
+    done = plan.first
+    kept = None
+    with contextlib.ExitStack() as stack:
+        bar = progress if hasattr(progress, "update") else None  # of a run that is made in segments
+        if progress and bar is None:
+            bar = stack.enter_context(open_bar(plan.end - plan.first))
+        agree = stack.enter_context(stopping_together()) if driver.spread.spans_processes else bool
+        while done < plan.end:
+            if done == plan.checkpoint:
+                kept = steps.kept(carry)
+            count = int(min(max(paced, 1), plan.chunk_end(done, steps.length) - done))
             began = time.perf_counter()
-            carry, report = steps.advance(carry, done, done + count, temperatures)
+            carry, report = steps.advance(carry, done, done + count, temperatures[done - plan.first :])
             if pace is not None:
-                length = count * pace / (time.perf_counter() - began)
+                paced = count * pace / (time.perf_counter() - began)
             reports.append(report)
             done += count
             if bar is not None:
                 bar.update(count)
-            if stop is not None and stop(float(report.best_energy[-1])):
+            if agree(stop is not None and bool(stop(float(report.best_energy[-1])))):
                 break
+    kept = kept or steps.kept(carry)
     joined = jax.tree.map(lambda *leaves: np.concatenate(leaves), *reports)
-    return to_device((steps.finish(carry, None if pace is None else stop), joined))
+    result, joined = to_device((steps.finish(carry, None if pace is None else stop), joined))
+    return (result, joined, kept), min(done, plan.checkpoint)
 
 
-def _scan(
-    key: jax.Array, driver: Driver, start: Start, schedule: Array | int, descend: bool, progress: bool
-) -> tuple[Any, PyTree]:
-    stages = fixed_stages(driver)
-    sweeps = schedule if isinstance(schedule, int) else len(schedule)
-    length = stages[0] * stages[1] if stages else driver.length
-    begins = np.arange(0, sweeps, length, dtype=np.int32)
-    ends = np.minimum(begins, sweeps - length) + length
-    temperatures = np.zeros((len(begins), 0))
-    if not isinstance(schedule, int):
-        xp = namespace(schedule)
-        temperatures = xp.concatenate([schedule, xp.full(-sweeps % length, schedule[-1])]).reshape(-1, length)
+def _scan(key: jax.Array, inputs: PyTree, plan: Plan, descend: bool, progress: bool) -> PyTree:
+    driver, start, schedule = inputs
     driver, key, start = driver.spread.share((driver, key, start))
     carry = begin_run(driver, fold_in(key, 0), start)
-    carry, reports = scan_chunks(stages, sweeps, progress, driver, fold_in(key, 1), carry, (begins, ends, temperatures))
-    return finish_run(descend, driver, carry), reports
+    carry, reports, kept = scan_chunks(fixed_stages(driver), plan, progress, driver, fold_in(key, 1), carry, schedule)
+    return finish_run(descend, driver, carry), reports, kept

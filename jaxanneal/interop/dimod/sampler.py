@@ -2,7 +2,6 @@
 
 import functools
 import time
-import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -13,6 +12,7 @@ import jaxanneal as ja
 from jaxanneal import schedules
 from jaxanneal._runtime.arrays import as_count, as_key, check_choice
 from jaxanneal._runtime.cache import caching
+from jaxanneal._runtime.warn import warn
 from jaxanneal.interop.dimod import small_models
 from jaxanneal.interop.dimod.batches import anneal_in_batches, anneal_labels, whole_vectors
 from jaxanneal.interop.dimod.betas import SHAPES, plan_betas
@@ -235,7 +235,7 @@ def _warn_of_ignored(method: str, options: dict[str, Any]) -> None:
     """dimod's own check would let through the options that only `sample` has."""
     for name in options:
         message = f"Ignoring unknown kwarg: {name!r}, which {method} does not have"
-        warnings.warn(message, dimod.exceptions.SamplerUnknownArgWarning, stacklevel=4)
+        warn(message, dimod.exceptions.SamplerUnknownArgWarning)
 
 
 def _read(

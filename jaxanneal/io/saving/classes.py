@@ -8,6 +8,12 @@ import dataclasses
 import inspect
 from collections.abc import Callable
 
+from jaxanneal.drivers.ais import AISResult
+from jaxanneal.drivers.anneal import AnnealResult, Trace
+from jaxanneal.drivers.checkpoint import Checkpoint
+from jaxanneal.drivers.population import PopulationResult, PopulationTrace
+from jaxanneal.drivers.sample import Samples
+from jaxanneal.drivers.tempering import TemperingResult
 from jaxanneal.learning.inverse.couplings import InverseResult
 from jaxanneal.learning.machines.general import BoltzmannMachine
 from jaxanneal.learning.machines.restricted import RBM
@@ -18,6 +24,8 @@ from jaxanneal.learning.statistics.renewal import Renewed
 from jaxanneal.learning.training.optimizers import Stored
 from jaxanneal.learning.training.results import Best, FitResult, History
 from jaxanneal.learning.training.step import TrainState
+from jaxanneal.meanfield.annealing import MeanFieldAnnealResult
+from jaxanneal.meanfield.iteration import MeanFieldResult
 from jaxanneal.models.colouring import Colouring, FewestColours
 from jaxanneal.models.graphs import Graph
 from jaxanneal.models.ising import Ising
@@ -53,7 +61,20 @@ STORED: dict[str, type] = {
     "Stored": Stored,
     "Renewed": Renewed,
     "InverseResult": InverseResult,
+    "AnnealResult": AnnealResult,
+    "Trace": Trace,
+    "Samples": Samples,
+    "TemperingResult": TemperingResult,
+    "PopulationResult": PopulationResult,
+    "PopulationTrace": PopulationTrace,
+    "AISResult": AISResult,
+    "MeanFieldResult": MeanFieldResult,
+    "MeanFieldAnnealResult": MeanFieldAnnealResult,
+    "Checkpoint": Checkpoint,
 }
+
+RUNS = AnnealResult, Samples, TemperingResult, AISResult, MeanFieldResult
+"""The results of drivers, in which NaN and inf have a meaning."""
 
 READ_ONLY: dict[str, Callable[..., object]] = {
     "ModelLikelihood": lambda free: Likelihood(free, Exact()),

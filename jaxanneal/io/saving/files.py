@@ -13,6 +13,7 @@ from jaxanneal._runtime.atomic import write_atomically
 from jaxanneal._runtime.keywords import also_named
 from jaxanneal.io.lines import FormatError, quote
 from jaxanneal.io.saving import outline
+from jaxanneal.io.saving.classes import RUNS
 from jaxanneal.learning.inverse.couplings import InverseResult
 from jaxanneal.learning.machines.boltzmann import Machine, check_machine
 from jaxanneal.learning.machines.general import BoltzmannMachine
@@ -27,12 +28,15 @@ TREE_VERSION = "2"  # any object, with an outline
 
 @also_named(model="machine")
 def save(path: str | os.PathLike[str], machine: Any) -> None:
-    """Write a machine, a model, or the result of `fit` or of an inverse problem, to a safetensors file.
+    """Write a machine, a model, or the result of a driver, of `fit` or of an inverse problem, to a safetensors file.
 
     A failure leaves any earlier file there as it was.
     """
     learned = getattr(getattr(machine, "state", None), "machine", machine)
-    if not isinstance(learned, Model | InverseResult):
+    if isinstance(learned, Model | InverseResult):
+        if any(np.isnan(leaf).any() for leaf in jax.tree.leaves(learned)):
+            raise ValueError("the model contains NaN, so it was not saved")
+    elif not isinstance(machine, RUNS):
         check_machine(learned)
         for place, leaf in jax.tree.leaves_with_path(learned):
             if not np.isfinite(leaf).all():
@@ -40,8 +44,6 @@ def save(path: str | os.PathLike[str], machine: Any) -> None:
                 raise ValueError(
                     f"the machine's {name} contain NaN or inf, so it was not saved; train with a lower rate"
                 )
-    elif any(np.isnan(leaf).any() for leaf in jax.tree.leaves(learned)):
-        raise ValueError("the model contains NaN, so it was not saved")
     if type(machine) is BoltzmannMachine or (type(machine) is RBM and not machine.deeper and not machine.real_valued):
         tensors = _flat(machine)
         version = VERSION  # which every release reads

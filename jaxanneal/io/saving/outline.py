@@ -10,7 +10,7 @@ import numpy as np
 
 from jaxanneal._runtime.arrays import Array, is_traced
 from jaxanneal.io.lines import quote
-from jaxanneal.io.saving.classes import ADDED_FIELDS, READ_ONLY, STORED, STORED_NAMES, stored_fields
+from jaxanneal.io.saving.classes import ADDED_FIELDS, READ_ONLY, RUNS, STORED, STORED_NAMES, stored_fields
 from jaxanneal.learning.training.optimizers import Stored
 from jaxanneal.learning.training.step import TrainState
 
@@ -43,7 +43,8 @@ def take_apart(thing: Any) -> dict[str, np.ndarray]:
                 if getattr(node, name) is not None or (type(node), name) not in ADDED_FIELDS
             }
             return {STORED_NAMES[type(node)]: fields}
-        if ".values" in place:  # what `observe` returned keeps its arrays and their names
+        if ".values" in place or (isinstance(thing, RUNS) and "state" in place):
+            # A user's own states, and what `observe` returned, keep their arrays and their names.
             return outline(
                 {jax.tree_util.keystr(path, simple=True): leaf for path, leaf in jax.tree.leaves_with_path(node)}, ""
             )

@@ -39,6 +39,7 @@ class ChainKernel(Kernel):
     volume: Array | None
 
     uses_streams = tracks_energy = True
+    has_gradients = ("energy",)  # it is the user's own function
     span: ClassVar[float] = 100.0
     """The least ratio of the hot temperature to the cold one."""
     redraws: ClassVar[bool] = True

@@ -1,7 +1,6 @@
 """Inverse problems: the Ising or Potts model behind some samples, by pseudo-likelihood."""
 
 import dataclasses
-import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -11,6 +10,7 @@ import numpy as np
 
 from jaxanneal._runtime.arrays import Array, ArrayLike, Matrix, as_count, as_finite, is_traced, namespace
 from jaxanneal._runtime.pytrees import pytree, summary
+from jaxanneal._runtime.warn import warn
 from jaxanneal.learning.data import as_numbers, is_sparse
 from jaxanneal.learning.inverse import regressions
 from jaxanneal.learning.inverse.sequences import corrected
@@ -179,7 +179,7 @@ def _invert(
         return result
     if not bounded:
         cause = "some values never occur together, or some site is always predictable, so couplings grow without bound"
-        warnings.warn(f"the fit has no minimum: {cause}; give l2 or l1, or leave both out", stacklevel=3)
+        warn(f"the fit has no minimum: {cause}; give l2 or l1, or leave both out")
     elif not fit.converged:
-        warnings.warn(f"the fit has not converged in {steps} steps; give more, or a larger l2", stacklevel=3)
+        warn(f"the fit has not converged in {steps} steps; give more, or a larger l2")
     return dataclasses.replace(result, model=jax.tree.map(lambda leaf: np.asarray(leaf, float), model))

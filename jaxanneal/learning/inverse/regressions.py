@@ -222,5 +222,6 @@ def _cost(summary: Summary, fit: Fit, count: Array, chosen: bool) -> jax.Array:
     prior = count * fit.l2 / 2 * jnp.sum(fit.place[:size] ** 2) + jnp.sum(
         fit.free * jnp.log1p(2 * summary.curvatures / fit.l2)
     )
-    graphs = jax.scipy.special.gammaln(jnp.array([size + 2.0, kept + 1.0, size - kept + 1.0])) @ np.array([1, -1, -1])
+    whole, chosen, others = jax.scipy.special.gammaln(jnp.array([size + 2.0, kept + 1.0, size - kept + 1.0]))
+    graphs = whole - chosen - others
     return (count * fit.loss + prior) / 2 + chosen * graphs

@@ -2,7 +2,6 @@
 
 import dataclasses
 import math
-import warnings
 from typing import Any, cast
 
 import jax
@@ -14,6 +13,7 @@ from jaxanneal._runtime.arrays import Array, Data, KeyLike, as_count, as_key, is
 from jaxanneal._runtime.jit import bounded_jit
 from jaxanneal._runtime.keywords import either
 from jaxanneal._runtime.pytrees import pytree, summary
+from jaxanneal._runtime.warn import warn
 from jaxanneal.drivers.ais import Cooling, judge, warn_of_collapse, weigh
 from jaxanneal.drivers.replicas import Replicas, spread_over
 from jaxanneal.drivers.weights import normalise
@@ -126,10 +126,9 @@ def _layered(keys: jax.Array, machine: RBM, rows: Table, steps: int | None, coun
     )
     found = judge(log_weights + shift)
     if not is_traced(found) and (gap := _near_data(keys[1], machine, rows) - found[0]) > _MISSED + 4 * found[1]:
-        warnings.warn(
+        warn(
             f"annealing missed a mode: states near the data put ln Z higher by {gap:.1f}, so the likelihood is "
-            "too high by about that much; use more steps",
-            stacklevel=3,
+            "too high by about that much; use more steps"
         )
     return found
 

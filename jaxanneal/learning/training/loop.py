@@ -1,6 +1,7 @@
 """The loop of training: steps, with a record and a chance to stop after every few."""
 
 import contextlib
+import dataclasses
 import functools
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -9,6 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from jaxanneal._runtime.arrays import Array, PyTree, is_traced
 from jaxanneal._runtime.control import repeat, select
@@ -28,12 +30,14 @@ from jaxanneal.learning.training.step import TrainState, advance, begin
 if TYPE_CHECKING:
     from optax import GradientTransformation
 
+AXIS = "rows"
+
 
 class Settings(NamedTuple):
     """The arguments of a run that are static, so that a new value compiles again.
 
     `by_default` says whether the optimiser is the default one, and `every` is the number of steps between records.
-    With validation, `cadence` says when records are due instead.
+    With validation, `cadence` says when records are due instead. Batches and chains are split over any `mesh`.
     """
 
     optimizer: "GradientTransformation"
@@ -45,6 +49,7 @@ class Settings(NamedTuple):
     observe: Callable[[Any], PyTree] | None
     progress: bool
     cadence: Cadence | None = None
+    mesh: Mesh | None = None
 
 
 class Stops(NamedTuple):
@@ -75,7 +80,7 @@ def on_table(
     def learn(_: jax.Array, carry: PyTree) -> PyTree:
         state = carry[0]
         order = batches.renewed(carry[1], carry[0].steps)
-        return _step(settings.optimizer, step_key, state, batches.at(order, state.steps)), order
+        return _step(settings.optimizer, settings.mesh, step_key, state, batches.at(order, state.steps)), order
 
     def record(carry: PyTree, marks: jax.Array) -> PyTree:
         run, order, bar = carry
@@ -103,9 +108,7 @@ def _marks(settings: Settings, first: Array | np.int32, resumed: bool) -> Array:
     if (cadence := settings.cadence) is None:
         return np.r_[0 : settings.steps : settings.every, settings.steps]
     count = cadence.count(settings.steps) + resumed
-    marks = lax.scan(lambda step, _: (cadence.after(step).astype(jnp.int32), step), jnp.int32(first), length=count + 1)[
-        1
-    ]
+    _, marks = lax.scan(lambda step, _: (jnp.int32(cadence.after(step)), step), jnp.int32(first), length=count + 1)
     return jnp.minimum(marks - first, settings.steps)
 
 
@@ -130,7 +133,7 @@ def on_stream(settings: Settings, key: jax.Array, start: Any, batches: Iterable[
                 state = run.state
                 made = int(state.steps)
             earlier = state
-            state = _step(settings.optimizer, step_key, state, batch)
+            state = _step(settings.optimizer, settings.mesh, step_key, state, batch)
             pending += 1
             made += 1
             earlier.steps.block_until_ready()  # or batches would pile up in the queue
@@ -180,9 +183,32 @@ def _owner_of_chains(objective: Objective) -> object:
     return getattr(objective, "free", objective)
 
 
-@bounded_jit(static=(0,))
-def _step(optimizer: "GradientTransformation", key: jax.Array, state: TrainState, batch: Array) -> TrainState:
-    return advance(jax.random.fold_in(key, state.steps), state, batch, optimizer)
+@bounded_jit(static=(0, 1))
+def _step(
+    optimizer: "GradientTransformation", mesh: Mesh | None, key: jax.Array, state: TrainState, batch: Array
+) -> TrainState:
+    batch, chains = _split(mesh, (batch, state.chains))
+    state = advance(jax.random.fold_in(key, state.steps), dataclasses.replace(state, chains=chains), batch, optimizer)
+    return dataclasses.replace(_whole(mesh, dataclasses.replace(state, chains=None)), chains=_split(mesh, state.chains))
+
+
+def _split(mesh: Mesh | None, tree: PyTree) -> PyTree:
+    """Each leaf divided among the devices along its longest axis of rows or chains. Its last axis is the units.
+
+    If the devices do not divide that axis evenly, each of them gets the whole leaf.
+    """
+
+    def split(leaf: jax.Array) -> jax.Array:
+        axis = int(np.argmax(leaf.shape[:-1])) if leaf.ndim > 1 else 0
+        if mesh is None or leaf.ndim < 2 or leaf.shape[axis] % mesh.size:
+            return _whole(mesh, leaf)
+        return lax.with_sharding_constraint(leaf, NamedSharding(mesh, PartitionSpec(*[None] * axis, AXIS)))
+
+    return jax.tree.map(split, tree)
+
+
+def _whole(mesh: Mesh | None, tree: PyTree) -> PyTree:
+    return tree if mesh is None else lax.with_sharding_constraint(tree, NamedSharding(mesh, PartitionSpec()))
 
 
 @bounded_jit(static=(0,))
@@ -205,7 +231,7 @@ def _record(
         assert settings.cadence is not None
         best = select((count > 0) & settings.cadence.is_due(state.steps), judged, best)
     row = History(state.steps, change, likelihood, settings.observe and settings.observe(machine), score)
-    return _Run(state, motion, best), row
+    return _whole(settings.mesh, (_Run(state, motion, best), row))
 
 
 @bounded_jit(static=(0,))
@@ -221,4 +247,5 @@ def _end(
         last = Best(state.machine, history.validation[-1], state.steps, jnp.int32(0))
         best = select(last.score > best.score, last, best)
     key_data = jax.random.key_data(key)
-    return FitResult(state, history, jnp.asarray(settled), given, best, mixed, key_data, kind, at_a_record)
+    result = FitResult(state, history, jnp.asarray(settled), given, best, mixed, key_data, kind, at_a_record)
+    return _whole(settings.mesh, result)

@@ -2,15 +2,17 @@
 
 import dataclasses
 import itertools
-import warnings
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
 import jax
 import numpy as np
+from jax.sharding import Mesh
 
 from jaxanneal._runtime.arrays import ArrayLike, Data, KeyLike, PyTree, as_count, as_finite, as_key, is_traced
+from jaxanneal._runtime.devices import Devices, placed, spans_processes
 from jaxanneal._runtime.keywords import also_named
+from jaxanneal._runtime.warn import warn
 from jaxanneal.learning.machines.base import Learner, as_rows, as_trainable, as_visible
 from jaxanneal.learning.objectives.base import Objective
 from jaxanneal.learning.statistics.moments import Statistics
@@ -30,6 +32,7 @@ _CHEAP_RECORD = 2**15  # couplings for each step between records, so that a larg
 
 
 @also_named(model="machine")
+@placed
 def fit(
     key: KeyLike | None,
     machine: Learner | FitResult,
@@ -48,6 +51,7 @@ def fit(
     validation: Data | None = None,
     patience: int = 5,
     weights: ArrayLike | None = None,
+    devices: Devices = None,
 ) -> FitResult:
     """Raise the log-likelihood of `data`, or lower another objective, by gradient steps in one compiled loop.
 
@@ -76,6 +80,7 @@ def fit(
         validation: held-out data, which is scored at each record. The result's `machine` is then the best one.
         patience: stop after this many records without a better score.
         weights: one for each row. Each batch is then drawn in proportion to them.
+        devices: those to split each batch and the chains over, such as `jax.devices()`. By default one is used.
 
     >>> import jax, jaxanneal as ja
     >>> key = jax.random.key(0)
@@ -117,8 +122,11 @@ def fit(
     step.check_persistence(machine, objective, same_batch=whole)
     least = min(steps, 1 + machine.couplings.size // _CHEAP_RECORD, 10)
     every = max(-(-steps // _RECORDS), least) if record_every is None else as_count("record_every", record_every)
+    mesh = None if devices is None or len(devices) < 2 else Mesh(np.array(devices), (loop.AXIS,))
     cadence = None if validation is None else Cadence(None if record_every is None else every)
-    settings = loop.Settings(optimizer, by_default, objective, batch_size, steps, every, observe, progress, cadence)
+    settings = loop.Settings(
+        optimizer, by_default, objective, batch_size, steps, every, observe, progress, cadence, mesh
+    )
     stops = loop.Stops(
         None if tolerance is None else as_finite("tolerance", tolerance),
         None if validation is None else as_rows(machine, validation),
@@ -132,19 +140,25 @@ def fit(
     else:
         bounds = None if weights is None else running_sums(as_weights(weights, len(rows)))
         result = loop.on_table(settings, key, start, rows, bounds, stops)
-    return result if is_traced(result) else _checked(result)
+    if is_traced(result):
+        return result
+    return _checked(jax.tree.map(_own_copy, result) if spans_processes(devices) else result)
+
+
+def _own_copy(leaf: jax.Array) -> jax.Array:
+    """An array that every process holds whole, as this process's own."""
+    return leaf.addressable_data(0) if isinstance(leaf, jax.Array) else leaf
 
 
 def _checked(result: FitResult) -> FitResult:
     """Without the records after an early stop, and with a warning for what went wrong."""
     if not np.isfinite(result.history.change).all():
-        warnings.warn("the parameters became NaN or inf; train with a lower rate", stacklevel=3)
+        warn("the parameters became NaN or inf; train with a lower rate")
     elif result.mixed is not None and not result.mixed:
         cure = as_trainable(result.machine).cure_for_stuck_chains
-        warnings.warn(
+        warn(
             "the persistent chains have not mixed: fresh ones find far more probable states, so the likelihood may "
-            f"be poor; train with statistics=ja.Sampled({cure}), or with a lower rate",
-            stacklevel=3,
+            f"be poor; train with statistics=ja.Sampled({cure}), or with a lower rate"
         )
     if (
         result.best is not None

@@ -3,6 +3,8 @@
 No gradient flows through the decisions of a Markov chain. JAX would report such a gradient as zero, in silence.
 """
 
+import functools
+from collections.abc import Callable
 from typing import NoReturn
 
 import jax
@@ -10,7 +12,8 @@ import jax.numpy as jnp
 from jax.custom_derivatives import SymbolicZero
 
 from jaxanneal._runtime import unstable
-from jaxanneal._runtime.arrays import PyTree
+from jaxanneal._runtime.arrays import PyTree, is_traced
+from jaxanneal._runtime.shelter import is_sheltered, sheltered
 
 
 def _refuse() -> NoReturn:
@@ -76,3 +79,21 @@ def is_differentiated(tree: PyTree) -> bool:
     if leaves := list(filter(_is_traced_float, jax.tree.leaves(tree))):
         probe(leaves)
     return any(seen)
+
+
+def for_users(method: Callable[..., PyTree], refuse_gradients: bool) -> Callable[..., PyTree]:
+    """A kernel's method, `sheltered`. If a user calls it, a gradient through its results can be made an error."""
+
+    @sheltered
+    def guarded(*args: PyTree, **options: PyTree) -> PyTree:
+        inputs = args, options
+        if not refuse_gradients or not is_traced(inputs):
+            return method(*args, **options)
+        args, options = detached(inputs)
+        return without_gradient(method(*args, **options), inputs, at_once=False)
+
+    @functools.wraps(method)
+    def call(*args: PyTree, **options: PyTree) -> PyTree:
+        return method(*args, **options) if is_sheltered() else guarded(*args, **options)
+
+    return call
