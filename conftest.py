@@ -34,6 +34,16 @@ def chosen_hardware(request, monkeypatch):
         yield
 
 
+@pytest.fixture(autouse=True)
+def promotion(request):
+    """A test marked `promotes` relies on implicit promotion in its own code, or calls the library's inner functions."""
+    with contextlib.ExitStack() as stack:
+        if request.node.get_closest_marker("promotes"):
+            stack.enter_context(jax.numpy_rank_promotion("allow"))
+            stack.enter_context(jax.numpy_dtype_promotion("standard"))
+        yield
+
+
 def pytest_collection_modifyitems(items):
     for item in items:
         if isinstance(item, pytest.DoctestItem):  # nearly every example compiles something of its own

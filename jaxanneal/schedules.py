@@ -14,12 +14,14 @@ from jaxanneal._runtime.cache import cached_jit
 from jaxanneal._runtime.host import frozen, to_host
 from jaxanneal._runtime.keywords import also_named
 from jaxanneal._runtime.memo import remembered
+from jaxanneal._runtime.shelter import sheltered
 from jaxanneal.kernels import Kernel, as_kernel, metropolis
 from jaxanneal.kernels.binding import unbound
 from jaxanneal.kernels.host import can_on_host
 from jaxanneal.models import Model
 
 
+@sheltered
 def geometric(
     start: ArrayLike,
     stop: ArrayLike | None = None,
@@ -49,6 +51,7 @@ def geometric(
     return _held(start * rate ** np.arange(steps, dtype=float), hold)
 
 
+@sheltered
 def logarithmic(start: ArrayLike, *, steps: int | None = None, hold: int = 1, sweeps: int | None = None) -> Array:
     """T_k = start / (1 + ln k) for k = 1, 2, ...: Geman and Geman's schedule, sure in the limit but slow.
 
@@ -58,6 +61,7 @@ def logarithmic(start: ArrayLike, *, steps: int | None = None, hold: int = 1, sw
     return _held(_end("start", start) / (1 + np.log(np.arange(1, _count_steps(steps, sweeps, hold) + 1))), hold)
 
 
+@sheltered
 def linear(
     start: ArrayLike, stop: ArrayLike = 0.0, *, steps: int | None = None, hold: int = 1, sweeps: int | None = None
 ) -> Array:

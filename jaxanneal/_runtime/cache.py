@@ -25,6 +25,7 @@ from jaxanneal._runtime.atomic import write_atomically
 from jaxanneal._runtime.devices import hardware, spans_processes
 from jaxanneal._runtime.host import float_type
 from jaxanneal._runtime.jit import bounded_jit, compiling
+from jaxanneal._runtime.shelter import sheltered
 
 _MOST_BYTES = 2**28  # on disk; a program takes 0.1 to 1 MB
 _LOADED = 200  # programs in memory, each of which holds dozens of memory maps
@@ -74,6 +75,7 @@ def cached_jit(static: tuple[int, ...] = (), donate: tuple[int, ...] = ()) -> Ca
     def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
         jitted = bounded_jit(static, donate)(function)
 
+        @sheltered
         @functools.wraps(function)
         def call(*args: Any) -> Any:
             (store,) = _for_this_call.get() or (_store_in(_configured or False),)

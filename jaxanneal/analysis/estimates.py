@@ -9,6 +9,7 @@ import numpy as np
 
 from jaxanneal._runtime.arrays import Array, PyTree, as_array, as_count, is_traced, namespace
 from jaxanneal._runtime.pytrees import pytree, summary
+from jaxanneal._runtime.shelter import sheltered
 
 _LEAST_SAMPLES = 4  # two for each half of a chain
 _TAIL = 0.025  # the share of the samples on each side that may be wild
@@ -60,6 +61,7 @@ class Series(NamedTuple):
         return Estimate(*_fields(values, _moved(self._replace(chains=values))))
 
 
+@sheltered
 def estimate(values: Any, *, pool: bool = True, axis: int | None = None) -> Estimate:
     """The mean of correlated samples, by Geyer's initial monotone sequence on chains split in half.
 
@@ -171,6 +173,7 @@ def _fields(chains: Array, moved: Any) -> tuple[Array, ...]:
     return mean, *(xp.where(stuck, flag, error)[()] for flag, error in zip(_STUCK, errors, strict=True))
 
 
+@sheltered
 def disorder_average(moments: PyTree, function: Callable[[PyTree], Array] | None = None) -> Estimate:
     """`function` of the mean over the first axis, which counts independent samples of the disorder.
 

@@ -11,6 +11,7 @@ from jax import lax
 
 from jaxanneal._runtime.arrays import Array, ArrayLike, Clamp, PyTree, as_temperature, is_traced
 from jaxanneal._runtime.jit import bounded_jit
+from jaxanneal._runtime.shelter import sheltered
 from jaxanneal.models.base import sharply
 from jaxanneal.models.sites import FiniteModel, check_finite_model
 
@@ -29,6 +30,7 @@ class Moments(NamedTuple):
     correlations: jax.Array
 
 
+@sheltered
 def log_z(model: FiniteModel, temperature: ArrayLike = 1.0, *, clamp: Clamp | None = None) -> jax.Array:
     """ln Z, where Z is the sum of exp(-E/T) over all states.
 
@@ -39,6 +41,7 @@ def log_z(model: FiniteModel, temperature: ArrayLike = 1.0, *, clamp: Clamp | No
     return sharply(_log_z, *_prepare(model, clamp), _as_scalar(temperature))
 
 
+@sheltered
 def moments(model: FiniteModel, temperature: ArrayLike = 1.0, *, clamp: Clamp | None = None) -> Moments:
     """The first and second moments of the Boltzmann law.
 
@@ -49,6 +52,7 @@ def moments(model: FiniteModel, temperature: ArrayLike = 1.0, *, clamp: Clamp | 
     return _unless_empty(*sharply(_moments, *_prepare(model, clamp), _as_scalar(temperature)))
 
 
+@sheltered
 def ground_state(model: FiniteModel, *, clamp: Clamp | None = None) -> jax.Array:
     """A state [n] of the lowest energy.
 

@@ -11,6 +11,7 @@ from jax import lax
 from jaxanneal._runtime.arrays import Array, PyTree, is_traced
 from jaxanneal._runtime.devices import hardware
 from jaxanneal._runtime.pytrees import alias, pytree, static
+from jaxanneal._runtime.shelter import sheltered
 from jaxanneal._runtime.unstable import looped
 from jaxanneal.kernels.base import Kernel
 from jaxanneal.kernels.binding import BoundKernel, bound_to, unbound
@@ -195,6 +196,7 @@ def _graph_of(model: SiteModel) -> graphs.Graph:
     return graphs.Graph(np.argwhere(np.triu(np.asarray(model.couplings), 1)), model.size)
 
 
+@sheltered
 def swendsen_wang(model: Model) -> Kernel:
     """The Swendsen-Wang kernel: bond satisfied edges at random, and redraw each cluster as one.
 
@@ -232,6 +234,7 @@ def _if_any(biases: Array) -> Array | None:
     return biases if is_traced(biases) or np.any(np.asarray(biases)) else None
 
 
+@sheltered
 def houdayer(model: Model) -> Kernel:
     """Houdayer's move: where two replicas differ, they trade each connected patch on a coin. Their total energy stays.
 

@@ -11,6 +11,7 @@ from jaxanneal._runtime.arrays import Array, ArrayLike, Clamp, PyTree, as_finite
 from jaxanneal._runtime.control import repeat
 from jaxanneal._runtime.jit import bounded_jit
 from jaxanneal._runtime.pytrees import pytree
+from jaxanneal._runtime.shelter import sheltered
 from jaxanneal.kernels.base import Kernel
 from jaxanneal.kernels.binding import BoundKernel, model_of, unbound
 from jaxanneal.kernels.custom.hastings import Hastings
@@ -181,6 +182,7 @@ def _priors_agree(first: Any, other: Any) -> jax.Array:
     return jnp.allclose(ours, theirs, 1e-4, 1e-4, equal_nan=True)
 
 
+@sheltered
 def cycle(*kernels: Kernel) -> Composite:
     """Kernels of one model, all in turn in every sweep. The first gives the start, the temperatures and the descent.
 
@@ -192,6 +194,7 @@ def cycle(*kernels: Kernel) -> Composite:
     return _join(kernels, None)
 
 
+@sheltered
 def mix(*kernels: Kernel, weights: ArrayLike | None = None) -> Composite:
     """Kernels of one model, of which one is drawn for each sweep, the same for all replicas. Otherwise as `cycle`.
 

@@ -27,9 +27,9 @@ that the kernel lists as `per_replica`, with a last axis of replicas.
 """
 
 _WIDEST = 128  # replicas that a device moves at once; more would leave its cache
-_WIDEST_WITH_COUPLINGS = 64  # the same if each has its own couplings, which fill the cache far sooner
+_WIDEST_WITH_COUPLINGS = 32  # the same if each has its own couplings, which fill the cache far sooner
 _WIDE_ENOUGH = 64  # replicas from which a run is faster alone, where its replicas share their noise
-_WIDE_ENOUGH_WITH_COUPLINGS = 16  # the same where they also share their couplings
+_WIDE_ENOUGH_WITH_COUPLINGS = 32  # the same where they also share their couplings
 
 
 def joining(

@@ -16,6 +16,7 @@ import numpy as np
 from jaxanneal._runtime.arrays import Array, ArrayLike, Clamp, PyTree, check_choice
 from jaxanneal._runtime.host import library
 from jaxanneal._runtime.pytrees import pytree
+from jaxanneal._runtime.shelter import sheltered
 from jaxanneal.kernels.binding import bound_to
 from jaxanneal.kernels.sites import PROBING_SWEEPS, SiteKernel
 from jaxanneal.kernels.state import State
@@ -137,6 +138,7 @@ def signs(up: jax.Array) -> jax.Array:
     return library(up).where(up, np.int8(1), np.int8(-1))
 
 
+@sheltered
 def gibbs(model: Model, *, scan: str = "systematic", sweep: str = "auto") -> SiteKernel:
     """The Gibbs (Glauber) kernel: a visited spin becomes +1 with probability sigmoid(2 f / T).
 
@@ -155,6 +157,7 @@ def gibbs(model: Model, *, scan: str = "systematic", sweep: str = "auto") -> Sit
     return _bind(model, "gibbs", scan, sweep)
 
 
+@sheltered
 def metropolis(model: Model, *, scan: str = "systematic", sweep: str = "auto") -> SiteKernel:
     """The Metropolis kernel: a proposed flip passes with probability min(1, exp(-dE / T)).
 

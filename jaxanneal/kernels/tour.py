@@ -14,6 +14,7 @@ from jaxanneal._runtime.arrays import Array, ArrayLike, Clamp, PyTree, as_count,
 from jaxanneal._runtime.devices import hardware
 from jaxanneal._runtime.host import float_type, library
 from jaxanneal._runtime.pytrees import pytree, static
+from jaxanneal._runtime.shelter import sheltered
 from jaxanneal._runtime.unstable import looped
 from jaxanneal.kernels.binding import BoundKernel, bound_to
 from jaxanneal.kernels.choice import default_kernel
@@ -220,6 +221,7 @@ def _sweep_each(choose: Chooser, cities: Cities, columns: PyTree) -> PyTree:
     return lax.map(lambda own: sweep_tour(choose, cities, *own), jax.tree.map(jnp.transpose, columns))
 
 
+@sheltered
 def tour_moves(model: TSP, *, neighbours: int | None = None) -> TourKernel:
     """The kernel that drivers pick for a `tsp`. A sweep tries one move for each city.
 

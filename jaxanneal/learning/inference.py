@@ -5,6 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxanneal._runtime.arrays import Array, ArrayLike, Data, KeyLike, as_array, as_count, as_key, is_traced, namespace
+from jaxanneal._runtime.shelter import sheltered
 from jaxanneal._runtime.warn import warn
 from jaxanneal.learning import posteriors
 from jaxanneal.learning.data import as_spins, as_table, beside
@@ -20,6 +21,7 @@ _LARGEST_DOUBT = 1.5  # the scatter of ln Z between separate populations
 _NEARLY_ZERO = 1e-30  # stands for a known 0, since 0 marks what is unknown
 
 
+@sheltered
 def predict(key: KeyLike, machine: Machine, x: ArrayLike, *, statistics: Statistics | None = None) -> jax.Array:
     """P(output is on | x), [len(x), outputs]. With one output per class, `argmax(1)` classifies.
 
@@ -35,6 +37,7 @@ def predict(key: KeyLike, machine: Machine, x: ArrayLike, *, statistics: Statist
     )
 
 
+@sheltered
 def marginals(
     key: KeyLike, machine: Machine, data: Data, known: ArrayLike, *, statistics: Statistics | None = None
 ) -> jax.Array:
@@ -52,6 +55,7 @@ def marginals(
     return jnp.where(held[:, : machine.outputs] == 0, found, as_table("data", data, machine.outputs))
 
 
+@sheltered
 def complete(
     key: KeyLike, machine: Machine, data: Data, known: ArrayLike, *, statistics: Statistics | None = None
 ) -> jax.Array:
@@ -77,6 +81,7 @@ def complete(
     return jnp.where(on, 1, jnp.where(signed, -1, 0)).astype(jnp.int8)
 
 
+@sheltered
 def hidden_features(key: KeyLike, machine: Machine, data: Data, *, statistics: Statistics | None = None) -> jax.Array:
     """P(hidden unit is on | data), [rows, hidden]. With inputs, `data` is a tuple `(x, y)` or just `x`.
 
@@ -91,6 +96,7 @@ def hidden_features(key: KeyLike, machine: Machine, data: Data, *, statistics: S
     )
 
 
+@sheltered
 def generate(
     key: KeyLike,
     machine: Machine,

@@ -9,6 +9,7 @@ from jax import lax
 
 from jaxanneal._runtime.arrays import Array, ArrayLike, Clamp, PyTree, as_count, as_finite, as_temperature
 from jaxanneal._runtime.jit import bounded_jit
+from jaxanneal._runtime.shelter import sheltered
 from jaxanneal.meanfield.equations import Equations, argument, as_damping, as_means, equations, free_energy
 from jaxanneal.meanfield.iteration import MeanFieldResult, iterate, leading_axis, respond
 from jaxanneal.meanfield.labels import solve_labels
@@ -19,6 +20,7 @@ from jaxanneal.models.sites import SiteModel, check_sites
 _NUDGE = 0.1  # a smaller start can pass for converged while it still creeps away from m = 0
 
 
+@sheltered
 def mean_field(
     model: SiteModel,
     temperature: ArrayLike,

@@ -6,6 +6,7 @@ from jax import lax
 
 from jaxanneal._runtime.arrays import Array, ArrayLike, KeyLike, PyTree, as_key, namespace
 from jaxanneal._runtime.jit import bounded_jit
+from jaxanneal._runtime.shelter import sheltered
 from jaxanneal.models.ising import Ising, as_clamp, as_states, check_model
 from jaxanneal.models.sites import as_sitewise
 from jaxanneal.sweeps.reading import rows
@@ -15,6 +16,7 @@ _ROUNDING = 1e-6  # a field below this share of the largest possible is a zero t
 _MOST_ROUNDS = 10_000
 
 
+@sheltered
 def recall(key: KeyLike, model: Ising, cues: ArrayLike, *, known: ArrayLike | None = None) -> jax.Array:
     """Move each cue downhill, one unit at a time, until no unit disagrees with its field. A zero field keeps a unit.
 

@@ -7,6 +7,7 @@ from jax import lax
 from jaxanneal import schedules
 from jaxanneal._runtime.arrays import PyTree
 from jaxanneal._runtime.cache import cached_jit
+from jaxanneal._runtime.shelter import sheltered
 from jaxanneal.kernels import SpinKernel
 from jaxanneal.models.ising import Ising
 from jaxanneal.sweeps import noise
@@ -18,6 +19,7 @@ _HOTTEST = 4.0
 _COOLEST = 0.5
 
 
+@sheltered
 def critical_temperature(model: Ising) -> jax.Array:
     """The temperature at which m = 0 loses stability, biases aside: the largest eigenvalue of W, in spins.
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from jaxanneal._runtime.arrays import Array, ArrayLike, namespace
 from jaxanneal._runtime.pytrees import pytree, static
+from jaxanneal._runtime.shelter import sheltered
 from jaxanneal.models.base import Model
 from jaxanneal.models.graphs import Graph, is_network, simplify
 from jaxanneal.models.potts import Potts, as_labels, as_levels
@@ -81,6 +82,7 @@ def _greedy_clique(joined: np.ndarray) -> int:
     return count
 
 
+@sheltered
 def colouring(graph: Graph | ArrayLike, colours: int | None = None) -> Colouring | FewestColours:
     """The model E(x) = the number of edges whose ends share a colour. An edge counts once, however often it is listed.
 

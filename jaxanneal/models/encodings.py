@@ -9,6 +9,7 @@ import jax
 import numpy as np
 
 from jaxanneal._runtime.arrays import Array, ArrayLike, Matrix, as_finite, is_traced, namespace
+from jaxanneal._runtime.shelter import sheltered
 from jaxanneal.models.graphs import Graph, is_network, simplify, unpack_network
 from jaxanneal.models.ising import Ising
 from jaxanneal.models.sites import SiteModel, sum_into
@@ -21,6 +22,7 @@ _SMALLEST = 1e-32  # a model whose terms are all smaller would underflow in floa
 _ASYMMETRY = 1e-5  # what rounding can leave in a computed matrix, relative to its largest entry
 
 
+@sheltered
 def ising(
     couplings: Matrix, biases: ArrayLike = 0.0, *, graph: Graph | ArrayLike | None = None, offset: ArrayLike = 0.0
 ) -> Ising:
@@ -49,6 +51,7 @@ def ising(
     return check_scale(Ising(pairs, biases + np.zeros(loops.shape), _scalar(as_offset(offset) - loops.sum()), simple))
 
 
+@sheltered
 def qubo(Q: Matrix, *, offset: ArrayLike = 0.0, graph: Graph | ArrayLike | None = None) -> Ising:
     """The model E(x) = x'Qx + offset on states 0/1, for any square Q as written.
 
@@ -62,6 +65,7 @@ def qubo(Q: Matrix, *, offset: ArrayLike = 0.0, graph: Graph | ArrayLike | None 
     return check_scale(Ising(-pairs, -linear, as_offset(offset), simple, binary=True))
 
 
+@sheltered
 def maxcut(weights: Matrix, *, graph: Graph | ArrayLike | None = None) -> Ising:
     """The model E(s) = -cut(s), where the cut is the weight of the edges whose ends differ in sign.
 

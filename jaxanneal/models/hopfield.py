@@ -5,11 +5,13 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxanneal._runtime.arrays import Array, ArrayLike, as_array, as_finite, check_choice, is_traced, namespace
+from jaxanneal._runtime.shelter import sheltered
 from jaxanneal.models.encodings import ising
 from jaxanneal.models.ising import Ising, as_states
 from jaxanneal.models.sites import as_sitewise
 
 
+@sheltered
 def hopfield(patterns: ArrayLike, *, rule: str = "hebb", thresholds: ArrayLike = 0.0) -> Ising:
     """An ordinary Ising model that stores `patterns` X, [count, n] or [n], of -1 and +1.
 
@@ -37,6 +39,7 @@ def hopfield(patterns: ArrayLike, *, rule: str = "hebb", thresholds: ArrayLike =
     return ising((couplings + couplings.T) / 2 * (1 - np.eye(size)), 0 - thresholds)
 
 
+@sheltered
 def overlaps(states: ArrayLike, patterns: ArrayLike) -> jax.Array:
     """s'x/n for states or means [..., n] and patterns [count, n], as [..., count]. One pattern [n] gives [...].
 

@@ -9,6 +9,7 @@ import numpy as np
 from jaxanneal._runtime.arrays import Array, ArrayLike, Clamp, chex, is_traced
 from jaxanneal._runtime.jit import bounded_jit
 from jaxanneal._runtime.pytrees import pytree, static
+from jaxanneal._runtime.shelter import sheltered
 from jaxanneal.models.base import in_float64
 from jaxanneal.models.graphs import Graph
 from jaxanneal.models.sites import SiteModel, as_sitewise, check_sites, each_state, split_clamp, sum_into
@@ -134,6 +135,7 @@ def in_spins(model: Ising) -> Ising:
     return Ising(model.couplings / 4, model.biases / 2 + totals / 4, offset, model.graph)
 
 
+@sheltered
 def local_fields(model: Ising, states: ArrayLike) -> jax.Array:
     """f = Ws + b for states [..., n]. Raising site i by d changes the energy by -d f_i.
 

@@ -63,3 +63,26 @@ def test_planted_faults_are_found():
         leaves, structure = jax.tree.flatten(ja.gibbs(GLASS))
     assert faults(lambda key: ja.anneal(key, structure.unflatten(leaves), sweeps=10)) == {"site loop"}
     assert faults(lambda key: set_xla_metadata(CALLS["ais"](key).log_z + 1, xla_cpu_small_call="true")) == {"mark"}
+
+
+@pytest.mark.slow
+def test_every_matmul_of_floats_states_its_precision():
+    """An accelerator would otherwise round its inputs to ten bits or fewer."""
+    key, dense = jax.random.key(0), truth.glass(40)
+    labels = ja.potts(1.0, graph=ja.graphs.lattice(4), levels=3, compatibility=np.tri(3))
+    calls = {name: CALLS[name] for name in ("anneal, dense", "bifurcate", "fit an RBM", "fit")}
+    calls |= {
+        "energy": lambda key: ja.energy(dense, jax.random.normal(key, (2, 40))),
+        "mean field": lambda key: [ja.mean_field(each, jax.random.uniform(key)) for each in (dense, labels)],
+        "moments": lambda key: ja.exact.moments(truth.glass(4), jax.random.uniform(key)),
+        "hopfield": lambda key: ja.hopfield(jax.random.rademacher(key, (2, 6))),
+        "overlaps": lambda key: ja.overlaps(*jax.random.rademacher(key, (2, 2, 6))),
+        "inverse": lambda key: ja.inverse_ising(jax.random.rademacher(key, (9, 4)), l1=0.1).model,
+        "planted fault": lambda key: jax.random.normal(key, (3, 3)) @ np.eye(3),
+    }
+    vague = set()
+    for name, call in calls.items():
+        for line in jax.jit(call).trace(key).lower(lowering_platforms=("cuda",)).as_text().splitlines():
+            if "stablehlo.dot_general" in line and "xf32>" in line and "HIGHEST" not in line:
+                vague.add(name)
+    assert vague == {"planted fault"}

@@ -42,7 +42,7 @@ def test_sample_cqm_matches_the_exact_solver():
     ("add", "cause"),
     [
         (lambda cqm: cqm.add_constraint(dimod.Real("level") <= 1), "'level' is continuous"),
-        (lambda cqm: cqm.add_constraint(dimod.Integer("many") <= 1), "'many' runs from 0 to"),
+        (lambda cqm: cqm.set_objective(-dimod.Integer("many")), "'many' runs from 0 to"),
         (lambda cqm: cqm.add_constraint(dimod.Binary("x") * dimod.Binary("y") <= 0, "both"), "'both' is quadratic"),
         (lambda cqm: cqm.add_constraint(dimod.Binary("x") <= 0, "wish", weight=2), "'wish' is soft"),
     ],

@@ -31,6 +31,7 @@ def fit(kernel, model, temperature, clamp=None):
 
 
 @pytest.mark.parametrize("size", [1, 300, pytest.param(40_000, marks=pytest.mark.slow)])
+@pytest.mark.promotes
 def test_clusters_are_the_connected_components(size, either_hardware):
     random = np.random.default_rng(0)
     path = random.permutation(size)

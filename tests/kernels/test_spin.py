@@ -64,6 +64,7 @@ class Simultaneous(SpinKernel):
         return dataclasses.replace(state, position=(2 * up - 1).astype("int8")), None
 
 
+@pytest.mark.promotes
 def test_wrong_kernels_fail():
     layout = ja.gibbs(GLASS).layout
     unbiased = SpinKernel(dataclasses.replace(layout, biases=0 * layout.biases), "gibbs", "systematic")

@@ -15,6 +15,7 @@ MACHINE = ja.rbm(0, 6, 3, data=ROWS, scale=0.3)
 
 
 @pytest.mark.parametrize("units", ["binary", "gaussian"])
+@pytest.mark.promotes
 def test_sparse_rows_and_frames_are_the_same_table(units):
     machine, values = ja.rbm(0, 6, 3, units=units), ROWS * (1 if units == "binary" else RANDOM.normal(size=ROWS.shape))
     frame = pd.DataFrame(values).astype({0: "Float64", 1: bool if units == "binary" else float})

@@ -36,6 +36,7 @@ def test_the_gradient_of_ln_z_is_the_moments():
     assert by_temperature == pytest.approx(law @ np.nan_to_num(case.energies(case.states)) / 4, abs=1e-5)
 
 
+@pytest.mark.promotes
 def test_two_labels_are_the_ising_model():
     spins = truth.glass(7)
     biases = np.outer(spins.biases, [-1, 1])

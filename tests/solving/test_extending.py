@@ -86,6 +86,7 @@ def test_solve_uses_a_models_own_sweep_recombination_and_strategy():
     assert found.best_state.tolist() == BEST and found.best_energies.min() > found.best_energy + 10
 
 
+@pytest.mark.promotes
 def test_the_ready_strategies_and_recombine_use_its_recombination():
     single = ja.solve(0, DIALS, sweeps=2, replicas=64, strategy=ja.solving.SingleRun())
     assert single.best_state.tolist() == ja.recombine(DIALS, single.best_states).tolist() == BEST

@@ -133,7 +133,7 @@ def test_a_solution_has_what_an_anneal_result_has():
     assert found.states.shape == found.final_states.shape == (found.replicas, 12) and found.states is found.best_states
     np.testing.assert_allclose(found.energies, truth.energies(GLASS, found.states), atol=1e-4)
     fields = {name for name in [*dir(ja.AnnealResult), *ja.AnnealResult.__dataclass_fields__] if name[0] != "_"}
-    assert fields <= set(dir(found))
+    assert fields - {"checkpoint"} <= set(dir(found))  # a search is many runs, so it cannot be continued as one
 
 
 @pytest.mark.slow

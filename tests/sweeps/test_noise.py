@@ -15,6 +15,7 @@ def draws(law, seed):
 
 
 @pytest.mark.parametrize(("law", "name"), [(noise.exponential, "expon"), (noise.logistic, "logistic")])
+@pytest.mark.promotes
 def test_law(law, name):
     assert scipy.stats.kstest(draws(law, 0).ravel(), name).pvalue > FALSE_ALARM
 
@@ -28,6 +29,7 @@ def test_the_logarithm_is_accurate_and_the_extremes_are_safe():
     assert values.min() > 0 and values.max() < 21.5
 
 
+@pytest.mark.promotes
 def test_neighbouring_visits_streams_and_keys_are_independent():
     first, second = (draws(lambda bits: bits >> 28, seed) for seed in (0, 1))
     for a, b in [(first[::2], first[1::2]), (first[:, ::2], first[:, 1::2]), (first, second)]:
@@ -45,6 +47,7 @@ def test_streams_never_run_into_each_other():
     assert np.sum(runs[1:] == runs[:-1]) < 10
 
 
+@pytest.mark.promotes
 def test_a_pool_gives_each_replica_distinct_draws_and_no_two_the_same_at_a_site():
     visits = jnp.arange(5000, dtype=jnp.uint32)
     bits = np.asarray(noise.pooled(lambda x: x, jax.random.key(0), STREAMS, 5000)(visits))

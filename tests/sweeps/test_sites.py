@@ -53,6 +53,7 @@ def test_a_sort_in_the_loop_is_caught(monkeypatch):
     jax.clear_caches()
 
 
+@pytest.mark.promotes
 def test_the_loop_takes_another_price_and_another_rule():
     """Each item moves to the lightest of three bins, priced from their running loads."""
     random = np.random.default_rng(0)

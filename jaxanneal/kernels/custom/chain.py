@@ -11,6 +11,7 @@ from jax import lax
 
 from jaxanneal._runtime.arrays import Array, ArrayLike, PyTree, as_finite
 from jaxanneal._runtime.pytrees import pytree
+from jaxanneal._runtime.shelter import sheltered
 from jaxanneal.kernels.base import Kernel
 from jaxanneal.kernels.custom.functions import as_state, bind, cast_like, check_energy, widen
 from jaxanneal.kernels.move_costs import SCORCHING, count_changes, typical_and_low, without_runaways
@@ -180,6 +181,7 @@ def chain_fields(
 settle = chain_fields
 
 
+@sheltered
 def lift(
     energy: Energy, step: Callable[..., tuple[PyTree, ArrayLike]], start: PyTree, *, log_volume: ArrayLike | None = None
 ) -> Lifted:

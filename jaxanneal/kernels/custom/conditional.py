@@ -12,6 +12,7 @@ from jax import lax
 from jaxanneal._runtime.arrays import Array, ArrayLike, PyTree, check_choice
 from jaxanneal._runtime.devices import hardware
 from jaxanneal._runtime.pytrees import pytree, static
+from jaxanneal._runtime.shelter import sheltered
 from jaxanneal.kernels.custom.chain import ChainKernel, Energy, chain_fields, each_chain
 from jaxanneal.kernels.custom.functions import bind, cast_like
 from jaxanneal.kernels.move_costs import SCORCHING, count_changes
@@ -80,6 +81,7 @@ def _redraw(conditionals: _Conditionals, key: jax.Array, x: PyTree, index: jax.A
     return jax.tree.map(lambda *leaves: lax.select_n(jnp.int32(index), *leaves), *(draw() for draw in draws))
 
 
+@sheltered
 def general_gibbs(
     energy: Energy,
     conditionals: Callable[..., Any] | Sequence[Callable[..., PyTree]],

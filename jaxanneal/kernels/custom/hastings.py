@@ -13,6 +13,7 @@ from jaxanneal._runtime.arrays import Array, ArrayLike, PyTree, as_count, is_tra
 from jaxanneal._runtime.devices import hardware
 from jaxanneal._runtime.jit import bounded_jit
 from jaxanneal._runtime.pytrees import pytree, static
+from jaxanneal._runtime.shelter import sheltered
 from jaxanneal.kernels.custom.chain import ChainKernel, Energy, chain_fields, choose
 from jaxanneal.kernels.custom.functions import bind, cast_like
 from jaxanneal.kernels.custom.proposals import Flip, RandomWalk, Swap
@@ -137,6 +138,7 @@ class Hastings(ChainKernel):
         return f"hastings({self.size} entries)"
 
 
+@sheltered
 def hastings(
     energy: Energy,
     propose: Callable[[jax.Array, PyTree], tuple[Any, ...]],

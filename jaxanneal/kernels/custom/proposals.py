@@ -9,6 +9,7 @@ from jax import lax
 
 from jaxanneal._runtime.arrays import ArrayLike, PyTree, as_array, as_finite, is_traced
 from jaxanneal._runtime.pytrees import pytree, static
+from jaxanneal._runtime.shelter import sheltered
 from jaxanneal.kernels.custom.functions import as_state, fits
 from jaxanneal.sweeps import noise
 
@@ -99,6 +100,7 @@ def _put(flat: jax.Array, index: jax.Array, value: jax.Array) -> jax.Array:
     return jnp.where(lax.iota(index.dtype, len(flat)) == index, value, flat)
 
 
+@sheltered
 def random_walk(scale: PyTree = 1.0) -> RandomWalk:
     """Add Gaussian noise to every entry. `scale` is its standard deviation: a number, an array or a pytree of them.
 
@@ -110,6 +112,7 @@ def random_walk(scale: PyTree = 1.0) -> RandomWalk:
     return RandomWalk(scale)
 
 
+@sheltered
 def flip(levels: ArrayLike = (-1, 1), *, difference: Difference | None = None) -> Flip:
     """Set one random entry of an array to another of `levels`: a list of values, or q for 0 to q - 1.
 
@@ -126,6 +129,7 @@ def flip(levels: ArrayLike = (-1, 1), *, difference: Difference | None = None) -
     return Flip(levels, difference)
 
 
+@sheltered
 def swap(*, difference: Difference | None = None) -> Swap:
     """Exchange two random entries of an array, which keeps a permutation one, and a partition's sizes.
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from jaxanneal._runtime.arrays import Array, ArrayLike, Matrix, as_count, as_finite, is_traced, namespace
 from jaxanneal._runtime.pytrees import pytree, summary
+from jaxanneal._runtime.shelter import sheltered
 from jaxanneal._runtime.warn import warn
 from jaxanneal.learning.data import as_numbers, is_sparse
 from jaxanneal.learning.inverse import regressions
@@ -53,6 +54,7 @@ class InverseResult:
         return f"InverseResult({self.model!r}, {summary(self, 'converged', 'loss').partition('(')[2]}"
 
 
+@sheltered
 def inverse_ising(
     samples: Matrix,
     *,
@@ -94,6 +96,7 @@ def inverse_ising(
     return dataclasses.replace(found, model=model)
 
 
+@sheltered
 def inverse_potts(
     samples: Matrix,
     levels: int,

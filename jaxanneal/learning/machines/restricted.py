@@ -13,6 +13,7 @@ from jax import lax
 from jaxanneal._runtime.arrays import Array, ArrayLike, Data, KeyLike, PyTree, as_count, as_finite, as_key, check_choice
 from jaxanneal._runtime.control import select
 from jaxanneal._runtime.pytrees import pytree, static
+from jaxanneal._runtime.shelter import sheltered
 from jaxanneal.learning.machines.base import AFFORDABLE, as_rows
 from jaxanneal.learning.machines.boltzmann import Machine
 from jaxanneal.learning.machines.conditionals import Conditionals, RestrictedConditionals
@@ -308,6 +309,7 @@ def _scales(rows: Table, means: jax.Array) -> dict[str, Any]:
     return {"spreads": spreads, "log_sigma": jnp.log(jnp.maximum(deviations / spreads, _LEAST_SIGMA))}
 
 
+@sheltered
 def rbm(
     key: KeyLike,
     visible: int,

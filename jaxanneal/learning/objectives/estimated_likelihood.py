@@ -13,6 +13,7 @@ from jaxanneal._runtime.arrays import Array, Data, KeyLike, as_count, as_key, is
 from jaxanneal._runtime.jit import bounded_jit
 from jaxanneal._runtime.keywords import either
 from jaxanneal._runtime.pytrees import pytree, summary
+from jaxanneal._runtime.shelter import sheltered
 from jaxanneal._runtime.warn import warn
 from jaxanneal.drivers.ais import Cooling, judge, warn_of_collapse, weigh
 from jaxanneal.drivers.replicas import Replicas, spread_over
@@ -61,6 +62,7 @@ class _Patterns(Cooling):
         return 1 / np.linspace(0, 1, steps + 1)[1:]
 
 
+@sheltered
 def estimate_log_likelihood(
     key: KeyLike,
     machine: Machine,

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 
 from jaxanneal._runtime.arrays import Array, Data, KeyLike, PyTree, as_key
 from jaxanneal._runtime.pytrees import alias, pytree, static, summary
+from jaxanneal._runtime.shelter import sheltered
 from jaxanneal.learning.machines.base import Learner, as_trainable, as_visible
 from jaxanneal.learning.objectives.base import Objective
 from jaxanneal.learning.objectives.likelihood import Likelihood
@@ -41,6 +42,7 @@ class TrainState:
         return summary(self, "machine", "steps")
 
 
+@sheltered
 def init(
     machine: Learner,
     batch: Data,
@@ -57,6 +59,7 @@ def init(
     return begin(machine, visible, optimizer, objective)
 
 
+@sheltered
 def step(key: KeyLike, state: TrainState, batch: Data, optimizer: "GradientTransformation") -> TrainState:
     """Estimate the gradient on `batch` and apply it. Wrap the call in `jax.jit` for speed.
 

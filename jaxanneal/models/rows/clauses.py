@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from jaxanneal._runtime.arrays import Array, ArrayLike, as_array, as_finite, is_traced, namespace
+from jaxanneal._runtime.shelter import sheltered
 from jaxanneal.models.rows.constraints import Constrained
 from jaxanneal.models.rows.limits import Limits
 from jaxanneal.models.rows.matrix import Rows, as_size, flattened
@@ -18,6 +19,7 @@ Clauses = Sequence[Sequence[int]] | Array
 _CURE = "write each clause as a list of literals, such as [1, -3]"
 
 
+@sheltered
 def clauses(
     clauses: Clauses, weights: ArrayLike | None = None, *, hard: Any = None, size: int | None = None
 ) -> Polynomial | Constrained:

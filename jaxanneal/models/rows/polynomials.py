@@ -12,6 +12,7 @@ import numpy as np
 from jaxanneal._runtime.arrays import Array, ArrayLike, as_finite, chex, namespace
 from jaxanneal._runtime.jit import bounded_jit
 from jaxanneal._runtime.pytrees import pytree, static
+from jaxanneal._runtime.shelter import sheltered
 from jaxanneal.models.base import sharply
 from jaxanneal.models.ising import Ising, as_states, rounding_of
 from jaxanneal.models.rows.matrix import Rows, as_size, flattened
@@ -104,6 +105,7 @@ def _energy(model: Polynomial, states: jax.Array) -> jax.Array:
     return over_states(one, len(terms.sites), states) + model.offset
 
 
+@sheltered
 def polynomial(terms: Mapping[Any, ArrayLike], *, binary: bool = True, size: int | None = None) -> Polynomial:
     """E(x) = the sum of c x_i x_j x_k ... over `terms`, a mapping {(i, j, k, ...): c} with sites from 0.
 

@@ -27,6 +27,7 @@ def test_energies_feasibility_and_exact_answers_match_fractions(name):
     np.testing.assert_allclose(ja.exact.moments(model, 0.8).means, case.law(0.8) @ states, atol=1e-5)
 
 
+@pytest.mark.promotes
 def test_whole_rows_agree_with_float64_on_random_rows():
     random, states = np.random.default_rng(0), truth.CASES["products"]().states
     for trial in range(150):

@@ -49,6 +49,7 @@ def test_clamped_replicas_in_bytes_make_the_decisions_of_the_plain_loop(graph, r
     assert not compilations
 
 
+@pytest.mark.promotes
 def test_rounding_the_noise_changes_no_decision():
     limits = np.float32(np.r_[np.arange(-800, 800) / 2, np.nextafter(np.float32(6), 7), np.inf, -np.inf, np.nan])
     costs = np.arange(-126, 127)[:, None]
