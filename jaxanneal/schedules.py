@@ -10,14 +10,14 @@ import jax
 import numpy as np
 
 from jaxanneal._runtime.arrays import Array, ArrayLike, as_count, as_finite, as_temperature, is_traced, namespace
-from jaxanneal._runtime.cache import cached_jit
+from jaxanneal._runtime.compiling.cache import cached_jit
+from jaxanneal._runtime.compiling.memo import remembered
 from jaxanneal._runtime.host import frozen, to_host
 from jaxanneal._runtime.keywords import also_named
-from jaxanneal._runtime.memo import remembered
-from jaxanneal._runtime.shelter import sheltered
+from jaxanneal._runtime.tracing.shelter import sheltered
 from jaxanneal.kernels import Kernel, as_kernel, metropolis
-from jaxanneal.kernels.binding import unbound
-from jaxanneal.kernels.host import can_on_host
+from jaxanneal.kernels.shared.binding import unbound
+from jaxanneal.kernels.shared.host import can_on_host
 from jaxanneal.models import Model
 
 

@@ -11,7 +11,7 @@ from typing import Any, ParamSpec, TypeVar
 import jax
 
 from jaxanneal._runtime import unstable
-from jaxanneal._runtime.shelter import sheltered
+from jaxanneal._runtime.tracing.shelter import sheltered
 from jaxanneal._runtime.warn import warn
 
 Devices = Sequence[jax.Device] | None  # type: ignore[name-defined]

@@ -19,8 +19,8 @@ from jaxanneal._runtime.arrays import (
     as_temperature,
     is_traced,
 )
+from jaxanneal._runtime.compiling.jit import bounded_jit
 from jaxanneal._runtime.devices import Devices, hardware, placed
-from jaxanneal._runtime.jit import bounded_jit
 from jaxanneal._runtime.keywords import also_named, either
 from jaxanneal._runtime.pytrees import pytree, summary
 from jaxanneal._runtime.warn import warn

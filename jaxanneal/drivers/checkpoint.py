@@ -3,6 +3,7 @@
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from jaxanneal._runtime.arrays import Array, KeyLike, PyTree, as_key
@@ -62,9 +63,9 @@ def filled_like(fresh: PyTree, stored: tuple[Array, ...], replicas: int | None) 
         raise ValueError(
             "this run cannot go on with these arguments; give the same model or kernel and options as before"
         )
-    return structure.unflatten(
-        jax.numpy.asarray(array, leaf.dtype)
-        if replicas is None
-        else leaf.at[..., :replicas].set(array.astype(leaf.dtype))
-        for leaf, array in zip(leaves, stored, strict=True)
-    )
+
+    def filled(leaf: jax.Array, array: Array) -> jax.Array:
+        array = jnp.asarray(array, leaf.dtype)
+        return array if replicas is None else leaf.at[..., :replicas].set(array)
+
+    return jax.tree.unflatten(structure, map(filled, leaves, stored))

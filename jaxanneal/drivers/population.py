@@ -20,10 +20,10 @@ from jaxanneal._runtime.arrays import (
     as_temperature,
     namespace,
 )
-from jaxanneal._runtime.control import when
 from jaxanneal._runtime.devices import Devices, hardware, placed
 from jaxanneal._runtime.keywords import also_named
 from jaxanneal._runtime.pytrees import pytree, static, summary
+from jaxanneal._runtime.tracing.control import when
 from jaxanneal._runtime.warn import warn
 from jaxanneal.drivers.anneal import Annealing, AnnealResult, Trace, as_schedule, resume
 from jaxanneal.drivers.checkpoint import key_and_checkpoint, moving_part, with_moving_part

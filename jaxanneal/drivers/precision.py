@@ -7,7 +7,7 @@ import numpy as np
 from jaxanneal._runtime.arrays import PyTree, is_traced
 from jaxanneal._runtime.host import to_device
 from jaxanneal.kernels import Kernel
-from jaxanneal.kernels.binding import model_of
+from jaxanneal.kernels.shared.binding import model_of
 from jaxanneal.models import Model
 
 _LARGE_OFFSET = 256  # times the other terms, from which float32 keeps under five digits of them

@@ -19,11 +19,11 @@ from jaxanneal._runtime.arrays import (
     as_temperature,
     is_traced,
 )
-from jaxanneal._runtime.control import when
 from jaxanneal._runtime.devices import Devices, placed
 from jaxanneal._runtime.host import library
 from jaxanneal._runtime.keywords import also_named
 from jaxanneal._runtime.pytrees import alias, pytree, static, summary
+from jaxanneal._runtime.tracing.control import when
 from jaxanneal.drivers.anneal import resume
 from jaxanneal.drivers.checkpoint import Checkpoint, key_and_checkpoint, moving_part, with_moving_part
 from jaxanneal.drivers.gradients.covariance import with_slopes_of_means

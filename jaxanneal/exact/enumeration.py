@@ -10,8 +10,8 @@ import numpy as np
 from jax import lax
 
 from jaxanneal._runtime.arrays import Array, ArrayLike, Clamp, PyTree, as_temperature, is_traced
-from jaxanneal._runtime.jit import bounded_jit
-from jaxanneal._runtime.shelter import sheltered
+from jaxanneal._runtime.compiling.jit import bounded_jit
+from jaxanneal._runtime.tracing.shelter import sheltered
 from jaxanneal.models.base import sharply
 from jaxanneal.models.sites import FiniteModel, check_finite_model
 

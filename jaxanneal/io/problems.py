@@ -11,7 +11,7 @@ from jaxanneal.io.formats.cnf import read_clauses
 from jaxanneal.io.formats.dimacs_graphs import read_dimacs
 from jaxanneal.io.formats.matrix_market import read_market
 from jaxanneal.io.formats.npy import read_npy
-from jaxanneal.io.formats.opb import read_opb
+from jaxanneal.io.formats.programmes.opb import read_opb
 from jaxanneal.io.formats.qubo import read_binary
 from jaxanneal.io.formats.tsplib import is_tsplib, read_tsplib
 from jaxanneal.io.lines import FormatError, Lines, open_lines, quote, suffix_of
@@ -144,7 +144,7 @@ def _read_text(lines: Lines, request: Request) -> Problem:
     if format in ("cnf", "wcnf"):
         return read_clauses(lines, format)
     if format in ("lp", "mps"):
-        from jaxanneal.io.formats import lp, mps  # they need SciPy, which is slow to import
+        from jaxanneal.io.formats.programmes import lp, mps  # they need SciPy, which is slow to import
 
         return (lp.read_lp if format == "lp" else mps.read_mps)(lines, request.maximize)
     if format == "opb":

@@ -1,7 +1,7 @@
 """Markov kernels. Each makes one sweep of many replicas at a given temperature.
 
 Start with `base`, the protocol, and `spin`, its simplest use. `choice` finds the kernel for a model, and `compose`
-joins kernels. The other files and folders each hold one algorithm.
+joins kernels. `shared` has their common parts. The other files and folders each hold one algorithm.
 """
 
 from jaxanneal._runtime.pytrees import pytree, static

@@ -6,7 +6,7 @@ import jax
 
 from jaxanneal._runtime.arrays import Array, PyTree
 from jaxanneal._runtime.pytrees import alias
-from jaxanneal._runtime.refusal import for_users
+from jaxanneal._runtime.tracing.refusal import for_users
 from jaxanneal.kernels.capabilities import Bookkeeping, Equilibrium, Searching, Sharing, Sizing
 from jaxanneal.kernels.state import State
 

@@ -9,7 +9,7 @@ from jax import lax
 from jaxanneal._runtime.arrays import Array, Clamp, PyTree
 from jaxanneal._runtime.devices import hardware
 from jaxanneal.kernels.custom.functions import as_start
-from jaxanneal.kernels.move_costs import SCORCHING, costs_per_entry, typical_and_low
+from jaxanneal.kernels.shared.move_costs import SCORCHING, costs_per_entry, typical_and_low
 from jaxanneal.kernels.state import State, advance, keep_better
 from jaxanneal.sweeps import noise
 

@@ -11,11 +11,11 @@ from jax import lax
 from jaxanneal._runtime.arrays import Array, PyTree, is_traced
 from jaxanneal._runtime.devices import hardware
 from jaxanneal._runtime.pytrees import alias, pytree, static
-from jaxanneal._runtime.shelter import sheltered
+from jaxanneal._runtime.tracing.shelter import sheltered
 from jaxanneal._runtime.unstable import looped
 from jaxanneal.kernels.base import Kernel
-from jaxanneal.kernels.binding import BoundKernel, bound_to, unbound
 from jaxanneal.kernels.compose import Composite
+from jaxanneal.kernels.shared.binding import BoundKernel, bound_to, unbound
 from jaxanneal.kernels.sites import SiteKernel
 from jaxanneal.kernels.spin import gibbs
 from jaxanneal.kernels.state import State

@@ -11,10 +11,10 @@ import numpy as np
 from jaxanneal._runtime.arrays import is_traced
 from jaxanneal._runtime.pytrees import pytree
 from jaxanneal.kernels.base import Kernel
-from jaxanneal.kernels.binding import bound_to
 from jaxanneal.kernels.choice import default_kernel
-from jaxanneal.kernels.host import OnHost
 from jaxanneal.kernels.labels import LabelKernel
+from jaxanneal.kernels.shared.binding import bound_to
+from jaxanneal.kernels.shared.host import OnHost
 from jaxanneal.kernels.sites import SiteKernel
 from jaxanneal.kernels.spin import gibbs, metropolis
 from jaxanneal.kernels.state import State

@@ -8,13 +8,13 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxanneal._runtime.arrays import Array, ArrayLike, Clamp, PyTree, as_finite, is_traced
-from jaxanneal._runtime.control import repeat
-from jaxanneal._runtime.jit import bounded_jit
+from jaxanneal._runtime.compiling.jit import bounded_jit
 from jaxanneal._runtime.pytrees import pytree
-from jaxanneal._runtime.shelter import sheltered
+from jaxanneal._runtime.tracing.control import repeat
+from jaxanneal._runtime.tracing.shelter import sheltered
 from jaxanneal.kernels.base import Kernel
-from jaxanneal.kernels.binding import BoundKernel, model_of, unbound
 from jaxanneal.kernels.custom.hastings import Hastings
+from jaxanneal.kernels.shared.binding import BoundKernel, model_of, unbound
 from jaxanneal.kernels.state import State, advance
 from jaxanneal.sweeps import noise
 

@@ -15,10 +15,10 @@ from jaxanneal._runtime.arrays import Array, ArrayLike, Clamp, PyTree, chex, nam
 from jaxanneal._runtime.host import float_type, library
 from jaxanneal._runtime.pytrees import pytree, static
 from jaxanneal.kernels.base import Kernel
-from jaxanneal.kernels.binding import BoundKernel, unbound
-from jaxanneal.kernels.host import OnHost
-from jaxanneal.kernels.joining import Function, joining
-from jaxanneal.kernels.move_costs import typical_and_low
+from jaxanneal.kernels.shared.binding import BoundKernel, unbound
+from jaxanneal.kernels.shared.host import OnHost
+from jaxanneal.kernels.shared.joining import Function, joining
+from jaxanneal.kernels.shared.move_costs import typical_and_low
 from jaxanneal.kernels.state import State
 from jaxanneal.sweeps import noise
 from jaxanneal.sweeps.spins.sparse import SiteLoop

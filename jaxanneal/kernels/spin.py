@@ -16,8 +16,8 @@ import numpy as np
 from jaxanneal._runtime.arrays import Array, ArrayLike, Clamp, PyTree, check_choice
 from jaxanneal._runtime.host import library
 from jaxanneal._runtime.pytrees import pytree
-from jaxanneal._runtime.shelter import sheltered
-from jaxanneal.kernels.binding import bound_to
+from jaxanneal._runtime.tracing.shelter import sheltered
+from jaxanneal.kernels.shared.binding import bound_to
 from jaxanneal.kernels.sites import PROBING_SWEEPS, SiteKernel
 from jaxanneal.kernels.state import State
 from jaxanneal.models import Model

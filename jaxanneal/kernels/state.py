@@ -7,8 +7,8 @@ import jax
 import jax.numpy as jnp
 
 from jaxanneal._runtime.arrays import Array, PyTree
-from jaxanneal._runtime.control import select
 from jaxanneal._runtime.pytrees import pytree
+from jaxanneal._runtime.tracing.control import select
 from jaxanneal.sweeps import noise
 
 if TYPE_CHECKING:

@@ -14,12 +14,12 @@ from jaxanneal._runtime.arrays import Array, ArrayLike, Clamp, PyTree, as_count,
 from jaxanneal._runtime.devices import hardware
 from jaxanneal._runtime.host import float_type, library
 from jaxanneal._runtime.pytrees import pytree, static
-from jaxanneal._runtime.shelter import sheltered
+from jaxanneal._runtime.tracing.shelter import sheltered
 from jaxanneal._runtime.unstable import looped
-from jaxanneal.kernels.binding import BoundKernel, bound_to
 from jaxanneal.kernels.choice import default_kernel
-from jaxanneal.kernels.host import OnHost
-from jaxanneal.kernels.move_costs import typical_and_low
+from jaxanneal.kernels.shared.binding import BoundKernel, bound_to
+from jaxanneal.kernels.shared.host import OnHost
+from jaxanneal.kernels.shared.move_costs import typical_and_low
 from jaxanneal.kernels.state import State, keep_better
 from jaxanneal.models.tsp import TSP, as_tours, check_tsp
 from jaxanneal.sweeps import noise

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxanneal._runtime.arrays import Array, ArrayLike, Data, KeyLike, as_array, as_count, as_key, is_traced, namespace
-from jaxanneal._runtime.shelter import sheltered
+from jaxanneal._runtime.tracing.shelter import sheltered
 from jaxanneal._runtime.warn import warn
 from jaxanneal.learning import posteriors
 from jaxanneal.learning.data import as_spins, as_table, beside

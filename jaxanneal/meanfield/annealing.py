@@ -11,7 +11,7 @@ import numpy as np
 
 from jaxanneal import schedules
 from jaxanneal._runtime.arrays import Array, ArrayLike, Clamp, KeyLike, PyTree, as_count, as_finite, check_choice
-from jaxanneal._runtime.cache import cached_jit
+from jaxanneal._runtime.compiling.cache import cached_jit
 from jaxanneal._runtime.devices import Devices, placed
 from jaxanneal._runtime.pytrees import pytree
 from jaxanneal.drivers.anneal import AnnealResult, anneal

@@ -14,7 +14,7 @@ from jaxanneal._runtime.pytrees import pytree, static
 from jaxanneal.drivers.anneal import AnnealResult, anneal
 from jaxanneal.drivers.loop import Stop
 from jaxanneal.kernels import SpinKernel, State, metropolis
-from jaxanneal.kernels.binding import bound_to
+from jaxanneal.kernels.shared.binding import bound_to
 from jaxanneal.kernels.spin import signs
 from jaxanneal.meanfield.oscillators import Oscillators, tune
 from jaxanneal.models.base import Model, in_float64

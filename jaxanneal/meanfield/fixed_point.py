@@ -8,8 +8,8 @@ import numpy as np
 from jax import lax
 
 from jaxanneal._runtime.arrays import Array, ArrayLike, Clamp, PyTree, as_count, as_finite, as_temperature
-from jaxanneal._runtime.jit import bounded_jit
-from jaxanneal._runtime.shelter import sheltered
+from jaxanneal._runtime.compiling.jit import bounded_jit
+from jaxanneal._runtime.tracing.shelter import sheltered
 from jaxanneal.meanfield.equations import Equations, argument, as_damping, as_means, equations, free_energy
 from jaxanneal.meanfield.iteration import MeanFieldResult, iterate, leading_axis, respond
 from jaxanneal.meanfield.labels import solve_labels

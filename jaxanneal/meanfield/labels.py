@@ -12,7 +12,7 @@ import numpy as np
 from jax import lax
 
 from jaxanneal._runtime.arrays import Array, ArrayLike, Clamp, PyTree, as_finite, is_traced
-from jaxanneal._runtime.jit import bounded_jit
+from jaxanneal._runtime.compiling.jit import bounded_jit
 from jaxanneal._runtime.pytrees import pytree
 from jaxanneal.meanfield.iteration import MeanFieldResult, iterate, leading_axis, respond
 from jaxanneal.models.potts import Potts

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from jaxanneal._runtime.arrays import Array, PyTree
-from jaxanneal._runtime.cache import cached_jit
+from jaxanneal._runtime.compiling.cache import cached_jit
 from jaxanneal._runtime.pytrees import pytree
 from jaxanneal.sweeps import noise
 from jaxanneal.sweeps.spins.layout import Layout

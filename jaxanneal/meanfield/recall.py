@@ -5,8 +5,8 @@ import jax.numpy as jnp
 from jax import lax
 
 from jaxanneal._runtime.arrays import Array, ArrayLike, KeyLike, PyTree, as_key, namespace
-from jaxanneal._runtime.jit import bounded_jit
-from jaxanneal._runtime.shelter import sheltered
+from jaxanneal._runtime.compiling.jit import bounded_jit
+from jaxanneal._runtime.tracing.shelter import sheltered
 from jaxanneal.models.ising import Ising, as_clamp, as_states, check_model
 from jaxanneal.models.sites import as_sitewise
 from jaxanneal.sweeps.reading import rows

@@ -6,8 +6,8 @@ from jax import lax
 
 from jaxanneal import schedules
 from jaxanneal._runtime.arrays import PyTree
-from jaxanneal._runtime.cache import cached_jit
-from jaxanneal._runtime.shelter import sheltered
+from jaxanneal._runtime.compiling.cache import cached_jit
+from jaxanneal._runtime.tracing.shelter import sheltered
 from jaxanneal.kernels import SpinKernel
 from jaxanneal.models.ising import Ising
 from jaxanneal.sweeps import noise

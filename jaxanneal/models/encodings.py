@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 from jaxanneal._runtime.arrays import Array, ArrayLike, Matrix, as_finite, is_traced, namespace
-from jaxanneal._runtime.shelter import sheltered
+from jaxanneal._runtime.tracing.shelter import sheltered
 from jaxanneal.models.graphs import Graph, is_network, simplify, unpack_network
 from jaxanneal.models.ising import Ising
 from jaxanneal.models.sites import SiteModel, sum_into

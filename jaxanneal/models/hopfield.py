@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxanneal._runtime.arrays import Array, ArrayLike, as_array, as_finite, check_choice, is_traced, namespace
-from jaxanneal._runtime.shelter import sheltered
+from jaxanneal._runtime.tracing.shelter import sheltered
 from jaxanneal.models.encodings import ising
 from jaxanneal.models.ising import Ising, as_states
 from jaxanneal.models.sites import as_sitewise

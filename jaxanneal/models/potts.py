@@ -8,9 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxanneal._runtime.arrays import Array, ArrayLike, Clamp, as_array, as_count, as_finite, chex, is_traced, namespace
-from jaxanneal._runtime.jit import bounded_jit
+from jaxanneal._runtime.compiling.jit import bounded_jit
 from jaxanneal._runtime.pytrees import pytree, static
-from jaxanneal._runtime.shelter import sheltered
+from jaxanneal._runtime.tracing.shelter import sheltered
 from jaxanneal.models.base import in_float64
 from jaxanneal.models.encodings import as_offset, check_scale
 from jaxanneal.models.graphs import Graph, is_network, unpack_network

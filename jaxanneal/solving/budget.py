@@ -4,7 +4,7 @@ import contextlib
 from typing import Any
 
 from jaxanneal._runtime.arrays import PyTree
-from jaxanneal._runtime.jit import seconds_compiling
+from jaxanneal._runtime.compiling.jit import seconds_compiling
 from jaxanneal.models.sites import FiniteModel
 from jaxanneal.models.tsp import TSP
 from jaxanneal.solving.methods import default_replicas

@@ -20,7 +20,7 @@ from jaxanneal.drivers.loop import Stop
 from jaxanneal.drivers.loop.driver import Paced
 from jaxanneal.drivers.precision import rescored
 from jaxanneal.kernels.base import Kernel
-from jaxanneal.kernels.binding import unbound
+from jaxanneal.kernels.shared.binding import unbound
 from jaxanneal.meanfield.bifurcation import bifurcation
 from jaxanneal.models import Model
 from jaxanneal.models.ising import check_model

@@ -9,10 +9,10 @@ import jax
 import numpy as np
 
 from jaxanneal._runtime.arrays import Clamp, KeyLike, PyTree, as_array, as_count, as_key, check_choice, is_traced
-from jaxanneal._runtime.cache import caching
+from jaxanneal._runtime.compiling.cache import caching
+from jaxanneal._runtime.compiling.jit import timing_compilation
 from jaxanneal._runtime.devices import Devices, placed, spans_processes, use_every_core
 from jaxanneal._runtime.host import fold_in
-from jaxanneal._runtime.jit import timing_compilation
 from jaxanneal._runtime.keywords import also_named
 from jaxanneal._runtime.warn import warn
 from jaxanneal.drivers.replicas import prepare_alike

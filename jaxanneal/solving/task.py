@@ -8,12 +8,12 @@ import jax
 import numpy as np
 
 from jaxanneal._runtime.arrays import Clamp, PyTree
-from jaxanneal._runtime.cache import cached_jit
+from jaxanneal._runtime.compiling.cache import cached_jit
 from jaxanneal.drivers.replicas import prepare_alike
 from jaxanneal.io import Problem, read_problem
 from jaxanneal.kernels import Kernel, as_kernel, metropolis
-from jaxanneal.kernels.binding import model_of, unbound
 from jaxanneal.kernels.choice import as_search_kernel
+from jaxanneal.kernels.shared.binding import model_of, unbound
 from jaxanneal.kernels.spin import is_default_metropolis
 from jaxanneal.meanfield.bifurcation import beats_annealing
 from jaxanneal.models import Model

@@ -175,7 +175,7 @@ def pooled(law: Law, key: Any, streams: jax.Array, count: int) -> Source:
     if words.ndim > 1:
         return lambda visits: draw(first(visits[..., None]) + streams)
     values = draw(jnp.arange(((count - 1) | int(mask)) + len(streams), dtype=jnp.uint32) + streams[0])
-    return Pool(values, first, lambda places: draw(places + streams[0]), len(streams))
+    return cast(Source, Pool(values, first, lambda places: draw(places + streams[0]), len(streams)))
 
 
 class Pool(NamedTuple):

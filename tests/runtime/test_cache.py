@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import jaxanneal as ja
-from jaxanneal._runtime import cache as _cache
-from jaxanneal._runtime.cache import cached_jit, caching
+from jaxanneal._runtime.compiling import cache as _cache
+from jaxanneal._runtime.compiling.cache import cached_jit, caching
 
 pytestmark = pytest.mark.cpu
 

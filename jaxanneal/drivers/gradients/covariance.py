@@ -12,11 +12,11 @@ import jax.numpy as jnp
 from jax import lax
 
 from jaxanneal._runtime.arrays import Array, PyTree, is_traced
-from jaxanneal._runtime.refusal import detached, is_differentiated, without_gradient
-from jaxanneal._runtime.shelter import sheltered
+from jaxanneal._runtime.tracing.refusal import detached, is_differentiated, without_gradient
+from jaxanneal._runtime.tracing.shelter import sheltered
 from jaxanneal.drivers.records import Observe, is_paired
 from jaxanneal.kernels import Kernel
-from jaxanneal.kernels.binding import model_of
+from jaxanneal.kernels.shared.binding import model_of
 from jaxanneal.models import Model
 
 

@@ -11,11 +11,11 @@ import jax
 import numpy as np
 
 from jaxanneal._runtime.arrays import PyTree
+from jaxanneal._runtime.compiling.memo import remembered
 from jaxanneal._runtime.host import MOST_ENTRIES, extended, float_type, fold_in, fold_words, frozen, host_key, to_host
-from jaxanneal._runtime.memo import remembered
 from jaxanneal.drivers.loop.driver import Carry, Chains, Driver, Start, Stop
 from jaxanneal.drivers.loop.programs import begin_run, collect_kept, finish_run, fixed_stages, run_chunk
-from jaxanneal.kernels.host import can_on_host
+from jaxanneal.kernels.shared.host import can_on_host
 from jaxanneal.kernels.sites import DESCENT_SWEEPS
 from jaxanneal.kernels.state import State
 

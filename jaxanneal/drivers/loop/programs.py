@@ -13,16 +13,16 @@ import numpy as np
 from jax import lax
 
 from jaxanneal._runtime.arrays import Array, PyTree
-from jaxanneal._runtime.cache import cached_jit
-from jaxanneal._runtime.control import repeat, select
+from jaxanneal._runtime.compiling.cache import cached_jit
+from jaxanneal._runtime.compiling.jit import bounded_jit
 from jaxanneal._runtime.host import device_key
-from jaxanneal._runtime.jit import bounded_jit
 from jaxanneal._runtime.progress import NO_BAR, move_bar
+from jaxanneal._runtime.tracing.control import repeat, select
 from jaxanneal.drivers.checkpoint import filled_like
 from jaxanneal.drivers.loop.driver import Carry, Chains, Chunk, Driver, Start
 from jaxanneal.drivers.replicas import Collective
 from jaxanneal.kernels.base import Kernel
-from jaxanneal.kernels.joining import joining
+from jaxanneal.kernels.shared.joining import joining
 from jaxanneal.sweeps import noise
 
 Stages = tuple[int, int] | None

@@ -15,12 +15,12 @@ from jaxanneal._runtime.arrays import Array, PyTree, as_count, is_inside_a_trace
 from jaxanneal._runtime.host import float_type, fold_in, to_device
 from jaxanneal._runtime.processes import stopping_together
 from jaxanneal._runtime.progress import open_bar
-from jaxanneal._runtime.refusal import detached, without_gradient
+from jaxanneal._runtime.tracing.refusal import detached, without_gradient
 from jaxanneal.drivers.checkpoint import Checkpoint
 from jaxanneal.drivers.loop.driver import Driver, Paced, Start, Stop
 from jaxanneal.drivers.loop.on_host import ConcreteRun
 from jaxanneal.drivers.loop.programs import Plan, begin_run, finish_run, fixed_stages, scan_chunks
-from jaxanneal.kernels.binding import unbound
+from jaxanneal.kernels.shared.binding import unbound
 
 _Result = TypeVar("_Result")
 _FIRST_PACED_WORK = 2**24  # spin updates in the first chunk of a paced run, whose time sizes the next

@@ -11,7 +11,7 @@ import numpy as np
 import jaxanneal as ja
 from jaxanneal import schedules
 from jaxanneal._runtime.arrays import as_count, as_key, check_choice
-from jaxanneal._runtime.cache import caching
+from jaxanneal._runtime.compiling.cache import caching
 from jaxanneal._runtime.warn import warn
 from jaxanneal.interop.dimod import small_models
 from jaxanneal.interop.dimod.batches import anneal_in_batches, anneal_labels, whole_vectors

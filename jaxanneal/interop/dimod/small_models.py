@@ -13,7 +13,7 @@ import numpy as np
 from jax import lax
 
 from jaxanneal._runtime.arrays import PyTree
-from jaxanneal._runtime.cache import cached_jit
+from jaxanneal._runtime.compiling.cache import cached_jit
 from jaxanneal._runtime.devices import hardware
 from jaxanneal.kernels.sites import DESCENT_SWEEPS, ends_for
 from jaxanneal.models.base import is_wide

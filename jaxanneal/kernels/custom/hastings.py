@@ -10,14 +10,14 @@ import numpy as np
 from jax import lax
 
 from jaxanneal._runtime.arrays import Array, ArrayLike, PyTree, as_count, is_traced, namespace
+from jaxanneal._runtime.compiling.jit import bounded_jit
 from jaxanneal._runtime.devices import hardware
-from jaxanneal._runtime.jit import bounded_jit
 from jaxanneal._runtime.pytrees import pytree, static
-from jaxanneal._runtime.shelter import sheltered
+from jaxanneal._runtime.tracing.shelter import sheltered
 from jaxanneal.kernels.custom.chain import ChainKernel, Energy, chain_fields, choose
 from jaxanneal.kernels.custom.functions import bind, cast_like
 from jaxanneal.kernels.custom.proposals import Flip, RandomWalk, Swap
-from jaxanneal.kernels.move_costs import count_changes
+from jaxanneal.kernels.shared.move_costs import count_changes
 from jaxanneal.kernels.state import State
 from jaxanneal.sweeps import noise
 

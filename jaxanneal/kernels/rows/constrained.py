@@ -14,9 +14,9 @@ from jax import lax
 from jax.scipy.special import gammaln
 
 from jaxanneal._runtime.arrays import Array, PyTree, namespace
-from jaxanneal._runtime.control import select
 from jaxanneal._runtime.host import float_type
 from jaxanneal._runtime.pytrees import pytree
+from jaxanneal._runtime.tracing.control import select
 from jaxanneal.kernels.base import Kernel
 from jaxanneal.kernels.choice import by_drivers_rule, default_kernel
 from jaxanneal.kernels.rows.penalties import Scales, Weights, leaks, scales_of

@@ -15,9 +15,9 @@ from jaxanneal._runtime.host import float_type, library
 from jaxanneal._runtime.pytrees import pytree, static
 from jaxanneal._runtime.unstable import looped
 from jaxanneal.kernels.base import Kernel
-from jaxanneal.kernels.binding import BoundKernel, unbound
 from jaxanneal.kernels.choice import by_drivers_rule, default_kernel
-from jaxanneal.kernels.host import OnHost
+from jaxanneal.kernels.shared.binding import BoundKernel, unbound
+from jaxanneal.kernels.shared.host import OnHost
 from jaxanneal.kernels.sites import DESCENT_SWEEPS, range_from_costs, rows_implied
 from jaxanneal.kernels.spin import site_kernel
 from jaxanneal.kernels.state import State

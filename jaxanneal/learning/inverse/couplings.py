@@ -10,7 +10,7 @@ import numpy as np
 
 from jaxanneal._runtime.arrays import Array, ArrayLike, Matrix, as_count, as_finite, is_traced, namespace
 from jaxanneal._runtime.pytrees import pytree, summary
-from jaxanneal._runtime.shelter import sheltered
+from jaxanneal._runtime.tracing.shelter import sheltered
 from jaxanneal._runtime.warn import warn
 from jaxanneal.learning.data import as_numbers, is_sparse
 from jaxanneal.learning.inverse import regressions

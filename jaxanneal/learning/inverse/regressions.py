@@ -12,8 +12,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxanneal._runtime.arrays import Array
-from jaxanneal._runtime.control import select
-from jaxanneal._runtime.jit import bounded_jit
+from jaxanneal._runtime.compiling.jit import bounded_jit
+from jaxanneal._runtime.tracing.control import select
 from jaxanneal.learning.inverse.proximal import minimise
 from jaxanneal.learning.machines.pairs import pairs_of
 from jaxanneal.learning.objectives.pseudo_likelihood import loss_and_gradient
@@ -222,6 +222,6 @@ def _cost(summary: Summary, fit: Fit, count: Array, chosen: bool) -> jax.Array:
     prior = count * fit.l2 / 2 * jnp.sum(fit.place[:size] ** 2) + jnp.sum(
         fit.free * jnp.log1p(2 * summary.curvatures / fit.l2)
     )
-    whole, chosen, others = jax.scipy.special.gammaln(jnp.array([size + 2.0, kept + 1.0, size - kept + 1.0]))
-    graphs = whole - chosen - others
+    log_factorials = jax.scipy.special.gammaln(jnp.array([size + 2.0, kept + 1.0, size - kept + 1.0]))
+    graphs = log_factorials[0] - log_factorials[1] - log_factorials[2]
     return (count * fit.loss + prior) / 2 + chosen * graphs

@@ -9,7 +9,7 @@ import numpy as np
 
 from jaxanneal._runtime.arrays import Array, ArrayLike, Data, KeyLike, as_count, as_finite, as_key
 from jaxanneal._runtime.pytrees import pytree, static
-from jaxanneal._runtime.shelter import sheltered
+from jaxanneal._runtime.tracing.shelter import sheltered
 from jaxanneal.learning.machines.base import as_rows
 from jaxanneal.learning.machines.boltzmann import Machine
 from jaxanneal.learning.phases import wiring

@@ -11,9 +11,9 @@ import numpy as np
 from jax import lax
 
 from jaxanneal._runtime.arrays import Array, ArrayLike, Data, KeyLike, PyTree, as_count, as_finite, as_key, check_choice
-from jaxanneal._runtime.control import select
 from jaxanneal._runtime.pytrees import pytree, static
-from jaxanneal._runtime.shelter import sheltered
+from jaxanneal._runtime.tracing.control import select
+from jaxanneal._runtime.tracing.shelter import sheltered
 from jaxanneal.learning.machines.base import AFFORDABLE, as_rows
 from jaxanneal.learning.machines.boltzmann import Machine
 from jaxanneal.learning.machines.conditionals import Conditionals, RestrictedConditionals

@@ -10,10 +10,10 @@ import numpy as np
 from jax import lax
 
 from jaxanneal._runtime.arrays import Array, Data, KeyLike, as_count, as_key, is_traced
-from jaxanneal._runtime.jit import bounded_jit
+from jaxanneal._runtime.compiling.jit import bounded_jit
 from jaxanneal._runtime.keywords import either
 from jaxanneal._runtime.pytrees import pytree, summary
-from jaxanneal._runtime.shelter import sheltered
+from jaxanneal._runtime.tracing.shelter import sheltered
 from jaxanneal._runtime.warn import warn
 from jaxanneal.drivers.ais import Cooling, judge, warn_of_collapse, weigh
 from jaxanneal.drivers.replicas import Replicas, spread_over

@@ -10,7 +10,7 @@ import numpy as np
 
 from jaxanneal._runtime.arrays import Array, ArrayLike, Matrix, as_array, as_finite, is_traced
 from jaxanneal._runtime.pytrees import pytree, static
-from jaxanneal._runtime.shelter import sheltered
+from jaxanneal._runtime.tracing.shelter import sheltered
 from jaxanneal.models.base import Model
 from jaxanneal.models.ising import Ising, check_model
 from jaxanneal.models.rows.limits import Limits

@@ -10,9 +10,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxanneal._runtime.arrays import Array, ArrayLike, as_finite, chex, namespace
-from jaxanneal._runtime.jit import bounded_jit
+from jaxanneal._runtime.compiling.jit import bounded_jit
 from jaxanneal._runtime.pytrees import pytree, static
-from jaxanneal._runtime.shelter import sheltered
+from jaxanneal._runtime.tracing.shelter import sheltered
 from jaxanneal.models.base import sharply
 from jaxanneal.models.ising import Ising, as_states, rounding_of
 from jaxanneal.models.rows.matrix import Rows, as_size, flattened

@@ -8,7 +8,7 @@ import numpy as np
 from jax import lax
 
 from jaxanneal._runtime.arrays import Array, PyTree, check_choice, is_traced, namespace
-from jaxanneal._runtime.cache import cached_jit
+from jaxanneal._runtime.compiling.cache import cached_jit
 from jaxanneal._runtime.devices import hardware
 from jaxanneal._runtime.host import frozen, library, to_host
 from jaxanneal.models.potts import Potts

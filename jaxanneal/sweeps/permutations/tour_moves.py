@@ -9,7 +9,7 @@ import numpy as np
 from jax import lax
 
 from jaxanneal._runtime.arrays import PyTree
-from jaxanneal._runtime.control import select
+from jaxanneal._runtime.tracing.control import select
 from jaxanneal.sweeps.permutations.cities import Cities
 from jaxanneal.sweeps.permutations.tour_loop import (
     EXCHANGE,

@@ -14,10 +14,10 @@ import numpy as np
 from jax import lax
 
 from jaxanneal._runtime.arrays import Array, check_choice, is_traced, namespace
-from jaxanneal._runtime.cache import cached_jit
+from jaxanneal._runtime.compiling.cache import cached_jit
+from jaxanneal._runtime.compiling.memo import remembered
 from jaxanneal._runtime.devices import ACCELERATOR, CPU, hardware
 from jaxanneal._runtime.host import extended, frozen, to_host
-from jaxanneal._runtime.memo import remembered
 from jaxanneal._runtime.pytrees import pytree, static
 from jaxanneal.models import graphs
 from jaxanneal.models.ising import Ising, check_model

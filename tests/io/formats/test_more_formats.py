@@ -9,15 +9,6 @@ import pytest
 import jaxanneal as ja
 
 
-@pytest.fixture
-def saved(tmp_path):
-    def save(name, text):
-        (tmp_path / name).write_bytes(text if isinstance(text, bytes) else text.encode())
-        return tmp_path / name
-
-    return save
-
-
 @pytest.mark.parametrize(
     ("name", "text"),
     [

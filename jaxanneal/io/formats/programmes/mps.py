@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 
 from jaxanneal.io.base import counted
-from jaxanneal.io.formats.programmes import Draft, Programme
+from jaxanneal.io.formats.programmes.draft import Draft, Programme
 from jaxanneal.io.lines import FormatError, Lines, quote
 
 _NUMBER = re.compile(r"[-+]?((\d+\.?\d*|\.\d+)([ed][-+]?\d+)?|inf|infinity)", re.ASCII | re.IGNORECASE)

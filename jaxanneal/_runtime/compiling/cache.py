@@ -22,10 +22,10 @@ from jax.tree_util import PyTreeDef
 from jaxanneal._runtime import unstable
 from jaxanneal._runtime.arrays import Array
 from jaxanneal._runtime.atomic import write_atomically
+from jaxanneal._runtime.compiling.jit import bounded_jit, compiling
 from jaxanneal._runtime.devices import hardware, spans_processes
 from jaxanneal._runtime.host import float_type
-from jaxanneal._runtime.jit import bounded_jit, compiling
-from jaxanneal._runtime.shelter import sheltered
+from jaxanneal._runtime.tracing.shelter import sheltered
 
 _MOST_BYTES = 2**28  # on disk; a program takes 0.1 to 1 MB
 _LOADED = 200  # programs in memory, each of which holds dozens of memory maps
@@ -175,7 +175,7 @@ class _Store:
     """The programs in one folder that suit this code, this machine and these settings of JAX."""
 
     def __init__(self, folder: Path, settings: str) -> None:
-        package = Path(__file__).parents[1]
+        package = Path(__file__).parents[2]
         sources = sorted((str(path), path.stat().st_mtime_ns) for path in package.rglob("*.py"))
         self.context = repr((sources, unstable.compiler_identity(jax.local_devices(backend="cpu")), settings))
         self.folder = folder

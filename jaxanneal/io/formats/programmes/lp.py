@@ -2,8 +2,8 @@
 
 import math
 
-from jaxanneal.io.formats.lp_tokens import Tokens
-from jaxanneal.io.formats.programmes import Draft, Programme
+from jaxanneal.io.formats.programmes.draft import Draft, Programme
+from jaxanneal.io.formats.programmes.lp_tokens import Tokens
 from jaxanneal.io.lines import Lines, quote
 
 _SECTIONS = {

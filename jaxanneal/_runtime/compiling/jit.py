@@ -15,7 +15,7 @@ from typing import Any
 import jax
 
 from jaxanneal._runtime import unstable
-from jaxanneal._runtime.shelter import sheltered
+from jaxanneal._runtime.tracing.shelter import sheltered
 
 KEPT = 48  # the most programs that one function keeps
 

@@ -1,0 +1,1 @@
+"""Programmes. `lp` and `mps` fill a `draft`, which becomes a problem in bits. `opb` is in bits already."""
