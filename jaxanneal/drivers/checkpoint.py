@@ -1,12 +1,13 @@
 """What a result keeps so that its run can go on."""
 
+import dataclasses
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxanneal._runtime.arrays import Array, KeyLike, PyTree, as_key
+from jaxanneal._runtime.arrays import Array, KeyLike, PyTree, as_key, is_traced
 from jaxanneal._runtime.pytrees import pytree, static
 from jaxanneal.kernels.state import State
 
@@ -18,7 +19,7 @@ class Checkpoint:
     Attributes:
         key_data, key_kind: the key that the run was given.
         driver: the name of the driver.
-        sweeps: how many have been made.
+        sweeps: how many have been made. It is a leaf, so that results of runs of any length have one structure.
         replicas: how many there are.
         own: the arrays that the replicas carry, with the replica axis last.
         shared: the driver's other arrays.
@@ -27,7 +28,7 @@ class Checkpoint:
     key_data: Array
     key_kind: str = static()
     driver: str = static()
-    sweeps: int = static()
+    sweeps: Any
     replicas: int = static()
     own: tuple[Array, ...] = ()
     shared: tuple[Array, ...] = ()
@@ -41,9 +42,15 @@ def key_and_checkpoint(key: KeyLike | None, start: PyTree, driver: str) -> tuple
     if key is not None:
         return as_key(key), None
     checkpoint = getattr(start, "checkpoint", None)
-    if checkpoint is None or checkpoint.driver.partition(",")[0] != driver:
+    if checkpoint is None or checkpoint.driver != driver:
         raise TypeError(f"a key of None continues a run, so start must be an earlier result of {driver}; or give a key")
-    return jax.random.wrap_key_data(checkpoint.key_data, impl=checkpoint.key_kind), checkpoint
+    if is_traced(checkpoint.sweeps) or np.ndim(checkpoint.sweeps):
+        raise TypeError(
+            "a run can be continued only from one result that is not an argument of jit or vmap; "
+            "close over it, or give a key"
+        )
+    key = jax.random.wrap_key_data(checkpoint.key_data, impl=checkpoint.key_kind)
+    return key, dataclasses.replace(checkpoint, sweeps=int(checkpoint.sweeps))
 
 
 def moving_part(state: State | None) -> PyTree:

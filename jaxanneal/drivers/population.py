@@ -26,7 +26,7 @@ from jaxanneal._runtime.pytrees import pytree, static, summary
 from jaxanneal._runtime.tracing.control import when
 from jaxanneal._runtime.warn import warn
 from jaxanneal.drivers.anneal import Annealing, AnnealResult, Trace, as_schedule, resume
-from jaxanneal.drivers.checkpoint import key_and_checkpoint, moving_part, with_moving_part
+from jaxanneal.drivers.checkpoint import Checkpoint, key_and_checkpoint, moving_part, with_moving_part
 from jaxanneal.drivers.gradients.covariance import with_slope_of_log_z
 from jaxanneal.drivers.loop import Carry, Chains, Chunk, Start, Stop, run
 from jaxanneal.drivers.precision import rescored
@@ -42,7 +42,6 @@ from jaxanneal.models import Model
 from jaxanneal.sweeps import noise
 
 _INTERVAL = 8  # sweeps between the moments at which the devices meet
-_NAMES = {True: "population_anneal", False: "population_anneal, without ln Z"}  # in a checkpoint
 _RESAMPLE_BELOW = 0.7  # the effective share of the population below which it is resampled
 
 
@@ -141,7 +140,11 @@ def population_anneal(
             "log_z will be NaN, because a population that is given a start does not begin at T = inf; "
             "to continue a run with its weights and ln Z, give a key of None"
         )
-    has_log_z &= start is None and (earlier is None or earlier.driver == _NAMES[True])
+    has_log_z &= start is None
+    if earlier is not None:
+        *shared, last_stage, stage_length, had_log_z = earlier.shared
+        earlier = dataclasses.replace(earlier, shared=tuple(shared))
+        has_log_z &= bool(had_log_z)
     if earlier is not None and schedule is None:
         raise ValueError("a population that is continued needs the rest of its schedule")
     temperatures = _as_temperatures(kernel, schedule, sweeps, has_log_z, search)
@@ -151,9 +154,8 @@ def population_anneal(
         lead_in = as_count("lead_in", lead_in, 0)
         before = temperatures[0] * ((lead_in + 1) / np.arange(1, lead_in + 1) if has_log_z else np.ones(lead_in))
     else:  # the checkpoint is from the start of the last stage, which is made again
-        *shared, before = earlier.shared
-        earlier = dataclasses.replace(earlier, shared=tuple(shared))
-        lead_in = len(before)
+        lead_in = int(stage_length)
+        before = namespace(last_stage).asarray(last_stage)[:lead_in]
     temperatures = namespace(before, temperatures).concatenate([before, temperatures])
 
     first = earlier.sweeps if earlier else 0
@@ -163,13 +165,20 @@ def population_anneal(
     descend = schedule is None if descend is None else descend
     options: dict[str, Any] = {"descend": descend, "progress": progress, "stop": watch, "earlier": earlier}
     (*found, stderr, families), trace, checkpoint = run(
-        key, driver, Start(start, record, clamp), temperatures, name=_NAMES[has_log_z], **options
+        key, driver, Start(start, record, clamp), temperatures, name="population_anneal", **options
     )
-    last_stage = namespace(trace).asarray(trace.temperature)[checkpoint.sweeps - first :]
-    checkpoint = dataclasses.replace(checkpoint, shared=(*checkpoint.shared, last_stage))
+    checkpoint = _with_last_stage(checkpoint, trace.temperature, first, has_log_z)
     trace = _rows(trace, slice(lead_in, None)) if lead_in else trace
     log_z: PyTree = with_slope_of_log_z(problem, temperatures[-1], _rows(trace.log_z, -1), found[-1])
     return rescored(problem, PopulationResult(*(*found, trace, log_z, stderr, families), checkpoint=checkpoint))
+
+
+def _with_last_stage(checkpoint: Checkpoint, temperatures: Array, first: int, has_log_z: bool) -> Checkpoint:
+    """Add the temperatures that came after the checkpoint, padded to a whole stage; their number; and `has_log_z`."""
+    xp = namespace(temperatures)
+    after = xp.asarray(temperatures)[checkpoint.sweeps - first :]
+    added = xp.pad(after, (0, _INTERVAL - len(after))), np.array(len(after), np.int32), np.array(has_log_z)
+    return dataclasses.replace(checkpoint, shared=(*checkpoint.shared, *added))
 
 
 def _as_temperatures(

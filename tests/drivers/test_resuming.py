@@ -3,6 +3,7 @@
 import subprocess
 import sys
 
+import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -86,3 +87,12 @@ def test_what_cannot_go_on_says_so(tmp_path):
     for result in ja.ais(0, ring, 3.0), ja.mean_field(ring, 3.0), ja.anneal(0, ring, [1.0]):
         ja.save(tmp_path / "result", result)
         jax.tree.map(assert_array_equal, ja.load(tmp_path / "result"), result)
+
+
+def test_results_of_runs_of_any_length_can_be_carried_by_a_users_loop():
+    ring = ja.ising(1.0, graph=ja.graphs.lattice(8))
+    for run in (
+        lambda sweeps: ja.sample(0, ring, 1.0, samples=1, burn_in=sweeps),
+        lambda sweeps: ja.population_anneal(0, ring, [1.0], lead_in=sweeps, replicas=8),
+    ):
+        chex.assert_trees_all_equal_shapes_and_dtypes(run(2), run(11))

@@ -60,7 +60,8 @@ def run(
     result, reports, kept = outputs
     own, shared = (tuple(jax.tree.leaves(part)) for part in kept)
     kind = str(jax.random.key_impl(key))
-    return result, reports, Checkpoint(jax.random.key_data(key), kind, name, sweeps, driver.spread.count, own, shared)
+    checkpoint = Checkpoint(jax.random.key_data(key), kind, name, np.int32(sweeps), driver.spread.count, own, shared)
+    return result, reports, checkpoint
 
 
 def _call_chunks(

@@ -110,7 +110,7 @@ def _make(tour: Tour, size: jax.Array, origin: jax.Array, direction: jax.Array, 
 def sweep_tour(
     choose: Chooser, cities: Cities, order: jax.Array, draws: tuple[jax.Array, ...], limits: jax.Array
 ) -> PyTree:
-    """One visit for each city. Returns the tour, its change in length and the number of moves made."""
+    """One visit for each of `limits`, or each toured city. Returns the tour, its change in length and its moves."""
     size = cities.toured
 
     def visit(turn: jax.Array, carry: PyTree) -> PyTree:
@@ -121,7 +121,7 @@ def sweep_tour(
 
     def loop(order: jax.Array) -> PyTree:
         start = Tour(order, index, jnp.uint32(1)), jnp.zeros((), limits.dtype), jnp.int32(0)
-        return lax.fori_loop(np.uint32(0), size, visit, start)
+        return lax.fori_loop(np.uint32(0), np.uint32(len(limits)) if cities.used is None else size, visit, start)
 
     index = index_of(order)
     tour, change, made = one_kernel(loop, order)
