@@ -8,6 +8,7 @@ import pytest
 from jax.experimental.xla_metadata import set_xla_metadata
 
 import jaxanneal as ja
+from jaxanneal.kernels.shared.binding import unbound
 from jaxanneal.sweeps.spins import sparse
 from tests import truth
 
@@ -60,8 +61,8 @@ def test_it_lowers_for_cuda_and_tpu_with_nothing_meant_for_a_cpu(name):
 def test_planted_faults_are_found():
     assert faults(lambda key: ja.anneal(key, GLASS, sweeps=10, progress=True)) == {"host"}
     with jax.default_device("cpu"):
-        leaves, structure = jax.tree.flatten(ja.gibbs(GLASS))
-    assert faults(lambda key: ja.anneal(key, structure.unflatten(leaves), sweeps=10)) == {"site loop"}
+        for_a_cpu = unbound(ja.gibbs(GLASS))  # without its model, it cannot be laid out again
+    assert faults(lambda key: ja.anneal(key, for_a_cpu, sweeps=10)) == {"site loop"}
     assert faults(lambda key: set_xla_metadata(CALLS["ais"](key).log_z + 1, xla_cpu_small_call="true")) == {"mark"}
 
 

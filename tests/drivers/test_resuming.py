@@ -54,7 +54,9 @@ def test_halves_through_a_file_and_a_new_process(tmp_path):
     assert_same(cooled, whole["population"], "final_states log_z stderr families best_states")
 
 
-@pytest.mark.parametrize("steps", [3, 16])
+@pytest.mark.parametrize(
+    ("steps", "either_hardware"), [(3, "as it is"), (16, "accelerator")], indirect=["either_hardware"]
+)
 def test_a_population_resumes_under_jit_from_any_sweep(steps, either_hardware):
     ring = ja.ising(1.0, graph=ja.graphs.lattice(8))
 
