@@ -125,7 +125,7 @@ def test_one_device_and_four_agree_bit_for_bit(replicas, monkeypatch):
 @pytest.mark.slow
 def test_new_values_compile_nothing_and_memory_stays_flat(compilations):
     ja.anneal(0, GLASS, sweeps=2)
-    ja.anneal(0, GLASS, [1.0])
+    ja.anneal(jax.random.key(0), GLASS, [1.0])
     compilations.clear()
     ja.anneal(1, truth.glass(12, seed=1, integer=True), sweeps=3000, progress=True)
     ja.anneal(jax.random.key(2), ja.ising(1, 0.5, graph=ja.graphs.lattice(12)), np.arange(5))

@@ -50,6 +50,7 @@ def test_populations_and_ais_give_ln_z_and_running_data_follows_its_replica():
 
 @pytest.mark.parametrize("problem", [MODEL, Turn(MODEL)], ids=["model", "four methods"])
 @pytest.mark.slow
+@pytest.mark.slowest
 def test_anneal_and_solve_find_the_optimum(problem):
     assert ja.anneal(0, problem).best_energy == pytest.approx(LOWEST)
     found = ja.solve(0, problem, sweeps=50)

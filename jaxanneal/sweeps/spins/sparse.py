@@ -25,6 +25,7 @@ from jaxanneal.sweeps.spins.base import Sweep, Update, walk, weighted_sum
 
 _NARROW = (np.int8, np.int16)
 _WORTH_COMPILING = 0.5  # the share of rows that must have whole numbers for the narrow sums to be compiled
+_TINY = 64  # sites
 _PADDED_DEGREE = 8  # a padded loop has at least this many slots for each site, so that sparse graphs share a shape
 
 
@@ -90,8 +91,13 @@ class SiteLoop(Sweep):
         return np.bincount(owners, values[: len(owners)], size).astype(values.dtype)
 
     def only_floats(self) -> "SiteLoop":
-        """This concrete loop without its sums in narrow types, if few rows would use them. They are slow to compile."""
-        if np.sum(self.ends[-1] > self.starts[:-1]) > _WORTH_COMPILING * np.count_nonzero(np.diff(self.starts)):
+        """This concrete loop without its sums in narrow types, if few rows would use them. They are slow to compile.
+
+        A tiny loop keeps them, so that it never compiles again for other values.
+        """
+        if len(self.starts) <= _TINY + 1 or np.sum(
+            self.ends[-1] > self.starts[:-1]
+        ) > _WORTH_COMPILING * np.count_nonzero(np.diff(self.starts)):
             return self
         return dataclasses.replace(self, multiples=(), ends=())
 
