@@ -65,13 +65,13 @@ def test_a_saved_model_loads_unchanged(model, tmp_path):
     chex.assert_trees_all_equal(jax.tree.leaves(loaded), jax.tree.leaves(model))
 
 
-RUNS = Path(__file__).with_name("runs-2.npz")
+STORED_RUNS = Path(__file__).with_name("runs-2.npz")
 
 
 @pytest.mark.slow
 def test_stored_runs_still_load_and_go_on():
     ring = ja.ising(1.0, graph=ja.graphs.lattice(4))
-    annealed, sampled, tempered, cooled, *_ = outline.put_together(dict(np.load(RUNS)))
+    annealed, sampled, tempered, cooled, *_ = outline.put_together(dict(np.load(STORED_RUNS)))
     assert ja.anneal(None, ring, [1.0], start=annealed).checkpoint.sweeps == 3
     assert ja.sample(None, ring, 1.0, samples=1, start=sampled).checkpoint.sweeps == 3
     assert ja.parallel_tempering(None, ring, sweeps=1, start=tempered).sweeps == 3
@@ -81,7 +81,7 @@ def test_stored_runs_still_load_and_go_on():
 def test_a_file_of_version_2_still_loads():
     """With the file of runs, it has every class that a file can hold."""
     tensors = dict(np.load(Path(__file__).with_name("classes-2.npz")))
-    outlines = b"".join(each["outline"].tobytes() for each in (tensors, np.load(RUNS)))
+    outlines = b"".join(each["outline"].tobytes() for each in (tensors, np.load(STORED_RUNS)))
     assert all(f'"{name}"' in outlines.decode() for name in STORED)
     *models, inverse, model_run, run, general = outline.put_together(tensors)
     assert [*map(jax.tree.structure, models[:8])] == [*map(jax.tree.structure, MODELS[:-1])]
