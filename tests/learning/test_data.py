@@ -75,7 +75,6 @@ def test_weights_count_rows():
 
 
 @pytest.mark.slow
-@pytest.mark.slowest
 def test_one_hot_columns_train_on_the_defaults_and_persistent_chains_say_that_they_stick(data):
     train, test = (np.loadtxt(data / f"density/mushrooms.{part}.data.gz", delimiter=",") for part in ("train", "test"))
     result = ja.fit(0, ja.rbm(0, 112, 100), train, validation=train[::10], record_every=500)

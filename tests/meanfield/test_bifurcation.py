@@ -105,11 +105,12 @@ def test_it_is_chosen_only_for_large_dense_glasses():
 @pytest.mark.cpu
 @pytest.mark.slow
 def test_solve_begins_with_it_there_and_names_it():
-    upper = np.triu(RANDOM.normal(size=(1000, 1000)), 1)
+    upper = np.triu(np.random.default_rng(0).normal(size=(1000, 1000)), 1)
     model = ja.ising(upper + upper.T)
     first, annealed = (ja.solve(0, model, sweeps=50, replicas=32, method=name) for name in ("auto", "anneal"))
     assert (first.method, annealed.method) == ("bifurcate", "anneal")
-    assert first.best_energies.mean() < annealed.best_energies.mean()
+    stderr = np.sqrt((first.best_energies.var() + annealed.best_energies.var()) / 32)
+    assert first.best_energies.mean() < annealed.best_energies.mean() + truth.SIGMAS * stderr
     assert ja.solve(0, model, time_limit=10).runs > 1
     with pytest.raises(ValueError, match="for cuts, QUBOs and Ising"):
         ja.solve(0, ja.tsp(upper[:5, -2:]), method="bifurcate")

@@ -74,7 +74,6 @@ def test_the_gradient_of_a_models_likelihood_is_autodiff_of_the_exact_loss(name)
 
 
 @pytest.mark.parametrize("name", ["graph", "tables"])
-@pytest.mark.slowest
 def test_persistent_chains_refine_a_model_to_the_highest_likelihood(name):
     model = MODELS[name]
     rows = np.asarray(ja.sample(0, model, 2.0, samples=1, replicas=500, burn_in=30).values).reshape(500, -1)
