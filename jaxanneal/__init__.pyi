@@ -79,6 +79,8 @@ from .models import Model as Model
 from .models import energy as energy
 from .models import feasible as feasible
 from .models import graphs as graphs
+from .models.assignment import QuadraticAssignment as QuadraticAssignment
+from .models.assignment import quadratic_assignment as quadratic_assignment
 from .models.colouring import colouring as colouring
 from .models.encodings import ising as ising
 from .models.encodings import maxcut as maxcut
@@ -88,11 +90,15 @@ from .models.hopfield import hopfield as hopfield
 from .models.hopfield import overlaps as overlaps
 from .models.ising import Ising as Ising
 from .models.ising import local_fields as local_fields
+from .models.partition import Partition as Partition
+from .models.partition import partition as partition
 from .models.potts import Potts as Potts
 from .models.potts import potts as potts
 from .models.rows.clauses import clauses as clauses
 from .models.rows.constraints import Constrained as Constrained
 from .models.rows.constraints import constrained as constrained
+from .models.rows.independent_sets import IndependentSet as IndependentSet
+from .models.rows.independent_sets import independent_set as independent_set
 from .models.rows.polynomials import Polynomial as Polynomial
 from .models.rows.polynomials import polynomial as polynomial
 from .models.tsp import TSP as TSP

@@ -8,9 +8,9 @@ from collections.abc import Iterable
 import numpy as np
 
 from jaxanneal._runtime.arrays import Clamp
+from jaxanneal.models.assignment import QuadraticAssignment
 from jaxanneal.models.base import Model, in_float64, is_ready_made
 from jaxanneal.models.factors import Factor, energy_factors, table_entries, violation_factors
-from jaxanneal.models.rows.constraints import Constrained
 from jaxanneal.models.sites import FiniteModel, check_finite_model
 from jaxanneal.models.tsp import TSP
 
@@ -24,10 +24,18 @@ def small_optimum(model: Model, clamp: Clamp | None) -> np.ndarray | None:
 
     If no state is feasible, it is the best of those that violate the fewest rows.
     """
+    states = small_optima(model, clamp, 1)
+    return None if states is None else states[0]
+
+
+def small_optima(model: Model, clamp: Clamp | None, count: int) -> np.ndarray | None:
+    """As `small_optimum`, but up to `count` states [k, n], best first."""
     if not is_ready_made(model):
         return None
     if isinstance(model, TSP):
-        return _shortest_tour(model) if clamp is None else None
+        return _shortest_tours(model, count) if clamp is None else None
+    if isinstance(model, QuadraticAssignment):
+        return _cheapest_assignments(model, count) if clamp is None else None
     if not isinstance(model, FiniteModel) or (clamp is None and not _has_few_states(model, model.size)):
         return None
     held, state = check_finite_model(model).as_clamp((np.zeros(model.size, bool), 1) if clamp is None else clamp)
@@ -44,11 +52,22 @@ def small_optimum(model: Model, clamp: Clamp | None) -> np.ndarray | None:
     shape = (len(model.alphabet),) * len(free)
     energies = np.broadcast_to(_sum_on(free, digits, energy_factors(model)), shape).ravel()
     allowed = np.arange(len(energies))
-    if isinstance(model, Constrained):
-        violations = np.broadcast_to(_sum_on(free, digits, violation_factors(model.limits)), shape).ravel()
+    if np.ndim(violations := _sum_on(free, digits, violation_factors(model))):
+        violations = np.broadcast_to(violations, shape).ravel()
         allowed = np.flatnonzero(violations == violations.min())
-    digits[free] = np.unravel_index(allowed[energies[allowed].argmin()], shape) if len(free) else ()
+    best = allowed[_lowest(energies[allowed], count)]
+    digits = np.tile(digits, (len(best), 1))
+    if len(free):
+        digits[:, free] = np.transpose(np.unravel_index(best, shape))
     return model.alphabet[digits]
+
+
+def _lowest(energies: np.ndarray, count: int) -> np.ndarray:
+    """The indices of the lowest `count`, in order."""
+    if count == 1:
+        return energies.argmin(keepdims=True)
+    chosen = np.argpartition(energies, min(count, len(energies)) - 1)[:count]
+    return chosen[np.argsort(energies[chosen], stable=True)]
 
 
 def _has_few_states(model: FiniteModel, sites: int) -> bool:
@@ -89,10 +108,24 @@ def _nested_sum(factors: list[Factor], depth: int) -> np.ndarray | int:
     return total
 
 
-def _shortest_tour(model: TSP) -> np.ndarray | None:
+def _shortest_tours(model: TSP, count: int) -> np.ndarray | None:
     size = model.size
     if size > MOST_STATES.bit_length() or math.factorial(size) > MOST_STATES:
         return None
     tours = np.array([(0, *rest) for rest in itertools.permutations(range(1, size))], np.int32)
+    if model.symmetric and size > 2:
+        tours = tours[tours[:, 1] < tours[:, -1]]
     lengths = np.asarray(in_float64(model).matrix())[tours, np.roll(tours, -1, 1)].sum(1)
-    return tours[np.lexsort((lengths, ~np.asarray(model.feasible(tours))))[0]]
+    return tours[np.lexsort((lengths, ~np.asarray(model.feasible(tours))))[:count]]
+
+
+def _cheapest_assignments(model: QuadraticAssignment, count: int) -> np.ndarray | None:
+    size = model.size
+    if size > MOST_STATES.bit_length() or math.factorial(size) > MOST_STATES or model.batched:
+        return None
+    model = in_float64(model)
+    places = np.array([*itertools.permutations(range(size))], np.intp).T
+    energies = sum(model.costs[item, places[item]] for item in range(size))
+    for first, second in np.argwhere(model.flows):
+        energies = energies + model.flows[first, second] * model.distances[places[first], places[second]]
+    return places.T[_lowest(np.asarray(energies), count)].astype(np.int32)

@@ -1,8 +1,6 @@
 """Graph colouring: with a given number of colours, or with as few as will do."""
 
 import functools
-from collections.abc import Iterable
-from typing import cast
 
 import numpy as np
 
@@ -10,7 +8,7 @@ from jaxanneal._runtime.arrays import Array, ArrayLike, namespace
 from jaxanneal._runtime.pytrees import pytree, static
 from jaxanneal._runtime.tracing.shelter import sheltered
 from jaxanneal.models.base import Model
-from jaxanneal.models.graphs import Graph, is_network, simplify
+from jaxanneal.models.graphs import Graph, simplify, without_loops
 from jaxanneal.models.potts import Potts, as_labels, as_levels
 
 # These bound the time spent in looking for a clique.
@@ -95,12 +93,7 @@ def colouring(graph: Graph | ArrayLike, colours: int | None = None) -> Colouring
     >>> ja.energy(ja.colouring(pentagon, 2), [0, 1, 0, 1, 0]).item(), ja.solve(0, ja.colouring(pentagon)).objective
     (1.0, 3.0)
     """
-    names = list(cast(Iterable, graph)) if is_network(graph) else None
-    graph = graph if isinstance(graph, Graph) else Graph(graph)
-    for node in graph.edges[np.equal(*graph.edges.T), 0][:1].tolist():
-        name = node if names is None else names[node]
-        raise ValueError(f"node {name!r} has a self-loop, which no colouring can satisfy; remove it")
-    graph = simplify(graph)[0]
+    graph = simplify(without_loops(graph, "which no colouring can satisfy"))[0]
     if colours is None:
         return FewestColours(graph)
     biases = np.zeros((graph.num_sites, as_levels("colours", colours)))

@@ -8,9 +8,9 @@ import numpy as np
 
 from jaxanneal.models.base import in_float64
 from jaxanneal.models.ising import Ising
+from jaxanneal.models.partition import Partition
 from jaxanneal.models.potts import Potts
 from jaxanneal.models.rows.constraints import Constrained
-from jaxanneal.models.rows.limits import Limits
 from jaxanneal.models.rows.matrix import Rows
 from jaxanneal.models.rows.polynomials import Polynomial
 from jaxanneal.models.sites import FiniteModel
@@ -67,8 +67,21 @@ def _of_objective(model: Constrained) -> Iterator[Factor]:
     return energy_factors(model.objective)
 
 
-def violation_factors(limits: Limits) -> Iterator[Factor]:
-    """For each row, a factor that is 1 where the row is violated and 0 elsewhere."""
+@energy_factors.register
+def _of_cut(model: Partition) -> Iterator[Factor]:
+    for edge, weight in zip(model.graph.edges.tolist(), np.asarray(model.weights, float), strict=True):
+        yield Factor(tuple(edge), weight * (1 - np.eye(model.parts)))
+
+
+@functools.singledispatch
+def violation_factors(model: FiniteModel) -> Iterator[Factor]:
+    """For each constraint, a factor that is 1 where it is violated and 0 elsewhere."""
+    return iter(())
+
+
+@violation_factors.register
+def _of_rows(model: Constrained) -> Iterator[Factor]:
+    limits = model.limits
     lowest = limits.lower - limits.tolerance
     highest = limits.upper + limits.tolerance
     for row, (sites, values) in enumerate(_each_row(limits.rows)):
@@ -80,12 +93,22 @@ def violation_factors(limits: Limits) -> Iterator[Factor]:
         )
 
 
+@violation_factors.register
+def _of_capacities(model: Partition) -> Iterator[Factor]:
+    for is_in_part in np.eye(model.parts, dtype=np.int8):
+        sizes = functools.reduce(np.add.outer, [is_in_part] * model.size, np.zeros((), np.int8))
+        yield Factor(tuple(range(model.size)), (sizes > model.capacity).astype(np.int32))
+
+
 def table_entries(model: FiniteModel) -> np.ndarray:
     """How many entries each factor of the model has, found without building any."""
     if isinstance(model, Constrained):
         return np.r_[table_entries(model.objective), 2.0 ** np.minimum(model.limits.rows.lengths, 64)]
     if isinstance(model, Polynomial):
         return 2.0 ** np.minimum(model.terms.lengths, 64)
+    if isinstance(model, Partition):
+        whole = float(model.parts) ** min(model.size, 64)
+        return np.repeat([model.parts**2, whole], [model.graph.num_edges, model.parts])
     assert isinstance(model, Ising | Potts)
     edges = model.size * (model.size - 1) // 2 if model.graph is None else model.graph.num_edges
     return np.repeat([len(model.alphabet), len(model.alphabet) ** 2], [model.size, edges])

@@ -2,12 +2,14 @@
 
 import functools
 import hashlib
-from collections.abc import Hashable, Sequence
-from typing import Any
+from collections.abc import Hashable, Iterable, Sequence
+from typing import Any, cast
 
 import numpy as np
 
 from jaxanneal._runtime.arrays import Array, ArrayLike, as_array, as_count, as_finite, is_traced
+
+_MOST_COMPLEMENT_EDGES = 20_000_000
 
 
 class Graph:
@@ -99,6 +101,33 @@ def complete(num_sites: int) -> Graph:
     [[0, 1], [0, 2], [1, 2]]
     """
     return Graph(np.column_stack(np.triu_indices(as_count("num_sites", num_sites, 0), 1)), num_sites)
+
+
+def complement(graph: Graph | ArrayLike) -> Graph:
+    """The graph of the pairs that `graph` does not join. Its independent sets are the cliques of `graph`.
+
+    It may have up to 20,000,000 edges.
+
+    >>> complement([(0, 1), (1, 2)]).edges.tolist()
+    [[0, 2]]
+    """
+    graph = simplify(graph if isinstance(graph, Graph) else Graph(graph))[0]
+    size = graph.num_sites
+    if (count := size * (size - 1) // 2 - graph.num_edges) > _MOST_COMPLEMENT_EDGES:
+        raise ValueError(f"the complement would have {count:,} edges, over the limit of {_MOST_COMPLEMENT_EDGES:,}")
+    apart = ~np.tri(size, dtype=bool)
+    apart.flat[edge_codes(graph)] = False
+    return Graph(np.argwhere(apart), size)
+
+
+def without_loops(graph: Graph | ArrayLike, reason: str) -> Graph:
+    """`graph` as a `Graph`. A self-loop is an error, which gives the `reason`."""
+    names = list(cast(Iterable, graph)) if is_network(graph) else None
+    graph = graph if isinstance(graph, Graph) else Graph(graph)
+    for node in graph.edges[np.equal(*graph.edges.T), 0][:1].tolist():
+        name = node if names is None else names[node]
+        raise ValueError(f"node {name!r} has a self-loop, {reason}; remove it")
+    return graph
 
 
 def edge_codes(graph: Graph) -> np.ndarray:

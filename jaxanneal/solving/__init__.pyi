@@ -6,6 +6,7 @@ from .search import Search as Search
 from .solution import CompilationWarning as CompilationWarning
 from .strategies import FewerColours as FewerColours
 from .strategies import IndependentRuns as IndependentRuns
+from .strategies import Multilevel as Multilevel
 from .strategies import Reheating as Reheating
 from .strategies import Renormalisation as Renormalisation
 from .strategies import RunLengths as RunLengths

@@ -1,34 +1,43 @@
 """Cheap states that `solve` builds on the host, so that it has an answer before anything is compiled."""
 
 import functools
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from jaxanneal._runtime.arrays import Clamp
+from jaxanneal.models.assignment import QuadraticAssignment
 from jaxanneal.models.base import Model, in_float64, is_ready_made
 from jaxanneal.models.ising import Ising
+from jaxanneal.models.partition import Partition
 from jaxanneal.models.potts import Potts
 from jaxanneal.models.rows.constraints import Constrained
 from jaxanneal.models.rows.polynomials import Polynomial
 from jaxanneal.models.sites import FiniteModel
 from jaxanneal.models.tsp import TSP
+from jaxanneal.solving.greedy import Greedy
+from jaxanneal.solving.recombination.base import held_sites
 
 _BLOCKS = 16  # groups of spins that are set one after another; more would give a better state, and take longer
 _PASSES = 2
 _NEAREST_UP_TO = 2000  # cities for which the nearest-neighbour tour takes a few milliseconds
 
 
-def first_answers(model: Model, clamp: Clamp | None) -> np.ndarray:
-    """Some states [k, n] that agree with the clamp. They may be infeasible, and there may be none."""
+def first_answers(model: Model, clamp: Clamp | None, stop: Callable[[], object] = bool) -> Iterator[np.ndarray]:
+    """Some states that agree with the clamp, the quickest first. They may be infeasible, and there may be none."""
     if not is_ready_made(model) or not model.size or (clamp is not None and not isinstance(model, FiniteModel)):
-        return np.zeros((0, model.size))
+        return
     states = _construct(model)
     if isinstance(model, FiniteModel):
         if clamp is not None:
             held, values = (np.atleast_2d(each)[0] for each in model.as_clamp(clamp))
             states = np.where(held, values, states)
         states = states.astype(model.alphabet.dtype)
-    return states
+    yield from states
+    if isinstance(model, Constrained):
+        greedy = Greedy(model, held_sites(model, clamp), stop)
+        for state in sorted(states, key=model.host_energy):  # repairing the cheaper one is the classic greedy cover
+            yield greedy.improved(greedy.repaired(state))
 
 
 @functools.singledispatch
@@ -65,6 +74,20 @@ def _greedy_spins(model: Ising) -> np.ndarray:
 @_construct.register
 def _favourite_labels(model: Potts) -> np.ndarray:
     return np.asarray(model.biases).argmax(1)[None]
+
+
+@_construct.register
+def _breadth_first(model: Partition) -> np.ndarray:
+    """Cut the sites into runs of equal length, in the order of Cuthill and McKee, which keeps neighbours near."""
+    from scipy.sparse import csgraph, csr_array  # slow to import
+
+    joined = csr_array((np.ones(model.graph.num_edges), model.graph.edges.T), (model.size, model.size))
+    return np.argsort(csgraph.reverse_cuthill_mckee(joined))[None] * model.parts // model.size
+
+
+@_construct.register
+def _in_order(model: QuadraticAssignment) -> np.ndarray:
+    return np.arange(model.size, dtype=np.int32)[None]
 
 
 @_construct.register(Polynomial)

@@ -1,10 +1,11 @@
-"""Preparing a model for `solve`: removing the spins that need no search, and padding it to a common shape.
+"""Preparing a model for `solve`.
 
-Labels and tours are padded by the drivers themselves.
+Rows that have a faster form are rewritten in it. Spins that need no search are removed. Spins and rows are padded to a
+common shape; the other models are padded by the drivers themselves.
 """
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -13,58 +14,93 @@ from jaxanneal._runtime.arrays import PyTree
 from jaxanneal._runtime.devices import hardware
 from jaxanneal.kernels.rows.products import RowKernel
 from jaxanneal.kernels.spin import is_default_metropolis, padded_kernel
-from jaxanneal.models.base import in_float64, is_wide
+from jaxanneal.models.base import Model, in_float64, is_wide
 from jaxanneal.models.graphs import Graph
 from jaxanneal.models.ising import Ising
 from jaxanneal.models.rows.constraints import Constrained
+from jaxanneal.models.rows.grids import as_assignment
+from jaxanneal.models.rows.independent_sets import IndependentSet
+from jaxanneal.models.rows.monotone import Monotone, as_monotone
 from jaxanneal.models.rows.polynomials import Polynomial
 from jaxanneal.models.sites import check_finite_model
 from jaxanneal.solving.reduction import Reduced, reduce
-from jaxanneal.solving.task import Task
+from jaxanneal.solving.task import Task, as_task
 from jaxanneal.sweeps.spins.layout import SMALL_MODEL, choose_sweep
 
 _MOST_PADDED = 2**14  # variables in rows, beyond which a run takes longer than its compilation
+_MANY_ROWS = 2048  # of a packing or covering problem, from which fixed penalties do better than adaptive weights
 _WORTH_IT = 0.05  # the share of the sites that a reduction must remove to be used
 
 
 class Presolved(NamedTuple):
-    """The `task` to search, the user's `start` for it, and a function that turns its states into the user's."""
+    """The `task` to search, and the conversions between its states and the user's.
+
+    Attributes:
+        restrict: turns the user's states into the task's.
+        expand: turns the task's states into the user's.
+        may_gain: whether `expand` may lower the energy.
+    """
 
     task: Task
-    start: PyTree
+    restrict: Callable[[PyTree], PyTree] = lambda states: states
     expand: Callable[[PyTree], PyTree] = lambda states: states
+    may_gain: bool = False
 
 
-def presolve(task: Task, method: str, start: PyTree) -> Presolved:
-    """A smaller task in one of a few shapes, or else `task` itself."""
-    model = task.model if is_default_metropolis(task.given) else task.given
+def presolve(task: Task, method: str) -> Presolved:
+    """A smaller or faster task in one of a few shapes, or else `task` itself."""
+    model: Any = task.model if is_default_metropolis(task.given) else task.given
     uses_the_kernel = method in ("auto", "anneal", "population", "tempering")
-    if type(model) not in (Ising, Polynomial, Constrained) or task.clamp is not None or not uses_the_kernel:
-        return Presolved(task, start)
-    if not check_finite_model(model).size:
-        return Presolved(task, start)
-    return _of_spins(task, model, start) if isinstance(model, Ising) else _of_rows(task, start)
+    is_known = type(model) in (Ising, Polynomial, Constrained, IndependentSet)
+    if not is_known or task.clamp is not None or not uses_the_kernel or not check_finite_model(model).size:
+        return Presolved(task)
+    if isinstance(model, Ising):
+        return _of_spins(task, model)
+    if isinstance(model, Constrained):
+        monotone = as_monotone(model)
+        if monotone is not None and (monotone.is_pairwise or monotone.rows.count >= _MANY_ROWS):
+            return _penalised(task, monotone, method)
+        if (assignment := as_assignment(model)) is not None:
+            return _in_other_terms(task, *assignment, method)
+    return _of_rows(task)
 
 
-def _of_rows(task: Task, start: PyTree) -> Presolved:
+def _penalised(task: Task, problem: Monotone, method: str) -> Presolved:
+    model = problem.as_qubo() if problem.is_pairwise else problem.as_polynomial()
+    return _in_other_terms(task, model, lambda states: (states > 0) ^ problem.safe, problem.repaired, method)
+
+
+def _in_other_terms(task: Task, model: Model, restrict: Callable, expand: Callable, method: str) -> Presolved:
+    """Search another `model`, whose states stand for feasible states of the task's."""
+    inner = presolve(as_task(model, None), method)
+
+    def inward(states: np.ndarray) -> np.ndarray:
+        return inner.restrict(restrict(states).astype(np.int32))
+
+    def first_answers(stop: Callable[[], object]) -> Iterator[np.ndarray]:
+        return map(inward, task.first_answers(stop))
+
+    searched = dataclasses.replace(inner.task, known_answers=first_answers, is_free_to_choose=True)
+    return Presolved(searched, inward, lambda states: expand(inner.expand(states)), may_gain=True)
+
+
+def _of_rows(task: Task) -> Presolved:
     model: Any = task.model
     count = model.size
     if not hardware().cpu or count > _MOST_PADDED:
-        return Presolved(task, start)
+        return Presolved(task)
     kernel = cast(RowKernel, task.kernel).padded()
-    if start is not None:
-        start = _with_idle_sites(np.asarray(model.as_states("start", start)), kernel.size)
     padded = Task(kernel, model.widened(kernel.size), task.problem, None)
-    return Presolved(padded, start, lambda states: states[..., :count])
+    return Presolved(padded, lambda states: _with_idle_sites(states, kernel.size), lambda states: states[..., :count])
 
 
 def _with_idle_sites(states: np.ndarray, size: int) -> np.ndarray:
     return np.pad(states, [(0, 0)] * (states.ndim - 1) + [(0, size - states.shape[-1])], constant_values=1)
 
 
-def _of_spins(task: Task, model: Ising, start: PyTree) -> Presolved:
+def _of_spins(task: Task, model: Ising) -> Presolved:
     if model.size > SMALL_MODEL and (model.graph is None or choose_sweep(model) == "dense"):
-        return Presolved(task, start)
+        return Presolved(task)
 
     reduced = _reduced(on_a_graph(model))
     kernel = padded_kernel(reduced.model)
@@ -72,9 +108,11 @@ def _of_spins(task: Task, model: Ising, start: PyTree) -> Presolved:
     idle = kernel.size - count
     graph = Graph(edges_of(reduced.model), kernel.size)
     padded = dataclasses.replace(reduced.model, biases=np.pad(reduced.model.biases, (0, idle)), graph=graph)
-    if start is not None:
-        start = _with_idle_sites(reduced.restrict(np.asarray(model.as_states("start", start))), kernel.size)
-    return Presolved(Task(kernel, padded, None, None), start, lambda states: reduced.expand(states[..., :count]))
+    return Presolved(
+        Task(kernel, padded, None, None),
+        lambda states: _with_idle_sites(reduced.restrict(states), kernel.size),
+        lambda states: reduced.expand(states[..., :count]),
+    )
 
 
 def _reduced(model: Ising) -> Reduced:

@@ -16,7 +16,6 @@ import numpy as np
 from jaxanneal._runtime.arrays import PyTree
 from jaxanneal._runtime.host import fold_in
 from jaxanneal.drivers.loop.driver import Paced, Stop
-from jaxanneal.solving.first_answers import first_answers
 from jaxanneal.solving.hosts import Team
 from jaxanneal.solving.methods import Method, Plan, Run
 from jaxanneal.solving.task import Task
@@ -69,6 +68,7 @@ class Search:
     sign: int = 1  # the energy for each unit of the objective, for the progress bar
     time_limit: float | None = None
     on_improvement: Callable[["Search"], None] | None = None
+    archive: Callable[[Run], object] | None = None  # is given every run
     outer: "Search | None" = None  # the search that this one is a part of, and whose reasons to end it shares
     team: Team | None = None  # the other processes of the job, if they search too
     method: Method = dataclasses.field(init=False)
@@ -160,10 +160,9 @@ class Search:
         return merged
 
     def offer_first_answers(self, start: PyTree) -> None:
-        """Offer states that cost almost nothing to build, unless the user has given a start, a method or a kernel."""
-        task = self.task
-        if start is None and self.request.method == "auto" and task.model is not None and task.is_free_to_choose:
-            for state in first_answers(task.model, task.clamp):
+        """Offer states that cost little to build, unless the user has given a start, a method or a kernel."""
+        if start is None and self.request.method == "auto":
+            for state in self.task.first_answers(self.reason):
                 self.offer(state)
 
     def begin(self, method: Method, start: PyTree) -> None:
@@ -214,6 +213,8 @@ class Search:
         self._stopped_run = False
         run = self.method.run(key, plan, self._paced_stop(), self.progress and self.deadline is None)
         self._offer_best(run.states, run.energies)
+        if self.archive is not None:
+            self.archive(run)
         self.runs += 1
         self.sweeps += run.sweeps
         self.rate = max(self.rate, run.sweeps / (time.perf_counter() - began))
@@ -232,7 +233,10 @@ class Search:
             rows = self._least_violating(states, energies)
         distinct = {b"".join(leaf[row].tobytes() for leaf in jax.tree.leaves(states)): row for row in rows}
         for row in distinct.values():
-            self.offer(jax.tree.map(lambda leaf, row=row: leaf[row].copy(), states), float(energies[row]))
+            state = jax.tree.map(lambda leaf, row=row: leaf[row].copy(), states)
+            self.offer(state, float(energies[row]))
+            if not feasible.any():
+                self.offer(self.task.repaired(state, self.reason), float(energies[row]))
 
     def _least_violating(self, states: PyTree, energies: np.ndarray) -> np.ndarray:
         each = (jax.tree.map(operator.itemgetter(row), states) for row in range(len(energies)))

@@ -1,9 +1,9 @@
 """What `solve` returns."""
 
 import dataclasses
+import math
 import reprlib
 import time
-from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -14,8 +14,10 @@ from jaxanneal._runtime.compiling.jit import seconds_compiling
 from jaxanneal._runtime.pytrees import alias
 from jaxanneal.drivers.anneal import Trace
 from jaxanneal.solving.methods import Run
+from jaxanneal.solving.presolve import Presolved
 from jaxanneal.solving.search import Search
 from jaxanneal.solving.task import Task
+from jaxanneal.solving.top import Top
 
 
 class CompilationWarning(UserWarning):
@@ -46,6 +48,8 @@ class Solution:
         best_energies: their energies, [R]. Also named `energies`.
         final_states: where the replicas of that run ended, [R, n].
         trace: the course of that run, or None if it did not cool. If no run was needed, it has one entry, at T = 0.
+        top_states: up to `top` distinct feasible states, best first, [k, n]. There are none if nothing is feasible.
+        top_energies: their energies in float64, [k].
     """
 
     best_state: PyTree
@@ -65,6 +69,8 @@ class Solution:
     final_states: PyTree = None
     compile_seconds: float = 0.0
     precision: float = 0.0
+    top_states: PyTree = None
+    top_energies: np.ndarray | None = None
 
     states = alias("best_states")
     energies = alias("best_energies")
@@ -82,15 +88,20 @@ class Solution:
 
 
 def solution_of(
-    search: Search, whole: Task, expand: Callable[[PyTree], PyTree], began: float, otherwise: str = "schedule"
+    search: Search, whole: Task, presolved: Presolved, began: float, otherwise: str = "schedule"
 ) -> Solution:
     """The outcome of a search so far, in the terms of the `whole` task.
 
-    `expand` undoes the presolve. `otherwise` is what `stopped` says if the search has no reason to end.
+    `otherwise` is what `stopped` says if the search has no reason to end.
     """
+    expand = presolved.expand
     state = jax.tree.map(np.array, expand(search.state))
     energy = search.energy if search.task is whole else whole.energy(state, search.energy)
     run = search.best_fresh_run or search.last_run or _no_run(search, energy)
+    states = expand(run.states)
+    energies = run.energies
+    if presolved.may_gain:
+        energies = np.array([whole.energy(each, math.nan) for each in states], energies.dtype)
     return Solution(
         best_state=state,
         best_energy=energy + 0.0,  # so that it is never -0
@@ -103,12 +114,36 @@ def solution_of(
         replicas=search.method.replicas if search.runs else search.request.replicas or 1,
         runs=search.runs,
         sweeps=search.sweeps,
-        best_states=expand(run.states),
-        best_energies=run.energies,
+        best_states=states,
+        best_energies=energies,
         final_states=expand(run.final_states),
         trace=run.trace,
         seconds=time.perf_counter() - began,
         compile_seconds=seconds_compiling(),
+        top_states=jax.tree.map(lambda leaf: leaf[None][: int(search.feasible)], state),
+        top_energies=np.full(int(search.feasible), float(energy)),
+    )
+
+
+def with_answers(solution: Solution, answers: Top, began: float) -> Solution:
+    """`solution` with its runners-up. If one of those is better than its best state, that becomes the best."""
+    times = {"seconds": time.perf_counter() - began, "compile_seconds": seconds_compiling()}
+    if not len(answers):
+        return dataclasses.replace(solution, **times)
+    task = answers.task
+    state = jax.tree.map(lambda leaf: leaf[0], answers.states)
+    energy = task.energy(state, answers.energies[0])
+    return dataclasses.replace(
+        solution,
+        best_state=state,
+        best_energy=energy + 0.0,
+        objective=task.sign * energy + 0,
+        precision=task.precision(state, energy),
+        feasible=True,
+        violated=(),
+        top_states=answers.states,
+        top_energies=answers.energies,
+        **times,
     )
 
 

@@ -1,5 +1,6 @@
 """`solve`: from a problem and a budget to the best state that can be found."""
 
+import contextlib
 import math
 import os
 import time
@@ -16,15 +17,19 @@ from jaxanneal._runtime.host import fold_in
 from jaxanneal._runtime.keywords import also_named
 from jaxanneal._runtime.warn import warn
 from jaxanneal.drivers.replicas import prepare_alike
-from jaxanneal.exact.on_host import small_optimum
+from jaxanneal.exact.on_host import small_optima
+from jaxanneal.models.sites import check_finite_model
 from jaxanneal.solving.budget import spend
 from jaxanneal.solving.hosts import Team
 from jaxanneal.solving.methods import METHODS
 from jaxanneal.solving.presolve import Presolved, presolve
 from jaxanneal.solving.search import Request, Search
-from jaxanneal.solving.solution import CompilationWarning, Solution, solution_of
+from jaxanneal.solving.solution import CompilationWarning, Solution, solution_of, with_answers
 from jaxanneal.solving.strategies.base import Strategy
 from jaxanneal.solving.task import Solvable, Task, as_task
+from jaxanneal.solving.top import MOST_ANSWERS, Top
+
+_SHARE_FOR_TOP = 0.2  # of a time limit
 
 
 @also_named(model="problem")
@@ -45,6 +50,7 @@ def solve(
     strategy: Strategy | None = None,
     callback: Callable[[Solution], object] | None = None,
     devices: Devices = None,
+    top: int = 1,
 ) -> Solution:
     """Find the lowest energy that a budget allows. Ctrl-C ends the search and returns the best so far.
 
@@ -72,6 +78,9 @@ def solve(
             after each run or recombination.
         devices: those to search on, all local ones by default. With `jax.devices()`, each process of a job searches
             with its own noise, and all return the best answer. The fields about runs are each process's own.
+        top: how many distinct feasible answers to return, as `top_states` and `top_energies`, up to 10,000. They are
+            the very best if the problem is enumerated, and otherwise the best that were found. A fifth of a
+            `time_limit` goes to looking for them.
 
     >>> import jaxanneal as ja
     >>> ja.solve(0, ja.maxcut(1, graph=ja.graphs.lattice((6, 6))))
@@ -81,6 +90,8 @@ def solve(
     check_choice("method", method, tuple(METHODS))
     sweeps = None if sweeps is None else as_count("sweeps", sweeps)
     replicas = None if replicas is None else as_count("replicas", replicas)
+    if (top := as_count("top", top)) > MOST_ANSWERS:
+        raise ValueError(f"top is {top:,}, over the limit of {MOST_ANSWERS:,}")
     time_limit = _as_number("time_limit", time_limit)
     target = _as_number("target", target)
     if time_limit is not None and time_limit <= 0:
@@ -98,46 +109,76 @@ def solve(
     request = Request(method, sweeps, replicas)
     start = getattr(start, "best_state", start)
     with caching(cache), timing_compilation():
-        optimum = None if strategy is not None else _enumerated(whole, request, start)
-        task, start, expand = presolve(whole, method, start) if optimum is None else Presolved(whole, start)
+        optima = None if strategy is not None else _enumerated(whole, request, start, top)
+        presolved = presolve(whole, method) if optima is None else Presolved(whole)
+        task = presolved.task
+        if start is not None and task is not whole:
+            start = presolved.restrict(np.asarray(check_finite_model(whole.model).as_states("start", start)))
+        answers = Top(whole, top)
+        searching = None if time_limit is None else time_limit * (1 if top == 1 else 1 - _SHARE_FOR_TOP)
 
         def report(search: Search) -> None:
             if callback is not None:
-                callback(solution_of(search, whole, expand, began, "running"))
+                callback(solution_of(search, whole, presolved, began, "running"))
 
         search = Search(
             task,
             request,
             key,
-            deadline=None if time_limit is None else began + time_limit,
+            deadline=None if searching is None else began + searching,
             target=None if target is None else whole.sign * target,
             progress=progress,
             sign=whole.sign,
-            time_limit=time_limit,
+            time_limit=searching,
             on_improvement=report,
-            proven=optimum is not None,
+            archive=None if top == 1 else lambda run: answers.offer(presolved.expand(run.states), run.energies),
+            proven=optima is not None,
             team=team,
         )
-        if optimum is None:
+        if optima is None:
             _search(search, strategy, start)
         else:
-            search.offer(optimum)
+            search.offer(optima[0])
         if search.feasible and search.reason() not in ("optimum", "target") and strategy is None:
             search.offer(task.polished(search.state), search.energy)
         search.join_the_team()
-        solution = solution_of(search, whole, expand, began)
+        solution = solution_of(search, whole, presolved, began)
+        if top > 1:
+            if optima is None:
+                deadline = math.inf if time_limit is None else began + time_limit
+                answers = _with_runners_up(answers, solution, search, deadline)
+            else:
+                answers.offer(optima)
+            solution = with_answers(solution, answers, began)
     _warn_of_compilation(solution, time_limit)
     return solution
 
 
-def _enumerated(task: Task, request: Request, start: PyTree) -> np.ndarray | None:
-    """The optimum of a small problem, if the user has left the method open."""
+def _enumerated(task: Task, request: Request, start: PyTree, count: int) -> np.ndarray | None:
+    """The best `count` states of a small problem, if the user has left the method open."""
     if task.model is None or task.given is not task.model or request != Request("auto", None, None):
         return None
-    optimum = small_optimum(task.model, task.clamp)
-    if optimum is not None and start is not None:
+    optima = small_optima(task.model, task.clamp, count)
+    if optima is not None and start is not None:
         prepare_alike(task.kernel, start, task.clamp, "comparing")  # a wrong start is still an error
-    return optimum
+    return optima
+
+
+def _with_runners_up(answers: Top, solution: Solution, search: Search, deadline: float) -> Top:
+    best = jax.tree.map(lambda leaf: leaf[None], solution.best_state)
+    answers.offer(best, np.array([float(solution.best_energy)]))
+    if solution.stopped != "interrupt":
+        with contextlib.suppress(KeyboardInterrupt):
+            answers.explore(fold_in(search.key, 2**30), lambda: time.perf_counter() > deadline)
+    if search.team is None:
+        return answers
+    rows = np.arange(answers.count) % max(len(answers), 1)  # every process must send as many
+    states, energies = (answers.states, answers.energies) if len(answers) else (best, np.full(1, np.inf))
+    sent = jax.tree.map(lambda leaf, like: leaf[rows].astype(like.dtype), states, best), energies[rows]
+    shared = Top(answers.task, answers.count)
+    for (states, energies), _ in search.team.gather(sent, 0.0, None)[0]:
+        shared.offer(states, energies)
+    return shared
 
 
 def _search(search: Search, strategy: Strategy | None, start: PyTree) -> None:

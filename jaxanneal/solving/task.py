@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import os
+from collections.abc import Callable, Iterator
 
 import jax
 import numpy as np
@@ -18,8 +19,11 @@ from jaxanneal.kernels.spin import is_default_metropolis
 from jaxanneal.meanfield.bifurcation import beats_annealing
 from jaxanneal.models import Model
 from jaxanneal.models.base import as_model, in_float64, is_ready_made
+from jaxanneal.models.rows.constraints import Constrained
 from jaxanneal.models.rows.long_terms import with_long_terms_tried
-from jaxanneal.solving.recombination.base import Recombination, default_recombination
+from jaxanneal.solving.first_answers import first_answers
+from jaxanneal.solving.greedy import Greedy
+from jaxanneal.solving.recombination.base import Recombination, default_recombination, held_sites
 
 Solvable = Model | Kernel | Problem | str | os.PathLike[str]
 
@@ -36,6 +40,7 @@ class Task:
         problem: what a file held, if the model came from one.
         clamp: the sites to hold, if any.
         is_free_to_choose: False if the user gave a kernel. Its moves may keep something that other states would not.
+        known_answers: gives the `first_answers`, if they come from another form of the problem.
     """
 
     given: Model | Kernel
@@ -43,6 +48,7 @@ class Task:
     problem: Problem | None
     clamp: Clamp | None
     is_free_to_choose: bool = True
+    known_answers: Callable[[Callable[[], object]], Iterator[np.ndarray]] | None = None
 
     @functools.cached_property
     def kernel(self) -> Kernel:
@@ -99,6 +105,21 @@ class Task:
         is_exact = energy % 1 == 0 and abs(energy) < 2**24
         in_float32 = np.isfinite(energy) and np.float32(energy) == np.float64(energy)
         return _FLOAT32_SUM * abs(energy) if in_float32 and not is_exact else 0.0
+
+    def first_answers(self, stop: Callable[[], object]) -> Iterator[np.ndarray]:
+        """States that are built on the host before anything is compiled. The slower ones end early on `stop()`."""
+        if self.known_answers is not None:
+            return self.known_answers(stop)
+        if self.model is None or not self.is_free_to_choose:
+            return iter(())
+        return first_answers(self.model, self.clamp, stop)
+
+    def repaired(self, state: np.ndarray, stop: Callable[[], object]) -> np.ndarray:
+        """An infeasible state after a greedy repair, if the model has rows."""
+        if not isinstance(self.model, Constrained) or not is_ready_made(self.model) or not self.is_free_to_choose:
+            return state
+        greedy = Greedy(self.model, held_sites(self.model, self.clamp), stop)
+        return greedy.improved(greedy.repaired(state))
 
     def polished(self, state: np.ndarray) -> np.ndarray:
         """A feasible state after the improvements on the host that sweeps cannot make."""

@@ -19,12 +19,14 @@ from jaxanneal._runtime.pytrees import pytree
 from jaxanneal._runtime.tracing.control import select
 from jaxanneal.kernels.base import Kernel
 from jaxanneal.kernels.choice import by_drivers_rule, default_kernel
+from jaxanneal.kernels.rows.conflicts import conflict_kernel
 from jaxanneal.kernels.rows.penalties import Scales, Weights, leaks, scales_of
 from jaxanneal.kernels.rows.products import RowKernel, check_sweep, downhill
 from jaxanneal.kernels.sites import DESCENT_SWEEPS
 from jaxanneal.kernels.spin import site_kernel
 from jaxanneal.kernels.state import State
 from jaxanneal.models.rows.constraints import Constrained
+from jaxanneal.models.rows.monotone import as_monotone
 from jaxanneal.sweeps import noise
 from jaxanneal.sweeps.rows.building import lay_out_rows
 from jaxanneal.sweeps.rows.layout import Penalty, Walker
@@ -244,6 +246,8 @@ def _no_worse(violated: jax.Array, state: State) -> jax.Array:
 
 @site_kernel.register
 def _on_rows(model: Constrained, rule: str, scan: str, sweep: str) -> Kernel:
+    if (monotone := as_monotone(model)) is not None and monotone.is_pairwise:
+        return conflict_kernel(monotone, rule, scan, sweep)
     check_sweep(sweep)
     layout = lay_out_rows(model.objective, model.limits)
     return ConstrainedKernel(layout, rule, scan, scales=scales_of(model.objective, layout))

@@ -9,7 +9,7 @@ import numpy as np
 from jaxanneal._runtime.arrays import ArrayLike, Clamp, as_array, is_traced
 from jaxanneal.models import Model
 from jaxanneal.models.base import as_model
-from jaxanneal.models.sites import SiteModel, check_sites
+from jaxanneal.models.sites import FiniteModel, SiteModel, check_sites
 
 
 class Recombination(abc.ABC):
@@ -53,7 +53,7 @@ def default_recombination(model: Model, clamp: Clamp | None = None) -> Recombina
     return None
 
 
-def held_sites(model: SiteModel, clamp: Clamp | None) -> np.ndarray:
+def held_sites(model: FiniteModel, clamp: Clamp | None) -> np.ndarray:
     """A mask [n] of the sites that the clamp holds in any replica."""
     return np.zeros(model.size, bool) if clamp is None else np.atleast_2d(model.as_clamp(clamp)[0]).any(0)
 

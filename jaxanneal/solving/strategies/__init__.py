@@ -7,6 +7,7 @@ registers it for the models that it suits.
 from jaxanneal.solving.strategies.base import Strategy
 from jaxanneal.solving.strategies.choice import default_strategy
 from jaxanneal.solving.strategies.fewest_colours import FewerColours
+from jaxanneal.solving.strategies.multilevel import Multilevel
 from jaxanneal.solving.strategies.plain import IndependentRuns, SingleRun
 from jaxanneal.solving.strategies.reheating import Reheating, RunLengths
 from jaxanneal.solving.strategies.renormalisation import Renormalisation
@@ -16,6 +17,7 @@ from jaxanneal.solving.strategies.tour_breeding import TourBreeding
 __all__ = [
     "FewerColours",
     "IndependentRuns",
+    "Multilevel",
     "Reheating",
     "Renormalisation",
     "RunLengths",

@@ -51,6 +51,8 @@ class Scouting(Strategy):
         while True:
             # These runs end cold, so they need no descent, which would be slow to compile.
             scout = yield Plan(sweeps, start, descend=False)
+            if search.feasible and not np.isfinite(scout.energies).any():
+                start = search.state
             fitting = search.sweeps_in(self.share_of_time * search.seconds_left)
             through_next_pair = sweeps * (self.longer + self.growth * (1 + self.longer))
             is_last = search.runs > 1 and fitting < through_next_pair

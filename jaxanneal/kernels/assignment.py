@@ -1,0 +1,226 @@
+"""Metropolis swaps for quadratic assignment."""
+
+import dataclasses
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jax.scipy.special import gammaln
+
+from jaxanneal._runtime.arrays import Array, ArrayLike, Clamp, PyTree, namespace
+from jaxanneal._runtime.devices import hardware
+from jaxanneal._runtime.host import device_key, extended, float_type, library
+from jaxanneal._runtime.pytrees import pytree, static
+from jaxanneal.kernels.choice import default_kernel
+from jaxanneal.kernels.shared.binding import BoundKernel, bound_to
+from jaxanneal.kernels.shared.host import OnHost
+from jaxanneal.kernels.sites import rows_implied
+from jaxanneal.kernels.state import State
+from jaxanneal.models.assignment import QuadraticAssignment, as_held_places, as_places
+from jaxanneal.sweeps import noise
+from jaxanneal.sweeps.permutations.swaps import Tables, Walk, lay_out_assignment, sweep
+
+_PASSES = 4  # over all pairs in one sweep of a search; they share one table of fields
+_DESCENT_SWEEPS = 100  # only rounding can keep a descent going so long
+_PROBING_WORK = 2**31  # multiplications in the descent that finds the automatic temperatures
+# docs/methods.md explains how these ratios were chosen.
+_HOT = 0.15  # the hot temperature over the mean cost of a swap at a local minimum
+_COLD = 0.15  # the cold temperature over the median cost of each item's cheapest swap there
+
+
+@pytree
+class AssignmentKernel(BoundKernel, OnHost):
+    """Offers each pair of items a swap of their places. A position holds each item's place, [n, R].
+
+    A search makes a few such passes in a sweep. Its position is then the lowest state that the sweep went through,
+    and the state's `data` is where the sweep ended.
+    """
+
+    tables: Tables
+    annealing: bool = static(default=False)
+    host_steps = "place", "positions", "range", "descend", "pad"
+    uses_streams = True
+
+    @property
+    def size(self) -> int:
+        return len(self.tables.costs)
+
+    @property
+    def offset(self) -> Array:
+        return self.tables.offset
+
+    @property
+    def work(self) -> int:
+        per_swap = (8 + self.size // 8) * len(self.tables.flows) if hardware().cpu else 1024
+        return 1000 + self._passes * per_swap * self.size**2
+
+    @property
+    def default_replicas(self) -> int:
+        return hardware().replicas(16, self.size**2)
+
+    @property
+    def default_sweeps(self) -> int:
+        return int(np.clip(2**24 // self.size**2, 20, 1000))
+
+    @property
+    def exact(self) -> bool:
+        return not self.annealing
+
+    def for_annealing(self) -> "AssignmentKernel":
+        return dataclasses.replace(self, annealing=True)
+
+    def log_volume(self, clamp: PyTree) -> Array | float:
+        return gammaln(self.size + 1.0 - (0 if clamp is None else clamp[0].sum()))
+
+    def prepare(self, start: ArrayLike | None, clamp: Clamp | None) -> tuple[PyTree, PyTree, int | None]:
+        start = None if start is None else as_places("start", start, self.size)
+        clamp = None if clamp is None else as_held_places(clamp, self.size)
+        return start, clamp, rows_implied(self.size, start, clamp)
+
+    def init(self, key: jax.Array, replicas: int, start: PyTree = None, clamp: PyTree = None) -> State:
+        return self.refresh(self.place(key, replicas, start, clamp))
+
+    def place(self, key: Any, replicas: int, start: PyTree, clamp: PyTree) -> State:
+        xp = library(key)
+
+        def inward(values: Array) -> jax.Array:
+            return xp.broadcast_to(values, (replicas, self.size)).T
+
+        stream = xp.arange(replicas, dtype=np.uint32)
+        places = self._shuffled(key, stream) if start is None else inward(start)
+        held = None if clamp is None else inward(clamp[0])
+        if held is not None:
+            places = _with_held_places(places, held, inward(clamp[1]))
+        return self._at(State(places, xp.zeros(replicas, float_type()), stream, held), places.astype(np.uint32))
+
+    def draw_at_infinity(self, key: jax.Array, state: State) -> State:
+        places = self._shuffled(key, state.stream)
+        if state.held is not None:
+            places = _with_held_places(places, state.held, state.position)
+        return self.refresh(self._at(state, places.astype(np.uint32)))
+
+    def step(self, key: jax.Array, state: State, temperature: Array | float) -> tuple[State, jax.Array]:
+        # Metropolis always passes a swap that costs nothing, so without laziness it could cycle.
+        law = noise.exponential if self.annealing else noise.lazy_exponential
+        walk = self._sweep(law, key, state, state.data if self.annealing else state.position, temperature)
+        share = walk.moves / jnp.maximum(self._passes * self.tables.num_pairs, 1)
+        if self.annealing:
+            return state.replace(position=walk.best.T, data=walk.places.T), share
+        return state.replace(position=walk.places.T), share
+
+    def energy(self, state: State) -> jax.Array:
+        if hardware().cpu:  # in turn, so that the scratch is that of one replica
+            return lax.map(self.tables.energy, state.position.T)
+        return jax.vmap(self.tables.energy, 1)(state.position)
+
+    def positions(self, state: State) -> jax.Array:
+        return state.position.T.astype(np.int32)
+
+    def descend(self, state: State) -> State:
+        def downhill(carry: tuple[State, jax.Array, int]) -> tuple[State, jax.Array, int]:
+            walk = self._sweep(noise.exponential, jax.random.key(0), carry[0], carry[0].position, 0.0)
+            return self._at(carry[0], walk.places.T), walk.moves.any(), carry[2] + 1
+
+        start = state, jnp.array(True), 0
+        return lax.while_loop(lambda carry: carry[1] & (carry[2] < _DESCENT_SWEEPS), downhill, start)[0]
+
+    def descend_on_host(self, state: State) -> State:
+        held = np.zeros(state.position.shape, bool) if state.held is None else state.held
+        held = held | (np.arange(self.size) >= self.tables.used)[:, None]
+        places = np.array(state.position)
+        for replica in range(places.shape[1]):
+            for _ in range(_DESCENT_SWEEPS * self.size):
+                lower = _steepest_swap(self.tables, places[:, replica], held[:, replica])
+                if np.array_equal(lower, places[:, replica]):
+                    break
+                places[:, replica] = lower
+        return self._at(state, places)
+
+    def temperature_range(self) -> tuple[jax.Array, jax.Array]:
+        places = self._shuffled(device_key(np.zeros(2, np.uint32)), jnp.zeros(1, np.uint32))[:, 0]
+        free = np.zeros(self.size, bool)
+        places = lax.fori_loop(0, self._probing_swaps, lambda _, old: _steepest_swap(self.tables, old, free), places)
+        return _range_from(self.tables.swap_costs(places))
+
+    def range_on_host(self) -> tuple[Any, Any]:
+        places = self._shuffled(np.zeros(2, np.uint32), np.zeros(1, np.uint32))[:, 0]
+        for _ in range(self._probing_swaps):
+            places = _steepest_swap(self.tables, places, np.zeros(self.size, bool))
+        return _range_from(self.tables.swap_costs(places))
+
+    def can_on_host(self, step: str, replicas: int) -> bool:
+        return (step != "descend" or self.size**4 <= _PROBING_WORK) and super().can_on_host(step, replicas)
+
+    def padded(self) -> "AssignmentKernel":
+        return dataclasses.replace(self, tables=self.tables.padded())
+
+    def with_idle_sites(self, state: State, size: int) -> State:
+        idle = np.arange(self.size, size, dtype=np.uint32)[:, None].repeat(len(state.stream), 1)
+        held = None if state.held is None else extended(state.held, size, True)
+        return self._at(state.replace(held=held), np.concatenate([state.position, idle]))
+
+    @property
+    def _passes(self) -> int:
+        return _PASSES if self.annealing else 1
+
+    @property
+    def _probing_swaps(self) -> int:
+        return min(self.size, _PROBING_WORK // self.size**3)
+
+    def _at(self, state: State, places: Any) -> State:
+        return state.replace(position=places, data=places.copy() if self.annealing else None)
+
+    def _shuffled(self, key: Any, stream: Any) -> Any:
+        xp = library(stream)
+        draws = noise.independent(noise.raw, key, stream)
+        return xp.argsort(draws(xp.arange(self.size, dtype=np.uint32)), 0, stable=True).astype(np.uint32)
+
+    def _sweep(self, law: noise.Law, key: jax.Array, state: State, places: jax.Array, temperature: Any) -> Walk:
+        temperatures = jnp.broadcast_to(temperature, state.stream.shape).astype(state.energy.dtype)
+        return sweep(self.tables, law, self._passes, key, places, temperatures, state.stream, state.held)
+
+    def __repr__(self) -> str:
+        return f"AssignmentKernel({self.size} items)"
+
+
+def _with_held_places(places: Any, held: Any, wanted: Any) -> Any:
+    """Permutations [n, R] with the `held` items at their `wanted` places. The free items keep the order of `places`.
+
+    An even draw of `places` so gives an even draw among the states that agree with the clamp.
+    """
+    xp = namespace(places, held, wanted)
+    size = len(places)
+    is_taken = ((wanted[:, None] == np.arange(size)[:, None]) & held[:, None]).any(0)
+    free_places = xp.argsort(is_taken, 0, stable=True)
+    ranks = xp.argsort(xp.argsort(xp.where(held, size, places), 0), 0)
+    return xp.where(held, wanted, xp.take_along_axis(free_places, ranks, 0))
+
+
+def _steepest_swap(tables: Tables, places: Any, held: Any) -> Any:
+    """One state [n] after the swap that gains most, if any gains more than rounding could explain."""
+    xp = namespace(tables, places)
+    costs = tables.swap_costs(places)
+    ties = 1e-6 * abs(costs).max()
+    costs = xp.where(held | held[:, None] | (costs > -ties), 0, costs)
+    first, second = xp.divmod(costs.argmin(), len(places))
+    items = np.arange(len(places))
+    return places[xp.where(items == first, second, xp.where(items == second, first, items))]
+
+
+def _range_from(costs: Any) -> tuple[Any, Any]:
+    """Hot and cold, from the costs [n, n] of the swaps at a local minimum."""
+    xp = namespace(costs)
+    costs = abs(costs)
+    counts = costs > 1e-6 * costs.max()
+    mean = xp.where(counts.any(), costs.sum() / xp.maximum(counts.sum(), 1), 1)
+    cheapest = xp.median(xp.min(xp.where(counts, costs, mean), 1))
+    return _HOT * mean, _COLD * cheapest
+
+
+@default_kernel.register
+def assignment_kernel(model: QuadraticAssignment, rule: object = None) -> AssignmentKernel:
+    if model.batched:
+        raise ValueError("this is a batch of models; map over it with jax.vmap")
+    return bound_to(AssignmentKernel(lay_out_assignment(model)), model)

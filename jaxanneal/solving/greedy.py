@@ -1,0 +1,136 @@
+"""Greedy repair and improvement of one state of a constrained model, on the host.
+
+Each round ranks all the flips that would help, and makes every one whose effect no better flip can change. That gives
+what one flip at a time would give on a cover or a knapsack, in far fewer rounds.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from jaxanneal.models.base import in_float64
+from jaxanneal.models.rows.constraints import Constrained
+from jaxanneal.models.rows.polynomials import Polynomial
+
+_MOST_ROUNDS = 200
+_NOTHING = 1e-7  # of a row's violation, in units of its mean coefficient
+
+
+class Greedy:
+    """Flips on one model. The sites in `held` never move, and the work ends early once `stop()` is true."""
+
+    def __init__(self, model: Constrained, held: np.ndarray, stop: Callable[[], object] = bool) -> None:
+        limits = model.limits
+        rows = limits.rows
+        self.objective = in_float64(model.objective)
+        self.rows = rows
+        self.held = held
+        self.stop = stop
+        self.lower = limits.lower - limits.tolerance
+        self.upper = limits.upper + limits.tolerance
+        self.unit = np.where(rows.lengths > 0, rows.total(abs(rows.values)), 1) / np.maximum(rows.lengths, 1)
+        self.ties = np.random.default_rng(0).random(model.size)
+
+    def repaired(self, state: np.ndarray) -> np.ndarray:
+        """Make the flips that remove the most violation for their cost, until none removes any."""
+
+        def rank(costs: np.ndarray, flips: "_Flips") -> np.ndarray:
+            relief = -flips.total(flips.added_violation(0))
+            with np.errstate(divide="ignore", invalid="ignore"):
+                return np.where(relief > _NOTHING, np.where(costs > 0, costs / relief, costs - relief), np.inf)
+
+        return self._rounds(state, rank, only_violated=True)
+
+    def improved(self, state: np.ndarray) -> np.ndarray:
+        """Make the flips that gain the most for the room that they use, until none gains without a violation."""
+
+        def rank(costs: np.ndarray, flips: "_Flips") -> np.ndarray:
+            fits = flips.total(flips.added_violation(0) > 0) == 0
+            return np.where(fits & (costs < 0), costs / (flips.total(flips.share_of_room()) + _NOTHING), np.inf)
+
+        return self._rounds(state, rank, only_violated=False)
+
+    def _rounds(self, state: np.ndarray, rank: Callable[..., np.ndarray], only_violated: bool) -> np.ndarray:
+        rows = self.rows
+        state = state.astype(np.int8)
+        for _ in range(_MOST_ROUNDS):
+            loads = rows.total(rows.values * state[rows.sites])
+            costs = _flip_costs(self.objective, state)
+            if only_violated:
+                violated = (loads < self.lower) | (loads > self.upper)
+                movable = np.bincount(rows.sites, violated[rows.owners], len(state)) > 0
+            else:
+                movable = costs < 0
+            movable &= ~self.held
+            if not movable.any() or self.stop():
+                break
+            ranks = np.where(movable, rank(costs, _Flips(self, state, loads, movable[rows.sites])), np.inf)
+            chosen = ranks < np.inf
+            if not chosen.any():
+                break
+            places = np.argsort(np.lexsort((self.ties, ranks)))
+            chosen &= _Flips(self, state, loads, chosen[rows.sites]).undisturbed(places)
+            state[chosen & _first_in_their_terms(self.objective, np.where(chosen, places, len(places)))] ^= 1
+        return state
+
+
+class _Flips:
+    """Some entries of the rows, with what a flip of each one's site would add to its row's load."""
+
+    def __init__(self, greedy: Greedy, state: np.ndarray, loads: np.ndarray, kept: np.ndarray) -> None:
+        rows = greedy.rows
+        self.size = len(state)
+        self.sites = rows.sites[kept]
+        self.owners = rows.owners[kept]
+        unit = greedy.unit[self.owners]
+        self.steps = rows.values[kept] * (1 - 2 * state[self.sites]) / unit
+        self.headroom = (greedy.upper - loads)[self.owners] / unit
+        self.legroom = (loads - greedy.lower)[self.owners] / unit
+
+    def total(self, values: np.ndarray) -> np.ndarray:
+        """For each site, the sum of one value for each of its entries."""
+        return np.bincount(self.sites, values, self.size)
+
+    def added_violation(self, moved: np.ndarray | float) -> np.ndarray:
+        """What each flip would add to its row's violation, if other flips had first `moved` the load."""
+
+        def violation(shift: np.ndarray | float) -> np.ndarray:
+            return np.maximum(shift - self.headroom, 0) + np.maximum(-shift - self.legroom, 0)
+
+        return violation(moved + self.steps) - violation(moved)
+
+    def share_of_room(self) -> np.ndarray:
+        return abs(self.steps) / np.maximum(np.where(self.steps > 0, self.headroom, self.legroom), _NOTHING)
+
+    def undisturbed(self, places: np.ndarray) -> np.ndarray:
+        """The sites whose effect on each row is the same, whichever of the sites with lower `places` flip too.
+
+        A violation is convex in the load, so it is enough to try the highest and the lowest load that those could give.
+        """
+        order = np.argsort(self.owners.astype(np.int64) * self.size + places[self.sites])
+        firsts = np.searchsorted(self.owners, self.owners)
+        alone = self.added_violation(0)
+        disturbed = np.zeros(len(order), bool)
+        for side in (np.maximum, np.minimum):
+            steps = side(self.steps[order], 0)
+            before = np.cumsum(steps) - steps
+            moved = np.empty(len(order))
+            moved[order] = before - before[firsts]
+            disturbed |= abs(self.added_violation(moved) - alone) > _NOTHING
+        return self.total(disturbed) == 0
+
+
+def _flip_costs(objective: Polynomial, state: np.ndarray) -> np.ndarray:
+    """What a flip of each site would add to the objective, [n]."""
+    terms = objective.terms
+    is_zero = (state[terms.sites] > 0) != (terms.values > 0)
+    others_are_one = terms.total(is_zero)[terms.owners] == is_zero
+    changes = objective.coefficients[terms.owners] * others_are_one * np.where(is_zero, 1, -1)
+    return np.bincount(terms.sites, changes, len(state))
+
+
+def _first_in_their_terms(objective: Polynomial, places: np.ndarray) -> np.ndarray:
+    """The sites that have the lowest of `places` in each of their terms. Flips of those do not change each other."""
+    terms = objective.terms
+    later = places[terms.sites] > terms.reduce(np.minimum, places[terms.sites], 0)[terms.owners]
+    return np.bincount(terms.sites, later, len(places)) == 0
