@@ -5,6 +5,7 @@ what one flip at a time would give on a cover or a knapsack, in far fewer rounds
 """
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from jaxanneal.models.rows.constraints import Constrained
 from jaxanneal.models.rows.polynomials import Polynomial
 
 _MOST_ROUNDS = 200
+_MOST_WORK = 2**22  # entries in all the rounds that a repair is expected to need; a slower one is left to the search
 _NOTHING = 1e-7  # of a row's violation, in units of its mean coefficient
 
 
@@ -53,39 +55,70 @@ class Greedy:
     def _rounds(self, state: np.ndarray, rank: Callable[..., np.ndarray], only_violated: bool) -> np.ndarray:
         rows = self.rows
         state = state.astype(np.int8)
+        loads = rows.total(rows.values * state[rows.sites])
         for _ in range(_MOST_ROUNDS):
-            loads = rows.total(rows.values * state[rows.sites])
             costs = _flip_costs(self.objective, state)
+            violation = self._violation(loads)
             if only_violated:
-                violated = (loads < self.lower) | (loads > self.upper)
-                movable = np.bincount(rows.sites, violated[rows.owners], len(state)) > 0
+                movable = np.bincount(rows.sites[(violation > 0)[rows.owners]], minlength=len(state)) > 0
             else:
                 movable = costs < 0
             movable &= ~self.held
             if not movable.any() or self.stop():
                 break
-            ranks = np.where(movable, rank(costs, _Flips(self, state, loads, movable[rows.sites])), np.inf)
+            flips = _Flips.of(self, state, loads, np.flatnonzero(movable[rows.sites]))
+            flips = flips.where(flips.may_matter()) if only_violated else flips
+            ranks = np.where(movable, rank(costs, flips), np.inf)
             chosen = ranks < np.inf
             if not chosen.any():
                 break
             places = np.argsort(np.lexsort((self.ties, ranks)))
-            chosen &= _Flips(self, state, loads, chosen[rows.sites]).undisturbed(places)
-            state[chosen & _first_in_their_terms(self.objective, np.where(chosen, places, len(places)))] ^= 1
+            chosen &= flips.where(chosen[flips.sites]).undisturbed(places)
+            chosen &= _first_in_their_terms(self.objective, np.where(chosen, places, len(places)))
+            changed = np.flatnonzero(chosen[rows.sites])
+            steps = rows.values[changed] * (1 - 2 * state[rows.sites[changed]])
+            loads = loads + np.bincount(rows.owners[changed], steps, rows.count)
+            state[chosen] ^= 1
+            left = self._violation(loads).sum()
+            if only_violated and left * len(flips.sites) > _MOST_WORK * (violation.sum() - left):
+                break
         return state
 
+    def _violation(self, loads: np.ndarray) -> np.ndarray:
+        return np.maximum(np.maximum(loads - self.upper, self.lower - loads), 0) / self.unit
 
-class _Flips:
-    """Some entries of the rows, with what a flip of each one's site would add to its row's load."""
 
-    def __init__(self, greedy: Greedy, state: np.ndarray, loads: np.ndarray, kept: np.ndarray) -> None:
-        rows = greedy.rows
-        self.size = len(state)
-        self.sites = rows.sites[kept]
-        self.owners = rows.owners[kept]
-        unit = greedy.unit[self.owners]
-        self.steps = rows.values[kept] * (1 - 2 * state[self.sites]) / unit
-        self.headroom = (greedy.upper - loads)[self.owners] / unit
-        self.legroom = (loads - greedy.lower)[self.owners] / unit
+class _Flips(NamedTuple):
+    """Some entries of the rows, in the rows' order. Loads are in units of each row's mean coefficient.
+
+    Attributes:
+        steps: what a flip of each entry's site would add to its row's load.
+        headroom, legroom: by how much that load may rise, and fall.
+    """
+
+    sites: np.ndarray
+    owners: np.ndarray
+    steps: np.ndarray
+    headroom: np.ndarray
+    legroom: np.ndarray
+    size: int
+
+    @staticmethod
+    def of(greedy: Greedy, state: np.ndarray, loads: np.ndarray, entries: np.ndarray) -> "_Flips":
+        sites = greedy.rows.sites[entries]
+        owners = greedy.rows.owners[entries]
+        steps = greedy.rows.values[entries] * (1 - 2 * state)[sites] / greedy.unit[owners]
+        rooms = ((room / greedy.unit)[owners] for room in (greedy.upper - loads, loads - greedy.lower))
+        return _Flips(sites, owners, steps, next(rooms), next(rooms), len(state))
+
+    def where(self, kept: np.ndarray) -> "_Flips":
+        entries = np.flatnonzero(kept)
+        return _Flips._make([*(column[entries] for column in self[:-1]), self.size])
+
+    def may_matter(self) -> np.ndarray:
+        """The entries of the rows that are violated, or that some of these flips together would violate."""
+        rise, fall = (np.bincount(self.owners, np.maximum(sign * self.steps, 0))[self.owners] for sign in (1, -1))
+        return (rise > self.headroom) | (fall > self.legroom)
 
     def total(self, values: np.ndarray) -> np.ndarray:
         """For each site, the sum of one value for each of its entries."""
@@ -108,11 +141,14 @@ class _Flips:
         A violation is convex in the load, so it is enough to try the highest and the lowest load that those could give.
         """
         order = np.argsort(self.owners.astype(np.int64) * self.size + places[self.sites])
-        firsts = np.searchsorted(self.owners, self.owners)
+        counts = np.bincount(self.owners)
+        firsts = (np.cumsum(counts) - counts)[self.owners]
         alone = self.added_violation(0)
         disturbed = np.zeros(len(order), bool)
         for side in (np.maximum, np.minimum):
             steps = side(self.steps[order], 0)
+            if not steps.any():
+                continue
             before = np.cumsum(steps) - steps
             moved = np.empty(len(order))
             moved[order] = before - before[firsts]

@@ -1,7 +1,7 @@
 """Preparing a model for `solve`.
 
-Rows that have a faster form are rewritten in it. Spins that need no search are removed. Spins and rows are padded to a
-common shape; the other models are padded by the drivers themselves.
+Rows that have a faster form are rewritten in it. Variables that need no search are removed. Spins and rows are padded
+to a common shape; the other models are padded by the drivers themselves.
 """
 
 import dataclasses
@@ -18,6 +18,7 @@ from jaxanneal.models.base import Model, in_float64, is_wide
 from jaxanneal.models.graphs import Graph
 from jaxanneal.models.ising import Ising
 from jaxanneal.models.rows.constraints import Constrained
+from jaxanneal.models.rows.forced import without_forced
 from jaxanneal.models.rows.grids import as_assignment
 from jaxanneal.models.rows.independent_sets import IndependentSet
 from jaxanneal.models.rows.monotone import Monotone, as_monotone
@@ -56,12 +57,14 @@ def presolve(task: Task, method: str) -> Presolved:
         return Presolved(task)
     if isinstance(model, Ising):
         return _of_spins(task, model)
-    if isinstance(model, Constrained):
+    if isinstance(model, Constrained) and task.can_prove:  # otherwise only a file's own objective is exact
         monotone = as_monotone(model)
         if monotone is not None and (monotone.is_pairwise or monotone.rows.count >= _MANY_ROWS):
             return _penalised(task, monotone, method)
         if (assignment := as_assignment(model)) is not None:
             return _in_other_terms(task, *assignment, method)
+        if model.size > 1 and (unforced := without_forced(model)) is not None:
+            return _in_other_terms(task, *unforced, method)
     return _of_rows(task)
 
 
@@ -71,7 +74,7 @@ def _penalised(task: Task, problem: Monotone, method: str) -> Presolved:
 
 
 def _in_other_terms(task: Task, model: Model, restrict: Callable, expand: Callable, method: str) -> Presolved:
-    """Search another `model`, whose states stand for feasible states of the task's."""
+    """Search another `model`, whose feasible states stand for feasible states of the task's."""
     inner = presolve(as_task(model, None), method)
 
     def inward(states: np.ndarray) -> np.ndarray:

@@ -140,7 +140,7 @@ def solve(
         else:
             search.offer(optima[0])
         if search.feasible and search.reason() not in ("optimum", "target") and strategy is None:
-            search.offer(task.polished(search.state), search.energy)
+            search.offer(_polished(search.state, whole, presolved), search.energy)
         search.join_the_team()
         solution = solution_of(search, whole, presolved, began)
         if top > 1:
@@ -162,6 +162,12 @@ def _enumerated(task: Task, request: Request, start: PyTree, count: int) -> np.n
     if optima is not None and start is not None:
         prepare_alike(task.kernel, start, task.clamp, "comparing")  # a wrong start is still an error
     return optima
+
+
+def _polished(state: PyTree, whole: Task, presolved: Presolved) -> PyTree:
+    if presolved.may_gain:
+        return presolved.restrict(whole.polished(presolved.expand(state)))
+    return presolved.task.polished(state)
 
 
 def _with_runners_up(answers: Top, solution: Solution, search: Search, deadline: float) -> Top:

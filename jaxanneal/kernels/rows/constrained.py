@@ -148,7 +148,7 @@ class ConstrainedKernel(RowKernel):
         return state, kept * walk.score.moves / (2 * self._visits)
 
     def _descend(self, state: State, limit: int = DESCENT_SWEEPS) -> State:
-        layout = dataclasses.replace(self.layout, exchanges=())
+        layout = dataclasses.replace(self.layout, exchanges=(), swaps=())
         penalty = Penalty(tuple(0 * weight for weight in state.data.weights))
         strict = jnp.ones(len(state.stream), bool)
         conditions = Conditions(0.0, noise.exponential, state.stream, state.held, penalty, strict)
@@ -166,7 +166,9 @@ class ConstrainedKernel(RowKernel):
         if any(batch.used is not None for batch in layout.flips + layout.redraws + layout.exchanges):
             grouped = 0 if layout.groups is None else layout.groups.starts[-1]
             sites = grouped + sum(batch.turns for batch in layout.flips)
-        return namespace(sites).maximum(sites + 2 * sum(batch.turns for batch in layout.exchanges), 1)
+        for batches, changed in (layout.exchanges, 2), (layout.swaps, 4):
+            sites = sites + changed * sum(batch.turns for batch in batches)
+        return namespace(sites).maximum(sites, 1)
 
 
 @pytree
@@ -224,7 +226,8 @@ class RowSearch(ConstrainedKernel):
         def one_round(turn: jax.Array, carry: tuple[Walk, Weights]) -> tuple[Walk, Weights]:
             walk, weights = carry
             penalty = Penalty(weights, leaks(state.stream, lost))
-            conditions = Conditions(temperature, self._law, state.stream, state.held, penalty)
+            warmed = self.scales.warmed(temperature, weights, state.stream, lost)
+            conditions = Conditions(warmed, self._law, state.stream, state.held, penalty)
             walk = sweep(layout, conditions, noise.sweep_key(key, turn), walk)
             return walk, self.scales.adapted(weights, layout.sides(walk.walker.excess), state.stream, lost)
 

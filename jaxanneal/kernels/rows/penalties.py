@@ -20,6 +20,8 @@ _LEAKS = np.array([0.5, 0.0, 0.7, 0.35, 0.6, 0.8, 0.45], np.float32)
 _RATES = np.array([0.02, 0.1, 0.02], np.float32)
 _HURRY = 0.2  # the rate of a replica that has never been feasible
 _SMOOTHING = 0.04  # the share of the way that such a replica's weights move toward their mean after each pass
+_RISES = np.array([0.05, 0.02], np.float32)  # the share by which all its weights grow, so that the objective fades
+_WARMTHS = np.array([0.0, 0.03, 0.06, 0.1, 0.06], np.float32)  # its least temperature, over its typical weight
 _LIGHTEST = 1e-3  # the lowest weight, as a multiple of the first
 _HEAVIEST = 1e3  # the highest weight, as a multiple of the most that a site can add to the energy
 
@@ -57,12 +59,23 @@ class Scales(NamedTuple):
         scale = temperature + self.low * (self.typical / self.low) ** heaviness
         return scale * self.per_step / 2 * jnp.minimum(6 / self.per_step, 64) ** heaviness
 
+    def warmed(self, temperature: jax.Array, weights: Weights, stream: jax.Array, lost: jax.Array) -> jax.Array:
+        """The temperature of each replica. That of a lost one keeps up with its weights.
+
+        Otherwise the objective would come to bar every move that leaves the violations as they are.
+        """
+        if not weights:
+            return temperature
+        typical = jnp.sqrt(weights[0] / self.per_step).mean(0, where=self.real) ** 2
+        return jnp.maximum(temperature, lost * typical * jnp.asarray(_WARMTHS)[stream % len(_WARMTHS)])
+
     def adapted(self, weights: Weights, sides: Weights, stream: jax.Array, lost: jax.Array) -> Weights:
         """The weights after one pass. Violated rows gain weight, and in a feasible state all rows lose some.
 
         `lost` marks the replicas that have never been feasible.
         """
         rate = jnp.where(lost, _HURRY, jnp.asarray(_RATES)[stream % len(_RATES)])
+        rise = 1 + jnp.asarray(_RISES)[stream % len(_RISES)]
         feasible = sum(side.sum(0) for side in sides) == 0
         most = jnp.minimum(_HEAVIEST * self.high, 1e27)
 
@@ -70,7 +83,7 @@ class Scales(NamedTuple):
             # Weights that only rose would all end at the limit, so those of the lost are drawn toward their mean.
             relative = weight / self.first
             even = jnp.sqrt(relative).mean(0, where=self.real) ** 2 * self.first
-            weight = jnp.where(lost, weight + _SMOOTHING * (even - weight), weight)
+            weight = jnp.where(lost, rise * (weight + _SMOOTHING * (even - weight)), weight)
             weight *= jnp.where(violated, 1 + rate, jnp.where(feasible, 1 - rate, 1))
             return jnp.maximum(
                 weight * jnp.where(lost, jnp.minimum(most / weight.max(0), 1), 1), _LIGHTEST * self.first
@@ -98,9 +111,10 @@ def scales_of(objective: Polynomial, layout: RowLayout) -> Scales:
     strengths = xp.append(abs(biases) + largest * xp.sqrt(spread), 0)
     strengths = xp.where(strengths > 0, strengths, xp.where((strengths > 0).any(), np.nan, 1))
     low, typical, high = xp.nanquantile(strengths, xp.array([0.1, 0.5, 1]))
-    per_step = np.zeros((0, 1))
+    per_step = np.zeros((0, 1)) if layout.conflicts is None else np.full((size, 1), 0.5)  # two sites share a conflict
     degree = 1.0
     if (limits := layout.limits) is not None:
-        per_step = (np.bincount(limits.rows) / np.bincount(limits.rows, np.abs(limits.steps)))[:, None]
+        own = limits.rows - len(per_step)
+        per_step = np.r_[per_step, (np.bincount(own) / np.bincount(own, np.abs(limits.steps)))[:, None]]
         degree = len(limits.rows) / np.count_nonzero(np.diff(limits.starts))
     return Scales(typical, low, high, per_step, low / degree * per_step)

@@ -38,6 +38,7 @@ _LAWS = {
 }
 _TURN = 1024  # the cost of launching one block on an accelerator, in updates of each replica
 _LOADED_ON_HOST = 2**23  # entries times replicas, up to which NumPy finds the first loads sooner than XLA compiles
+_IN_CACHE = 2**17  # entries, up to which the loads stay in the processor's cache
 _ROOMY = 2**19  # bytes of loads in a replica, beyond which there are fewer replicas by default
 
 
@@ -66,13 +67,17 @@ class RowKernel(BoundKernel, OnHost):
     @property
     def work(self) -> int:
         layout = self.layout
-        turns = sum(len(batch.items) * batch.longest for batch in layout.flips + layout.redraws + layout.exchanges)
+        turns = sum(
+            len(batch.items) * batch.longest
+            for batch in layout.flips + layout.redraws + layout.exchanges + layout.swaps
+        )
         entries = sum(len(table.rows) for table in layout.tables if table)
-        return 64 + self.size + entries // 8 + (0 if hardware().cpu else _TURN * turns)
+        per_update = 8 if entries < _IN_CACHE else 1  # entries that take as long as the update of a spin
+        return 64 + self.size + entries // per_update + (0 if hardware().cpu else _TURN * turns)
 
     @property
     def default_replicas(self) -> int:
-        loads = self.size + self.layout.zeros.size + (0 if self.layout.limits is None else 12 * self.layout.excess.size)
+        loads = self.size + self.layout.zeros.size + (0 if self.layout.excess is None else 12 * self.layout.excess.size)
         return hardware().replicas(64 if loads < _ROOMY else 32, loads)
 
     @property
@@ -182,7 +187,7 @@ class RowKernel(BoundKernel, OnHost):
 
     def _unbatched(self, method: Callable[..., PyTree], *args: PyTree) -> PyTree:
         """Call `method`. Under `vmap` it runs as a loop, if a batch axis would split a kernel or need scatters."""
-        shared = hardware().cpu or self.scan == "random" or self.layout.pools is not None
+        shared = hardware().cpu or self.scan == "random" or self.layout.pools is not None or bool(self.layout.swaps)
         return (looped(method) if shared else method)(unbound(self), *args)
 
     def __repr__(self) -> str:

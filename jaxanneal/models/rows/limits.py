@@ -131,6 +131,13 @@ class WholeRows(NamedTuple):
     doubt: np.ndarray
     sides: np.ndarray
 
+    @property
+    def clauses(self) -> np.ndarray:
+        """Which rows forbid just one combination of their sites: that with a 1 wherever the coefficient is positive."""
+        rows = self.coarse
+        is_unit = (rows.total(abs(rows.values) != 1) == 0) & (self.doubt == 0) & (rows.lengths > 0)
+        return is_unit & (self.sides == 1) & (self.bounds.upper == rows.total(rows.values > 0) - 1)
+
     def hold(self, state: jax.Array) -> jax.Array:
         return ~self.bounds.broken(self.coarse.dot(state), 0 if self.fine is None else self.fine.dot(state)).any()
 

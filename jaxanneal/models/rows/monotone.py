@@ -97,9 +97,7 @@ def _clauses_of(limits: Limits) -> tuple[Rows, np.ndarray] | None:
     whole = limits.whole
     binding = whole.sides > 0
     rows = whole.coarse.take(binding)
-    forbids_one = whole.bounds.upper[binding] == rows.total(rows.values > 0) - 1
-    is_clause = forbids_one & (whole.sides[binding] == 1) & (whole.doubt[binding] == 0) & (rows.lengths > 0)
-    if not rows.count or not is_clause.all() or (abs(rows.values) != 1).any():
+    if not rows.count or not whole.clauses[binding].all():
         return None
     safe = np.bincount(rows.sites, rows.values < 0, rows.num_sites) > 0
     return None if (safe[rows.sites] != (rows.values < 0)).any() else (rows, safe)

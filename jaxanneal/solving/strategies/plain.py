@@ -4,11 +4,12 @@ import dataclasses
 
 import numpy as np
 
-from jaxanneal.solving.methods import Plan
+from jaxanneal.solving.methods import Plan, replicas_for_long_runs
 from jaxanneal.solving.search import Search, leaders
 from jaxanneal.solving.strategies.base import Plans, Strategy, require_deadline
 
 _ENDLESS = 10**8  # sweeps that outlast any time limit
+_LARGE = 4096  # variables
 
 
 @dataclasses.dataclass(frozen=True)
@@ -46,6 +47,11 @@ class IndependentRuns(Strategy):
     growth: float = 4
     share_of_time: float = 0.9
     longest: int = 2**22
+
+    def replicas(self, search: Search) -> int | None:
+        """A large problem's replicas all end at much the same energy, so it gains more from longer runs."""
+        kernel = search.task.kernel
+        return replicas_for_long_runs(kernel) if search.request.anneals and kernel.size > _LARGE else None
 
     def plans(self, search: Search) -> Plans:
         require_deadline(self, search)

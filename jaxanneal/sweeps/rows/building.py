@@ -8,15 +8,20 @@ import numpy as np
 from jaxanneal._runtime.arrays import Array, is_traced
 from jaxanneal._runtime.devices import CPU, Hardware, hardware
 from jaxanneal.models.base import is_wide
-from jaxanneal.models.rows.limits import Limits
+from jaxanneal.models.rows.grids import find_grids
+from jaxanneal.models.rows.limits import Bounds, Limits
 from jaxanneal.models.rows.matrix import Rows
 from jaxanneal.models.rows.polynomials import Polynomial
 from jaxanneal.models.sites import sum_into
+from jaxanneal.sweeps.rows.conflicts import Conflicts
 from jaxanneal.sweeps.rows.entries import Entries, by_site
 from jaxanneal.sweeps.rows.layout import Check, RowLayout
-from jaxanneal.sweeps.rows.plan import Batch, blocks, find_groups, find_pools, widths_of
+from jaxanneal.sweeps.rows.plan import Batch, Grids, blocks, find_groups, find_pools, widths_of
 
 _NO_FLOOR = -(2**31) + 1
+# Small rows are many if there are this many in all, and this many for each site.
+_MANY_ROWS = 1024
+_MANY_FOR_A_SITE = 2
 
 
 def lay_out_rows(objective: Polynomial, limits: Limits | None) -> RowLayout:
@@ -88,29 +93,51 @@ def _tables(terms: Rows, limits: Limits | None, binary: bool, devices: Hardware)
     if pools is not None:
         turns = np.zeros(len(pools.starts) - 1, np.uint8)  # only their number matters
         exchanges = (Batch(turns, () if devices.cpu else widths_of(pools.sites, layout.tables)),)
-    return dataclasses.replace(layout, flips=flips, redraws=redraws, exchanges=exchanges)
+    swaps: tuple[Batch, ...] = ()
+    if (grids := layout.grids) is not None:
+        turns = np.zeros(-(-len(np.unique(grids.sites)) // int(4 * grids.sizes.max())), np.uint8)
+        swaps = (Batch(turns, () if devices.cpu else widths_of(grids.sites, layout.tables), int(grids.sizes.max())),)
+    return dataclasses.replace(layout, flips=flips, redraws=redraws, exchanges=exchanges, swaps=swaps)
 
 
 def _with_limits(layout: RowLayout, limits: Limits) -> tuple[RowLayout, Rows]:
+    """The layout with its rows, and those of them that tie two moves together."""
     whole = limits.whole
+    size = whole.coarse.num_sites
     kept, groups = find_groups(whole)
-    own = ~kept & (whole.sides > 0) & (whole.coarse.lengths > 0)
+    binding = ~kept & (whole.sides > 0) & (whole.coarse.lengths > 0)
+    clauses = binding & whole.clauses
+    pairs = _if_many(clauses & (whole.coarse.lengths == 2), size)
+    conflicts = Conflicts.of(whole.coarse.take(pairs)) if pairs.any() else None
+    first = 0 if conflicts is None else size  # the rows before it belong to the sites
+
+    own = binding & ~pairs
     weighted = whole.coarse.take(own)
     upper = (whole.bounds.upper + whole.doubt)[own]
-    floors = np.where(whole.sides[own] == 2, (whole.bounds.lower - whole.doubt)[own] - upper, _NO_FLOOR).astype(
-        np.int32
-    )
+    floors = np.where(whole.sides[own] == 2, (whole.bounds.lower - whole.doubt)[own] - upper, _NO_FLOOR)
+    floors = np.r_[np.full(first, _NO_FLOOR), floors].astype(np.int32)
     two_sided = bool((floors > _NO_FLOOR).any())
 
-    def table(rows: Rows, *extras: np.ndarray) -> Entries | None:
-        return by_site(rows.owners, rows.sites, rows.num_sites, rows.values.astype(np.int32), *extras)
+    def table(rows: Rows, first: int = 0, *extras: np.ndarray) -> Entries | None:
+        return by_site(first + rows.owners, rows.sites, rows.num_sites, rows.values.astype(np.int32), *extras)
 
+    checked = (None if rows is None else table(rows.take(~pairs)) for rows in (whole.coarse, whole.fine))
+    # Among many long clauses, exchanges take most of the time and gain little.
+    pooled = kept | binding & ~_if_many(clauses & (whole.coarse.lengths > 2), size)
+    grids = find_grids(whole, kept)
     return dataclasses.replace(
         layout,
-        limits=table(weighted, *[floors[weighted.owners]] * two_sided),
-        excess=-upper.astype(np.int32),
+        limits=table(weighted, first, *[floors[first + weighted.owners]] * two_sided),
+        excess=np.r_[np.zeros(first), -upper].astype(np.int32),
         floors=floors if two_sided else None,
-        check=Check(table(whole.coarse), None if whole.fine is None else table(whole.fine), whole.bounds),
+        conflicts=conflicts,
+        check=Check(next(checked), next(checked), Bounds._make(each[~pairs] for each in whole.bounds)),
         groups=groups,
-        pools=find_pools(whole.coarse.take(own | kept), kept[own | kept], whole.bounds.upper[own | kept]),
-    ), weighted
+        pools=find_pools(whole.coarse.take(pooled), kept[pooled], whole.bounds.upper[pooled]),
+        grids=Grids.of(grids) if grids else None,
+    ), whole.coarse.take(binding)
+
+
+def _if_many(rows: np.ndarray, size: int) -> np.ndarray:
+    """A mask of rows, or an empty mask if they are few."""
+    return rows & (rows.sum() >= max(_MANY_FOR_A_SITE * size, _MANY_ROWS))

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxanneal._runtime.arrays import Array
+from jaxanneal._runtime.arrays import Array, PyTree
 from jaxanneal._runtime.devices import hardware
 from jaxanneal._runtime.pytrees import pytree, static
 from jaxanneal.sweeps.reading import negated_row, rows
@@ -32,16 +32,17 @@ class Entries:
     extras: tuple[Array, ...] = ()
     width: int = static(default=0)
 
-    def total(self, sites: jax.Array, term: Callable[..., jax.Array], zero: jax.Array) -> jax.Array:
+    def total(self, sites: jax.Array, term: Callable[..., PyTree], zero: PyTree) -> PyTree:
         """`zero` plus the sum of `term(row, step, *extras)` over the entries of the sites."""
         columns = self.steps, *self.extras
         if sites.ndim:
             entries, real = self._block(sites)
             terms = term(rows(self.rows, entries), *(rows(column, entries)[..., None] for column in columns))
-            return zero + jnp.where(jnp.expand_dims(real, range(2, terms.ndim)), terms, 0).sum(0)
+            return jax.tree.map(lambda zero, each: zero + jnp.where(real[..., None], each, 0).sum(0), zero, terms)
 
-        def add(entry: jax.Array, total: jax.Array) -> jax.Array:
-            return total + term(rows(self.rows, entry), *(rows(column, entry) for column in columns))
+        def add(entry: jax.Array, total: PyTree) -> PyTree:
+            terms = term(rows(self.rows, entry), *(rows(column, entry) for column in columns))
+            return jax.tree.map(jnp.add, total, terms)
 
         return lax.fori_loop(*self._span(sites), add, zero)
 
@@ -60,7 +61,8 @@ class Entries:
             moved = jnp.where(step > 0, change, -change) if loads.dtype == jnp.int8 else step * change
             return lax.dynamic_update_index_in_dim(loads, moved - negated_row(loads, row), row, 0)
 
-        return lax.fori_loop(*self._span(sites), add, loads)
+        begin, end = self._span(sites)
+        return lax.fori_loop(begin, jnp.where(change.any(), end, begin), add, loads)
 
     def loads(self, empty: Array, values: jax.Array) -> jax.Array:
         """The loads [rows, R] of values [n, R], given those of the state that is all 0."""

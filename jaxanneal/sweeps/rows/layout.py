@@ -5,15 +5,18 @@ from typing import NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 
 from jaxanneal._runtime.arrays import Array, PyTree
 from jaxanneal._runtime.devices import hardware
+from jaxanneal._runtime.host import library
 from jaxanneal._runtime.pytrees import pytree, static
 from jaxanneal.models.rows.limits import Bounds
 from jaxanneal.sweeps.reading import rows
+from jaxanneal.sweeps.rows.conflicts import Conflicts
 from jaxanneal.sweeps.rows.entries import Entries
-from jaxanneal.sweeps.rows.plan import Batch, Groups, Pools
+from jaxanneal.sweeps.rows.plan import Batch, Grids, Groups, Pools
 from jaxanneal.sweeps.sites import in_sequence
 from jaxanneal.sweeps.spins.sparse import sum_sites
 
@@ -66,8 +69,11 @@ class RowLayout:
             `coefficients` and `zeros` are by term.
         limits: the rows that need weights, which are all but the groups. The extra is the row's floor.
         excess: their excess in the state that is all 0.
+        conflicts: the rows that keep no load, if any. The first n weighted rows then belong to the sites, and each
+            holds how many conflicts its site was in after the last sweep.
         floors: the lowest excess that each allows, or None if no row has a lower bound.
-        flips, redraws, exchanges: the moves of one site, of an "exactly one" group, and of two sites.
+        flips, redraws, exchanges, swaps: the moves of one site, of an "exactly one" group, of two sites, and of two
+            lines of one of the `grids`.
         remainder: where coefficients differ hugely in size, the objective above is rounded so that its sums are
             exact, and this is the rest of it. Large terms that cancel then leave the small ones whole.
     """
@@ -89,6 +95,9 @@ class RowLayout:
     redraws: tuple[Batch, ...] = ()
     exchanges: tuple[Batch, ...] = ()
     remainder: "RowLayout | None" = None
+    conflicts: Conflicts | None = None
+    grids: Grids | None = None
+    swaps: tuple[Batch, ...] = ()
 
     @property
     def num_sites(self) -> int:
@@ -96,18 +105,21 @@ class RowLayout:
 
     @property
     def tables(self) -> tuple[Entries | None, ...]:
-        return self.pairs, self.products, self.limits
+        return self.pairs, self.products, self.limits, self.conflicts and self.conflicts.table
 
     def within(self, batch: Batch) -> Self:
         """With tables as wide as the sites of that batch need."""
         if not batch.widths:
             return self
-        pairs, products, limits = (
+        pairs, products, limits, table = (
             table and dataclasses.replace(table, width=width)
             for table, width in zip(self.tables, batch.widths, strict=True)
         )
         remainder = self.remainder and self.remainder.within(batch)
-        return dataclasses.replace(self, pairs=pairs, products=products, limits=limits, remainder=remainder)
+        conflicts = self.conflicts and table and self.conflicts._replace(table=table)
+        return dataclasses.replace(
+            self, pairs=pairs, products=products, limits=limits, remainder=remainder, conflicts=conflicts
+        )
 
     def encode(self, values: jax.Array) -> jax.Array:
         return values if self.binary else 2 * values - 1
@@ -117,7 +129,15 @@ class RowLayout:
 
     def walker(self, values: jax.Array) -> Walker:
         zeros = self.products and self.products.loads(self.zeros, values)
+        if self.limits is None and self.conflicts is not None:
+            return Walker(values, zeros, library(values).zeros((len(self.excess), values.shape[1]), np.int32))
         return Walker(values, zeros, self.limits and self.limits.loads(self.excess, values))
+
+    def recounted(self, walker: Walker) -> Walker:
+        """With each site's count of conflicts brought up to date."""
+        if self.conflicts is None:
+            return walker
+        return walker._replace(excess=self.conflicts.counted_into(walker.excess, walker.values))
 
     def energy(self, values: jax.Array, zeros: PyTree) -> jax.Array:
         """Without the offset, [R]."""
@@ -149,7 +169,8 @@ class RowLayout:
         *tables, bounds = self.check
         empty = jnp.zeros(len(bounds.upper), jnp.int32)
         coarse, fine = (empty[:, None] if table is None else table.loads(empty, values) for table in tables)
-        return Bounds(*(each[:, None] for each in bounds)).broken(coarse, fine).sum(0) + jnp.zeros(values.shape[1])
+        count = Bounds(*(each[:, None] for each in bounds)).broken(coarse, fine).sum(0) + jnp.zeros(values.shape[1])
+        return count if self.conflicts is None else count + self.conflicts.violations(values)
 
     def sides(self, excess: jax.Array | None) -> tuple[jax.Array, ...]:
         """Which weighted rows are over and, if any can be, which are under, [rows, R] each."""
@@ -164,7 +185,7 @@ class RowLayout:
         """
         rest = [] if self.remainder is None else [self.remainder._rise(walker, sites, change)]
 
-        def of_limit(row: jax.Array, step: jax.Array, floor: jax.Array | None = None) -> jax.Array:
+        def of_limit(row: jax.Array, step: jax.Array, floor: jax.Array | None = None) -> PyTree:
             assert penalty is not None
             old = rows(walker.excess, row)
             moved = step * change
@@ -174,10 +195,15 @@ class RowLayout:
             if floor is not None:
                 cost += penalty.of(1, row, jnp.minimum(old, floor) - jnp.minimum(new, floor), -moved)
                 count += (new < floor).astype(jnp.int32) - (old < floor)
-            return stacked(0, cost, count, *[0] * len(rest))
+            return cost, count
 
-        price = stacked(self._rise(walker, sites, change), 0, 0, *rest)
-        return price if self.limits is None else self.limits.total(sites, of_limit, price)
+        violations = jnp.zeros(change.shape), jnp.zeros(change.shape, jnp.int32)
+        if self.conflicts is not None:
+            assert penalty is not None
+            violations = self.conflicts.price(walker.values, penalty.weights[0], sites, change)
+        if self.limits is not None:
+            violations = self.limits.total(sites, of_limit, violations)
+        return stacked(self._rise(walker, sites, change), *violations, *rest)
 
     def _rise(self, walker: Walker, sites: jax.Array, change: jax.Array) -> jax.Array:
         """The energy is linear in each site. A product's slope is its coefficient times its other factors."""
@@ -204,7 +230,7 @@ class RowLayout:
         else:
             values = lax.dynamic_update_index_in_dim(values, old + change, sites, 0)
         zeros = self.products and self.products.moved(zeros, sites, change)
-        return Walker(values, zeros, self.limits and self.limits.moved(excess, sites, change))
+        return Walker(values, zeros, excess if self.limits is None else self.limits.moved(excess, sites, change))
 
 
 def energy_of(price: jax.Array) -> jax.Array:

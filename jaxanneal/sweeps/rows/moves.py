@@ -1,9 +1,11 @@
-"""The three moves: a flip, an exchange, and a new place for the 1 of an "exactly one" group. Each is reversible.
+"""The four moves, each of which is reversible: a flip, an exchange, a new place for the 1 of an "exactly one" group,
+and a swap of two lines of a permutation matrix.
 
 A move returns the walker and its tally, [..., 3, R]: the change in energy, the sites moved and the change in violated
 rows. The barriers keep XLA from reading an array again after it has been written, for which it would copy all of it.
 """
 
+import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -90,6 +92,39 @@ class Mover(NamedTuple):
         none = jnp.full((*shape[:-1], 3 + (layout.remainder is not None), shape[-1]), jnp.inf, float)
         _, choice, chosen, at_home = self._each_member(groups, offer, (none[..., 0, :], home, none, none))
         return self._each_member(groups, put, lifted), _tally(choice != home, chosen - at_home, 2)
+
+    def swap(self, visits: jax.Array, lines: jax.Array, walker: Walker) -> tuple[Walker, jax.Array]:
+        """The two lines trade their values site by site on trial, and trade them back if the whole is refused."""
+        layout = self.layout
+        grids = layout.grids
+        assert grids is not None
+        first, second, length = lines
+        shape = (*first.shape, walker.values.shape[1])
+
+        def trade(wanted: jax.Array | None, place: jax.Array, carry: PyTree) -> PyTree:
+            walker, total, blocked = carry
+            pair = [lax.optimization_barrier(rows(grids.sites, line + place)) for line in (first, second)]
+            (old, change), (other, other_change) = (self.read(walker, sites) for sites in pair)
+            differ = (old != other) & (place < length)[..., None]
+            moves = differ & (change != 0) & (other_change != 0)
+            blocked |= differ & ~moves
+            moves = lax.optimization_barrier(moves if wanted is None else moves & wanted)
+            for sites, old_value, step in (pair[0], old, change), (pair[1], other, other_change):
+                step = jnp.where(moves, step, 0)
+                if wanted is None:
+                    total += self.price(walker, sites, step)
+                    step = jnp.where(total[..., 2, :] < jnp.inf, step, 0)  # always so; the write waits for the read
+                walker = layout.commit(walker, sites, old_value, step)
+            return walker, total, blocked
+
+        def each_place(wanted: jax.Array | None, carry: PyTree) -> PyTree:
+            count = np.uint32(self.longest) if first.ndim else length
+            return lax.fori_loop(np.uint32(0), count, functools.partial(trade, wanted), carry)
+
+        nothing = jnp.zeros((*shape[:-1], 3 + (layout.remainder is not None), shape[-1]))
+        walker, price, blocked = each_place(None, (walker, nothing, jnp.zeros(shape, bool)))
+        made = self._passes(visits, price, ~blocked)
+        return each_place(~made, (walker, nothing, blocked))[0], _tally(made, price, 4)
 
     def read(self, walker: Walker, sites: jax.Array) -> tuple[jax.Array, jax.Array]:
         """The values of some sites, and the change of a flip, which is 0 where they are held or padding."""

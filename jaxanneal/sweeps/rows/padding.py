@@ -5,6 +5,7 @@ It is only for a systematic search on a CPU, whose loops read the tables up to a
 """
 
 import dataclasses
+from typing import Any
 
 import jax
 import numpy as np
@@ -15,7 +16,7 @@ from jaxanneal.models.rows.limits import Bounds
 from jaxanneal.sweeps.ordering import bucket, roomy
 from jaxanneal.sweeps.rows.entries import Entries
 from jaxanneal.sweeps.rows.layout import Check, RowLayout
-from jaxanneal.sweeps.rows.plan import Batch, Groups, Pools
+from jaxanneal.sweeps.rows.plan import Batch, Grids, Groups, Pools
 
 _LEAST_SITES = 128
 _LEAST_ROWS = 16
@@ -31,7 +32,7 @@ def pad_rows(layout: RowLayout) -> RowLayout:
     def by_row(table: PyTree) -> PyTree:
         return None if table is None else extended(table, roomy(len(table), _LEAST_ROWS), 0)
 
-    def entries(table: Entries | None) -> Entries | None:
+    def entries(table: Entries | None) -> Any:
         if table is None:
             return None
         rows, steps, extras = _by_entry((table.rows, table.steps, table.extras), size)
@@ -61,6 +62,9 @@ def pad_rows(layout: RowLayout) -> RowLayout:
         redraws=batches(layout.redraws),
         exchanges=batches(layout.exchanges),
         remainder=layout.remainder and pad_rows(layout.remainder),
+        conflicts=layout.conflicts and layout.conflicts._replace(table=entries(layout.conflicts.table)),
+        grids=layout.grids and _padded_grids(layout.grids),
+        swaps=batches(layout.swaps),
     )
 
 
@@ -83,3 +87,7 @@ def _padded_groups(groups: Groups, size: int) -> Groups:
 
 def _padded_pools(pools: Pools, size: int) -> Pools:
     return Pools._make([*_by_entry(pools[:-2], size), extended(pools.starts, size + 1, 0), pools.movable])
+
+
+def _padded_grids(grids: Grids) -> Grids:
+    return Grids._make([*(extended(table, bucket(len(table)), 0) for table in grids[:-1]), grids.lines])

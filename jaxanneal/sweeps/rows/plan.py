@@ -142,6 +142,38 @@ def _pools(owners: np.ndarray, sites: np.ndarray, signs: np.ndarray) -> Pools | 
     )
 
 
+class Grids(NamedTuple):
+    """The permutation matrices among the sites. Swapping two lines of one keeps both its sets of equations.
+
+    Attributes:
+        sites: theirs, grid after grid and line after line.
+        firsts, sizes, numbers: for each line, its grid's first entry in `sites`, its length, and its number there.
+        lines: how many there are, without any padding.
+    """
+
+    sites: Array
+    firsts: Array
+    sizes: Array
+    numbers: Array
+    lines: Array
+
+    @staticmethod
+    def of(grids: list[np.ndarray]) -> "Grids":
+        sizes = np.array([*map(len, grids)])
+        firsts = np.cumsum(sizes**2) - sizes**2
+        numbers = np.concatenate([*map(np.arange, sizes)])
+        tables = np.concatenate(grids, None), firsts.repeat(sizes), sizes.repeat(sizes), numbers, sizes.sum()
+        return Grids._make(np.asarray(table, np.uint32) for table in tables)
+
+    def draw(self, key: jax.Array, count: int) -> jax.Array:
+        """The first entries of two lines of one grid, and their length, [count, 3]. Replicas share them."""
+        streams = ~jnp.arange(2, dtype=jnp.uint32)
+        line, partner = noise.independent(noise.raw, key, streams)(jnp.arange(count, dtype=jnp.uint32)).T
+        first, size, own = (jnp.asarray(table)[line % self.lines] for table in self[1:4])
+        other = (own + 1 + partner % (size - 1)) % size
+        return jnp.stack([first + own * size, first + other * size, size], 1)
+
+
 @pytree
 class Batch:
     """Moves of one kind: one in each turn on a CPU, and on an accelerator a block of those that share no row.

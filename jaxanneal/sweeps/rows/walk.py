@@ -66,6 +66,10 @@ def sweep(
         order = noise.sweep_key(key, np.array(-2 - number))
         stages.append((Mover.flip, batch, items[random_sites(order, len(items))] if scan == "random" else items))
     stages += [(Mover.redraw, batch, jnp.asarray(batch.items)) for batch in layout.redraws]
+    for batch in layout.swaps:
+        assert layout.grids is not None
+        lines = layout.grids.draw(noise.sweep_key(key, np.array(-1000)), len(batch.items))
+        stages.append((Mover.swap, batch, lines[..., None] if batch.widths else lines))
     returns = [(move, batch, items[::-1]) for move, batch, items in stages[::-1]] * back
     for batch in layout.exchanges:
         assert layout.pools is not None
@@ -79,7 +83,7 @@ def sweep(
         places = np.arange(items.shape[-1], dtype=np.uint32) if batch.widths else np.uint32(0)
         mover = Mover(layout.within(batch), conditions, source, batch.longest)
         walk = _run(move, mover, items, len(items) if batch.used is None else batch.used, places, walk)
-    return walk
+    return walk._replace(walker=layout.recounted(walk.walker))
 
 
 def flip_costs(layout: RowLayout, conditions: Conditions, walker: Walker) -> jax.Array:
@@ -108,9 +112,14 @@ def _run(move: Move, mover: Mover, items: jax.Array, turns: Any, places: np.ndar
         return walker, score.after(turn, tally), log
 
     log = lax.optimization_barrier(jnp.zeros((len(items), before.shape[1]), bool)) if logged else None
-    walker, score, log = in_turn(turns, step, (walk.walker, walk.score._replace(turn=0 * walk.score.turn), log), before)
+    first = walk.score._replace(turn=0 * walk.score.turn)
+    walker, score, log = in_turn(turns, step, (walk.walker, first, log), before)
     if walk.best is None:
         return Walk(walker, score)
+    if move is Mover.swap:  # only the state at the end of the batch is kept
+        tally = jnp.stack([score.energy - first.energy, score.moves - first.moves, score.violated - first.violated])
+        score = first.after(jnp.uint32(0), tally)
+        return Walk(walker, score, jnp.where(score.turn > 0, walker.values, walk.best))
     if logged:
         made = log & (jnp.arange(len(items), dtype=jnp.uint32)[:, None] < score.turn)
         then = before.at[items[:, :2].ravel()].add(jnp.repeat(made, 2, 0).astype(jnp.int8)) & 1
