@@ -40,7 +40,9 @@ from .kernels.custom.chain import lift as lift
 from .kernels.custom.conditional import general_gibbs as general_gibbs
 from .kernels.custom.hastings import hastings as hastings
 from .kernels.custom.proposals import flip as flip
+from .kernels.custom.proposals import insert as insert
 from .kernels.custom.proposals import random_walk as random_walk
+from .kernels.custom.proposals import reverse as reverse
 from .kernels.custom.proposals import swap as swap
 from .kernels.tour import tour_moves as tour_moves
 from .learning.inference import complete as complete

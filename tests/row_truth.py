@@ -94,6 +94,9 @@ CASES = {
         [1, -4, 2],
     ),
     "a permutation": lambda: programme(random_terms(3, 9), PERMUTATION, [1] * 6, [1] * 6),
+    "pairs": lambda: programme(
+        TERMS, [[1, 1, 0, 0, 0, 0], [0, 1, 0, 1, 0, 0], [0, 0, 1, 0, 0, -1]], [0, 1, 0], [1, 2, 1]
+    ),
     "an equation": lambda: programme(TERMS, [[1, 2, 3, 4, 5, 6]], [10], [10]),
     "decimals": lambda: programme(
         TERMS, [[0.1, 0.2, 0.3, 0.4, 0.1, 0.7], [1e-6, 0, 2e-6, 0, 3e-6, 1e-6]], [0.3, -INF], [0.8, 4e-6]

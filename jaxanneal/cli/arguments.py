@@ -9,6 +9,7 @@ from jaxanneal import __version__
 from jaxanneal.io import FORMATS, KINDS
 from jaxanneal.models.potts import MOST_LABELS
 from jaxanneal.solving.methods import METHODS
+from jaxanneal.solving.top import MOST_ANSWERS
 
 MAX_SWEEPS = 10**8
 
@@ -35,12 +36,15 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(dest="command", required=True)
     # Abbreviations would stop working whenever a flag is added.
-    about = "find a good solution of a max-cut, QUBO, Ising, colouring, travelling salesman, SAT, LP or MPS file"
+    about = "find a good solution of a graph problem, a QUBO, a tour, an assignment, clauses or a programme in a file"
     add = commands.add_parser("solve", help=about, description=about, allow_abbrev=False).add_argument
     add("file", type=Path, help="a graph, a matrix, cities, clauses or a programme, which may be compressed")
     add("--as", dest="kind", choices=KINDS, help="what a bare graph, matrix or table means")
     colours = _number(int, lambda value: 2 <= value <= MOST_LABELS, f"a whole number from 2 to {MOST_LABELS}")
     add("--colours", "--colors", type=colours, metavar="K", help="colour a graph with K colours (default: the fewest)")
+    add("--parts", type=colours, metavar="K", help="split a graph into K parts of equal size (default: 2)")
+    share = _number(float, lambda value: 0 <= value < math.inf, "a number from 0, such as 0.03")
+    add("--imbalance", type=share, metavar="X", help="let a part be larger by the share X (default: 0)")
     add("--format", choices=FORMATS, help="by default the header and the file's name decide")
     add("--problem", type=count, default=1, metavar="K", help="which problem of a bqp file, from 1")
     add(
@@ -69,6 +73,8 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     add("--seed", type=seed, default=0, metavar="N", help="default: 0")
     add("--time-limit", type=seconds, metavar="S", help="keep improving the answer for S seconds")
     add("--target", type=finite, metavar="V", help="stop once the objective is V or better")
+    answers = _number(int, lambda value: 1 <= value <= MOST_ANSWERS, f"a whole number from 1 to {MOST_ANSWERS:,}")
+    add("--top", type=answers, default=1, metavar="K", help="report the K best distinct answers that are found")
     add("--start", type=Path, metavar="F", help="a .tour file to start from; the answer is never worse")
     add("--json", action="store_true", help="print the report as one JSON object")
     add("--output", type=Path, metavar="F", help="also save the answer in F: as a .tour, as .csv, or else as JSON")

@@ -18,7 +18,8 @@ from jaxanneal.io import write_tour
 
 Report = dict[str, Any]
 OBJECTIVES = {"maxcut": "cut", "tsp": "length", "qubo": "value", "ising": "energy", "colouring": "colours"}
-OBJECTIVES |= {"clauses": "false weight", "programme": "objective"}
+OBJECTIVES |= {"clauses": "false weight", "programme": "objective", "qap": "cost", "partition": "cut"}
+OBJECTIVES |= {"independent-set": "weight", "clique": "weight"}
 _SHOWN = 100
 _FORMULA = re.compile(r"(?!-\d+$)[-=+@\t\r]")  # a spreadsheet would run a cell that starts so
 
@@ -87,6 +88,8 @@ def _as_csv(report: Report) -> str:
     """A row for each variable, or for each stop of a tour."""
     order, value = ("stop", "city") if report["kind"] == "tsp" else ("variable", "value")
     columns = {order: range(1, len(report["solution"]) + 1), value: report["solution"]}
+    for rank, answer in enumerate(report.get("top", [])[1:], 2):
+        columns[f"{value} {rank}"] = answer["solution"]
     if "names" in report:
         columns["name"] = ["'" * bool(_FORMULA.match(name)) + name for name in report["names"]]
     text = io.StringIO()
@@ -114,9 +117,20 @@ def _describe(report: Report) -> str:
         f"{'' if report['feasible'] else ', NOT FEASIBLE'}\n"
         f"{effort} in {report['seconds']:.2f} s{compiling}{ending}\n"
         f"solution: {solution}\n"
+        f"{_runners_up(report.get('top', []))}"
         f"{_violations(report.get('violated', []))}"
         f"read: {report['read']}"
     )
+
+
+def _runners_up(answers: list[Report]) -> str:
+    lines = []
+    for rank, answer in enumerate(answers[1:_SHOWN], 2):
+        more = " ..." * (len(answer["solution"]) > _SHOWN)
+        lines.append(
+            f"answer {rank} ({answer['objective']}): {' '.join(map(str, answer['solution'][:_SHOWN]))}{more}\n"
+        )
+    return "".join(lines) + f"... (all {len(answers)} with --json or --output)\n" * (len(answers) > _SHOWN)
 
 
 def _violations(rows: list[object]) -> str:

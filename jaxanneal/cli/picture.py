@@ -10,6 +10,8 @@ from jaxanneal._runtime.atomic import write_atomically
 from jaxanneal._runtime.extras import needs
 from jaxanneal.drivers.anneal import Trace
 from jaxanneal.io.base import Problem, TourProblem
+from jaxanneal.io.graph_problems import GraphProblem
+from jaxanneal.models.assignment import QuadraticAssignment
 from jaxanneal.solving.solver import Solution
 
 with needs("plot"):
@@ -19,6 +21,7 @@ with needs("plot"):
 
 _KINDS = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
 _POINTS = 4000
+_MOST_EDGES = 100_000
 
 
 def check_picture(path: Path) -> None:
@@ -27,12 +30,16 @@ def check_picture(path: Path) -> None:
 
 
 def save_picture(path: Path, problem: Problem, found: Solution, name: str, title: str) -> None:
-    """A tour on its map, else the best run as it cooled, else a histogram. `name` is that of the objective."""
+    """The answer if it has a picture, else the best run as it cooled, else a histogram. `name` names the objective."""
     figure = Figure((7, 5), layout="constrained")
     sign = 1 if problem.sense == "min" else -1
     ax = figure.subplots()
     if isinstance(problem, TourProblem) and problem.model.coordinates is not None:
         plot.tour(problem.model, found.best_state, names=problem.names and [*map(_printable, problem.names)], ax=ax)
+    elif isinstance(problem, GraphProblem) and problem.graph.num_edges <= _MOST_EDGES:
+        plot.graph(problem.graph, found.best_state, ax=ax)
+    elif isinstance(problem.model, QuadraticAssignment):
+        plot.assignment(problem.model, found.best_state, ax=ax)
     elif found.trace is not None:
         sweeps = len(found.trace.energy)
         kept = np.linspace(0, sweeps - 1, min(sweeps, _POINTS)).astype(int)

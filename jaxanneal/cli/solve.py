@@ -34,6 +34,8 @@ def solve(options: argparse.Namespace) -> dict[str, Any]:
         problem=options.problem,
         maximize=options.maximize,
         colours=options.colours,
+        parts=options.parts,
+        imbalance=options.imbalance,
     )
     start = _check_tours(problem, options)
     most = MAX_SPINS // max(problem.model.size, 4096) // (16 if isinstance(problem, TourProblem) else 1)
@@ -43,7 +45,7 @@ def solve(options: argparse.Namespace) -> dict[str, Any]:
     if sys.stderr.isatty() or problem.model.size >= _LARGE:
         print(f"jaxanneal: {problem.summary}; preparing and compiling, which may take some seconds", file=sys.stderr)
     left = options.time_limit and max(began + options.time_limit - time.perf_counter(), 1e-9)
-    given = {name: getattr(options, name) for name in ("target", "method", "sweeps", "replicas")}
+    given = {name: getattr(options, name) for name in ("target", "method", "sweeps", "replicas", "top")}
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", CompilationWarning)
         found = solver.solve(
@@ -56,7 +58,7 @@ def solve(options: argparse.Namespace) -> dict[str, Any]:
             **given,
         )
     report = {
-        "objective": int(found.objective) if found.objective % 1 == 0 else found.objective,
+        "objective": _plain(found.objective),
         **({"precision": found.precision} if found.is_imprecise else {}),
         "sense": problem.sense,
         "feasible": found.feasible,
@@ -73,6 +75,11 @@ def solve(options: argparse.Namespace) -> dict[str, Any]:
         "runs": found.runs,
         "sweeps": found.sweeps,
     }
+    if options.top > 1:
+        report["top"] = [
+            {"objective": _plain(problem.objective(state)), "solution": problem.describe(state)["solution"]}
+            for state in found.top_states
+        ]
     with undisturbed():
         deliver(report, options)
     if options.plot is not None:
@@ -83,6 +90,10 @@ def solve(options: argparse.Namespace) -> dict[str, Any]:
     if options.target is not None and report["stopped"] != "target":
         print(f"jaxanneal: the target {options.target:.15g} was not reached", file=sys.stderr)
     return report
+
+
+def _plain(objective: float) -> float:
+    return int(objective) if objective % 1 == 0 else objective
 
 
 def _check_tours(problem: Problem, options: argparse.Namespace) -> np.ndarray | None:

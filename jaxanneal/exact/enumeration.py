@@ -1,29 +1,28 @@
 """Exact sums and minima, by visiting all the states of a model in chunks."""
 
-import math
 from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import lax
 
 from jaxanneal._runtime.arrays import Array, ArrayLike, Clamp, PyTree, as_temperature, is_traced
 from jaxanneal._runtime.compiling.jit import bounded_jit
 from jaxanneal._runtime.tracing.shelter import sheltered
+from jaxanneal.exact.spaces import MAX_SITES as MAX_SITES
+from jaxanneal.exact.spaces import Enumerable, most_sites, space_of
+from jaxanneal.models.assignment import QuadraticAssignment
 from jaxanneal.models.base import sharply
-from jaxanneal.models.sites import FiniteModel, check_finite_model
+from jaxanneal.models.sites import check_finite_model
 
-MAX_SITES = 30
-_CHUNK_BITS = 14  # a chunk has up to 2^14 states, which fit in the processor's cache
 _Clamp = tuple[Array, Array] | None
 
 
 class Moments(NamedTuple):
     """`means[i]` = <s_i> and `correlations[i, j]` = <s_i s_j>, in the model's own encoding.
 
-    For labels, `means[i, a]` = P(x_i = a) and `correlations[i, j, a, b]` = P(x_i = a, x_j = b).
+    For labels and assignments, `means[i, a]` = P(x_i = a) and `correlations[i, j, a, b]` = P(x_i = a, x_j = b).
     """
 
     means: jax.Array
@@ -31,7 +30,7 @@ class Moments(NamedTuple):
 
 
 @sheltered
-def log_z(model: FiniteModel, temperature: ArrayLike = 1.0, *, clamp: Clamp | None = None) -> jax.Array:
+def log_z(model: Enumerable, temperature: ArrayLike = 1.0, *, clamp: Clamp | None = None) -> jax.Array:
     """ln Z, where Z is the sum of exp(-E/T) over all states.
 
     >>> import jaxanneal as ja
@@ -42,7 +41,7 @@ def log_z(model: FiniteModel, temperature: ArrayLike = 1.0, *, clamp: Clamp | No
 
 
 @sheltered
-def moments(model: FiniteModel, temperature: ArrayLike = 1.0, *, clamp: Clamp | None = None) -> Moments:
+def moments(model: Enumerable, temperature: ArrayLike = 1.0, *, clamp: Clamp | None = None) -> Moments:
     """The first and second moments of the Boltzmann law.
 
     >>> import jaxanneal as ja
@@ -53,7 +52,7 @@ def moments(model: FiniteModel, temperature: ArrayLike = 1.0, *, clamp: Clamp | 
 
 
 @sheltered
-def ground_state(model: FiniteModel, *, clamp: Clamp | None = None) -> jax.Array:
+def ground_state(model: Enumerable, *, clamp: Clamp | None = None) -> jax.Array:
     """A state [n] of the lowest energy.
 
     >>> import jaxanneal as ja
@@ -76,11 +75,11 @@ def _as_scalar(temperature: ArrayLike) -> Array:
     return temperature
 
 
-def _prepare(model: FiniteModel, clamp: Clamp | None) -> tuple[FiniteModel, _Clamp]:
-    if check_finite_model(model).num_sites > (limit := _sites_within(model, MAX_SITES)):
-        raise ValueError(
-            f"{model.num_sites} sites are too many to enumerate (the limit is {limit}); use sample or anneal"
-        )
+def _prepare(model: Enumerable, clamp: Clamp | None) -> tuple[Enumerable, _Clamp]:
+    if not isinstance(model, QuadraticAssignment):
+        check_finite_model(model)
+    if model.size > (limit := most_sites(model)):
+        raise ValueError(f"{model.size} sites are too many to enumerate (the limit is {limit}); use sample or anneal")
     if clamp is not None:
         clamp = model.as_clamp(clamp)
         if clamp[0].ndim != 1:
@@ -88,34 +87,25 @@ def _prepare(model: FiniteModel, clamp: Clamp | None) -> tuple[FiniteModel, _Cla
     return model.for_enumeration(), clamp
 
 
-def _sites_within(model: FiniteModel, bits: int) -> int:
-    """The most sites of this model that have up to 2^bits states."""
-    return int(bits / math.log2(len(model.alphabet)))
-
-
 def _over_chunks(function: Callable[..., PyTree], model: PyTree, clamp: _Clamp) -> PyTree:
     """Call `function(states, energies, allowed)` on each chunk of states, and stack the results.
 
     The energies leave out the offset. `allowed` marks the states that are feasible and agree with the clamp.
     """
-    base = len(model.alphabet)
-    sites = model.num_sites
-    size = base ** min(sites, _sites_within(model, _CHUNK_BITS))
+    space = space_of(model)
     centred = model.centred()
 
     @jax.checkpoint
     def visit(first: jax.Array) -> PyTree:
-        numbers = (first + jnp.arange(size))[:, None]
-        digits = numbers >> np.arange(sites) & 1 if base == 2 else numbers // base ** np.arange(sites) % base
-        states = (int(model.alphabet[0]) + digits * int(model.alphabet[1] - model.alphabet[0])).astype(float)
+        states = space.states(first + jnp.arange(space.chunk))
         energies = centred.restricted_energy(states)
         allowed = ~jnp.isposinf(energies) & (clamp is None or jnp.all(~clamp[0] | (states == clamp[1]), -1))
         return function(states, energies, allowed)
 
-    return lax.map(visit, jnp.arange(base**sites // size) * size)
+    return lax.map(visit, jnp.arange(0, space.count, space.chunk))
 
 
-def _lowest(model: FiniteModel, clamp: _Clamp) -> tuple[jax.Array, jax.Array]:
+def _lowest(model: Enumerable, clamp: _Clamp) -> tuple[jax.Array, jax.Array]:
     def lowest(states: jax.Array, energies: jax.Array, allowed: jax.Array) -> PyTree:
         energies = jnp.where(allowed, energies, jnp.inf)
         return states[energies.argmin()], energies.min()
@@ -124,7 +114,7 @@ def _lowest(model: FiniteModel, clamp: _Clamp) -> tuple[jax.Array, jax.Array]:
     return states[energies.argmin()], energies.min()
 
 
-def _weighted_sum(function: Callable[..., PyTree], model: FiniteModel, clamp: _Clamp, temperature: Array) -> PyTree:
+def _weighted_sum(function: Callable[..., PyTree], model: Enumerable, clamp: _Clamp, temperature: Array) -> PyTree:
     """The lowest energy, and the sum of `function(states, weights)` over all chunks.
 
     The Boltzmann weights are relative to that of the lowest energy, so they cannot overflow.
@@ -138,19 +128,19 @@ def _weighted_sum(function: Callable[..., PyTree], model: FiniteModel, clamp: _C
 
 
 @bounded_jit()
-def _ground_state(model: FiniteModel, clamp: _Clamp) -> tuple[jax.Array, jax.Array]:
+def _ground_state(model: Enumerable, clamp: _Clamp) -> tuple[jax.Array, jax.Array]:
     state, energy = _lowest(model, clamp)
     return state, jnp.isposinf(energy)
 
 
 @bounded_jit()
-def _log_z(model: FiniteModel, clamp: _Clamp, temperature: Array) -> jax.Array:
+def _log_z(model: Enumerable, clamp: _Clamp, temperature: Array) -> jax.Array:
     floor, total = _weighted_sum(lambda _, weights: weights.sum(), model, clamp, temperature)
     return jnp.log(total) - (floor + model.offset) / temperature
 
 
 @bounded_jit()
-def _moments(model: FiniteModel, clamp: _Clamp, temperature: Array) -> tuple[Moments, jax.Array]:
+def _moments(model: Enumerable, clamp: _Clamp, temperature: Array) -> tuple[Moments, jax.Array]:
     def sums(states: jax.Array, weights: jax.Array) -> PyTree:
         features = model.features(states)
         weighted = jnp.expand_dims(weights, range(1, features.ndim)) * features

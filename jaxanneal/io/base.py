@@ -12,7 +12,7 @@ from jaxanneal.models.tsp import as_tours, tour_length
 
 MAX_CITIES = 1_000_000
 MAX_TABLED_CITIES = 10_000  # with listed distances or fixed edges, which need a matrix
-KINDS = ("maxcut", "qubo", "ising", "tsp", "colouring")
+KINDS = ("maxcut", "qubo", "ising", "tsp", "colouring", "qap", "independent-set", "clique", "partition")
 
 
 class Request(NamedTuple):
@@ -23,6 +23,8 @@ class Request(NamedTuple):
     problem: int = 1
     maximize: bool = False
     colours: int | None = None
+    parts: int | None = None
+    imbalance: float | None = None
 
 
 def counted(count: int, thing: str, things: str | None = None) -> str:
@@ -37,7 +39,7 @@ class Problem(abc.ABC):
         model: its energy is the file's objective where `sense` is "min", and minus that where it is "max".
         sense: "min" or "max".
         format: the format that the file was read as.
-        kind: "maxcut", "qubo", "ising", "tsp", "colouring", "clauses" or "programme".
+        kind: one of `io.KINDS`, or "clauses", "programme" or "network".
         summary: what was read, in words.
     """
 

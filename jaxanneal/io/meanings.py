@@ -8,15 +8,17 @@ import numpy as np
 
 from jaxanneal._runtime.arrays import ArrayLike
 from jaxanneal.io.base import MAX_TABLED_CITIES, Problem, Request, TourProblem, counted
-from jaxanneal.io.lines import quote
+from jaxanneal.io.graph_problems import ColouringProblem as ColouringProblem
+from jaxanneal.io.graph_problems import as_colouring, as_partition, as_set, named
 from jaxanneal.io.triplets import Triplets
-from jaxanneal.models.colouring import colouring
 from jaxanneal.models.encodings import ising, maxcut, qubo
 from jaxanneal.models.graphs import Graph, edge_codes
 from jaxanneal.models.ising import Ising, as_states
 from jaxanneal.models.tsp import tsp
 
-ANY_KIND = "--as maxcut, qubo, ising, tsp or colouring (in Python, kind=)"
+ANY_KIND = "--as maxcut, qubo, ising, tsp, colouring, independent-set, clique or partition (in Python, kind=)"
+CUTS = ("maxcut", "partition")  # the kinds in which an edge that is listed both ways would count twice
+_OF_GRAPHS = {"colouring": as_colouring, "independent-set": as_set, "clique": as_set, "partition": as_partition}
 _MANY_ZEROS = 0.25
 
 
@@ -33,46 +35,7 @@ class BinaryProblem(Problem):
         return float(self._entries.values @ (values[i] * np.where(i == j, 1, values[j])))
 
     def describe(self, state: ArrayLike) -> dict[str, Any]:
-        return super().describe(state) | _named(self._entries.names)
-
-
-@dataclasses.dataclass(frozen=True)
-class ColouringProblem(Problem):
-    """The objective is the number of conflicts where `colours` is given, and else the number of colours."""
-
-    colours: int | None
-    names: Sequence[object] | np.ndarray | None = dataclasses.field(repr=False)
-    kind: str = dataclasses.field(default="colouring", kw_only=True)
-
-    def objective(self, state: ArrayLike) -> float:
-        return self.model.host_energy(state)
-
-    def describe(self, state: ArrayLike) -> dict[str, Any]:
-        return super().describe(state) | _named(self.names) | ({"colours": self.colours} if self.colours else {})
-
-
-def _named(names: Sequence[object] | np.ndarray | None) -> dict[str, list[str]]:
-    return {} if names is None else {"names": list(map(str, names))}
-
-
-def _colouring(entries: Triplets, format: str, colours: int | None, *notes: str) -> ColouringProblem:
-    graph = entries.graph
-    names = entries.names
-    for node in graph.edges[np.equal(*graph.edges.T), 0][:1].tolist():
-        name = f"{node + 1} (counting from 1)" if names is None else quote(str(names[node]))
-        line = f"line {entries.diagonal_line}: " if entries.diagonal_line else ""
-        raise ValueError(f"{line}node {name} has a self-loop, which no colouring can satisfy; remove it")
-    if not entries.values.all():
-        raise ValueError(
-            "an edge of weight 0 could be an edge or none; to colour this graph, remove such lines or all weights"
-        )
-    model = colouring(graph, colours)
-    ignored = ["weights ignored"] if (entries.values != 1).any() else []
-    goal = f"as a colouring with {colours} colours" if colours else "as a colouring with the fewest colours"
-    summary = ", ".join(
-        [counted(graph.num_sites, "node"), counted(model.graph.num_edges, "edge"), *notes, *ignored, goal]
-    )
-    return ColouringProblem(model, "min", format, colours, names, summary=summary)
+        return super().describe(state) | named(self._entries.names)
 
 
 def from_entries(entries: Triplets, format: str, request: Request, *notes: str) -> Problem:
@@ -86,8 +49,10 @@ def from_entries(entries: Triplets, format: str, request: Request, *notes: str) 
         matrix = np.full((size, size), np.inf)
         np.minimum.at(matrix, (i, j), values)
         return _tour(np.where(np.isinf(matrix), matrix.T, matrix), entries.names, format)
-    if request.kind == "colouring":
-        return _colouring(entries, format, request.colours, *notes)
+    if entries.node_weights is not None and request.kind not in ("independent-set", "clique", "partition"):
+        notes = ("node weights ignored", *notes)
+    if request.kind in _OF_GRAPHS:
+        return _OF_GRAPHS[request.kind](entries, format, request, *notes)
     if request.kind == "maxcut":
         model = maxcut(values, graph=graph)
         sign = -1
@@ -125,7 +90,7 @@ def from_sparse(entries: Triplets, format: str, request: Request) -> Problem:
     if request.kind is None:
         raise ValueError(f"a square matrix could be distances, a QUBO, couplings or a graph; give {ANY_KIND}")
     i, j = entries.graph.edges.T
-    if request.kind == "maxcut" and (i < j).any() and (i > j).any():
+    if request.kind in CUTS and (i < j).any() and (i > j).any():
         if (half := one_way(entries)) is None:
             raise ValueError("a graph's matrix must be symmetric, or one triangle; for a QUBO give --as qubo")
         entries = half

@@ -10,8 +10,10 @@ from jaxanneal.io.base import KINDS, Problem, Request
 from jaxanneal.io.formats.cnf import read_clauses
 from jaxanneal.io.formats.dimacs_graphs import read_dimacs
 from jaxanneal.io.formats.matrix_market import read_market
+from jaxanneal.io.formats.metis import is_metis, read_metis
 from jaxanneal.io.formats.npy import read_npy
 from jaxanneal.io.formats.programmes.opb import read_opb
+from jaxanneal.io.formats.qaplib import is_qaplib, read_qaplib
 from jaxanneal.io.formats.qubo import read_binary
 from jaxanneal.io.formats.tsplib import is_tsplib, read_tsplib
 from jaxanneal.io.lines import FormatError, Lines, open_lines, quote, suffix_of
@@ -39,16 +41,19 @@ FORMATS = (
     "opb",
     "gml",
     "graphml",
+    "qaplib",
+    "metis",
 )
 _SUFFIXES = {
     **dict.fromkeys((".tsp", ".atsp", ".tour"), "tsplib"),
     **dict.fromkeys((".gset", ".mc", ".rud"), "gset"),
     **{".csv": "csv", ".tsv": "csv", ".sparse": "sparse"},
     **{".cnf": "cnf", ".wcnf": "wcnf", ".lp": "lp", ".mps": "mps"},
-    **{".opb": "opb", ".wbo": "opb", ".gml": "gml", ".graphml": "graphml"},
+    **{".opb": "opb", ".wbo": "opb", ".gml": "gml", ".graphml": "graphml", ".metis": "metis"},
 }
 _MINIMISED = {"tsp": "a tour", "colouring": "a colouring", "clauses": "the weight of false clauses"}
-_ONLY_KIND = {"sparse": "qubo", "bqp": "qubo", "qubo": "qubo", "tsplib": "tsp"}
+_MINIMISED |= {"qap": "the cost of an assignment", "partition": "a partition's cut"}
+_ONLY_KIND = {"sparse": "qubo", "bqp": "qubo", "qubo": "qubo", "tsplib": "tsp", "qaplib": "qap"}
 _ONLY_KIND |= {"cnf": "clauses", "wcnf": "clauses", **dict.fromkeys(("lp", "mps", "opb"), "a programme")}
 _DIMACS = {"qubo": "qubo", "cnf": "cnf", "wcnf": "wcnf"} | dict.fromkeys(("edge", "edges", "col"), "dimacs")
 _SIGNS = {  # of the formats that have no header, in a file whose name does not tell
@@ -76,9 +81,13 @@ def read(
     problem: int = 1,
     maximize: bool = False,
     colours: int | None = None,
+    parts: int | None = None,
+    imbalance: float | None = None,
 ) -> Model:
     """The model in a file, whose lowest energy is the file's best solution. See `read_problem`."""
-    return read_problem(path, format, kind=kind, problem=problem, maximize=maximize, colours=colours).model
+    return read_problem(
+        path, format, kind=kind, problem=problem, maximize=maximize, colours=colours, parts=parts, imbalance=imbalance
+    ).model
 
 
 def read_problem(
@@ -89,15 +98,19 @@ def read_problem(
     problem: int = 1,
     maximize: bool = False,
     colours: int | None = None,
+    parts: int | None = None,
+    imbalance: float | None = None,
 ) -> Problem:
     """Read a file. Text may be compressed with gzip, xz or bzip2.
 
     Args:
         format: one of `io.FORMATS`. By default the first lines and the file's name decide.
-        kind: what a bare graph, matrix or table means: "maxcut", "qubo", "ising", "tsp" or "colouring".
+        kind: what a bare graph, matrix or table means: "maxcut", "qubo", "ising", "tsp", "colouring", "qap",
+            "independent-set", "clique" or "partition".
         problem: which of the problems in a "bqp" file, from 1.
         maximize: maximise a QUBO, an Ising model or a programme. Cuts and "bqp" files always are.
         colours: colour a graph with this many, and count the conflicts. By default a colouring is to use the fewest.
+        parts, imbalance: split a graph, as `partition` does. By default into 2 parts of equal size.
 
     Raises:
         FormatError: naming the file, the cause and any line at fault.
@@ -110,7 +123,12 @@ def read_problem(
             raise ValueError(f"a number of colours is for a colouring, not {kind}; leave one of the two out")
         kind = "colouring"
         colours = as_levels("colours", colours)
-    request = Request(format, kind, as_count("problem", problem), maximize, colours)
+    if parts is not None or imbalance is not None:
+        if kind not in (None, "partition"):
+            raise ValueError(f"parts and an imbalance are for a partition, not {kind}; leave one of the two out")
+        kind = "partition"
+        parts = None if parts is None else as_levels("parts", parts)
+    request = Request(format, kind, as_count("problem", problem), maximize, colours, parts, imbalance)
     name = os.fspath(path)
     try:
         if format == "npy" or (format is None and Path(name).suffix.lower() == ".npy"):
@@ -138,7 +156,13 @@ def _read_text(lines: Lines, request: Request) -> Problem:
         stated = "ising" if vartype[1].lower() == "spin" else "qubo"
     if stated and kind not in (None, stated):
         raise lines.error(f"this {format} file says that it is {stated}, not {kind}; leave --as out")
+    if kind == "qap" and format != "qaplib":
+        raise lines.error(f"an assignment is read from a QAPLIB file, not from {format}; leave --as or --format out")
     request = request._replace(kind=stated or kind)
+    if format == "qaplib":
+        return read_qaplib(lines)
+    if format == "metis":
+        return read_metis(lines, request)
     if format == "tsplib":
         return read_tsplib(lines, lines.expect("its header"))
     if format in ("cnf", "wcnf"):
@@ -185,6 +209,10 @@ def _detect(lines: Lines, ahead: list[str], kind: str | None) -> str | None:
         if len(uncommented) < len(meant) and all(len(line.split()) == 3 for line in meant):
             return "csv"  # its nodes are named `e`, `cat` and so on
         return "dimacs"
+    if kind == "qap" or (kind is None and is_qaplib(meant, lines.suffix)):
+        return "qaplib"
+    if kind != "tsp" and _SUFFIXES.get(lines.suffix) is None and is_metis(lines, ahead):
+        return "metis"
     rows = [line.split() for line in meant[:3]]
     named = _SUFFIXES.get(lines.suffix)
     shape = [len(row) for row in rows]

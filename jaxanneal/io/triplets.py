@@ -14,12 +14,13 @@ LARGEST_VALUE = 1e29
 
 
 class Triplets(NamedTuple):
-    """The entries as edges numbered from 0, the line of the first with i = j, and the nodes' names, where known."""
+    """The entries as edges numbered from 0 and, where known, the first line with i = j and the nodes' own data."""
 
     graph: Graph
     values: np.ndarray
     diagonal_line: int | None = None
     names: Sequence[object] | np.ndarray | None = None
+    node_weights: np.ndarray | None = None
 
 
 def parse_counts(lines: Lines, words: list[str], layout: str) -> list[int]:

@@ -197,7 +197,7 @@ class PartitionKernel(BoundKernel, OnHost):
         temperature = jnp.where(jnp.isinf(state.energy), jnp.inf, temperature)
         walker, moves = exact_sweep(self.layout, key, walker, state.stream, state.held, temperature)
         state = state.replace(position=walker.labels, data=walker.loads, energy=walker.cut)
-        state = when(jnp.isinf(state.energy).any(), self.refresh, state) if hardware().cpu else self.refresh(state)
+        (state,) = when(jnp.isinf(state.energy).any(), lambda state: (self.refresh(state),), state)
         return state, moves / (2 * self.size)
 
     def __repr__(self) -> str:

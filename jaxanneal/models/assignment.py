@@ -40,6 +40,28 @@ class QuadraticAssignment(Model):
     def batched(self) -> bool:
         return self.flows.ndim != 2
 
+    @property
+    def alphabet(self) -> np.ndarray:
+        """The places."""
+        return np.arange(self.size, dtype=np.int32)
+
+    @property
+    def offset(self) -> float:
+        return 0.0
+
+    def features(self, states: jax.Array) -> jax.Array:
+        """Which item is at which place, [..., n, n]."""
+        return jax.nn.one_hot(states, self.size)
+
+    def for_enumeration(self) -> "QuadraticAssignment":
+        return self
+
+    def centred(self) -> "QuadraticAssignment":
+        return self
+
+    def restricted_energy(self, states: jax.Array) -> jax.Array:
+        return jnp.asarray(self.energy(states))
+
     def as_states(self, name: str, values: ArrayLike) -> Array:
         return as_places(name, values, self.size)
 

@@ -7,12 +7,15 @@ from jaxanneal._runtime.extras import needs
 
 with needs("plot"):
     from jaxanneal.plot.curves import energies, learning_curve, observable, trace
+    from jaxanneal.plot.networks import assignment, graph
     from jaxanneal.plot.states import animate, filters, images, lattice, tour, weights
 
 __all__ = [
     "animate",
+    "assignment",
     "energies",
     "filters",
+    "graph",
     "images",
     "lattice",
     "learning_curve",

@@ -28,7 +28,7 @@ _MOST_ENTRIES = 2**24  # in the samples of a round
 _MOST_ROUNDS = 200
 _PATIENCE = 8  # rounds without a new answer, after which the sampling ends
 _SPREAD = 4.0  # the hottest chain's temperature over the coldest's
-_NOVELTY = 0.3  # the share of samples that should differ from their chain's start
+_NOVELTY = 0.3  # the share of samples that should differ from the one before
 _FLOAT32 = 1e-5  # a relative difference in energy that a kernel's own figures may get wrong
 
 
@@ -82,7 +82,7 @@ class Top:
                 drawn = jax.device_get(ja.sample(fold_in(key, turn), kernel, temperature * spread, **options))
             values = jax.tree.map(lambda leaf: leaf.reshape(-1, *leaf.shape[2:]), drawn.values)
             found = self.offer(values, np.ravel(drawn.energies))
-            novelty = np.mean(drawn.energies != drawn.energies[:1]) if samples > 1 else _NOVELTY
+            novelty = np.mean(np.diff(drawn.energies, axis=0) != 0) if samples > 1 else _NOVELTY
             temperature *= 1.3 if novelty < _NOVELTY else 1 / 1.3
             is_settled = len(self._kept) == self.count and novelty > _NOVELTY / 4
             idle = 0 if found else idle + (1 if is_settled else 0.25)

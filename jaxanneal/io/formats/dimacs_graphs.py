@@ -11,6 +11,7 @@ from jaxanneal.io.triplets import MAX_ENTRIES, as_triplets, check_size, parse_co
 from jaxanneal.models.graphs import Graph, edge_codes
 
 DIMACS_COMMENT = re.compile(r"#|%|//|^[cC]")
+_KINDS = {".col": "colouring", ".clq": "clique"}
 
 
 def read_dimacs(lines: Lines, request: Request) -> Problem:
@@ -19,15 +20,15 @@ def read_dimacs(lines: Lines, request: Request) -> Problem:
     Without the header, the nodes are those up to the highest that is named. A line `n i w` gives a node's weight.
     """
     lines.comment = DIMACS_COMMENT
-    if request.kind is None and lines.suffix == ".clq":
-        raise lines.error("this graph is meant for cliques; give --as maxcut or --as colouring")
     nodes, claimed = _header(lines)
     table, numbers, weighed = _read_body(lines, MAX_ENTRIES if claimed is None else 2 * claimed)
     if nodes is None:
         ends = np.nan_to_num(np.r_[table[:, :2].ravel(), weighed[:, 0]], posinf=0)
         nodes = int(ends.max(initial=0)) + int(ends.min(initial=1) == 0)
         check_size(lines, nodes, len(table), "the file has")
-    listed = as_triplets(lines, table, numbers, nodes, None)
+    mentioned = np.r_[table[:, :2].ravel(), weighed[:, 0]]
+    first = int(mentioned.min(initial=1) != 0 or mentioned.max() >= nodes)
+    listed = as_triplets(lines, table, numbers, nodes, first)
     codes = edge_codes(listed.graph)
     values = listed.values
     if not np.diff(np.sort(codes)).all():
@@ -35,13 +36,28 @@ def read_dimacs(lines: Lines, request: Request) -> Problem:
         for row in np.flatnonzero(values != values[kept][same])[:1]:
             raise lines.error("this edge was listed before with another weight", numbers[row])
         listed = listed._replace(graph=Graph(listed.graph.edges[np.sort(kept)], nodes), values=values[np.sort(kept)])
-    notes = ["node weights ignored"] * bool(len(weighed))
+    kind = request.kind or _KINDS.get(lines.suffix, "maxcut")
+    is_used = kind in ("independent-set", "clique", "partition")
+    notes = ["node weights ignored"] * (len(weighed) > 0 and not is_used)
+    if len(weighed) and is_used:
+        listed = listed._replace(node_weights=_node_weights(lines, weighed, nodes, first))
     if claimed not in (None, len(values), len(listed.values)):
         if claimed != 2 * len(listed.values):
             raise lines.error(f"the header counts {claimed:,} edges, not these {len(values):,}; is the file truncated?")
         notes.append("each counted twice by the header, unless half are missing")
-    default = "colouring" if lines.suffix == ".col" else "maxcut"
-    return from_entries(listed, "dimacs", request._replace(kind=request.kind or default), *notes)
+    return from_entries(listed, "dimacs", request._replace(kind=kind), *notes)
+
+
+def _node_weights(lines: Lines, weighed: np.ndarray, nodes: int, first: int) -> np.ndarray:
+    """A weight for each node, from rows [i, weight, line]. A node without a row weighs 1."""
+    numbers = weighed[:, 2].astype(int)
+    listed = as_triplets(lines, weighed[:, [0, 0, 1]], numbers, nodes, first)
+    sites = listed.graph.edges[:, 0]
+    weights = np.ones(nodes)
+    weights[sites] = listed.values
+    for row in np.flatnonzero(weights[sites] != listed.values)[:1]:
+        raise lines.error("this node is listed again with another weight", numbers[row])
+    return weights
 
 
 def _header(lines: Lines) -> tuple[int | None, int | None]:
@@ -58,10 +74,10 @@ def _header(lines: Lines) -> tuple[int | None, int | None]:
 
 
 def _read_body(lines: Lines, most: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The edges [i, j, weight], their line numbers, and the nodes [i, weight]. It stops after over `most` edges."""
+    """The edges [i, j, weight], their line numbers, and the nodes [i, weight, line]. It stops past `most` edges."""
     edges = [np.zeros((0, 3))]
     numbers = [np.zeros(0, int)]
-    nodes = [np.zeros((0, 2))]
+    nodes = [np.zeros((0, 3))]
     while sum(map(len, edges)) <= most and (block := lines.take()):
         places = lines.numbers_of(block)
         if (table := _load_edges(block)) is None:
@@ -71,7 +87,7 @@ def _read_body(lines: Lines, most: int) -> tuple[np.ndarray, np.ndarray, np.ndar
                     raise lines.error(f"expected an edge 'e i j', found {quote(text)}", number)
             table = parse_rows(lines, [text[2:] + " 1" * (len(text.split()) == 3) for text in block], places)
             is_edge = np.array([text[0] in "eE" for text in block], bool)
-            nodes.append(table[~is_edge, :2])
+            nodes.append(np.c_[table[~is_edge, :2], places[~is_edge]])
             table = table[is_edge]
             places = places[is_edge]
         edges.append(table)

@@ -9,7 +9,7 @@ import numpy as np
 from jaxanneal._runtime.extras import needs
 from jaxanneal.io.base import Problem, Request
 from jaxanneal.io.lines import Lines, quote
-from jaxanneal.io.meanings import from_entries, one_way
+from jaxanneal.io.meanings import CUTS, from_entries, one_way
 from jaxanneal.io.triplets import LARGEST_VALUE, Triplets, check_size
 from jaxanneal.models.graphs import Graph
 
@@ -28,9 +28,11 @@ def read_network(lines: Lines, format: str, request: Request) -> Problem:
     site = {node: number for number, node in enumerate(network)}
     edges = [(site[first], site[second]) for first, second in network.edges()]
     weights, notes = _weights(network)
-    entries = Triplets(Graph(edges, len(site)), weights, None, names)
     kind = request.kind or "maxcut"
-    if network.is_directed() and kind == "maxcut":
+    entries = Triplets(Graph(edges, len(site)), weights, None, names)
+    if kind in ("independent-set", "clique", "partition"):
+        entries = entries._replace(node_weights=_node_weights(network))
+    if network.is_directed() and kind in CUTS:
         entries = one_way(entries) or entries
     return from_entries(entries, format, request._replace(kind=kind), *notes)
 
@@ -69,10 +71,21 @@ def _weights(network: Any) -> tuple[np.ndarray, list[str]]:
             name for name in present if name != "id" and any(type(row.get(name)) in (int, float) for row in rows)
         ]
         return np.ones(len(rows)), [f"the attribute {quote(name)} ignored" for name in ignored[:3]]
+    return _numbers(rows, chosen, "edge"), [f"weights from {quote(chosen)}"]
+
+
+def _node_weights(network: Any) -> np.ndarray | None:
+    """The nodes' attribute `weight`, if any has it. The others weigh 1."""
+    rows = [network.graph.get("node_default", {}) | attributes for _, attributes in network.nodes(data=True)]
+    chosen = next((name for row in rows for name in row if name.lower() == "weight"), None)
+    return None if chosen is None else _numbers(rows, chosen, "node")
+
+
+def _numbers(rows: list[dict[str, Any]], attribute: str, owner: str) -> np.ndarray:
     try:
-        weights = np.array([float(row.get(chosen, 1)) for row in rows])
+        numbers = np.array([float(row.get(attribute, 1)) for row in rows])
     except (TypeError, ValueError):
-        weights = np.array([np.nan])
-    if not (abs(weights) <= LARGEST_VALUE).all():
-        raise ValueError(f"the attribute {quote(chosen)} of some edge is not a number within {LARGEST_VALUE:g}")
-    return weights, [f"weights from {quote(chosen)}"]
+        numbers = np.array([np.nan])
+    if not (abs(numbers) <= LARGEST_VALUE).all():
+        raise ValueError(f"the attribute {quote(attribute)} of some {owner} is not a number within {LARGEST_VALUE:g}")
+    return numbers

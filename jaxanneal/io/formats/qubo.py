@@ -5,7 +5,7 @@ import numpy as np
 from jaxanneal.io.base import Problem, Request
 from jaxanneal.io.formats.dimacs_graphs import DIMACS_COMMENT
 from jaxanneal.io.lines import Lines, quote
-from jaxanneal.io.meanings import from_entries
+from jaxanneal.io.meanings import from_entries, one_way
 from jaxanneal.io.triplets import Triplets, parse_counts, read_triplets
 
 
@@ -27,6 +27,8 @@ def read_binary(lines: Lines, format: str | None, request: Request) -> Problem:
         raise lines.error(f"found {quote(extra)} after the last entry that the header counts; correct the header")
     if format is None and (request.kind == "qubo" or (request.kind is None and entries.diagonal_line)):
         raise lines.error(_AMBIGUOUS[request.kind], entries.diagonal_line or 1)
+    if request.kind == "partition":
+        entries = one_way(entries) or entries
     if format in (None, "gset"):
         return from_entries(entries, "gset", request._replace(kind=request.kind or "maxcut"))
     if format != "qubo":  # these store half of a symmetric matrix

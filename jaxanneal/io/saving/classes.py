@@ -26,11 +26,14 @@ from jaxanneal.learning.training.results import Best, FitResult, History
 from jaxanneal.learning.training.step import TrainState
 from jaxanneal.meanfield.annealing import MeanFieldAnnealResult
 from jaxanneal.meanfield.iteration import MeanFieldResult
+from jaxanneal.models.assignment import QuadraticAssignment
 from jaxanneal.models.colouring import Colouring, FewestColours
 from jaxanneal.models.graphs import Graph
 from jaxanneal.models.ising import Ising
+from jaxanneal.models.partition import Partition
 from jaxanneal.models.potts import Potts
 from jaxanneal.models.rows.constraints import Constrained
+from jaxanneal.models.rows.independent_sets import IndependentSet
 from jaxanneal.models.rows.limits import Limits
 from jaxanneal.models.rows.matrix import Rows
 from jaxanneal.models.rows.polynomials import Polynomial
@@ -43,6 +46,9 @@ STORED: dict[str, type] = {
     "FewestColours": FewestColours,
     "Polynomial": Polynomial,
     "Constrained": Constrained,
+    "IndependentSet": IndependentSet,
+    "Partition": Partition,
+    "QuadraticAssignment": QuadraticAssignment,
     "TSP": TSP,
     "Graph": Graph,
     "Rows": Rows,

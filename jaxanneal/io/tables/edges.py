@@ -10,7 +10,7 @@ import numpy as np
 
 from jaxanneal.io.base import Problem, Request
 from jaxanneal.io.lines import COMMENT_MARKS, Lines, quote
-from jaxanneal.io.meanings import from_entries, one_way
+from jaxanneal.io.meanings import CUTS, from_entries, one_way
 from jaxanneal.io.tables.headings import find_ends, find_weights
 from jaxanneal.io.tables.sheets import Row, Sheet, count_numbers, plain
 from jaxanneal.io.triplets import LARGEST_VALUE, Triplets, check_size
@@ -65,7 +65,7 @@ def read_edges(sheet: Sheet, request: Request, format: str = "edges") -> Problem
     notes = [f"weights from {quote(columns.header[columns.weight])}"] if find_header(sheet) and columns.weight else []
     if request.kind == "tsp" and columns.weight is None:
         raise lines.error("these roads have no lengths; add a column of distances", numbers[0])
-    if request.kind == "maxcut" and (half := one_way(entries)) is not None:
+    if request.kind in CUTS and (half := one_way(entries)) is not None:
         entries = half
         notes = [*notes, "each listed both ways"]
     return from_entries(entries, format, request, *notes)

@@ -16,7 +16,7 @@ from jaxanneal._runtime.pytrees import pytree, static
 from jaxanneal._runtime.tracing.shelter import sheltered
 from jaxanneal.kernels.custom.chain import ChainKernel, Energy, chain_fields, choose
 from jaxanneal.kernels.custom.functions import bind, cast_like
-from jaxanneal.kernels.custom.proposals import Flip, RandomWalk, Swap
+from jaxanneal.kernels.custom.proposals import Flip, RandomWalk, Rearrangement
 from jaxanneal.kernels.shared.move_costs import count_changes
 from jaxanneal.kernels.state import State
 from jaxanneal.sweeps import noise
@@ -31,7 +31,7 @@ class Hastings(ChainKernel):
     Attributes:
         propose, log_prior, moves: as given to `hastings`.
         incremental: whether `propose` also returns the change in energy.
-        space: the proposal itself if it is `flip` or `swap`, which can count and draw the states. Otherwise None.
+        space: the proposal itself if it is a ready discrete one, which can count and draw the states. Otherwise None.
         needed: the proposals that offer each entry a change, if `moves` is None and the proposal is local.
         fixed: `needed` as a Python number, which an accelerator uses so that it need not wait for the host.
     """
@@ -40,7 +40,7 @@ class Hastings(ChainKernel):
     log_prior: Callable[[PyTree], jax.Array] | None
     incremental: bool = static()
     moves: int | None = static()
-    space: Flip | Swap | None = None
+    space: Flip | Rearrangement | None = None
     needed: Array | None = None
     fixed: int | None = static(default=None)
     redraws = False
@@ -161,7 +161,8 @@ def hastings(
             offer each a change. When annealing, one per entry of the state, from 10 to 100.
         log_prior: a term that the temperature leaves alone, so that the law is exp(log_prior(x) - E(x)/T).
         log_volume: for estimates of ln Z. Giving it says that `start(key)` draws from the law at T = inf, and that
-            this is ln Z there: ln of the number of states, or 0 for a normalised prior. `flip` and `swap` need none.
+            this is ln Z there: ln of the number of states, or 0 for a normalised prior. `flip`, `swap`, `reverse`
+            and `insert` need none.
 
     >>> import jax.numpy as jnp, jaxanneal as ja
     >>> kernel = ja.hastings(lambda x: jnp.sum((x - 3) ** 2) / 2, ja.random_walk(1.5), [0, 0])
@@ -184,7 +185,7 @@ def hastings(
     incremental = len(jax.eval_shape(lambda: propose(key, state))) == 3
     prior = None if log_prior is None else bind(log_prior, state)
     moves = None if moves is None else as_count("moves", moves)
-    space = dataclasses.replace(propose, difference=None) if isinstance(propose, Flip | Swap) else None
+    space = dataclasses.replace(propose, difference=None) if isinstance(propose, Flip | Rearrangement) else None
     bound = propose if isinstance(propose, RandomWalk) else bind(propose, key, state)
     kernel = Hastings(function, state, draw, volume, bound, prior, incremental, moves, space)
     if moves is None and kernel.size >= _LOCAL and not isinstance(propose, RandomWalk):

@@ -1,5 +1,6 @@
 """Ready proposals for `hastings`. All are symmetric, and their parameters may be traced."""
 
+import abc
 from collections.abc import Callable
 from typing import Any
 
@@ -71,13 +72,18 @@ class Flip:
 
 
 @pytree
-class Swap:
+class Rearrangement(abc.ABC):
+    """A move that reorders the entries of an array, given two random positions i and j."""
+
     difference: Difference | None = static()
 
+    @abc.abstractmethod
+    def moved(self, flat: jax.Array, i: jax.Array, j: jax.Array) -> jax.Array: ...
+
     def __call__(self, key: jax.Array, x: jax.Array) -> tuple[Any, ...]:
-        flat = _flat("swap", x)
+        flat = _flat(type(self).__name__.lower(), x)
         i, j = jax.random.randint(key, (2,), 0, x.size)
-        new = _put(_put(flat, i, flat[j]), j, flat[i]).reshape(x.shape)
+        new = self.moved(flat, i, j).reshape(x.shape)
         return (new, 0.0) if self.difference is None else (new, 0.0, jnp.where(i == j, 0, self.difference(x, i, j)))
 
     def uniform(self, key: jax.Array, x: jax.Array) -> jax.Array:
@@ -87,6 +93,29 @@ class Swap:
         ordered = jnp.sort(x.ravel())
         place = jnp.arange(1, x.size + 1)
         return jnp.log(place / (place - jnp.searchsorted(ordered, ordered))).sum()  # the multinomial coefficient
+
+
+@pytree
+class Swap(Rearrangement):
+    def moved(self, flat: jax.Array, i: jax.Array, j: jax.Array) -> jax.Array:
+        return _put(_put(flat, i, flat[j]), j, flat[i])
+
+
+@pytree
+class Reverse(Rearrangement):
+    def moved(self, flat: jax.Array, i: jax.Array, j: jax.Array) -> jax.Array:
+        place = lax.iota(i.dtype, len(flat))
+        is_between = (place >= jnp.minimum(i, j)) & (place <= jnp.maximum(i, j))
+        return flat[jnp.where(is_between, i + j - place, place)]
+
+
+@pytree
+class Insert(Rearrangement):
+    def moved(self, flat: jax.Array, i: jax.Array, j: jax.Array) -> jax.Array:
+        place = lax.iota(i.dtype, len(flat))
+        shifted = jnp.where((place >= i) & (place < j), jnp.roll(flat, -1), flat)
+        shifted = jnp.where((place > j) & (place <= i), jnp.roll(flat, 1), shifted)
+        return _put(shifted, j, flat[i])
 
 
 def _flat(name: str, x: PyTree) -> jax.Array:
@@ -134,5 +163,39 @@ def swap(*, difference: Difference | None = None) -> Swap:
     """Exchange two random entries of an array, which keeps a permutation one, and a partition's sizes.
 
     `difference(x, i, j)`, if given, is dE when those entries of the flattened x are exchanged.
+
+    >>> import jax.numpy as jnp, jaxanneal as ja
+    >>> ja.anneal(0, ja.hastings(lambda x: x @ jnp.arange(4), ja.swap(), [0, 1, 2, 3]), sweeps=20).best_state.tolist()
+    [3, 2, 1, 0]
     """
     return Swap(difference)
+
+
+@sheltered
+def reverse(*, difference: Difference | None = None) -> Reverse:
+    """Reverse a random stretch of an array. This is the 2-opt move, which suits costs between neighbours in an order.
+
+    `difference(x, i, j)`, if given, is dE when entries i to j of the flattened x, both included, are reversed. Either
+    may be the larger.
+
+    >>> import jax.numpy as jnp, jaxanneal as ja
+    >>> path = ja.hastings(lambda x: abs(jnp.diff(x)).sum(), ja.reverse(), [3, 0, 4, 1, 2])
+    >>> float(ja.anneal(0, path, sweeps=20).best_energy)
+    4.0
+    """
+    return Reverse(difference)
+
+
+@sheltered
+def insert(*, difference: Difference | None = None) -> Insert:
+    """Move a random entry of an array to a random position, and shift those between. It suits schedules and rankings.
+
+    `difference(x, i, j)`, if given, is dE when entry i of the flattened x moves so that it becomes entry j.
+
+    >>> import jax.numpy as jnp, jaxanneal as ja
+    >>> durations = jnp.array([5, 1, 3])
+    >>> waiting = ja.hastings(lambda order: durations[order].cumsum().sum(), ja.insert(), [0, 1, 2])
+    >>> ja.anneal(0, waiting, sweeps=20).best_state.tolist()
+    [1, 2, 0]
+    """
+    return Insert(difference)
