@@ -104,7 +104,7 @@ def selection(pool):
         Q = Q + 0.2 * random.normal(size=Q.shape)
         began = time.perf_counter()
         model = ja.constrained(ja.qubo(Q), np.ones((1, 500)), 50, 50)
-        found = ja.solve(turn, model, start=state, time_limit=0.4 if turn else 5)
+        found = ja.solve(turn, model, start=state)
         seconds.append(time.perf_counter() - began)
         descended = swap_descent((Q + Q.T) / 2, state)
         gains.append(100 * (descended - found.objective) / abs(descended))

@@ -44,6 +44,7 @@ from .kernels.custom.proposals import insert as insert
 from .kernels.custom.proposals import random_walk as random_walk
 from .kernels.custom.proposals import reverse as reverse
 from .kernels.custom.proposals import swap as swap
+from .kernels.functions.langevin import discrete_langevin as discrete_langevin
 from .kernels.tour import tour_moves as tour_moves
 from .learning.inference import complete as complete
 from .learning.inference import generate as generate
@@ -54,6 +55,7 @@ from .learning.inverse.couplings import InverseResult as InverseResult
 from .learning.inverse.couplings import inverse_ising as inverse_ising
 from .learning.inverse.couplings import inverse_potts as inverse_potts
 from .learning.inverse.sequences import sequence_weights as sequence_weights
+from .learning.machines.categorical import CategoricalRBM as CategoricalRBM
 from .learning.machines.general import BoltzmannMachine as BoltzmannMachine
 from .learning.machines.general import boltzmann_machine as boltzmann_machine
 from .learning.machines.restricted import RBM as RBM
@@ -84,9 +86,13 @@ from .models import graphs as graphs
 from .models.assignment import QuadraticAssignment as QuadraticAssignment
 from .models.assignment import quadratic_assignment as quadratic_assignment
 from .models.colouring import colouring as colouring
+from .models.dense_memory import DenseMemory as DenseMemory
+from .models.dense_memory import dense_memory as dense_memory
 from .models.encodings import ising as ising
 from .models.encodings import maxcut as maxcut
 from .models.encodings import qubo as qubo
+from .models.functions import EnergyModel as EnergyModel
+from .models.functions import energy_model as energy_model
 from .models.graphs import Graph as Graph
 from .models.hopfield import hopfield as hopfield
 from .models.hopfield import overlaps as overlaps

@@ -19,6 +19,7 @@ from jaxanneal._runtime.devices import Devices, hardware, placed
 from jaxanneal._runtime.host import float_type
 from jaxanneal._runtime.keywords import also_named
 from jaxanneal._runtime.pytrees import alias, pytree, static, summary
+from jaxanneal._runtime.tracing.control import select
 from jaxanneal.drivers.checkpoint import Checkpoint, key_and_checkpoint, moving_part, with_moving_part
 from jaxanneal.drivers.gradients.covariance import with_slopes_of_means
 from jaxanneal.drivers.loop import Carry, Chains, Chunk, Driver, Start, run
@@ -202,6 +203,9 @@ class _Sampling(Driver[Samples]):
     def sweep(self, chunk: Chunk, key: jax.Array, index: jax.Array, chains: Chains, shared: PyTree) -> Chains:
         temperature, accepted, counted = chains.own
         chains, acceptance = self.step(key, chains, temperature)
+        if (tuned := self.kernel.tuned(chains.state)) is not chains.state:
+            # The last quarter lets the chains forget that their step sizes depended on their past.
+            chains = chains._replace(state=select(index < self.thinning.burn_in // 4 * 3, tuned, chains.state))
         counts = index >= self.thinning.burn_in
         return chains._replace(own=(temperature, accepted + jnp.where(counts, acceptance, 0), counted + counts))
 

@@ -9,6 +9,7 @@ from jaxanneal.kernels import assignment, colouring, partition, tour  # noqa: F4
 from jaxanneal.kernels.base import Kernel
 from jaxanneal.kernels.capabilities import Bookkeeping, Equilibrium, Searching, Sharing, Sizing
 from jaxanneal.kernels.choice import as_kernel, default_kernel
+from jaxanneal.kernels.functions import langevin, memory  # noqa: F401
 from jaxanneal.kernels.labels import LabelKernel
 from jaxanneal.kernels.rows import constrained  # noqa: F401
 from jaxanneal.kernels.spin import SpinKernel, gibbs, metropolis

@@ -141,6 +141,10 @@ class Equilibrium:
         """Redraw fresh replicas from the law at T = inf. The default assumes that `init` has drawn from it."""
         return state
 
+    def tuned(self, state: State) -> State:
+        """The state with its step sizes adapted to the last sweep. `sample` calls it in the first 3/4 of a burn-in."""
+        return state
+
     def trapped(self, state: State) -> Array | bool:
         """Whether the last state of a sampling run shows that its chains cannot reach each other."""
         return False

@@ -1,5 +1,7 @@
 """Using a trained machine."""
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -7,13 +9,16 @@ import numpy as np
 from jaxanneal._runtime.arrays import Array, ArrayLike, Data, KeyLike, as_array, as_count, as_key, is_traced, namespace
 from jaxanneal._runtime.tracing.shelter import sheltered
 from jaxanneal._runtime.warn import warn
-from jaxanneal.learning import posteriors
+from jaxanneal.learning import model_posteriors, posteriors
 from jaxanneal.learning.data import as_spins, as_table, beside
-from jaxanneal.learning.machines.base import as_rows
+from jaxanneal.learning.machines.base import as_rows, as_visible
 from jaxanneal.learning.machines.boltzmann import Machine, check_machine
+from jaxanneal.learning.machines.categorical import CategoricalRBM
 from jaxanneal.learning.statistics.moments import Sampled, Statistics
 from jaxanneal.learning.tables import Dense, Table
+from jaxanneal.models.base import Model
 from jaxanneal.models.ising import as_clamp
+from jaxanneal.models.potts import label_type
 
 # Above these, the chains get a warning.
 _LARGEST_ERROR = 0.05  # the standard error of a probability
@@ -43,11 +48,16 @@ def marginals(
 ) -> jax.Array:
     """P(output is on | the inputs and the known outputs), [rows, outputs]. Gaussian units give their means.
 
+    For a model on labels, or a categorical RBM, it is the chance of each label, [rows, n, levels].
+
     Args:
+        machine: a machine, or any model that `fit` trains.
         data: `y`, or `(x, y)` for a machine with inputs. The unknown entries of `y` may hold anything, NaN included.
         known: a mask on `y`, [outputs] or [rows, outputs].
         statistics: as for `predict`.
     """
+    if isinstance(machine, Model):
+        return _marginals_of_model(as_key(key), machine, data, known, statistics)
     inputs, held = _partly_known(machine, data, known)
     found = machine.outward(_infer(key, machine, Dense(inputs), held, statistics, slice(machine.outputs)))
     if not machine.real_valued:
@@ -71,10 +81,13 @@ def complete(
     [[1, 1, 0]]
     """
     found = marginals(key, machine, data, known, statistics=statistics)
-    if machine.real_valued:
+    if found.ndim == 3:
+        return found.argmax(2).astype(label_type(found.shape[2]))
+    is_model = isinstance(machine, Model)
+    if not is_model and machine.real_valued:
         return found
     on = found > 0.5
-    table = as_table("data", machine.split(data)[1], machine.outputs)
+    table = as_table("data", data if is_model else machine.split(data)[1], found.shape[1])
     if table.dtype == bool:
         return on
     signed = (table < 0).any() & ~((table == 0) & (_as_known(known, table) != 0)).any()
@@ -87,6 +100,8 @@ def hidden_features(key: KeyLike, machine: Machine, data: Data, *, statistics: S
 
     A deep machine gives all its layers side by side: by mean field, where they are too large to be exact.
     """
+    if isinstance(machine, CategoricalRBM):
+        return jax.nn.sigmoid(2 * machine.hidden_fields(machine.features(as_visible(machine, data))))
     check_machine(machine)
     if machine.inputs and not isinstance(data, tuple):
         rows = Dense(as_spins("x", data, machine.inputs))
@@ -107,7 +122,7 @@ def generate(
     sweeps: int = 1000,
     hottest: float = 4.0,
 ) -> jax.Array:
-    """Draws of the outputs, [count, outputs]: 0/1, or real numbers for Gaussian units.
+    """Draws of the outputs, [count, outputs]: 0/1, real numbers for Gaussian units, or a model's own states.
 
     They are exact and independent where enumeration takes a few seconds or less. Otherwise they come from a
     population that is resampled as it cools, so that modes keep their shares, and draws may be related. It warns if
@@ -117,8 +132,60 @@ def generate(
         given: one row or `count` rows to condition on: `x` alone or, with `known`, data as for `marginals`.
         sweeps: two thirds of them cool to T = 1, and pass `hottest` half way.
     """
-    check_machine(machine)
     count = as_count("count", count)
+    statistics = Sampled(sweeps=sweeps, hottest=hottest)
+    draw = _draws_of_model if isinstance(machine, Model) else _draws_of_machine
+    drawn, doubt = draw(as_key(key), machine, count, given, known, statistics)
+    if not is_traced(doubt) and doubt > _LARGEST_DOUBT:
+        warn(
+            f"the chains have not mixed: separate populations differ by {doubt:.1f} in ln Z, so modes may not have "
+            "their true shares; use more sweeps"
+        )
+    return drawn
+
+
+def _draws_of_model(
+    key: jax.Array, model: Any, count: int, given: Data | None, known: ArrayLike | None, statistics: Sampled
+) -> tuple[jax.Array, jax.Array]:
+    if (given is None) != (known is None):
+        raise ValueError("given and known go together: the rows to condition on, and a mask of the entries to hold")
+    if known is None:
+        given = np.zeros((1, model.size))
+        known = np.zeros(model.size, bool)
+    rows, held = _known_sites(model, given, known)
+    _check_given(len(rows), count)
+    return model_posteriors.draws(key, model, rows, held, count, statistics)
+
+
+def _marginals_of_model(
+    key: jax.Array, model: Any, data: Data, known: ArrayLike, statistics: Statistics | None
+) -> jax.Array:
+    found, errors = model_posteriors.means(key, model, *_known_sites(model, data, known), statistics)
+    off, on = map(float, model.alphabet[:2])
+    if errors is not None and not is_traced(errors):
+        _warn_of_errors(np.asarray(errors) / (on - off))
+    return (found - off) / (on - off)
+
+
+def _known_sites(model: Any, data: Data, known: ArrayLike) -> tuple[Array, Array]:
+    """Rows of a model's states, in which each unknown entry holds some allowed value, and the mask of the known."""
+    trainable = model_posteriors.visible(model)
+    trainable.check()
+    table = as_table("data", data, model.size)
+    held = namespace(table, known).broadcast_to(_as_known(known, table), table.shape)
+    fillers = len(model.alphabet) - 1 - trainable.allowed[:, ::-1].argmax(1)
+    return trainable.check_dense(namespace(table, held, fillers).where(held, table, fillers)), held
+
+
+def _check_given(rows: int, count: int) -> None:
+    if rows not in (1, count):
+        raise ValueError(f"given has {rows} rows, but must have 1 or count, which is {count}")
+
+
+def _draws_of_machine(
+    key: jax.Array, machine: Any, count: int, given: Data | None, known: ArrayLike | None, statistics: Sampled
+) -> tuple[jax.Array, jax.Array]:
+    check_machine(machine)
     held = None
     if given is None and (machine.inputs or known is not None):
         raise ValueError("pass given=: the inputs of a machine that has them, or the data that known refers to")
@@ -128,16 +195,9 @@ def generate(
         raise ValueError("this machine has no inputs; pass known= to say which entries of given to hold")
     else:
         clamped = np.zeros((1, 0)) if given is None else as_spins("x", given, machine.inputs)
-    if len(clamped) not in (1, count):
-        raise ValueError(f"given has {len(clamped)} rows, but must have 1 or count, which is {count}")
-    statistics = Sampled(sweeps=sweeps, hottest=hottest)
-    drawn, doubt = posteriors.draws(as_key(key), machine, clamped, held, count, statistics)
-    if not is_traced(doubt) and doubt > _LARGEST_DOUBT:
-        warn(
-            f"the chains have not mixed: separate populations differ by {doubt:.1f} in ln Z, so modes may not have "
-            "their true shares; use more sweeps"
-        )
-    return jnp.asarray(machine.outward(drawn)) if machine.real_valued else (drawn > 0).astype(jnp.int8)
+    _check_given(len(clamped), count)
+    drawn, doubt = posteriors.draws(key, machine, clamped, held, count, statistics)
+    return jnp.asarray(machine.outward(drawn)) if machine.real_valued else (drawn > 0).astype(jnp.int8), doubt
 
 
 def _as_known(known: ArrayLike, table: Array) -> Array:
@@ -176,14 +236,18 @@ def _infer(
     """The means of the `wanted` free units."""
     means, errors = posteriors.means(as_key(key), machine, clamped, known, statistics, otherwise or Sampled())
     if errors is not None and not is_traced(errors):
-        worst = np.asarray(errors)[:, wanted].max(1, initial=0) / 2
-        if rows := np.count_nonzero(worst > _LARGEST_ERROR):
-            warn(
-                f"the chains have not mixed: in {rows} of {len(worst)} rows the standard error is above "
-                f"{_LARGEST_ERROR}, and it reaches {worst.max():.2f}; pass statistics=ja.Sampled() with more chains "
-                "and sweeps, or ja.Exact()"
-            )
+        _warn_of_errors(np.asarray(errors)[:, wanted].max(1, initial=0) / 2)
     return means[:, wanted]
+
+
+def _warn_of_errors(errors: np.ndarray) -> None:
+    """`errors` has one standard error for each row."""
+    if rows := np.count_nonzero(errors > _LARGEST_ERROR):
+        warn(
+            f"the chains have not mixed: in {rows} of {len(errors)} rows the standard error is above "
+            f"{_LARGEST_ERROR}, and it reaches {errors.max():.2f}; pass statistics=ja.Sampled() with more chains "
+            "and sweeps, or ja.Exact()"
+        )
 
 
 def _chances(means: jax.Array) -> jax.Array:

@@ -7,8 +7,11 @@ from jax import lax
 from jaxanneal._runtime.arrays import Array, ArrayLike, KeyLike, PyTree, as_key, namespace
 from jaxanneal._runtime.compiling.jit import bounded_jit
 from jaxanneal._runtime.tracing.shelter import sheltered
+from jaxanneal.kernels.functions.memory import MemoryKernel
+from jaxanneal.kernels.state import State
+from jaxanneal.models.dense_memory import DenseMemory
 from jaxanneal.models.ising import Ising, as_clamp, as_states, check_model
-from jaxanneal.models.sites import as_sitewise
+from jaxanneal.models.sites import as_sitewise, check_finite_model
 from jaxanneal.sweeps.reading import rows
 from jaxanneal.sweeps.spins.layout import Layout, lay_out
 
@@ -17,11 +20,12 @@ _MOST_ROUNDS = 10_000
 
 
 @sheltered
-def recall(key: KeyLike, model: Ising, cues: ArrayLike, *, known: ArrayLike | None = None) -> jax.Array:
+def recall(key: KeyLike, model: Ising | DenseMemory, cues: ArrayLike, *, known: ArrayLike | None = None) -> jax.Array:
     """Move each cue downhill, one unit at a time, until no unit disagrees with its field. A zero field keeps a unit.
 
     Args:
         key: decides the order of the units, which is the same for every cue.
+        model: from `hopfield` or `dense_memory`, or any other model on spins and pairs.
         cues: states [count, n] or [n]. The result has the same shape.
         known: a mask, [n] or [count, n], of units that keep the cue's value. The others may be 0 in the cue,
             and then have no say until the known ones have set them.
@@ -33,18 +37,28 @@ def recall(key: KeyLike, model: Ising, cues: ArrayLike, *, known: ArrayLike | No
     >>> ja.recall(jax.random.key(0), memory, [-1, 0, 0, 0, 0, 0], known=[1, 0, 0, 0, 0, 0]).tolist()
     [-1, -1, -1, 1, 1, 1]
     """
-    check_model(model)
+    binary = not isinstance(check_finite_model(model), DenseMemory) and check_model(model).binary
     cues = as_sitewise("cues", cues, model.num_sites)
     if cues.ndim > 2:
         raise ValueError(f"cues must have shape [count, n] or [n], not {list(cues.shape)}")
     checked = cues
     if known is not None:
-        known = as_clamp((as_sitewise("known", known, model.num_sites), cues), model.num_sites, model.binary)[0]
+        known = as_clamp((as_sitewise("known", known, model.num_sites), cues), model.num_sites, binary)[0]
         if known.shape != cues.shape:
             raise ValueError(f"known has shape {list(known.shape)}, but the cues have {list(cues.shape)}")
         checked = namespace(cues, known).where((cues == 0) & ~known, 1, cues)
-    as_states("cues", checked, model.num_sites, model.binary)
+    as_states("cues", checked, model.num_sites, binary)
+    if isinstance(model, DenseMemory):
+        return _recall_densely(model, as_key(key), cues.astype(jnp.int8), known)
     return _recall(lay_out(model), as_key(key), cues.astype(jnp.int8), known)
+
+
+@bounded_jit()
+def _recall_densely(model: DenseMemory, key: jax.Array, cues: Array, known: Array | None) -> jax.Array:
+    spins = jnp.atleast_2d(cues).T
+    state = State.at(spins, held=None if known is None else jnp.atleast_2d(known).T)
+    order = jax.random.permutation(key, model.size)
+    return MemoryKernel(model, "gibbs", "systematic").descend(state, order).position.T.reshape(cues.shape)
 
 
 @bounded_jit()

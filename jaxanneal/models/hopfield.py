@@ -24,7 +24,7 @@ def hopfield(patterns: ArrayLike, *, rule: str = "hebb", thresholds: ArrayLike =
     [0.0, 0.0, 0.0, -0.5]
     """
     check_choice("rule", rule, ("hebb", "projection"))
-    patterns = _as_patterns(patterns).astype(float)
+    patterns = as_patterns(patterns).astype(float)
     patterns = patterns[None] if patterns.ndim == 1 else patterns
     xp = namespace(patterns)
     size = patterns.shape[1]
@@ -48,12 +48,12 @@ def overlaps(states: ArrayLike, patterns: ArrayLike) -> jax.Array:
     >>> overlaps([1, 1, 1, -1], [[1, 1, 1, 1], [1, 1, 1, -1]]).tolist()
     [0.5, 1.0]
     """
-    patterns = _as_patterns(patterns)
+    patterns = as_patterns(patterns)
     states = as_sitewise("states", states, patterns.shape[-1])
     return jnp.matmul(states.astype(float), patterns.T.astype(float), precision="highest") / patterns.shape[-1]
 
 
-def _as_patterns(patterns: ArrayLike) -> Array:
+def as_patterns(patterns: ArrayLike) -> Array:
     patterns = as_array("patterns", patterns)
     if patterns.ndim not in (1, 2):
         raise ValueError(

@@ -13,6 +13,7 @@ import numpy as np
 from jaxanneal._runtime.arrays import PyTree
 from jaxanneal._runtime.devices import hardware
 from jaxanneal.kernels.rows.products import RowKernel
+from jaxanneal.kernels.rows.selection import as_selection
 from jaxanneal.kernels.spin import is_default_metropolis, padded_kernel
 from jaxanneal.models.base import Model, in_float64, is_wide
 from jaxanneal.models.graphs import Graph
@@ -58,6 +59,8 @@ def presolve(task: Task, method: str) -> Presolved:
     if isinstance(model, Ising):
         return _of_spins(task, model)
     if isinstance(model, Constrained) and task.can_prove:  # otherwise only a file's own objective is exact
+        if (selection := as_selection(model)) is not None:
+            return Presolved(Task(selection, model, task.problem, None, known_answers=lambda stop: iter(())))
         monotone = as_monotone(model)
         if monotone is not None and (monotone.is_pairwise or monotone.rows.count >= _MANY_ROWS):
             return _penalised(task, monotone, method)

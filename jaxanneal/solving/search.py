@@ -173,6 +173,8 @@ class Search:
             method.fit_within(self.time_limit)
         if (first := method.first_states(start)) is not None:
             self._offer_best(*first)
+            if start is not None and self.feasible and not self.reason():
+                self.offer(self.task.polished(self.state), self.energy)
             if start is not None:
                 self.start = jax.tree.map(lambda leaf: leaf[np.arange(method.replicas) % len(leaf)], first[0])
 

@@ -14,6 +14,7 @@ from jaxanneal.drivers.replicas import prepare_alike
 from jaxanneal.io import Problem, read_problem
 from jaxanneal.kernels import Kernel, as_kernel, metropolis
 from jaxanneal.kernels.choice import as_search_kernel
+from jaxanneal.kernels.rows.selection import Selection
 from jaxanneal.kernels.shared.binding import model_of, unbound
 from jaxanneal.kernels.spin import is_default_metropolis
 from jaxanneal.meanfield.bifurcation import beats_annealing
@@ -125,6 +126,8 @@ class Task:
         """A feasible state after the improvements on the host that sweeps cannot make."""
         if self.model is None or not is_ready_made(self.model) or self.clamp is not None or not self.is_free_to_choose:
             return state
+        if isinstance(self.given, Selection):
+            return self.given.descended(state)
         state = with_long_terms_tried(self.model, state)
         if self.problem is None:
             return state

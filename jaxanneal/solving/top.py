@@ -27,6 +27,7 @@ _SAMPLES = 32  # from each chain in a round
 _MOST_ENTRIES = 2**24  # in the samples of a round
 _MOST_ROUNDS = 200
 _PATIENCE = 8  # rounds without a new answer, after which the sampling ends
+_WARMING = 1.25  # after each such round, so that the chains reach other valleys
 _SPREAD = 4.0  # the hottest chain's temperature over the coldest's
 _NOVELTY = 0.3  # the share of samples that should differ from the one before
 _FLOAT32 = 1e-5  # a relative difference in energy that a kernel's own figures may get wrong
@@ -70,22 +71,23 @@ class Top:
         spread = np.geomspace(_SPREAD**-0.5, _SPREAD**0.5, _CHAINS)
         samples = int(np.clip(_MOST_ENTRIES // (_CHAINS * kernel.size), 1, _SAMPLES))
         random = np.random.default_rng(0)
-        idle = 0
+        idle = 0.0
         for turn in range(_MOST_ROUNDS):
             if stop() or idle >= _PATIENCE:
                 break
             rows = random.integers(len(self._kept), size=_CHAINS)
             starts = jax.tree.map(lambda leaf, rows=rows: leaf[rows], self.states)
             options: dict[str, Any] = {"samples": samples, "burn_in": 0, "start": starts, "clamp": task.clamp}
+            temperatures = temperature * spread * _WARMING**idle
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")  # these chains are not meant to mix
-                drawn = jax.device_get(ja.sample(fold_in(key, turn), kernel, temperature * spread, **options))
+                drawn = jax.device_get(ja.sample(fold_in(key, turn), kernel, temperatures, **options))
             values = jax.tree.map(lambda leaf: leaf.reshape(-1, *leaf.shape[2:]), drawn.values)
             found = self.offer(values, np.ravel(drawn.energies))
             novelty = np.mean(np.diff(drawn.energies, axis=0) != 0) if samples > 1 else _NOVELTY
-            temperature *= 1.3 if novelty < _NOVELTY else 1 / 1.3
-            is_settled = len(self._kept) == self.count and novelty > _NOVELTY / 4
-            idle = 0 if found else idle + (1 if is_settled else 0.25)
+            if found or novelty < _NOVELTY / 4:
+                temperature *= 1.3 if novelty < _NOVELTY else 1 / 1.3
+            idle = 0 if found else idle + (1 if novelty > _NOVELTY / 4 else 0.25)
 
     @property
     def states(self) -> PyTree:

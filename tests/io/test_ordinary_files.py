@@ -211,7 +211,6 @@ def test_fixed_edges(read):
         ("f.txt", "0 1 5 / 1 2 7 / 2 3 1 / 0 3 9 / 0 2 4", "tsp", "x y z, id x y, or from to distance"),
         ("f.txt", "3 1 / 1 2 5", "qubo", "twice.*once"),
         ("f.txt", "0 1 2 3 / 1 0 2 3 / 9 2 0 3 / 3 3 3 0", "maxcut", "symmetric"),
-        ("f.clq", "p edge 2 1 / e 1 2", None, "--as maxcut"),
         ("f", "p edge 3 3 / e 1 2 / e 2 3", None, "truncated"),
         ("f", "p max 3 1 / a 1 2 5", None, "'max' is not supported"),
         ("f", "# vartype=SPIN / 0 1 1", "qubo", "says that it is ising"),

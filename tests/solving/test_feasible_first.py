@@ -62,6 +62,19 @@ def test_a_permutation_matrix_with_a_side_row_reaches_the_optimum():
     assert ja.solve(0, model).objective == costs[chosen].sum(1)[needs[chosen].sum(1) <= 150].min()
 
 
+@pytest.mark.slow
+def test_choosing_three_of_seventy_again_with_new_numbers_compiles_nothing(compilations):
+    triples = np.array([*itertools.combinations(range(70), 3)])
+    start = np.arange(70) < 3
+    for seed in range(2):
+        compilations.clear()
+        Q = np.random.default_rng(seed).normal(size=(70, 70))
+        found = ja.solve(seed, ja.constrained(ja.qubo(Q), np.ones((1, 70)), 3, 3), start=start)
+        assert found.objective == pytest.approx(Q[triples[:, :, None], triples[:, None]].sum((1, 2)).min())
+        start = found
+    assert not compilations
+
+
 @pytest.mark.enumerates
 @pytest.mark.parametrize("name", ["products", "knapsacks", "hard clauses", "an equation"])
 def test_the_best_answers_of_a_small_model_are_the_very_best(name):

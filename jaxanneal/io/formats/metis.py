@@ -40,6 +40,8 @@ def is_metis(lines: Lines, ahead: list[str]) -> bool:
     start = next((index for index, text in enumerate(texts) if text), 0)
     if not texts or (header := _parse_header(texts[start])) is None:
         return False
+    if any(texts[start + 1 + header.nodes :]):
+        return False
     rows = [text.split()[header.skipped :: header.stride] for text in texts[start + 1 :]]
     names = {str(node + 1) for node in range(len(rows))}
     pairs = {(str(node + 1), other) for node, row in enumerate(rows) for other in row if other in names}

@@ -15,6 +15,7 @@ from jaxanneal.drivers.population import PopulationResult, PopulationTrace
 from jaxanneal.drivers.sample import Samples
 from jaxanneal.drivers.tempering import TemperingResult
 from jaxanneal.learning.inverse.couplings import InverseResult
+from jaxanneal.learning.machines.categorical import CategoricalRBM
 from jaxanneal.learning.machines.general import BoltzmannMachine
 from jaxanneal.learning.machines.restricted import RBM
 from jaxanneal.learning.objectives.likelihood import Likelihood
@@ -28,6 +29,8 @@ from jaxanneal.meanfield.annealing import MeanFieldAnnealResult
 from jaxanneal.meanfield.iteration import MeanFieldResult
 from jaxanneal.models.assignment import QuadraticAssignment
 from jaxanneal.models.colouring import Colouring, FewestColours
+from jaxanneal.models.dense_memory import DenseMemory
+from jaxanneal.models.functions import EnergyModel
 from jaxanneal.models.graphs import Graph
 from jaxanneal.models.ising import Ising
 from jaxanneal.models.partition import Partition
@@ -53,6 +56,9 @@ STORED: dict[str, type] = {
     "Graph": Graph,
     "Rows": Rows,
     "Limits": Limits,
+    "EnergyModel": EnergyModel,
+    "DenseMemory": DenseMemory,
+    "CategoricalRBM": CategoricalRBM,
     "RBM": RBM,
     "BoltzmannMachine": BoltzmannMachine,
     "Exact": Exact,
@@ -87,7 +93,7 @@ READ_ONLY: dict[str, Callable[..., object]] = {
 }
 """Names that earlier releases wrote, and how to build today's object from their fields."""
 
-ADDED_FIELDS = {(Limits, "rounding"), (FitResult, "best_at_a_record")}
+ADDED_FIELDS = {(Limits, "rounding"), (FitResult, "best_at_a_record"), (TrainState, "mismatch"), (History, "mismatch")}
 """Fields that are left out while they are None, so that the releases before them can read such a file."""
 
 STORED_NAMES = {cls: name for name, cls in STORED.items()}

@@ -19,6 +19,7 @@ from jaxanneal.learning.machines.boltzmann import Machine, check_machine
 from jaxanneal.learning.machines.general import BoltzmannMachine
 from jaxanneal.learning.machines.restricted import RBM
 from jaxanneal.models import Model
+from jaxanneal.models.functions import EnergyModel
 from jaxanneal.models.graphs import Graph
 
 FORMAT = "jaxanneal.machine"
@@ -56,8 +57,15 @@ def save(path: str | os.PathLike[str], machine: Any) -> None:
     write_atomically(path, safetensors.numpy.save(tensors, metadata))
 
 
-def load(path: str | os.PathLike[str]) -> Any:
-    """What `save` wrote. A damaged, foreign or newer file raises `io.FormatError`."""
+def load(path: str | os.PathLike[str], *, like: EnergyModel | None = None) -> Any:
+    """What `save` wrote. A damaged, foreign or newer file raises `io.FormatError`.
+
+    Args:
+        like: for a model from `energy_model`, or the result of training one: a model with the same function, and
+            parameters of the same shapes. A file holds no code, so without it only the `parameters` can be used.
+    """
+    if like is not None and not isinstance(like, EnergyModel):
+        raise TypeError(f"like must be a model from energy_model, not {type(like).__name__}")
     Path(path).open("rb").close()  # safetensors' own errors do not name the file
     try:
         with safetensors.safe_open(path, "numpy") as file:
@@ -72,7 +80,7 @@ def load(path: str | os.PathLike[str]) -> Any:
             tensors = {name: file.get_tensor(name) for name in sorted(file.keys())}
         if _digest(tensors) != metadata.get("sha256"):
             raise ValueError("it is damaged: the contents do not match their checksum")
-        return _build(tensors) if version == VERSION else outline.put_together(tensors)
+        return _build(tensors) if version == VERSION else outline.put_together(tensors, like)
     except safetensors.SafetensorError as error:
         raise FormatError(f"{path}: it is damaged, or not a saved machine ({error})") from None
     except (ValueError, TypeError) as error:

@@ -11,8 +11,10 @@ import numpy as np
 from jaxanneal._runtime.arrays import Array, is_traced
 from jaxanneal.io.lines import quote
 from jaxanneal.io.saving.classes import ADDED_FIELDS, READ_ONLY, RUNS, STORED, STORED_NAMES, stored_fields
+from jaxanneal.io.saving.functions import with_code, without_code
 from jaxanneal.learning.training.optimizers import Stored
 from jaxanneal.learning.training.step import TrainState
+from jaxanneal.models.functions import EnergyModel
 
 _OUTLINE = "outline"
 
@@ -36,6 +38,8 @@ def take_apart(thing: Any) -> dict[str, np.ndarray]:
         if isinstance(node, TrainState):
             objective: Any = node.phases if type(node.phases) in STORED_NAMES else None  # a user's own is given again
             node = dataclasses.replace(node, optimizer_state=Stored.of(node.optimizer_state), phases=objective)
+        if isinstance(node, EnergyModel):
+            node = without_code(node)
         if type(node) in STORED_NAMES:
             fields = {
                 name: outline(getattr(node, name), f"{place}.{name}")
@@ -59,7 +63,7 @@ def take_apart(thing: Any) -> dict[str, np.ndarray]:
     return {**tensors, _OUTLINE: np.frombuffer(text.encode(), np.uint8)}
 
 
-def put_together(tensors: dict[str, np.ndarray]) -> Any:
+def put_together(tensors: dict[str, np.ndarray], like: EnergyModel | None = None) -> Any:
     """The object that `take_apart` was given."""
 
     def build(node: Any) -> Any:
@@ -74,7 +78,8 @@ def put_together(tensors: dict[str, np.ndarray]) -> Any:
             return {build(name): build(item) for name, item in content}
         if (make := STORED.get(kind) or READ_ONLY.get(kind)) is None:
             raise ValueError(f"it holds a {quote(kind)}, which this release does not know; upgrade jaxanneal")
-        return make(**{name: build(item) for name, item in content.items()})
+        made = make(**{name: build(item) for name, item in content.items()})
+        return with_code(made, like) if isinstance(made, EnergyModel) else made
 
     try:
         return build(json.loads(tensors[_OUTLINE].tobytes()))

@@ -14,6 +14,7 @@ from jaxanneal._runtime.compiling.jit import bounded_jit
 from jaxanneal._runtime.devices import hardware
 from jaxanneal._runtime.pytrees import pytree, static
 from jaxanneal._runtime.tracing.shelter import sheltered
+from jaxanneal.kernels.custom.by_leaf import ByLeaf
 from jaxanneal.kernels.custom.chain import ChainKernel, Energy, chain_fields, choose
 from jaxanneal.kernels.custom.functions import bind, cast_like
 from jaxanneal.kernels.custom.proposals import Flip, RandomWalk, Rearrangement
@@ -40,7 +41,7 @@ class Hastings(ChainKernel):
     log_prior: Callable[[PyTree], jax.Array] | None
     incremental: bool = static()
     moves: int | None = static()
-    space: Flip | Rearrangement | None = None
+    space: Flip | Rearrangement | ByLeaf | None = None
     needed: Array | None = None
     fixed: int | None = static(default=None)
     redraws = False
@@ -141,7 +142,7 @@ class Hastings(ChainKernel):
 @sheltered
 def hastings(
     energy: Energy,
-    propose: Callable[[jax.Array, PyTree], tuple[Any, ...]],
+    propose: Callable[[jax.Array, PyTree], tuple[Any, ...]] | PyTree,
     start: PyTree,
     *,
     moves: int | None = None,
@@ -155,10 +156,13 @@ def hastings(
     Args:
         energy: `energy(x)` of one state, which is any pytree of arrays. A move to inf or NaN is rejected.
         propose: `propose(key, x) -> (new x, log q(x|new) - log q(new|x))`, such as `random_walk`, `flip` or `swap`.
-            It may return dE as a third value, which then spares the call of `energy`.
+            It may return dE as a third value, which then spares the call of `energy`. For a mixed state, give a tree
+            like it with a proposal at each leaf. Each move then changes one leaf.
         start: a state, or a function `start(key)` that draws one.
-        moves: proposals in a sweep. By default 1 or, if a proposal changes at most a 32nd of the entries, enough to
-            offer each a change. When annealing, one per entry of the state, from 10 to 100.
+        moves: the number of proposals in a sweep. The default is 1, with three exceptions. A proposal that changes at
+            most 1/32 of the entries is made often enough to offer each a change: `flip` on 200 entries gets 200.
+            A tree gets one for each entry under a ready discrete proposal, and one for each other leaf. Otherwise
+            `anneal` and `solve` make one for each entry of the state, but at least 10 and at most 100.
         log_prior: a term that the temperature leaves alone, so that the law is exp(log_prior(x) - E(x)/T).
         log_volume: for estimates of ln Z. Giving it says that `start(key)` draws from the law at T = inf, and that
             this is ln Z there: ln of the number of states, or 0 for a normalised prior. `flip`, `swap`, `reverse`
@@ -169,6 +173,8 @@ def hastings(
     >>> ja.sample(0, kernel, 1.0, samples=1000).values.mean((0, 1)).round().tolist()
     [3.0, 3.0]
     """
+    if not callable(propose):
+        propose = ByLeaf.of(propose)
 
     def move(key: jax.Array, x: PyTree) -> PyTree:
         returned = propose(key, x)
@@ -185,7 +191,10 @@ def hastings(
     incremental = len(jax.eval_shape(lambda: propose(key, state))) == 3
     prior = None if log_prior is None else bind(log_prior, state)
     moves = None if moves is None else as_count("moves", moves)
-    space = dataclasses.replace(propose, difference=None) if isinstance(propose, Flip | Rearrangement) else None
+    space: Any = dataclasses.replace(propose, difference=None) if isinstance(propose, Flip | Rearrangement) else None
+    if isinstance(propose, ByLeaf):
+        moves = moves or sum(propose.needed(state))
+        space = propose if propose.is_discrete else None
     bound = propose if isinstance(propose, RandomWalk) else bind(propose, key, state)
     kernel = Hastings(function, state, draw, volume, bound, prior, incremental, moves, space)
     if moves is None and kernel.size >= _LOCAL and not isinstance(propose, RandomWalk):

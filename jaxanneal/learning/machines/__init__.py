@@ -1,6 +1,7 @@
-"""What can be trained: Boltzmann machines, and Ising and Potts models, whose units are all visible.
+"""What can be trained: Boltzmann machines, and models whose sites are all visible.
 
-`base` has the protocol that training uses. `general`, `restricted` and `visible` each implement it.
+`base` has the protocol that training uses. `general` and `restricted` are the machines on spins. `visible` has what the
+models share, and `pair_models`, `function_models` and `categorical` wrap one kind each.
 """
 
-from jaxanneal.learning.machines import visible  # noqa: F401  (it registers the wrappers of models)
+from jaxanneal.learning.machines import categorical, function_models, pair_models  # noqa: F401  (each registers itself)

@@ -2,6 +2,7 @@
 
 import abc
 import functools
+from collections.abc import Callable
 from typing import Any, ClassVar
 
 import jax
@@ -14,7 +15,7 @@ from jaxanneal.learning.tables import Table
 AFFORDABLE = 2**18  # terms of an exact sum that take about as long as one step of sampling
 
 Learner = Any
-"""What a user trains: a `Machine`, or an Ising or a Potts model. Gradients and updates have its structure."""
+"""What a user trains: a `Machine`, or a model whose sites are all visible. Gradients and updates have its structure."""
 
 
 class Trainable(abc.ABC):
@@ -52,6 +53,21 @@ class Trainable(abc.ABC):
     def paced(self, updates: Learner) -> Learner:
         """The default optimiser's updates, with each part scaled to suit it."""
         return updates
+
+    def default_updates(
+        self, gradient: Learner, batch: Array, adam: Callable[[Learner], tuple[Learner, PyTree]]
+    ) -> tuple[Learner, PyTree]:
+        """The default optimiser's updates and its new state. `adam(gradient)` gives Adam's own."""
+        updates, state = adam(gradient)
+        return self.paced(updates), state
+
+    def default_batch(self, rows: int) -> int:
+        """The size of a batch from a table of so many rows, for the default optimiser and objective."""
+        return rows
+
+    @property
+    def num_couplings(self) -> int:
+        return self.couplings.size  # type: ignore[attr-defined]
 
     def after_update(self, before: Learner) -> Learner:
         """The new parameters, with whatever an optimiser may not change restored from `before`."""
@@ -114,7 +130,7 @@ def as_trainable(learner: Learner) -> Trainable:
     """A machine itself, or a model in the wrapper that is registered for its type."""
     hint = "; pass its .machine" if hasattr(learner, "machine") else ""
     raise TypeError(
-        "expected a machine from boltzmann_machine or rbm, or a model from potts, ising, qubo or maxcut, "
+        "expected a machine from boltzmann_machine or rbm, or a model from energy_model, potts, ising, qubo or maxcut, "
         f"not {type(learner).__name__}{hint}"
     )
 

@@ -16,6 +16,7 @@ from jaxanneal._runtime.tracing.control import select
 from jaxanneal._runtime.tracing.shelter import sheltered
 from jaxanneal.learning.machines.base import AFFORDABLE, as_rows
 from jaxanneal.learning.machines.boltzmann import Machine
+from jaxanneal.learning.machines.categorical import CategoricalRBM
 from jaxanneal.learning.machines.conditionals import Conditionals, RestrictedConditionals
 from jaxanneal.learning.phases import wiring
 from jaxanneal.learning.phases.ais_path import MarginalPath
@@ -28,6 +29,7 @@ from jaxanneal.learning.statistics.renewal import Renewed, have_mixed, renew
 from jaxanneal.learning.tables import Table
 from jaxanneal.models.graphs import Graph
 from jaxanneal.models.ising import Ising
+from jaxanneal.models.potts import as_levels
 
 Bipartite = Layers
 _DEEPER_PACE = 0.3  # the default optimiser's steps in the deeper layers, relative to the first; larger ones freeze them
@@ -318,26 +320,37 @@ def rbm(
     units: str = "binary",
     data: Data | None = None,
     scale: ArrayLike = 0.01,
-) -> RBM:
+    levels: int | None = None,
+) -> Any:
     """A machine in layers, in which only neighbouring layers are connected.
 
     Args:
         hidden: the number of hidden units or, for a deep machine, a list of the layers' sizes.
-        units: "binary", or "gaussian" for real-valued data. Hidden units are always binary.
+        units: "binary", "gaussian" for real-valued data, or "categorical" for labels, which gives a `CategoricalRBM`.
+            Hidden units are always binary.
         data: the training table. The visible units then start at its means and scales, which makes learning much
             faster on unbalanced data such as images. Otherwise `fit` does that.
         scale: the standard deviation of the first couplings.
+        levels: the number of labels of a categorical unit, from 2 to 256.
 
     >>> rbm(0, 6, 2), rbm(0, 6, [4, 2], units="gaussian")
     (RBM(visible=6, hidden=2), RBM(visible=6, hidden=[4, 2], units='gaussian'))
     """
-    check_choice("units", units, ("binary", "gaussian"))
+    check_choice("units", units, ("binary", "gaussian", "categorical"))
+    if (levels is None) == (units == "categorical"):
+        raise ValueError("units='categorical' and levels= go together; give both or neither")
     layers = [as_count("hidden", size) for size in (hidden if np.ndim(hidden) else [hidden])]  # type: ignore[union-attr, arg-type]
     if not layers:
         raise ValueError("hidden lists no layer; for a machine without hidden units, use boltzmann_machine")
     visible = as_count("visible", visible)
     key = as_key(key)
     scale = as_finite("scale", scale)
+    if levels is not None:
+        if len(layers) > 1:
+            raise ValueError("a machine on categorical units has one hidden layer")
+        shape = visible, as_levels("levels", levels), layers[0]
+        blank = CategoricalRBM(scale * jax.random.normal(key, shape), jnp.zeros(shape[:2]), jnp.zeros(shape[2]))
+        return blank if data is None else blank.started_on(as_rows(blank, data))
     first, *deeper = (
         scale * jax.random.normal(jax.random.fold_in(key, depth) if depth else key, shape)
         for depth, shape in enumerate(itertools.pairwise([visible, *layers]))

@@ -19,8 +19,9 @@ from jaxanneal.drivers.ais import Cooling, judge, warn_of_collapse, weigh
 from jaxanneal.drivers.replicas import Replicas, spread_over
 from jaxanneal.drivers.weights import normalise
 from jaxanneal.kernels import gibbs
-from jaxanneal.learning.machines.base import as_rows
-from jaxanneal.learning.machines.boltzmann import Machine, check_machine
+from jaxanneal.learning import model_posteriors
+from jaxanneal.learning.machines.base import as_rows, is_cheap
+from jaxanneal.learning.machines.boltzmann import Machine
 from jaxanneal.learning.machines.restricted import RBM
 from jaxanneal.learning.phases.base import Phase
 from jaxanneal.learning.phases.pairwise import Pairwise
@@ -28,6 +29,7 @@ from jaxanneal.learning.statistics import enumeration
 from jaxanneal.learning.statistics.cooling import cool_from_start
 from jaxanneal.learning.statistics.moments import estimate
 from jaxanneal.learning.tables import Table
+from jaxanneal.models.base import Model
 from jaxanneal.models.ising import Ising
 
 _LISTED_AT_MOST = 10  # units that are quicker to enumerate than to anneal
@@ -77,7 +79,8 @@ def estimate_log_likelihood(
     An RBM needs one run, which starts from the base rates of `data`. Other machines need one for each pattern.
     Too few steps make ln Z too low, so for an RBM they make the likelihood too high. It warns if the weights
     collapse, or if states near the data show that the run missed a mode. A deep machine also has a short run for each
-    pattern, which starts from mean field and has the square root of `steps`.
+    pattern, which starts from mean field and has the square root of `steps`. A model that `fit` trains has one run,
+    from T = inf, of 5,000 steps by default.
 
     Args:
         sweeps, steps: as for `ais`.
@@ -88,9 +91,10 @@ def estimate_log_likelihood(
     >>> round(float(ja.estimate_log_likelihood(1, coins, [[0, 1] * 50], steps=100).log_likelihood))
     -69
     """
-    check_machine(machine)
     steps = either(sweeps=sweeps, steps=steps)
     rows = as_rows(machine, data)
+    if isinstance(machine, Model):
+        return _of_model(as_key(key), machine, rows, steps, as_count("replicas", replicas or 256, 2))
     keys = jax.random.split(as_key(key), 3)
 
     def count(patterns: int) -> int:
@@ -112,6 +116,15 @@ def estimate_log_likelihood(
         found.append((log_z.mean(), jnp.sum(stderr**2) / stderr.size**2, ess.mean()))
     log_z, variance, ess = jnp.array(found).T
     return LikelihoodEstimate(log_z[0] - log_z[1], jnp.sqrt(variance.sum()), ess.min())
+
+
+def _of_model(key: jax.Array, model: Any, rows: Table, steps: int | None, count: int) -> LikelihoodEstimate:
+    trainable = model_posteriors.visible(model)
+    if is_cheap(model, len(rows)):
+        return LikelihoodEstimate(trainable.mean_log_likelihood(rows), jnp.zeros(()), jnp.full((), jnp.inf))
+    log_z, stderr, ess = judge(model_posteriors.log_weights(count, as_count("steps", steps or 5000), key, model))
+    warn_of_collapse(ess, count)
+    return LikelihoodEstimate(-trainable.mean_energy(rows) - log_z, stderr, ess)
 
 
 def _exactly(phase: Phase) -> tuple[jax.Array, ...]:

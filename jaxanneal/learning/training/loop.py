@@ -171,7 +171,8 @@ def _begin(
             optimizers.restore(settings.optimizer, before.optimizer_state, machine), earlier.given, given
         )
         same = before.phases is None or _owner_of_chains(before.phases) == _owner_of_chains(objective)
-        state = TrainState(state.machine, kept, before.chains if same else state.chains, before.steps, objective)
+        chains = before.chains if same else state.chains
+        state = dataclasses.replace(state, optimizer_state=kept, chains=chains, steps=before.steps)
     if stops.held_out is not None:
         best = (earlier and earlier.best) or Best(state.machine, jnp.zeros(()), state.steps, jnp.int32(0))
         best = best._replace(score=objective.score(key, best.machine, stops.held_out))
@@ -230,7 +231,8 @@ def _record(
         judged = select(score > best.score, Best(machine, score, state.steps, jnp.int32(0)), missed)
         assert settings.cadence is not None
         best = select((count > 0) & settings.cadence.is_due(state.steps), judged, best)
-    row = History(state.steps, change, likelihood, settings.observe and settings.observe(machine), score)
+    values = settings.observe and settings.observe(machine)
+    row = History(state.steps, change, likelihood, values, score, state.mismatch)
     return _whole(settings.mesh, (_Run(state, motion, best), row))
 
 

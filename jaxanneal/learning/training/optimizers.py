@@ -42,14 +42,15 @@ class Stored:
 
 @functools.lru_cache
 def default_optimizer(rate: float) -> "GradientTransformation":
+    """Adam with a falling rate, in the coordinates that suit the machine."""
     import optax
 
-    def step(gradient: Any, state: PyTree, machine: Any) -> PyTree:
-        updates, state = adam.update(gradient, state)
-        return as_trainable(machine).paced(updates), state
+    def step(gradient: Any, state: PyTree, machine: Any, batch: Array) -> PyTree:
+        return as_trainable(machine).default_updates(gradient, batch, lambda gradient: adam.update(gradient, state))
 
     adam = optax.adam(lambda step: rate / (1 + step / 100) ** 0.5)
-    return optax.GradientTransformation(adam.init, step)
+    vars(step)["takes_the_batch"] = True
+    return optax.GradientTransformation(adam.init, step)  # type: ignore[arg-type]
 
 
 def start(optimizer: "GradientTransformation", machine: Any) -> PyTree:
@@ -66,6 +67,9 @@ def update(
     import optax
 
     state = restore(optimizer, state, machine)
+    if getattr(optimizer.update, "takes_the_batch", False):
+        updates, state = optimizer.update(gradient, state, machine, batch)  # type: ignore[call-arg]
+        return optax.apply_updates(machine, updates), state
     step = functools.partial(optax.with_extra_args_support(_with_one_set(optimizer)).update, gradient, state, machine)
     try:
         updates, state = step()

@@ -20,6 +20,8 @@ class History:
         log_likelihood: the exact one on the training data, or None if the machine is too large for that to be cheap.
         values: what `observe` returned, or None.
         validation: the score on the held-out data, or None.
+        mismatch: the root mean square difference between the moments of the model and of the batch, which is that of
+            the gradient. Sampling leaves it a floor, which falls with more chains and larger batches.
     """
 
     step: jax.Array
@@ -27,6 +29,7 @@ class History:
     log_likelihood: jax.Array | None
     values: PyTree
     validation: jax.Array | None = None
+    mismatch: jax.Array | None = None
 
     def __repr__(self) -> str:
         return summary(

@@ -28,6 +28,7 @@ class TrainState:
         chains: what the objective carries, if anything. Persistent chains are [chains, batch, outputs + hidden].
         steps: how many have been made.
         phases: the objective, with the statistics in use. Also named `objective`.
+        mismatch: the root mean square of the last gradient.
     """
 
     machine: Any
@@ -35,6 +36,7 @@ class TrainState:
     chains: PyTree
     steps: jax.Array
     phases: Objective = static()
+    mismatch: jax.Array | None = None
 
     objective = alias("phases")
 
@@ -93,7 +95,8 @@ def check_persistence(machine: Learner, objective: Objective, same_batch: bool) 
 def begin(machine: Learner, visible: Array, optimizer: "GradientTransformation", objective: Objective) -> TrainState:
     machine = jax.tree.map(lambda leaf: jnp.asarray(leaf, float), machine)
     chains = objective.start(machine, visible)
-    return TrainState(machine, optimizers.start(optimizer, machine), chains, jnp.zeros((), jnp.int32), objective)
+    optimizer_state = optimizers.start(optimizer, machine)
+    return TrainState(machine, optimizer_state, chains, jnp.zeros((), jnp.int32), objective, jnp.zeros(()))
 
 
 def advance(key: jax.Array, state: TrainState, visible: Array, optimizer: "GradientTransformation") -> TrainState:
@@ -102,4 +105,10 @@ def advance(key: jax.Array, state: TrainState, visible: Array, optimizer: "Gradi
     gradient, chains = objective.gradient(key, before, visible, state.chains)
     machine, optimizer_state = optimizers.update(optimizer, objective, gradient, state.optimizer_state, before, visible)
     machine = as_trainable(machine).after_update(before)
-    return TrainState(machine, optimizer_state, chains, state.steps + 1, objective)
+    mismatch = None if state.mismatch is None else _root_mean_square(gradient)
+    return TrainState(machine, optimizer_state, chains, state.steps + 1, objective, mismatch)
+
+
+def _root_mean_square(gradient: Learner) -> jax.Array:
+    leaves = jax.tree.leaves(gradient)
+    return jnp.sqrt(sum(jnp.sum(leaf**2, dtype=float) for leaf in leaves) / sum(map(jnp.size, leaves)))

@@ -15,7 +15,7 @@ from jaxanneal._runtime.keywords import also_named
 from jaxanneal._runtime.warn import warn
 from jaxanneal.learning.machines.base import Learner, as_rows, as_trainable, as_visible
 from jaxanneal.learning.objectives.base import Objective
-from jaxanneal.learning.statistics.moments import Statistics
+from jaxanneal.learning.statistics.moments import Exact, Statistics
 from jaxanneal.learning.tables import ENTRIES_AT_ONCE, Sparse
 from jaxanneal.learning.training import loop, step
 from jaxanneal.learning.training.batches import as_weights, endless, is_stream, running_sums
@@ -59,8 +59,9 @@ def fit(
 
     Args:
         key: or None to take that of an earlier result.
-        machine: or an Ising or a Potts model; or an earlier result, which may have been saved and loaded. With the
-            same key and other arguments, that resumes exactly where it stopped. Also named `model`.
+        machine: a machine, a model from `ising`, `potts` or `energy_model`, or an earlier result, which may have been
+            saved and loaded. With the same key and other arguments, a result resumes exactly where it stopped. Also
+            named `model`.
         data: `y`, or `(x, y)` for a machine with inputs: one row per pattern, of 0/1, bool or -1/+1 for binary units.
             Each may be an array, a data frame or a sparse matrix. Or an iterator of such batches, one for each step,
             whose end ends the run.
@@ -69,8 +70,9 @@ def fit(
         statistics: `Exact()`, `Sampled()` or `MeanField()`. By default exact where that is cheap, and else sampled.
         clamped: other statistics for the clamped phase.
         steps: the number of updates.
-        batch_size: all the rows by default, or 256 of a large sparse matrix. Each epoch shuffles the rows, and drops
-            the few left over.
+        batch_size: all the rows by default, or 256 of a large sparse matrix. With the default optimiser and
+            objective it is 256 for an `energy_model`, 512 for a categorical RBM and 1,024 for a Potts model with a
+            table on most pairs. Each epoch shuffles the rows, and drops the few left over.
         tolerance: stop at the first record whose `change` has fallen below this. Small updates during a
             learning-rate warm-up, or steps on which the optimiser only gathers gradients, do not count.
         observe: a JAX function of the machine, to record in the history.
@@ -107,6 +109,8 @@ def fit(
     else:
         rows = as_rows(machine, data)
         usual = _SPARSE_BATCH if isinstance(rows, Sparse) and np.prod(rows.shape) > ENTRIES_AT_ONCE else len(rows)
+        if optimizer is None and objective is None and not isinstance(statistics, Exact):
+            usual = as_trainable(machine).default_batch(usual)
         batch_size = min(usual if batch_size is None else as_count("batch_size", batch_size), len(rows))
         whole = batch_size == len(rows) and weights is None
     by_default = optimizer is None
@@ -120,7 +124,7 @@ def fit(
     else:
         objective = step.as_objective(objective, statistics, clamped).settled(machine, batch_size)
     step.check_persistence(machine, objective, same_batch=whole)
-    least = min(steps, 1 + machine.couplings.size // _CHEAP_RECORD, 10)
+    least = min(steps, 1 + as_trainable(machine).num_couplings // _CHEAP_RECORD, 10)
     every = max(-(-steps // _RECORDS), least) if record_every is None else as_count("record_every", record_every)
     mesh = None if devices is None or len(devices) < 2 else Mesh(np.array(devices), (loop.AXIS,))
     cadence = None if validation is None else Cadence(None if record_every is None else every)

@@ -78,11 +78,25 @@ def test_stored_runs_still_load_and_go_on():
     assert np.isfinite(ja.population_anneal(None, ring, [2.0], start=cooled).log_z)
 
 
+LATER_CLASSES = {"IndependentSet", "Partition", "QuadraticAssignment", "EnergyModel", "DenseMemory", "CategoricalRBM"}
+
+
+def test_a_file_of_the_later_classes_still_loads():
+    with np.load(Path(__file__).with_name("later-classes-2.npz")) as tensors:
+        models, energies = outline.put_together(dict(tensors))
+    assert {type(model).__name__ for model in models} == LATER_CLASSES
+    for model, energy in zip(models, energies, strict=True):
+        if isinstance(model, ja.EnergyModel):
+            assert model.parameters["w"].sum() == energy
+        else:
+            assert ja.energy(model, np.resize(model.alphabet[::-1], model.size)) == pytest.approx(energy)
+
+
 def test_a_file_of_version_2_still_loads():
-    """With the file of runs, it has every class that a file can hold."""
+    """With the files of runs and of later classes, it has every class that a file can hold."""
     tensors = dict(np.load(Path(__file__).with_name("classes-2.npz")))
     outlines = b"".join(each["outline"].tobytes() for each in (tensors, np.load(STORED_RUNS)))
-    assert all(f'"{name}"' in outlines.decode() for name in STORED)
+    assert all(f'"{name}"' in outlines.decode() for name in STORED.keys() - LATER_CLASSES)
     *models, inverse, model_run, run, general = outline.put_together(tensors)
     assert [*map(jax.tree.structure, models[:8])] == [*map(jax.tree.structure, MODELS[:-1])]
     assert inverse.converged and model_run.best.step == 0 and run.state.chains.age == 2 and general.free == ja.Exact()
