@@ -1,8 +1,7 @@
 """A Potts model and a categorical RBM on the RF00379 alignment, with the default settings of `fit`.
 
 Each is judged by Pearson's r between the connected pair correlations of fresh samples and of the weighted data.
-Arguments pick among potts, refined, rbm and adabmdca. The last needs PyTorch, and runs for ten times as long as the
-Potts model took, or until its own r on its own chains is 0.95.
+Arguments pick among potts, refined and rbm. `sequence_peer.py` runs the peer.
 """
 
 import sys
@@ -12,8 +11,9 @@ from common import data, finish, once, start, verdict
 
 import jaxanneal as ja
 
-SAMPLES = 4000
-SWEEPS = 400
+SAMPLES = 10_000  # as many as adabmDCA has chains
+SWEEPS = 300
+STEPS = {"potts": 1000, "refined": 300, "rbm": 1000}
 
 
 def connected(labels, levels, weights=None):
@@ -46,6 +46,6 @@ if __name__ == "__main__":
     }
     for name, (build, least) in starts.items():
         if name in (sys.argv[1:] or [name]):
-            seconds, result = once(lambda build=build: ja.fit(0, build(), LABELS, weights=WEIGHTS))
+            seconds, result = once(lambda build=build: ja.fit(0, build(), LABELS, weights=WEIGHTS, steps=STEPS[name]))
             judge(name, result.model, seconds, least)
     finish()

@@ -18,6 +18,7 @@ from jaxanneal.learning.inverse.couplings import InverseResult
 from jaxanneal.learning.machines.categorical import CategoricalRBM
 from jaxanneal.learning.machines.general import BoltzmannMachine
 from jaxanneal.learning.machines.restricted import RBM
+from jaxanneal.learning.machines.whitening import Whitening
 from jaxanneal.learning.objectives.likelihood import Likelihood
 from jaxanneal.learning.objectives.pseudo_likelihood import PseudoLikelihood
 from jaxanneal.learning.statistics.moments import Exact, MeanField, Sampled
@@ -72,6 +73,7 @@ STORED: dict[str, type] = {
     "Best": Best,
     "Stored": Stored,
     "Renewed": Renewed,
+    "Whitening": Whitening,
     "InverseResult": InverseResult,
     "AnnealResult": AnnealResult,
     "Trace": Trace,

@@ -55,7 +55,7 @@ class Trainable(abc.ABC):
         return updates
 
     def default_updates(
-        self, gradient: Learner, batch: Array, adam: Callable[[Learner], tuple[Learner, PyTree]]
+        self, gradient: Learner, chains: PyTree, adam: Callable[[Learner], tuple[Learner, PyTree]]
     ) -> tuple[Learner, PyTree]:
         """The default optimiser's updates and its new state. `adam(gradient)` gives Adam's own."""
         updates, state = adam(gradient)

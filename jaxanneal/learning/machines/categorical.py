@@ -13,10 +13,12 @@ from jax import lax
 from jaxanneal._runtime.arrays import Array, PyTree
 from jaxanneal._runtime.pytrees import pytree
 from jaxanneal._runtime.tracing.control import select
+from jaxanneal.drivers.resampling import draw_parents
 from jaxanneal.kernels.labels import draw_label
 from jaxanneal.learning.machines.base import as_trainable
 from jaxanneal.learning.machines.function_models import VisibleFunction
 from jaxanneal.learning.machines.visible import VisibleModel, label_shares
+from jaxanneal.learning.machines.whitening import Whitening, softened, whitening_in
 from jaxanneal.learning.phases import units
 from jaxanneal.learning.phases.base import matmul
 from jaxanneal.learning.statistics.moments import Exact, Statistics
@@ -27,8 +29,10 @@ from jaxanneal.sweeps import noise
 _MOST_TERMS = 2**27  # in a sum over the hidden states, which holds them all at once
 # docs/methods.md explains how these were chosen.
 _RATE = 0.1  # over the root of the number of visible units
-_CHAINS = 512
+_CHAINS = 1024
+_DAMPING = 0.3
 _SWEEPS = 10
+_SOFTNESS = 0.05
 
 
 @pytree
@@ -92,10 +96,7 @@ class CategoricalRBM(FunctionModel):
 
 
 class _VisibleCategories(VisibleFunction):
-    """Its chains are states alone, and move by block Gibbs sampling."""
-
-    first_chains = VisibleModel.first_chains
-    moved = VisibleModel.moved
+    """Its chains move by block Gibbs sampling."""
 
     @property
     def learning_rate(self) -> float:
@@ -112,12 +113,29 @@ class _VisibleCategories(VisibleFunction):
         is_blank = default_optimizer & jnp.all(self.model.biases == 0) & jnp.all(self.model.hidden_biases == 0)
         return select(is_blank, self.model.started_on(rows), self.model)
 
-    def default_updates(self, gradient: Any, batch: Array, adam: Callable[..., PyTree]) -> tuple[Any, PyTree]:
-        """Adam steps in the couplings of centred labels, which leaves the hidden units' mean fields as they are."""
-        means = label_shares(batch, self.model.levels)
-        centred = gradient.couplings - means[..., None] * gradient.hidden_biases
-        updates, state = adam(dataclasses.replace(gradient, couplings=centred))
-        shift = jnp.tensordot(means, updates.couplings, 2, precision="highest")
+    def first_chains(self, batch: Array, free: Statistics) -> PyTree:
+        if (states := VisibleModel.first_chains(self, batch, free)) is None:
+            return None
+        return states, Whitening.of(batch, self.model.levels, _DAMPING), self.model.energy(states)
+
+    def moved(self, key: jax.Array, chains: PyTree, sweeps: int) -> PyTree:
+        """The chains are first resampled by the change in their energies, so that modes follow their new shares."""
+        states, whitening, before = chains
+        shares = jax.nn.softmax(before - self.model.energy(states))
+        states = states[draw_parents(jax.random.fold_in(key, 1), shares[None])[0]]
+        states = _cool(self.model, key, states, jnp.ones(sweeps + 1))[0]
+        return states, whitening, self.model.energy(states)
+
+    def default_updates(self, gradient: Any, chains: PyTree, adam: Callable[..., PyTree]) -> tuple[Any, PyTree]:
+        """Steps in the couplings of centred and whitened labels, which leave the hidden units' mean fields alone."""
+        if (whiten := whitening_in(chains)) is None:
+            return adam(gradient)
+        centred = gradient.couplings - whiten.means[..., None] * gradient.hidden_biases
+        couplings, biases = (
+            whiten(each.reshape(self.model.biases.size, -1)).reshape(each.shape) for each in (centred, gradient.biases)
+        )
+        updates, state = adam(softened(CategoricalRBM(couplings, biases, gradient.hidden_biases), _SOFTNESS))
+        shift = jnp.tensordot(whiten.means, updates.couplings, 2, precision="highest")
         return dataclasses.replace(updates, hidden_biases=updates.hidden_biases - shift), state
 
     def mean_slope(self, states: jax.Array, weights: jax.Array) -> CategoricalRBM:

@@ -14,15 +14,20 @@ from jaxanneal.learning.machines.base import as_trainable
 from jaxanneal.learning.machines.conditionals import Conditionals, PairConditionals
 from jaxanneal.learning.machines.pairs import pairs_of
 from jaxanneal.learning.machines.visible import VisibleModel, label_shares
+from jaxanneal.learning.machines.whitening import Whitening, softened, whitening_in
 from jaxanneal.learning.phases.dense_labels import cool_densely
+from jaxanneal.learning.statistics.moments import Statistics
 from jaxanneal.learning.tables import Dense, Table
 from jaxanneal.models.ising import Ising
 from jaxanneal.models.potts import Potts, as_labels, check_allowed, label_type
 
 # For a model with a table on most pairs, as for an alignment. docs/methods.md explains how these were chosen.
-_TABLES_RATE = 0.01
+_TABLES_RATE = 0.1  # over the root of the number of sites
 _TABLES_CHAINS = 1024
-_TABLES_SWEEPS = 3
+_TABLES_SWEEPS = 6
+_TABLES_SOFTNESS = 0.06
+_TABLES_DAMPING = 2.0
+_TABLES_DECAY = 1e-4  # the L2 penalty on the tables, for each site of the model
 
 
 class _PairModel(VisibleModel):
@@ -89,7 +94,7 @@ class _VisibleTables(_VisibleLabels):
 
     @property
     def learning_rate(self) -> float:
-        return min(0.01, _TABLES_RATE * (136 / self.model.size) ** 0.5)
+        return _TABLES_RATE / self.model.size**0.5
 
     @property
     def persistent_defaults(self) -> tuple[int, int]:
@@ -108,13 +113,26 @@ class _VisibleTables(_VisibleLabels):
         independent = jnp.log(label_shares(rows.whole(), model.levels))
         return dataclasses.replace(model, biases=jnp.where(is_blank, independent, model.biases))
 
-    def default_updates(self, gradient: Any, batch: Array, adam: Callable[..., PyTree]) -> tuple[Any, PyTree]:
-        """Adam steps in the couplings of centred labels, so that a change of a table leaves the means as they are."""
-        means = label_shares(batch, self.model.levels)
+    def first_chains(self, batch: Array, free: Statistics) -> PyTree:
+        states = super().first_chains(batch, free)
+        return None if states is None else (states, Whitening.of(batch, self.model.levels, _TABLES_DAMPING))
+
+    def default_updates(self, gradient: Any, chains: PyTree, adam: Callable[..., PyTree]) -> tuple[Any, PyTree]:
+        """Steps in the couplings of centred and whitened labels. A change of a table leaves the mean fields alone."""
+        if (whiten := whitening_in(chains)) is None:
+            return adam(softened(gradient, _TABLES_SOFTNESS))
+        size, levels = self.model.biases.shape
         i, j = self.model.graph.edges.T
+        means = whiten.means
         slopes = gradient.biases
         centred = gradient.couplings - means[i, :, None] * slopes[j, None] - slopes[i, :, None] * means[j, None]
-        updates, state = adam(dataclasses.replace(gradient, couplings=centred))
+        centred += _TABLES_DECAY * size * self.model.couplings
+        matrix = pairs_of(dataclasses.replace(gradient, couplings=centred)).matrix
+        tables = whiten(whiten(matrix).T).reshape(size, levels, size, levels)[i, :, j]
+        biases = whiten(slopes.reshape(-1, 1)).reshape(size, levels)
+        updates, state = adam(
+            softened(dataclasses.replace(gradient, couplings=tables, biases=biases), _TABLES_SOFTNESS)
+        )
         return dataclasses.replace(updates, biases=updates.biases - updates.pull(means)), state
 
 

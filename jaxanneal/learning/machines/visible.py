@@ -139,7 +139,8 @@ class VisibleModel(Trainable):
 
     def moved(self, key: jax.Array, chains: PyTree, sweeps: int) -> PyTree:
         """Persistent chains after some sweeps. Their first leaf is their states."""
-        return self.cooler()(key, chains, jnp.ones(sweeps + 1))[0]
+        leaves, structure = jax.tree.flatten(chains)
+        return jax.tree.unflatten(structure, [self.cooler()(key, leaves[0], jnp.ones(sweeps + 1))[0], *leaves[1:]])
 
     def have_chains_mixed(
         self, key: jax.Array, batch: Array, free: Sampled, chains: PyTree, steps: int

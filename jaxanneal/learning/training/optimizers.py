@@ -45,11 +45,11 @@ def default_optimizer(rate: float) -> "GradientTransformation":
     """Adam with a falling rate, in the coordinates that suit the machine."""
     import optax
 
-    def step(gradient: Any, state: PyTree, machine: Any, batch: Array) -> PyTree:
-        return as_trainable(machine).default_updates(gradient, batch, lambda gradient: adam.update(gradient, state))
+    def step(gradient: Any, state: PyTree, machine: Any, chains: PyTree) -> PyTree:
+        return as_trainable(machine).default_updates(gradient, chains, lambda gradient: adam.update(gradient, state))
 
     adam = optax.adam(lambda step: rate / (1 + step / 100) ** 0.5)
-    vars(step)["takes_the_batch"] = True
+    vars(step)["takes_the_chains"] = True
     return optax.GradientTransformation(adam.init, step)  # type: ignore[arg-type]
 
 
@@ -58,7 +58,13 @@ def start(optimizer: "GradientTransformation", machine: Any) -> PyTree:
 
 
 def update(
-    optimizer: "GradientTransformation", objective: Objective, gradient: Any, state: PyTree, machine: Any, batch: Array
+    optimizer: "GradientTransformation",
+    objective: Objective,
+    gradient: Any,
+    state: PyTree,
+    machine: Any,
+    batch: Array,
+    chains: PyTree = None,
 ) -> tuple[Any, PyTree]:
     """The new parameters and the optimiser's new state.
 
@@ -67,8 +73,8 @@ def update(
     import optax
 
     state = restore(optimizer, state, machine)
-    if getattr(optimizer.update, "takes_the_batch", False):
-        updates, state = optimizer.update(gradient, state, machine, batch)  # type: ignore[call-arg]
+    if getattr(optimizer.update, "takes_the_chains", False):
+        updates, state = optimizer.update(gradient, state, machine, chains)  # type: ignore[call-arg]
         return optax.apply_updates(machine, updates), state
     step = functools.partial(optax.with_extra_args_support(_with_one_set(optimizer)).update, gradient, state, machine)
     try:

@@ -103,7 +103,9 @@ def advance(key: jax.Array, state: TrainState, visible: Array, optimizer: "Gradi
     before = state.machine
     objective = state.phases
     gradient, chains = objective.gradient(key, before, visible, state.chains)
-    machine, optimizer_state = optimizers.update(optimizer, objective, gradient, state.optimizer_state, before, visible)
+    machine, optimizer_state = optimizers.update(
+        optimizer, objective, gradient, state.optimizer_state, before, visible, chains
+    )
     machine = as_trainable(machine).after_update(before)
     mismatch = None if state.mismatch is None else _root_mean_square(gradient)
     return TrainState(machine, optimizer_state, chains, state.steps + 1, objective, mismatch)

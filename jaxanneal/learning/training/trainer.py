@@ -71,7 +71,7 @@ def fit(
         clamped: other statistics for the clamped phase.
         steps: the number of updates.
         batch_size: all the rows by default, or 256 of a large sparse matrix. With the default optimiser and
-            objective it is 256 for an `energy_model`, 512 for a categorical RBM and 1,024 for a Potts model with a
+            objective it is 256 for an `energy_model`, and 1,024 for a categorical RBM or a Potts model with a
             table on most pairs. Each epoch shuffles the rows, and drops the few left over.
         tolerance: stop at the first record whose `change` has fallen below this. Small updates during a
             learning-rate warm-up, or steps on which the optimiser only gathers gradients, do not count.
