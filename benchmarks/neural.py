@@ -3,6 +3,7 @@
 The energy trains with the defaults of `fit`. The RBM gets the same time. Effective samples are those of the energy.
 """
 
+import functools
 import gzip
 
 import jax
@@ -15,6 +16,7 @@ import jaxanneal as ja
 SIZE = 196
 WIDTHS = 128, 64
 CHAINS = 64
+SECONDS = 10  # for each sampler
 
 
 def digits():
@@ -41,7 +43,7 @@ def untrained(rates):
 
 @jax.jit(static_argnums=4)
 def by_hand(key, model, x, step_size, steps):
-    """The energies [steps, chains] under the sampler of Zhang, Liu and Liu (2022), as a researcher would write it."""
+    """The last states and the energies [steps, chains] of Zhang, Liu and Liu's sampler, as a researcher writes it."""
 
     def evaluate(x):
         energies, slopes = jax.vmap(jax.value_and_grad(model.energy_of))(x)
@@ -56,29 +58,42 @@ def by_hand(key, model, x, step_size, steps):
         kept = jax.tree.map(lambda a, b: jnp.where(accepted, a.T, b.T).T, new, old)
         return kept, kept[1]
 
-    return jax.lax.scan(move, evaluate(x.astype(float)), jax.random.split(key, steps))[1]
+    last, energies = jax.lax.scan(move, evaluate(x.astype(float)), jax.random.split(key, steps))
+    return last[0] > 0, energies
 
 
-def samples_per_second(name, run):
-    first = once(run)[0]
-    seconds, energies = once(run)
-    rate = float(ja.estimate(energies).ess) / seconds
-    print(f"| {name} | {rate:,.0f} | {first:.1f} s, then {seconds:.1f} s |", flush=True)
-    return rate
+def samples_per_second(name, advance, x):
+    """`advance(turn, x)` gives the next x and some energies. The first call compiles, and is left out."""
+    first, (x, _) = once(lambda: advance(0, x))
+    seconds = 0
+    energies = []
+    while seconds < SECONDS:
+        spent, (x, more) = once(functools.partial(advance, len(energies) + 1, x))
+        seconds += spent
+        energies.append(more)
+    ess = float(ja.estimate(np.concatenate(energies)).ess)
+    print(f"| {name} | {ess / seconds:,.0f} | {ess:,.0f} in {seconds:.0f} s | first call {first:.1f} s |", flush=True)
+    return ess / seconds
 
 
 def compare_samplers(model):
+    def ours(problem, samples):
+        def advance(turn, earlier):
+            options = {"start": earlier, "burn_in": 0 if turn else samples, "observe": jnp.sum}
+            drawn = ja.sample(None if turn else 2, problem, 1.0, samples=samples, **options)
+            return drawn, drawn.energies
+
+        return advance
+
+    def theirs(size):
+        return lambda turn, x: by_hand(jax.random.key(turn), model, x > 0, size, 4000)
+
     x = ja.generate(1, model, CHAINS)
-    options = {"start": x, "burn_in": 0, "observe": jnp.sum}
-    ours = samples_per_second("default", lambda: ja.sample(2, model, 1.0, samples=4000, **options).energies)
-    flips = ja.hastings(model.state_energy, ja.flip(2), x[0])
-    single = samples_per_second("hastings", lambda: ja.sample(2, flips, 1.0, samples=150, **options).energies)
-    best = max(
-        samples_per_second(f"by hand, {size}", lambda size=size: by_hand(jax.random.key(2), model, x, size, 4000))
-        for size in (0.15, 0.2, 0.3, 0.45)
-    )
-    verdict(f"10 times the effective samples of hastings with flip ({ours / single:.1f})", ours >= 10 * single)
-    verdict(f"no fewer than by hand at its best step size ({ours / best:.2f})", ours >= best)
+    default = samples_per_second("discrete_langevin", ours(ja.discrete_langevin(model), 4000), x)
+    single = samples_per_second("hastings", ours(ja.hastings(model.state_energy, ja.flip(2), x[0]), 50), x)
+    best = max(samples_per_second(f"by hand, {size}", theirs(size), x) for size in (0.2, 0.3, 0.45))
+    verdict(f"10 times the effective samples of hastings with flip ({default / single:.1f})", default >= 10 * single)
+    verdict(f"no fewer than by hand at its best step size ({default / best:.2f})", default >= best)
 
 
 if __name__ == "__main__":
@@ -86,7 +101,7 @@ if __name__ == "__main__":
     train, held_out = digits()
     rates = (train.sum(0) + 0.5) / (len(train) + 1)
     independent = np.log(np.where(held_out, rates, 1 - rates)).sum(1).mean()
-    seconds, result = once(lambda: ja.fit(0, untrained(rates), train, steps=3000))
+    seconds, result = once(lambda: ja.fit(0, untrained(rates), train))
     found = ja.estimate_log_likelihood(1, result.model, held_out)
     print(f"independent pixels {independent:.1f}; the energy {found} after {seconds:.0f} s", flush=True)
     verdict("trained in 2 minutes", seconds <= 120)

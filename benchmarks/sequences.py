@@ -4,6 +4,7 @@ Each is judged by Pearson's r between the connected pair correlations of fresh s
 Arguments pick among potts, refined and rbm. `sequence_peer.py` runs the peer.
 """
 
+import functools
 import sys
 
 import numpy as np
@@ -28,6 +29,10 @@ def load():
     return alignment.states, alignment.levels, np.asarray(ja.sequence_weights(alignment.states))
 
 
+def train(build, steps):
+    return ja.fit(0, build(), LABELS, weights=WEIGHTS, steps=steps)
+
+
 def judge(name, model, seconds, least):
     drawn = ja.generate(1, model, SAMPLES, sweeps=SWEEPS)
     r = np.corrcoef(connected(drawn, LEVELS), connected(LABELS, LEVELS, WEIGHTS))[0, 1]
@@ -46,6 +51,6 @@ if __name__ == "__main__":
     }
     for name, (build, least) in starts.items():
         if name in (sys.argv[1:] or [name]):
-            seconds, result = once(lambda build=build: ja.fit(0, build(), LABELS, weights=WEIGHTS, steps=STEPS[name]))
+            seconds, result = once(functools.partial(train, build, STEPS[name]))
             judge(name, result.model, seconds, least)
     finish()
