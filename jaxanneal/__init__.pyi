@@ -77,6 +77,8 @@ from .meanfield.annealing import mean_field_anneal as mean_field_anneal
 from .meanfield.bifurcation import bifurcate as bifurcate
 from .meanfield.fixed_point import mean_field as mean_field
 from .meanfield.iteration import MeanFieldResult as MeanFieldResult
+from .meanfield.propagation import Beliefs as Beliefs
+from .meanfield.propagation import belief_propagation as belief_propagation
 from .meanfield.recall import recall as recall
 from .meanfield.stability import critical_temperature as critical_temperature
 from .models import Model as Model
@@ -91,6 +93,8 @@ from .models.dense_memory import dense_memory as dense_memory
 from .models.encodings import ising as ising
 from .models.encodings import maxcut as maxcut
 from .models.encodings import qubo as qubo
+from .models.factor_graph import FactorGraph as FactorGraph
+from .models.factor_graph import factor_graph as factor_graph
 from .models.functions import EnergyModel as EnergyModel
 from .models.functions import energy_model as energy_model
 from .models.graphs import Graph as Graph

@@ -38,13 +38,14 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     # Abbreviations would stop working whenever a flag is added.
     about = "find a good solution of a graph problem, a QUBO, a tour, an assignment, clauses or a programme in a file"
     add = commands.add_parser("solve", help=about, description=about, allow_abbrev=False).add_argument
-    add("file", type=Path, help="a graph, a matrix, cities, clauses or a programme, which may be compressed")
+    add("file", type=Path, help="a graph, a matrix, cities, clauses, a programme or a network, which may be compressed")
     add("--as", dest="kind", choices=KINDS, help="what a bare graph, matrix or table means")
     colours = _number(int, lambda value: 2 <= value <= MOST_LABELS, f"a whole number from 2 to {MOST_LABELS}")
     add("--colours", "--colors", type=colours, metavar="K", help="colour a graph with K colours (default: the fewest)")
     add("--parts", type=colours, metavar="K", help="split a graph into K parts of equal size (default: 2)")
     share = _number(float, lambda value: 0 <= value < math.inf, "a number from 0, such as 0.03")
     add("--imbalance", type=share, metavar="X", help="let a part be larger by the share X (default: 0)")
+    add("--evidence", type=Path, metavar="F", help="the evidence file of a UAI network")
     add("--format", choices=FORMATS, help="by default the header and the file's name decide")
     add("--problem", type=count, default=1, metavar="K", help="which problem of a bqp file, from 1")
     add(

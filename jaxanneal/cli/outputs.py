@@ -19,7 +19,7 @@ from jaxanneal.io import write_tour
 Report = dict[str, Any]
 OBJECTIVES = {"maxcut": "cut", "tsp": "length", "qubo": "value", "ising": "energy", "colouring": "colours"}
 OBJECTIVES |= {"clauses": "false weight", "programme": "objective", "qap": "cost", "partition": "cut"}
-OBJECTIVES |= {"independent-set": "weight", "clique": "weight"}
+OBJECTIVES |= {"independent-set": "weight", "clique": "weight", "network": "energy"}
 _SHOWN = 100
 _FORMULA = re.compile(r"(?!-\d+$)[-=+@\t\r]")  # a spreadsheet would run a cell that starts so
 
@@ -46,6 +46,8 @@ def check_outputs(options: argparse.Namespace) -> None:
             )
         if path.is_file() and path.samefile(options.file):
             raise ValueError(f"{flag} {path} is the problem file; name another")
+        if path.is_file() and options.evidence and path.samefile(options.evidence):
+            raise ValueError(f"{flag} {path} is the evidence file; name another")
         if path.is_file() and options.start and path.samefile(options.start) and not is_tour(path):
             raise ValueError(f"{flag} {path} is the tour to start from; name another")
     if len({path.resolve() for path in outputs.values()}) < len(outputs):
@@ -109,8 +111,9 @@ def _describe(report: Report) -> str:
         solution += f" ... (all {len(report['solution'])} with --json or --output)"
     ending = {"schedule": "", "interrupt": ", interrupted"}.get(report["stopped"], f", reached the {report['stopped']}")
     effort = f"{report['replicas']} replicas x {report['sweeps']} sweeps"
-    if report["method"] == "enumeration":
-        effort = "tried every state"
+    effort = {"enumeration": "tried every state", "elimination": "eliminated every variable"}.get(
+        report["method"], effort
+    )
     compiling = f" ({report['compile_seconds']:.2f} s of it compiling)" * (report["compile_seconds"] >= 0.005)
     return (
         f"{objective_name(report)}: {report['objective']}{unit} ({report['sense']}imised)"

@@ -36,6 +36,7 @@ def solve(options: argparse.Namespace) -> dict[str, Any]:
         colours=options.colours,
         parts=options.parts,
         imbalance=options.imbalance,
+        evidence=options.evidence,
     )
     start = _check_tours(problem, options)
     most = MAX_SPINS // max(problem.model.size, 4096) // (16 if isinstance(problem, TourProblem) else 1)

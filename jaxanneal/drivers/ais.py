@@ -26,6 +26,7 @@ from jaxanneal._runtime.pytrees import pytree, summary
 from jaxanneal._runtime.warn import warn
 from jaxanneal.drivers.gradients.covariance import with_slope_of_log_z
 from jaxanneal.drivers.loop import Carry, Chains, Chunk, Driver, Start, run
+from jaxanneal.drivers.records import warn_if_cut
 from jaxanneal.drivers.replicas import Replicas, plan_replicas, prepare_alike, refuse_pairs, spread_over
 from jaxanneal.drivers.weights import Sum, effective_size, from_infinity, log_gain, normalise
 from jaxanneal.kernels import Kernel, State
@@ -186,6 +187,7 @@ def ais(
         model: PyTree = problem if isinstance(problem, Model | Kernel) else getattr(problem, "model", problem)
         kernel = as_exact_kernel(model, slightly_lazy_metropolis)
         refuse_pairs(kernel)
+        warn_if_cut(kernel)
         path = Cooling(kernel, prepare_alike(kernel, None, clamp, "averaging over")[1], temperature)
         spread = plan_replicas(kernel, count, {}, devices)
         if kernel.log_volume(path.clamp) is None:

@@ -30,7 +30,7 @@ from jaxanneal.drivers.checkpoint import Checkpoint, key_and_checkpoint, moving_
 from jaxanneal.drivers.gradients.covariance import with_slope_of_log_z
 from jaxanneal.drivers.loop import Carry, Chains, Chunk, Start, Stop, run
 from jaxanneal.drivers.precision import rescored
-from jaxanneal.drivers.records import Observe, blank, is_paired, observed, write
+from jaxanneal.drivers.records import Observe, blank, is_paired, observed, warn_if_cut, write
 from jaxanneal.drivers.replicas import plan_replicas, prepare_alike, refuse_pairs
 from jaxanneal.drivers.resampling import Population, is_uneven, resample
 from jaxanneal.drivers.weights import Sum, from_infinity, log_gain, normalise
@@ -122,6 +122,8 @@ def population_anneal(
     """
     key, earlier = key_and_checkpoint(key, start, "population_anneal")
     kernel = as_search_kernel(problem) if search else as_exact_kernel(problem, slightly_lazy_metropolis)
+    if not search:
+        warn_if_cut(kernel)
     if not search:
         refuse_pairs(kernel)
     if is_paired(observe):

@@ -125,7 +125,18 @@ def check_finite(samples: PyTree) -> PyTree:
         )
     if not is_traced(samples.trapped) and samples.trapped:
         warn(
-            "these samples do not follow the Boltzmann law: chains are trapped in different parts of the feasible "
-            "states. Sample for longer, use parallel_tempering, or loosen an equation into a range"
+            "it may be that these samples do not follow the Boltzmann law: chains are trapped in different parts of "
+            "the feasible states, or -inf in the tables may cut those apart. Sample for longer, use parallel_tempering "
+            "or exact.sample, or loosen an equation into a range and -inf into a finite penalty"
         )
     return samples
+
+
+def warn_if_cut(kernel: Kernel) -> None:
+    """Before an estimate of ln Z. It is unbiased in any case, but a part that no replica starts in leaves no trace."""
+    is_cut = getattr(kernel, "is_cut", False)
+    if not is_traced(is_cut) and is_cut:
+        warn(
+            "-inf in the tables may cut the states into parts that the chains cannot cross, so ln Z may be too low by "
+            "more than its standard error; use exact.log_z if the model is narrow enough"
+        )

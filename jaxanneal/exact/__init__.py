@@ -1,4 +1,7 @@
-"""Exact answers for small models: ln Z, moments and ground states.
+"""Exact answers: ln Z, moments, ground states and independent draws.
+
+A model with up to 2^30 states can be enumerated. A larger one is summed by variable elimination, if its terms are local
+and its graph is narrow enough, as a tree or a strip is. Start reading in `answers`, which chooses between the two.
 
 Every function works under `jit` and `vmap`; `log_z` and `moments` also work under `grad`.
 A `clamp=(mask, values)` restricts them to the states that agree with it, and constraints to the feasible states.
@@ -6,6 +9,8 @@ If no state is left, `log_z` is -inf and the others raise an error. Under a trac
 state instead.
 """
 
-from jaxanneal.exact.enumeration import MAX_SITES, Moments, ground_state, log_z, moments
+from jaxanneal.exact.answers import ground_state, log_z, moments, sample
+from jaxanneal.exact.enumeration import Moments
+from jaxanneal.exact.spaces import MAX_SITES
 
-__all__ = ["MAX_SITES", "Moments", "ground_state", "log_z", "moments"]
+__all__ = ["MAX_SITES", "Moments", "ground_state", "log_z", "moments", "sample"]

@@ -1,20 +1,32 @@
-"""The optimum of a small, concrete model, found in NumPy. It takes milliseconds, and compiles nothing."""
+"""The optimum of a small or narrow model, found in NumPy. It compiles nothing."""
 
 import collections
 import itertools
 import math
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
 from jaxanneal._runtime.arrays import Clamp
+from jaxanneal.exact.elimination import draws, eliminate
+from jaxanneal.exact.plans import MOST_IN_ALL, fits, order_of, plan_of
 from jaxanneal.models.assignment import QuadraticAssignment
 from jaxanneal.models.base import Model, in_float64, is_ready_made
-from jaxanneal.models.factors import Factor, energy_factors, table_entries, violation_factors
+from jaxanneal.models.factor_graph import FactorGraph
+from jaxanneal.models.factors import Factor, energy_factors, has_factors, table_entries, violation_factors
+from jaxanneal.models.local import Local, as_factor_graph, is_local
+from jaxanneal.models.rows.constraints import Constrained
+from jaxanneal.models.rows.polynomials import Polynomial
 from jaxanneal.models.sites import FiniteModel, check_finite_model
 from jaxanneal.models.tsp import TSP
 
 MOST_STATES = 2**20
+_ENTRIES_PER_SECOND = 3e7  # in elimination with a maximum
+_QUICK = 0.25  # seconds of elimination, which is less than any search takes to compile
+_SHARE_OF_TIME = 0.2  # of a time limit that elimination may take
+_MOST_SITES = 1000  # of a model for which an order is sought, unless it is nearly a tree
+_MOST_TREE_SITES = 200_000
 _MOST_FACTORS = 4096  # each costs some microseconds of Python
 _MOST_ENTRIES = 2**25  # in all their tables
 
@@ -36,7 +48,9 @@ def small_optima(model: Model, clamp: Clamp | None, count: int) -> np.ndarray | 
         return _shortest_tours(model, count) if clamp is None else None
     if isinstance(model, QuadraticAssignment):
         return _cheapest_assignments(model, count) if clamp is None else None
-    if not isinstance(model, FiniteModel) or (clamp is None and not _has_few_states(model, model.size)):
+    if not isinstance(model, FiniteModel) or not has_factors(model):
+        return None
+    if clamp is None and not _has_few_states(model, model.size):
         return None
     held, state = check_finite_model(model).as_clamp((np.zeros(model.size, bool), 1) if clamp is None else clamp)
     if held.ndim != 1:
@@ -60,6 +74,40 @@ def small_optima(model: Model, clamp: Clamp | None, count: int) -> np.ndarray | 
     if len(free):
         digits[:, free] = np.transpose(np.unravel_index(best, shape))
     return model.alphabet[digits]
+
+
+def eliminated_optimum(model: Any, clamp: Clamp | None, seconds: float | None) -> np.ndarray | None:
+    """A best feasible state, if elimination finds it sooner than a search would, or well within so many `seconds`.
+
+    A search on a factor graph is slow and may miss every feasible state, so it gets all the time that is needed.
+    """
+    if not MOST_STATES or not isinstance(model, Local) or not _may_be_narrow(model) or not is_local(model):
+        return None
+    if clamp is not None and (clamp := model.as_clamp(clamp))[0].ndim != 1:
+        return None
+    if isinstance(model, FactorGraph):
+        effort: tuple = () if seconds is None else (min(_ENTRIES_PER_SECOND * max(seconds / 2, _QUICK), MOST_IN_ALL),)
+    else:
+        effort = min(_ENTRIES_PER_SECOND * max(_SHARE_OF_TIME * (seconds or 0), _QUICK), MOST_IN_ALL), 1
+    graph = as_factor_graph(model, clamp)
+    if not fits(order_of(graph.scopes, *effort), *effort[:1]):
+        return None
+    steps = plan_of(graph.scopes, *effort)
+    total, laws = eliminate(graph, steps, None, keep_laws=True)
+    return model.alphabet[draws(steps, laws, np.full((model.size, 1), 1e-3))[:, 0]] if total > -np.inf else None
+
+
+def _may_be_narrow(model: Any) -> bool:
+    """A guess from counts alone, so that a wide model loses no time."""
+    if isinstance(model, FactorGraph):
+        return True
+    if isinstance(model, Polynomial | Constrained):
+        lengths = getattr(model, "objective", model).terms.lengths
+        lengths = np.r_[lengths, model.limits.rows.lengths if isinstance(model, Constrained) else []]
+        edges = np.sum(lengths * (lengths - 1) / 2) if lengths.max(initial=0) <= 12 else np.inf
+    else:
+        edges = np.count_nonzero(model.couplings) / 2 if model.graph is None else model.graph.num_edges
+    return 0 < model.size <= _MOST_TREE_SITES and edges <= model.size * (4 if model.size <= _MOST_SITES else 1.05)
 
 
 def _lowest(energies: np.ndarray, count: int) -> np.ndarray:

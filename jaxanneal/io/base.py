@@ -2,6 +2,7 @@
 
 import abc
 import dataclasses
+import os
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,6 +26,7 @@ class Request(NamedTuple):
     colours: int | None = None
     parts: int | None = None
     imbalance: float | None = None
+    evidence: str | os.PathLike[str] | None = None
 
 
 def counted(count: int, thing: str, things: str | None = None) -> str:

@@ -1,6 +1,7 @@
 """A stream of numbers in which line breaks mean nothing, as in QAPLIB and UAI files."""
 
 import contextlib
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -10,10 +11,11 @@ from jaxanneal.io.lines import Lines, quote
 class Numbers:
     """The rest of a file's numbers, which are taken in order. Memory follows the file, not what its header claims."""
 
-    def __init__(self, lines: Lines) -> None:
+    def __init__(self, lines: Lines, words: Sequence[str] = ()) -> None:
+        """`words` are the rest of the line that was read last."""
         self._lines = lines
-        self._values = np.zeros(0)
-        self._places = np.zeros(0, int)  # the line of each
+        self._places = np.full(len(words), lines.number)  # the line of each number that has been read ahead
+        self._values = self._parse(list(words), self._places)
         self._line = lines.number  # that of the last number taken
 
     def take(self, count: int, what: str) -> np.ndarray:
@@ -32,6 +34,10 @@ class Numbers:
         for value in values[(values < least) | (values > most) | (values != np.floor(values))][:1]:
             raise self.error(f"{what} must be a whole number from {least:,} to {most:,}, not {value:.15g}")
         return values.astype(int)
+
+    def count(self, what: str, least: int, most: int) -> int:
+        """One whole number from `least` to `most`."""
+        return int(self.whole(1, what, least, most)[0])
 
     def available(self, wanted: int) -> int:
         """How many numbers are left, if that is under `wanted`. Otherwise `wanted`."""

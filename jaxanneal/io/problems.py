@@ -16,6 +16,7 @@ from jaxanneal.io.formats.programmes.opb import read_opb
 from jaxanneal.io.formats.qaplib import is_qaplib, read_qaplib
 from jaxanneal.io.formats.qubo import read_binary
 from jaxanneal.io.formats.tsplib import is_tsplib, read_tsplib
+from jaxanneal.io.formats.uai import read_uai
 from jaxanneal.io.lines import FormatError, Lines, open_lines, quote, suffix_of
 from jaxanneal.io.tables.detection import read_table
 from jaxanneal.models import Model
@@ -43,17 +44,18 @@ FORMATS = (
     "graphml",
     "qaplib",
     "metis",
+    "uai",
 )
 _SUFFIXES = {
     **dict.fromkeys((".tsp", ".atsp", ".tour"), "tsplib"),
     **dict.fromkeys((".gset", ".mc", ".rud"), "gset"),
     **{".csv": "csv", ".tsv": "csv", ".sparse": "sparse"},
     **{".cnf": "cnf", ".wcnf": "wcnf", ".lp": "lp", ".mps": "mps"},
-    **{".opb": "opb", ".wbo": "opb", ".gml": "gml", ".graphml": "graphml", ".metis": "metis"},
+    **{".opb": "opb", ".wbo": "opb", ".gml": "gml", ".graphml": "graphml", ".metis": "metis", ".uai": "uai"},
 }
 _MINIMISED = {"tsp": "a tour", "colouring": "a colouring", "clauses": "the weight of false clauses"}
-_MINIMISED |= {"qap": "the cost of an assignment", "partition": "a partition's cut"}
-_ONLY_KIND = {"sparse": "qubo", "bqp": "qubo", "qubo": "qubo", "tsplib": "tsp", "qaplib": "qap"}
+_MINIMISED |= {"qap": "the cost of an assignment", "partition": "a partition's cut", "network": "a network's energy"}
+_ONLY_KIND = {"sparse": "qubo", "bqp": "qubo", "qubo": "qubo", "tsplib": "tsp", "qaplib": "qap", "uai": "a network"}
 _ONLY_KIND |= {"cnf": "clauses", "wcnf": "clauses", **dict.fromkeys(("lp", "mps", "opb"), "a programme")}
 _DIMACS = {"qubo": "qubo", "cnf": "cnf", "wcnf": "wcnf"} | dict.fromkeys(("edge", "edges", "col"), "dimacs")
 _SIGNS = {  # of the formats that have no header, in a file whose name does not tell
@@ -83,10 +85,19 @@ def read(
     colours: int | None = None,
     parts: int | None = None,
     imbalance: float | None = None,
+    evidence: str | os.PathLike[str] | None = None,
 ) -> Model:
     """The model in a file, whose lowest energy is the file's best solution. See `read_problem`."""
     return read_problem(
-        path, format, kind=kind, problem=problem, maximize=maximize, colours=colours, parts=parts, imbalance=imbalance
+        path,
+        format,
+        kind=kind,
+        problem=problem,
+        maximize=maximize,
+        colours=colours,
+        parts=parts,
+        imbalance=imbalance,
+        evidence=evidence,
     ).model
 
 
@@ -100,6 +111,7 @@ def read_problem(
     colours: int | None = None,
     parts: int | None = None,
     imbalance: float | None = None,
+    evidence: str | os.PathLike[str] | None = None,
 ) -> Problem:
     """Read a file. Text may be compressed with gzip, xz or bzip2.
 
@@ -111,6 +123,7 @@ def read_problem(
         maximize: maximise a QUBO, an Ising model or a programme. Cuts and "bqp" files always are.
         colours: colour a graph with this many, and count the conflicts. By default a colouring is to use the fewest.
         parts, imbalance: split a graph, as `partition` does. By default into 2 parts of equal size.
+        evidence: the evidence file of a UAI network. The model then allows only the states that agree with it.
 
     Raises:
         FormatError: naming the file, the cause and any line at fault.
@@ -128,7 +141,7 @@ def read_problem(
             raise ValueError(f"parts and an imbalance are for a partition, not {kind}; leave one of the two out")
         kind = "partition"
         parts = None if parts is None else as_levels("parts", parts)
-    request = Request(format, kind, as_count("problem", problem), maximize, colours, parts, imbalance)
+    request = Request(format, kind, as_count("problem", problem), maximize, colours, parts, imbalance, evidence)
     name = os.fspath(path)
     try:
         if format == "npy" or (format is None and Path(name).suffix.lower() == ".npy"):
@@ -140,6 +153,8 @@ def read_problem(
         if format is None and (cause := foreign.by_suffix(suffix_of(name))):
             raise FormatError(f"{name}: {cause}") from None
         raise error if isinstance(error, FormatError) else FormatError(f"{name}: {error}") from None
+    if evidence is not None and found.format != "uai":
+        raise ValueError(f"evidence is for a UAI network, but {path} is {found.format}; leave it out")
     if request.problem > 1 and found.format != "bqp":
         raise ValueError(f"there is no problem {problem}: {path} holds 1")
     if maximize and found.kind in _MINIMISED:
@@ -159,6 +174,8 @@ def _read_text(lines: Lines, request: Request) -> Problem:
     if kind == "qap" and format != "qaplib":
         raise lines.error(f"an assignment is read from a QAPLIB file, not from {format}; leave --as or --format out")
     request = request._replace(kind=stated or kind)
+    if format == "uai":
+        return read_uai(lines, request.evidence)
     if format == "qaplib":
         return read_qaplib(lines)
     if format == "metis":
@@ -199,6 +216,8 @@ def _detect(lines: Lines, ahead: list[str], kind: str | None) -> str | None:
     if cause := foreign.by_text(start):
         raise ValueError(cause)
     meant = list(filter(None, map(lines.meaning, ahead)))
+    if meant and re.fullmatch(r"(markov|bayes)(\s+\d+){3,}", " ".join(meant[:4])[:200].rstrip(), re.IGNORECASE):
+        return "uai"
     opening = next((line for line in meant if line[0] not in "cC"), "")
     if match := re.match(r"p\s+(\w+)\s+\S+\s+\d", opening, re.IGNORECASE):
         if match[1].lower() not in _DIMACS:

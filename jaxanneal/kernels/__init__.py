@@ -5,7 +5,7 @@ joins kernels. `shared` has their common parts. The other files and folders each
 """
 
 from jaxanneal._runtime.pytrees import pytree, static
-from jaxanneal.kernels import assignment, colouring, partition, tour  # noqa: F401  (each registers its kernel)
+from jaxanneal.kernels import assignment, colouring, factors, partition, tour  # noqa: F401  (each registers its kernel)
 from jaxanneal.kernels.base import Kernel
 from jaxanneal.kernels.capabilities import Bookkeeping, Equilibrium, Searching, Sharing, Sizing
 from jaxanneal.kernels.choice import as_kernel, default_kernel

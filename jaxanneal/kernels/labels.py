@@ -171,12 +171,14 @@ class LabelKernel(SiteKernel):
         return _unless_held(Move(None, choose), held)
 
     def _costs(self, state: State) -> tuple[jax.Array, jax.Array]:
-        return _usual_and_low(self.layout.gains(self._descend(state, self._downhill(None), PROBING_SWEEPS).position))
+        return usual_and_low_costs(
+            self.layout.gains(self._descend(state, self._downhill(None), PROBING_SWEEPS).position)
+        )
 
     def _costs_on_host(self, position: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         labels = self._descend_on_host(position, None, PROBING_SWEEPS)
         with np.errstate(divide="ignore", invalid="ignore"):  # of the entries that are masked out
-            return _usual_and_low(
+            return usual_and_low_costs(
                 self.layout.gains_on_host(labels, block_of(cast(SiteLoop, self.layout.sweep), 0, self.size))
             )
 
@@ -198,7 +200,7 @@ class LabelKernel(SiteKernel):
         return labels
 
 
-def _usual_and_low(gains: Any) -> tuple[Any, Any]:
+def usual_and_low_costs(gains: Any) -> tuple[Any, Any]:
     """Two costs for each site of leaving its best label, given the gains [n, levels, R] in some local minima."""
     xp = library(gains)
     costs = gains.max(1, keepdims=True) - gains

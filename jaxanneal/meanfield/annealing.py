@@ -19,10 +19,13 @@ from jaxanneal.drivers.precision import rescored
 from jaxanneal.kernels import LabelKernel, SpinKernel, State
 from jaxanneal.kernels.spin import SCANS, signs
 from jaxanneal.meanfield.equations import as_means
+from jaxanneal.meanfield.factors import factor_mean_field
+from jaxanneal.meanfield.iteration import check_has_means
 from jaxanneal.meanfield.labels import LabelEquations
 from jaxanneal.meanfield.stability import cooling_range
+from jaxanneal.models.factor_graph import FactorGraph
 from jaxanneal.models.potts import Potts
-from jaxanneal.models.sites import SiteModel, check_sites
+from jaxanneal.models.sites import SiteModel
 from jaxanneal.sweeps import noise as noises
 from jaxanneal.sweeps.labels.building import lay_out_labels
 from jaxanneal.sweeps.reading import rows
@@ -152,10 +155,13 @@ def _for_labels(
     return LabelMeanField(lay_out_labels(model, "coloured"), "gibbs", scan, noise=noise)
 
 
+mean_field_kernel.register(FactorGraph, factor_mean_field)  # type: ignore[arg-type]
+
+
 @placed
 def mean_field_anneal(
     key: KeyLike,
-    model: SiteModel,
+    model: SiteModel | FactorGraph,
     schedule: ArrayLike | None = None,
     *,
     sweeps: int | None = None,
@@ -188,7 +194,7 @@ def mean_field_anneal(
     noise = as_finite("noise", noise)
     if noise.ndim:
         raise ValueError("noise must be one number; use jax.vmap for several")
-    kernel = mean_field_kernel(check_sites(model), scan, noise, sweep)
+    kernel = mean_field_kernel(check_has_means(model), scan, noise, sweep)
     if schedule is None:
         steps = as_count("sweeps", kernel.default_sweeps if sweeps is None else sweeps)
         schedule = schedules.geometric(*kernel.cooling_range(), steps=steps)

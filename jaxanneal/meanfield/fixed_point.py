@@ -11,18 +11,20 @@ from jaxanneal._runtime.arrays import Array, ArrayLike, Clamp, PyTree, as_count,
 from jaxanneal._runtime.compiling.jit import bounded_jit
 from jaxanneal._runtime.tracing.shelter import sheltered
 from jaxanneal.meanfield.equations import Equations, argument, as_damping, as_means, equations, free_energy
-from jaxanneal.meanfield.iteration import MeanFieldResult, iterate, leading_axis, respond
+from jaxanneal.meanfield.factors import solve_factors
+from jaxanneal.meanfield.iteration import MeanFieldResult, check_has_means, iterate, leading_axis, respond
 from jaxanneal.meanfield.labels import solve_labels
+from jaxanneal.models.factor_graph import FactorGraph
 from jaxanneal.models.ising import Ising, in_spins, local_fields
 from jaxanneal.models.potts import Potts
-from jaxanneal.models.sites import SiteModel, check_sites
+from jaxanneal.models.sites import SiteModel
 
 _NUDGE = 0.1  # a smaller start can pass for converged while it still creeps away from m = 0
 
 
 @sheltered
 def mean_field(
-    model: SiteModel,
+    model: SiteModel | FactorGraph,
     temperature: ArrayLike,
     *,
     start: ArrayLike | None = None,
@@ -56,7 +58,7 @@ def mean_field(
     if tolerance is not None and as_finite("tolerance", tolerance).ndim:
         raise ValueError("tolerance must be one number")
     controls = (as_damping(damping, tap), tolerance, as_count("max_sweeps", max_sweeps, 0))
-    return _solve(check_sites(model), temperature, start, tap, clamp, controls)
+    return _solve(check_has_means(model), temperature, start, tap, clamp, controls)
 
 
 @functools.singledispatch
@@ -73,6 +75,7 @@ def _solve(
 
 
 _solve.register(Potts, solve_labels)
+_solve.register(FactorGraph, solve_factors)
 
 
 @bounded_jit(static=(0, 1))

@@ -5,6 +5,7 @@ A clamp and a bias of -inf are one thing here: a mask of the labels that each si
 
 import dataclasses
 import functools
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -46,7 +47,7 @@ class LabelEquations:
             fields = self._pull(
                 means, *jax.tree.map(lambda table: rows(table, block), (stack.neighbours, stack.weights))
             )
-            new = _softmax(
+            new = label_softmax(
                 fields + read(self.layout.biases)[..., None],
                 read(allowed),
                 temperature,
@@ -64,7 +65,7 @@ class LabelEquations:
         fields = self.layout.by_site(
             lambda stack: lax.map(lambda slots: self._pull(means, *slots), (stack.neighbours, stack.weights))
         )
-        return jnp.max(abs(_softmax(fields + self.layout.biases[..., None], allowed, temperature) - means), (0, 1))
+        return jnp.max(abs(label_softmax(fields + self.layout.biases[..., None], allowed, temperature) - means), (0, 1))
 
     def _pull(self, means: jax.Array, neighbours: jax.Array, links: PyTree) -> jax.Array:
         """[sites, levels, R], from tables [sites, slots]."""
@@ -87,25 +88,48 @@ class LabelEquations:
         return jnp.einsum("skab,skbr->sar", own, means[neighbours], precision="highest")
 
 
-def _softmax(fields: jax.Array, allowed: jax.Array, temperature: Array, push: Array | float = 0) -> jax.Array:
+def label_softmax(fields: jax.Array, allowed: jax.Array, temperature: Array, push: Array | float = 0) -> jax.Array:
     coldness = jnp.minimum(1 / temperature, jnp.finfo(fields.dtype).max)  # so that 0 / 0 is 0
     fields -= jnp.max(fields, 1, keepdims=True, where=allowed, initial=-jnp.inf)
     return jax.nn.softmax(jnp.where(allowed, fields * coldness + push, -jnp.inf), 1)
 
 
+def as_chances(start: ArrayLike | None, shape: tuple[int, ...], tap: bool) -> Array | None:
+    """The user's start, checked. It also refuses `tap`."""
+    if tap:
+        raise ValueError("tap=True is only for spins; leave it out for labels")
+    if start is None:
+        return None
+    start = as_finite("start", start)
+    is_a_law = is_traced(start) or (np.allclose(start.sum(-1), 1, atol=1e-3) and (start >= 0).all())
+    if start.shape[-2:] != shape or not is_a_law:
+        raise ValueError(f"start must hold each site's chances of its labels, {list(shape)}, that sum to 1")
+    return start
+
+
+def uneven_start(start: Array | None, biases: Array, allowed: jax.Array, temperature: jax.Array) -> jax.Array:
+    """Means [R, n, levels]. By default they are uneven, so that no symmetry can trap them."""
+    if start is None:
+        uneven = jnp.sin(jnp.arange(biases.size, dtype=float) ** 1.5).reshape(biases.shape)
+        lean = biases / temperature[:, None, None] + _NUDGE * (uneven + 2 * (np.arange(biases.shape[1]) == 0))
+        start = jax.nn.softmax(lean, where=allowed)
+    return jnp.where(allowed.sum(-1, keepdims=True) == 1, allowed, start)
+
+
+def implicit_logs(model: Any, temperature: jax.Array, means: jax.Array, allowed: jax.Array) -> tuple[jax.Array, ...]:
+    """Solved means [R, n, levels] and their logarithms, with the derivatives of the fixed point.
+
+    `model` has `pull` and `biases`. In u = ln m, the entropy and its derivative stay finite where a mean rounds to 0.
+    """
+    u = jnp.log(jnp.maximum(means, jnp.finfo(means.dtype).tiny))
+    logs = jax.nn.log_softmax(_implicit(model, temperature, u, allowed.astype(means.dtype)))
+    return means + jnp.where(allowed, jnp.exp(logs) - lax.stop_gradient(jnp.exp(logs)), 0), logs
+
+
 def solve_labels(
     model: Potts, temperature: Array, start: ArrayLike | None, tap: bool, clamp: Clamp | None, controls: PyTree
 ) -> MeanFieldResult:
-    if tap:
-        raise ValueError("tap=True is only for spins; leave it out for labels")
-    if start is not None:
-        start = as_finite("start", start)
-        if start.shape[-2:] != model.biases.shape or not (
-            is_traced(start) or (np.allclose(start.sum(-1), 1, atol=1e-3) and (start >= 0).all())
-        ):
-            raise ValueError(
-                f"start must hold each site's chances of its labels, {list(model.biases.shape)}, that sum to 1"
-            )
+    start = as_chances(start, model.biases.shape, tap)
     clamp = None if clamp is None else model.as_clamp(clamp)
     shape = leading_axis(temperature.shape, () if clamp is None else clamp[0].shape[:-1], np.shape(start)[:-2])  # type: ignore[arg-type]
     system = LabelEquations(lay_out_labels(lax.stop_gradient(model), "coloured"))
@@ -130,22 +154,11 @@ def _solve(
     if clamp is not None:
         allowed = jnp.where(clamp[0][..., None], model.features(clamp[1]) > 0, allowed)
     allowed = jnp.broadcast_to(allowed, (count, *model.biases.shape))
-    if start is None:  # uneven, so that no symmetry can trap them
-        uneven = jnp.sin(jnp.arange(model.biases.size, dtype=float) ** 1.5).reshape(model.biases.shape)
-        lean = model.biases / temperature[:, None, None] + _NUDGE * (uneven + 2 * (np.arange(model.levels) == 0))
-        start = jax.nn.softmax(lean, where=allowed)
-    start = jnp.where(allowed.sum(-1, keepdims=True) == 1, allowed, start)
+    start = uneven_start(start, model.biases, allowed, temperature)
     inward = (jnp.moveaxis(array, 0, -1)[layout.sites] for array in (start, allowed))
     problem: PyTree = lax.stop_gradient((system, *inward, temperature, controls))
     means, outcome = iterate(*problem)
-    means = jnp.moveaxis(means[layout.ranks], -1, 0)
-
-    # In u = ln m, the entropy and its derivative stay finite where a mean rounds to 0.
-    u = _implicit(
-        model, temperature, jnp.log(jnp.maximum(means, jnp.finfo(means.dtype).tiny)), allowed.astype(means.dtype)
-    )
-    logs = jax.nn.log_softmax(u)
-    means += jnp.where(allowed, jnp.exp(logs) - lax.stop_gradient(jnp.exp(logs)), 0)
+    means, logs = implicit_logs(model, temperature, jnp.moveaxis(means[layout.ranks], -1, 0), allowed)
     terms = jax.vmap(model.pull)(means) / 2 + model.biases - temperature[:, None, None] * logs
     result = MeanFieldResult(means, -jnp.sum(means * terms, (1, 2)) + model.offset, *outcome)
     return result if shape else jax.tree.map(lambda leaf: leaf[0], result)

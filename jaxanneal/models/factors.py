@@ -100,6 +100,10 @@ def _of_capacities(model: Partition) -> Iterator[Factor]:
         yield Factor(tuple(range(model.size)), (sizes > model.capacity).astype(np.int32))
 
 
+def has_factors(model: FiniteModel) -> bool:
+    return energy_factors.dispatch(type(model)) is not energy_factors.dispatch(object)
+
+
 def table_entries(model: FiniteModel) -> np.ndarray:
     """How many entries each factor of the model has, found without building any."""
     if isinstance(model, Constrained):

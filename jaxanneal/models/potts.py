@@ -2,6 +2,7 @@
 
 import functools
 import math
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -188,6 +189,9 @@ def potts(
 
     States are labels from 0 to `levels` - 1. With the default C, a positive w rewards equal neighbours.
 
+    An entry of -inf in a table or in C forbids that pair of labels. The model is then a `FactorGraph`. For traced
+    tables with such entries, call `factor_graph` itself.
+
     Args:
         couplings: w, a scalar or one for each edge; or a table w C for each edge, [edges, levels, levels].
         biases: b, [n, levels], which for a lattice may be [rows, columns, levels]; or [levels] for all sites alike.
@@ -204,6 +208,14 @@ def potts(
     [0.0, -3.0]
     """
     levels = as_levels("levels", levels)
+    given = (
+        as_array("couplings", couplings),
+        None if compatibility is None else as_array("compatibility", compatibility),
+    )
+    if any(
+        table is not None and table.ndim > 1 and not is_traced(table) and np.isneginf(table).any() for table in given
+    ):
+        return _with_forbidden_pairs(*given, biases, graph, levels, offset)
     couplings = as_finite("couplings", couplings)
     biases = _as_biases(biases, levels)
     if is_network(graph):
@@ -240,6 +252,31 @@ def potts(
         couplings = couplings[~loops]
         graph = Graph(graph.edges[~loops], size)
     return check_scale(Potts(couplings, biases, as_offset(offset), table, graph))
+
+
+def _with_forbidden_pairs(
+    couplings: Array, table: Array | None, biases: ArrayLike, graph: Graph | ArrayLike, levels: int, offset: ArrayLike
+) -> Any:
+    from jaxanneal.models.factor_graph import factor_graph  # it imports this module
+
+    def finite(values: Any) -> Any:
+        return (
+            values if values is None or values.ndim < 2 or is_traced(values) else np.where(values == -np.inf, 0, values)
+        )
+
+    model = potts(finite(couplings), biases, graph=graph, levels=levels, compatibility=finite(table), offset=offset)
+    edges = graph.edges if isinstance(graph, Graph) else Graph(graph).edges
+    if len(edges) != model.graph.num_edges:
+        raise ValueError("with -inf in a table, the graph may have no loops; forbid a site's label in its biases")
+    if table is not None and not is_traced(model.couplings) and (model.couplings <= 0).any():
+        raise ValueError("with -inf in compatibility, the couplings that multiply it must be positive")
+    tables = (
+        couplings
+        if table is None
+        else model.couplings[:, None, None] * finite(table) + np.where(table == -np.inf, table, 0)
+    )
+    factors = [(np.arange(model.size)[:, None], model.biases), (edges, tables), ((), -model.offset)]
+    return factor_graph(np.full(model.size, levels), factors)
 
 
 def _as_biases(values: ArrayLike, levels: int) -> Array:

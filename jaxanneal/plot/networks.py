@@ -9,6 +9,7 @@ from scipy.sparse.csgraph import shortest_path
 from jaxanneal._runtime.arrays import ArrayLike, as_array, as_finite
 from jaxanneal.models.assignment import QuadraticAssignment
 from jaxanneal.models.base import Model
+from jaxanneal.models.factor_graph import FactorGraph
 from jaxanneal.models.graphs import Graph
 from jaxanneal.plot.canvas import canvas
 
@@ -82,6 +83,8 @@ def assignment(model: QuadraticAssignment, state: ArrayLike, *, ax: Axes | None 
 def _graph_of(model: Model | Graph | ArrayLike) -> Graph:
     if not isinstance(model, Model):
         return model if isinstance(model, Graph) else Graph(model)
+    if isinstance(model, FactorGraph):
+        return Graph(model.scopes.edges(), model.size)
     if not isinstance(network := getattr(model, "graph", None), Graph):
         raise ValueError(f"{model!r} has no graph; pass the graph to draw it on")
     return network

@@ -8,6 +8,7 @@ import numpy as np
 from jaxanneal._runtime.arrays import Clamp
 from jaxanneal.models.assignment import QuadraticAssignment
 from jaxanneal.models.base import Model, in_float64, is_ready_made
+from jaxanneal.models.factor_graph import FactorGraph
 from jaxanneal.models.ising import Ising
 from jaxanneal.models.partition import Partition
 from jaxanneal.models.potts import Potts
@@ -74,6 +75,11 @@ def _greedy_spins(model: Ising) -> np.ndarray:
 @_construct.register
 def _favourite_labels(model: Potts) -> np.ndarray:
     return np.asarray(model.biases).argmax(1)[None]
+
+
+@_construct.register
+def _favourites_of_factors(model: FactorGraph) -> np.ndarray:
+    return np.asarray(model.biases()).argmax(1)[None]
 
 
 @_construct.register

@@ -23,8 +23,7 @@ from jaxanneal.kernels.base import Kernel
 from jaxanneal.kernels.shared.binding import unbound
 from jaxanneal.meanfield.bifurcation import bifurcation
 from jaxanneal.models import Model
-from jaxanneal.models.ising import check_model
-from jaxanneal.models.sites import check_sites
+from jaxanneal.models.ising import Ising, check_model
 from jaxanneal.schedules import range_of
 from jaxanneal.solving.task import Task
 
@@ -232,10 +231,12 @@ class _Tempering(Method):
 class _MeanField(Method):
     def __init__(self, task: Task, replicas: int | None) -> None:
         from jaxanneal.meanfield.annealing import mean_field_kernel
+        from jaxanneal.meanfield.iteration import check_has_means
 
         refusal = ValueError("the method mean-field is for cuts, QUBOs, Ising models and labels; use anneal")
-        self.model = check_sites(task.model, refusal)
-        super().__init__(task, replicas or _replicas_that_fit(self.model.biases.size))
+        self.model = check_has_means(task.model, refusal)
+        labels = 1 if isinstance(self.model, Ising) else len(self.model.alphabet)
+        super().__init__(task, replicas or _replicas_that_fit(self.model.size * labels))
         self.hot, self.cold = map(float, mean_field_kernel(self.model).cooling_range())
 
     def run(self, key: jax.Array, plan: Plan, stop: Stop, progress: bool) -> Run:

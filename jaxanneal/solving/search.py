@@ -73,6 +73,7 @@ class Search:
     team: Team | None = None  # the other processes of the job, if they search too
     method: Method = dataclasses.field(init=False)
     proven: bool = False  # whether `state` is known to be the optimum
+    proof: str = "enumeration"  # how, if so
     start: PyTree = None
     state: PyTree = None
     energy: float = math.nan

@@ -37,10 +37,10 @@ class Solution:
         feasible: whether the state meets the model's constraints and has a finite energy.
         violated: the rows or hard clauses that the state violates, numbered from 0. No state found violates fewer.
         stopped: why the search ended: "schedule", "target", "time-limit", "interrupt", or "optimum" where a
-            bound or enumeration proves it. A `callback` sees "running" while the search goes on.
+            bound, enumeration or elimination proves it. A `callback` sees "running" while the search goes on.
         seconds: how long the call took.
         compile_seconds: how much of that went to compiling programs, or to loading them from the cache.
-        method, replicas: what was used. The method is "enumeration" for a problem that was small enough.
+        method, replicas: what was used. The method is "enumeration" or "elimination" if no search was needed.
         runs, sweeps: how many were made in all.
         best_states: each replica's best state in one run, [R, n]. That is the best run from random states or, if there
             was none, the last run. Recombination may have made `best_state` better than all of them. If no run was
@@ -153,4 +153,4 @@ def _no_run(search: Search, energy: float) -> Run:
     energies = np.array([float(energy) if search.feasible else np.inf])
     columns: list[Any] = [np.zeros(1), energies, energies, np.zeros(1)]
     trace = Trace(*columns)
-    return Run(states, energies, 0, states, trace, "enumeration" if search.proven else "anneal")
+    return Run(states, energies, 0, states, trace, search.proof if search.proven else "anneal")

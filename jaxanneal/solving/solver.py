@@ -17,7 +17,7 @@ from jaxanneal._runtime.host import fold_in
 from jaxanneal._runtime.keywords import also_named
 from jaxanneal._runtime.warn import warn
 from jaxanneal.drivers.replicas import prepare_alike
-from jaxanneal.exact.on_host import small_optima
+from jaxanneal.exact.on_host import eliminated_optimum, small_optima
 from jaxanneal.models.sites import check_finite_model
 from jaxanneal.solving.budget import spend
 from jaxanneal.solving.hosts import Team
@@ -55,7 +55,8 @@ def solve(
     """Find the lowest energy that a budget allows. Ctrl-C ends the search and returns the best so far.
 
     With no `time_limit` it makes one run, sized for the problem, and a key always gives the same answer. A problem
-    with up to 2^20 states is enumerated instead, unless you choose a method, sweeps, replicas, a strategy or a kernel.
+    with up to 2^20 states is enumerated instead, and a narrow one such as a tree is solved by variable elimination.
+    Neither happens if you choose a method, sweeps, replicas, a strategy or a kernel.
     If JAX has not started yet, it calls `configure_cpu` first. It runs on the host, so use `anneal` under `jit` or
     `vmap`.
 
@@ -83,8 +84,8 @@ def solve(
             `time_limit` goes to looking for them.
 
     >>> import jaxanneal as ja
-    >>> ja.solve(0, ja.maxcut(1, graph=ja.graphs.lattice((6, 6))))
-    Solution(objective=-72, feasible=True, stopped='schedule')
+    >>> ja.solve(0, ja.maxcut(1, graph=ja.graphs.lattice((20, 20))))
+    Solution(objective=-800, feasible=True, stopped='schedule')
     """
     began = time.perf_counter()
     check_choice("method", method, tuple(METHODS))
@@ -110,6 +111,10 @@ def solve(
     start = getattr(start, "best_state", start)
     with caching(cache), timing_compilation():
         optima = None if strategy is not None else _enumerated(whole, request, start, top)
+        proof = "enumeration"
+        if optima is None and strategy is None and top == 1:
+            optima = _eliminated(whole, request, start, time_limit)
+            proof = "elimination"
         presolved = presolve(whole, method) if optima is None else Presolved(whole)
         task = presolved.task
         if start is not None and task is not whole:
@@ -133,6 +138,7 @@ def solve(
             on_improvement=report,
             archive=None if top == 1 else lambda run: answers.offer(presolved.expand(run.states), run.energies),
             proven=optima is not None,
+            proof=proof,
             team=team,
         )
         if optima is None:
@@ -156,11 +162,25 @@ def solve(
 
 def _enumerated(task: Task, request: Request, start: PyTree, count: int) -> np.ndarray | None:
     """The best `count` states of a small problem, if the user has left the method open."""
-    if task.model is None or task.given is not task.model or request != Request("auto", None, None):
+    if task.model is None or not _is_open(task, request):
         return None
-    optima = small_optima(task.model, task.clamp, count)
+    return _after_checking(task, start, small_optima(task.model, task.clamp, count))
+
+
+def _eliminated(task: Task, request: Request, start: PyTree, time_limit: float | None) -> np.ndarray | None:
+    """The best state of a narrow problem, likewise, as [1, n]."""
+    optimum = eliminated_optimum(task.model, task.clamp, time_limit) if _is_open(task, request) else None
+    return _after_checking(task, start, None if optimum is None else optimum[None])
+
+
+def _is_open(task: Task, request: Request) -> bool:
+    return task.given is task.model and request == Request("auto", None, None)
+
+
+def _after_checking(task: Task, start: PyTree, optima: np.ndarray | None) -> np.ndarray | None:
+    """A wrong start is still an error, although it is not needed."""
     if optima is not None and start is not None:
-        prepare_alike(task.kernel, start, task.clamp, "comparing")  # a wrong start is still an error
+        prepare_alike(task.kernel, start, task.clamp, "comparing")
     return optima
 
 

@@ -43,7 +43,7 @@ def is_qaplib(meant: list[str], suffix: str) -> bool:
 def read_qaplib(lines: Lines) -> AssignmentProblem:
     opening = next(filter(None, map(lines.meaning, lines.peek())), "").split()
     numbers = Numbers(lines)
-    size = int(numbers.whole(1, "the number of items", 1, MOST_ITEMS)[0])
+    size = numbers.count("the number of items", 1, MOST_ITEMS)
     cells = size**2
     left = numbers.available(3 * cells + 1)
     if len(opening) == 2 and left == 2 * cells + 1:

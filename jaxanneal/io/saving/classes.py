@@ -31,6 +31,7 @@ from jaxanneal.meanfield.iteration import MeanFieldResult
 from jaxanneal.models.assignment import QuadraticAssignment
 from jaxanneal.models.colouring import Colouring, FewestColours
 from jaxanneal.models.dense_memory import DenseMemory
+from jaxanneal.models.factor_graph import FactorGraph, Scopes
 from jaxanneal.models.functions import EnergyModel
 from jaxanneal.models.graphs import Graph
 from jaxanneal.models.ising import Ising
@@ -53,6 +54,8 @@ STORED: dict[str, type] = {
     "IndependentSet": IndependentSet,
     "Partition": Partition,
     "QuadraticAssignment": QuadraticAssignment,
+    "FactorGraph": FactorGraph,
+    "Scopes": Scopes,
     "TSP": TSP,
     "Graph": Graph,
     "Rows": Rows,

@@ -1,0 +1,180 @@
+"""The exact answers that users ask for, each by the cheaper of enumeration and elimination."""
+
+import math
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxanneal._runtime.arrays import (
+    Array,
+    ArrayLike,
+    Clamp,
+    KeyLike,
+    PyTree,
+    as_count,
+    as_key,
+    as_temperature,
+    is_traced,
+    namespace,
+)
+from jaxanneal._runtime.tracing.shelter import sheltered
+from jaxanneal.exact import elimination, enumeration
+from jaxanneal.exact.enumeration import Held, Moments
+from jaxanneal.exact.plans import MOST_IN_A_TABLE, MOST_IN_ALL, Step, fits, order_of, plan_of
+from jaxanneal.exact.spaces import Enumerable, most_sites, space_of
+from jaxanneal.models.assignment import QuadraticAssignment
+from jaxanneal.models.base import sharply
+from jaxanneal.models.factor_graph import FactorGraph
+from jaxanneal.models.local import as_factor_graph, is_local
+from jaxanneal.models.potts import Potts
+from jaxanneal.models.sites import check_finite_model
+
+_FEW_STATES = 2**20  # up to so many, enumeration is quick and compiles only a small loop
+_TABLE_COST = 8  # an entry of a table costs about as much as so many enumerated states
+
+
+class _Planned(NamedTuple):
+    graph: FactorGraph
+    steps: list[Step]
+
+    def run(self, temperature: Array | None, keep_laws: bool = True) -> elimination.Eliminated:
+        if temperature is not None and not is_traced(temperature):
+            temperature = np.asarray(temperature, float)
+        return elimination.eliminate(*self, temperature, keep_laws)
+
+
+@sheltered
+def log_z(model: Enumerable, temperature: ArrayLike = 1.0, *, clamp: Clamp | None = None) -> jax.Array:
+    """ln Z, where Z is the sum of exp(-E/T) over all states. Its gradient in the model gives the means of its terms.
+
+    >>> import jaxanneal as ja
+    >>> round(float(ja.exact.log_z(ja.ising([[0, 1], [1, 0]]), 1.0)), 4)  # ln(4 cosh 1)
+    1.8201
+    """
+    temperature = _as_scalar(temperature)
+    clamp = _checked(model, clamp)
+    if planned := _plan(model, clamp, _FEW_STATES):
+        return jnp.asarray(planned.run(temperature, keep_laws=False).total, float)
+    return sharply(enumeration.enumerated_log_z, model.for_enumeration(), clamp, temperature)
+
+
+@sheltered
+def moments(model: Enumerable, temperature: ArrayLike = 1.0, *, clamp: Clamp | None = None) -> Moments:
+    """The `means` and the `correlations` of the Boltzmann law. For labels they are the marginals of sites and pairs.
+
+    Only enumeration gives the correlations of all pairs, so they are None beyond 2^30 states, or 2^20 for a factor
+    graph. Those of the pairs that share a term are the gradient of `log_z`.
+
+    >>> import jaxanneal as ja
+    >>> round(float(ja.exact.moments(ja.ising([[0, 1], [1, 0]]), 1.0).correlations[0, 1]), 4)  # tanh 1
+    0.7616
+    """
+    temperature = _as_scalar(temperature)
+    clamp = _checked(model, clamp)
+    if planned := _plan(model, clamp, _FEW_STATES if isinstance(model, FactorGraph) else math.inf):
+        return Moments(_means(model, planned, temperature), None)  # type: ignore[arg-type]
+    return _unless_empty(*sharply(enumeration.enumerated_moments, model.for_enumeration(), clamp, temperature))
+
+
+@sheltered
+def ground_state(model: Enumerable, *, clamp: Clamp | None = None) -> jax.Array:
+    """A state [n] of the lowest energy.
+
+    >>> import jaxanneal as ja
+    >>> ja.exact.ground_state(ja.qubo([[-1, 3], [0, -2]])).tolist()
+    [0, 1]
+    """
+    clamp = _checked(model, clamp)
+    if planned := _plan(model, clamp, _FEW_STATES):
+        return _draws(model, planned, None, np.full((model.size, 1), 1e-3))[0]
+    state = _unless_empty(*sharply(enumeration.enumerated_ground_state, model.for_enumeration(), clamp))
+    return state.astype(model.alphabet.dtype)
+
+
+@sheltered
+def sample(
+    key: KeyLike, model: Enumerable, temperature: ArrayLike = 1.0, *, samples: int = 1, clamp: Clamp | None = None
+) -> jax.Array:
+    """Independent draws from the Boltzmann law, [samples, n].
+
+    >>> import jaxanneal as ja
+    >>> strip = ja.ising(1.0, graph=ja.graphs.lattice((4, 50), periodic=False))
+    >>> ja.exact.sample(0, strip, 2.0, samples=3).shape
+    (3, 200)
+    """
+    temperature = _as_scalar(temperature)
+    clamp = _checked(model, clamp)
+    planned = _plan(model, clamp, _FEW_STATES)
+    fractions = 1 - jax.random.uniform(as_key(key), (model.size if planned else 2, as_count("samples", samples)))
+    if planned:
+        return _draws(model, planned, temperature, fractions if is_traced(fractions) else np.asarray(fractions))
+    drawn = sharply(enumeration.enumerated_draws, model.for_enumeration(), clamp, temperature, fractions)
+    return _unless_empty(*drawn).astype(model.alphabet.dtype)
+
+
+def as_means(model: Any, chances: Array) -> Array:
+    """The chances [n, labels] of the labels of `as_factor_graph(model)`, as the model's own means."""
+    return chances if isinstance(model, Potts | FactorGraph) else (chances * model.alphabet).sum(-1)
+
+
+def _means(model: Enumerable, planned: _Planned, temperature: Array) -> jax.Array:
+    total, laws = planned.run(temperature)
+    _unless_empty(None, total == -np.inf)
+    return jnp.asarray(as_means(model, elimination.marginals(*planned, laws)), float)
+
+
+def _draws(model: Enumerable, planned: _Planned, temperature: Array | None, fractions: Array) -> jax.Array:
+    total, laws = planned.run(temperature)
+    _unless_empty(None, total == -np.inf)
+    labels = elimination.draws(planned.steps, laws, fractions)
+    return jnp.asarray(namespace(labels).asarray(model.alphabet)[labels.T])
+
+
+def _plan(model: Enumerable, clamp: Held, few_states: float) -> _Planned | None:
+    """A plan of elimination, or None to enumerate. Up to `few_states` are enumerated in any case."""
+    states = space_of(model).count if model.size <= most_sites(model) else None
+    if states is not None and (states <= few_states or not is_local(model)):
+        return None
+    too_many = f"{model.size} sites are too many to enumerate (the limit is {most_sites(model)})"
+    if not is_local(model):
+        raise ValueError(f"{too_many}, and this model is no sum of small tables to eliminate; use sample, ais or solve")
+    graph = as_factor_graph(model, clamp)
+    order = order_of(graph.scopes)
+    if fits(order) and (states is None or _TABLE_COST * order.total < states):
+        return _Planned(graph, plan_of(graph.scopes))
+    if states is not None:
+        return None
+    raise ValueError(
+        f"{too_many}, and the best order of elimination found has width {order.width}. Its largest table has "
+        f"{_power(order.largest)} entries and all have {_power(order.total)}, where the limits are "
+        f"{_power(MOST_IN_A_TABLE)} and {_power(MOST_IN_ALL)}. Use sample, ais, belief_propagation or solve"
+    )
+
+
+def _power(count: float) -> str:
+    return f"2^{math.log2(count):.3g}" if count < 2.0**1000 else "over 2^1000"
+
+
+def _unless_empty(result: PyTree, empty: Array) -> PyTree:
+    if not is_traced(empty) and empty:
+        raise ValueError("no state is feasible, with the clamp if there is one; solve names the rows in the way")
+    return result
+
+
+def _as_scalar(temperature: ArrayLike) -> Array:
+    temperature = as_temperature("temperature", temperature, positive=True)
+    if temperature.ndim:
+        raise ValueError("temperature must be a scalar; use jax.vmap for several")
+    return temperature
+
+
+def _checked(model: Enumerable, clamp: Clamp | None) -> Held:
+    if not isinstance(model, QuadraticAssignment):
+        check_finite_model(model)
+    if clamp is not None:
+        clamp = model.as_clamp(clamp)
+        if clamp[0].ndim != 1:
+            raise ValueError("the clamp must have shape [n]; use jax.vmap for several")
+    return clamp

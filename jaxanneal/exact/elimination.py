@@ -1,0 +1,159 @@
+"""Variable elimination, in logarithms.
+
+A pass forward sums out one variable after another. It leaves the law of each, given those that go later. A pass back
+through those laws gives marginals or draws. With a maximum in place of the sum, the draws are ground states.
+
+Concrete tables are summed by NumPy in float64, so nothing is compiled. Traced tables go through the same code in JAX.
+"""
+
+import functools
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from jaxanneal._runtime.arrays import Array, is_traced, namespace
+from jaxanneal._runtime.host import float_type
+from jaxanneal.exact.plans import Input, Step
+from jaxanneal.models.factor_graph import FactorGraph, padded, sum_rows
+
+
+class Eliminated(NamedTuple):
+    """The `total`, which is ln Z or the highest gain, and for each step the `laws` of its variables, if wanted.
+
+    A law is shaped like the step's tables. After a maximum, it marks the best labels.
+    """
+
+    total: Any
+    laws: list[Array]
+
+
+def eliminate(model: FactorGraph, steps: list[Step], temperature: Array | None, keep_laws: bool) -> Eliminated:
+    """The pass forward. A `temperature` of None takes the maximum. The total includes the offset."""
+    xp = namespace(model, temperature)
+    scale = 1.0 if temperature is None else temperature
+    tables = [_divided(xp.asarray(table), scale) for table in model.tables]
+    totals = [_divided(-xp.asarray(model.offset), scale)]
+    messages: dict[int, Array] = {}
+    last_uses = {each.source: number for number, step in enumerate(steps) for each in step.inputs if each.is_message}
+    laws = []
+    for number, step in enumerate(steps):
+        gains = xp.zeros((len(step.variables), *[1] * len(step.shape)))
+        for each in step.inputs:
+            gains = gains + _spread(step, each, (messages if each.is_message else tables)[each.source])  # type: ignore[index]
+        for each in step.inputs:
+            if each.is_message and last_uses[each.source] == number:
+                messages.pop(each.source, None)
+        if gains.shape[1:] != step.shape:
+            gains = gains + xp.zeros(step.shape)
+        message, law = _maximum(gains, keep_laws) if temperature is None else _log_sum(gains, keep_laws)
+        if len(step.shape) == 1:
+            totals.append(message.sum())
+        elif is_traced(message):  # float32 would lose digits as the messages grow
+            shift = _finite(jax.lax.stop_gradient(message).max(tuple(range(1, message.ndim)), keepdims=True))
+            totals.append(shift.sum())
+            message = message - shift
+        messages[number] = message
+        laws.append(law)
+    return Eliminated(xp.stack(totals).sum(), laws)
+
+
+def marginals(model: FactorGraph, steps: list[Step], laws: list[Array]) -> Array:
+    """The chance of each label of each variable, [n, labels]."""
+    given: dict[int, Array] = {}  # for each step, the chances of the later variables of its tables
+    found = []
+    for number, step in reversed(list(enumerate(steps))):
+        chances = laws[number] * given.pop(number)[:, None] if len(step.shape) > 1 else laws[number]
+        own = chances.reshape(*chances.shape[:2], -1).sum(2)
+        found.append(padded(own / own.sum(1, keepdims=True), len(model.alphabet), 0))
+        for each in step.inputs:
+            if each.is_message:
+                rows = _take(_summed_onto(chances, each.axes), each.targets)
+                rows = _placed(rows, each.rows, len(steps[each.source].variables))
+                given[each.source] = given[each.source] + rows if each.source in given else rows
+    order = np.concatenate([step.variables[:, 0] for step in reversed(steps)])
+    return namespace(found).concatenate(found)[np.argsort(order)]
+
+
+def draws(steps: list[Step], laws: list[Array], fractions: Array) -> Array:
+    """Labels [n, samples], given a uniform draw above 0 and up to 1 for each."""
+    xp = namespace(laws, fractions)
+    labels: Any = xp.zeros(fractions.shape, np.int32)
+    for step, law in reversed(list(zip(steps, laws, strict=True))):
+        own, *later = step.variables.T
+        places = xp.zeros((len(own), 1), np.int32)
+        for variables, count in zip(later, step.shape[1:], strict=True):
+            places = places * count + labels[variables]
+        chances = xp.take_along_axis(xp.asarray(law).reshape(*law.shape[:2], -1), places[:, None], 2)
+        bounds = xp.cumsum(chances.astype(fractions.dtype), 1)
+        new = (bounds[:, :-1] < fractions[own, None] * bounds[:, -1:]).sum(1).astype(np.int32)
+        if xp is np:
+            labels[own] = new
+        else:
+            labels = labels.at[own].set(new)
+    return labels
+
+
+def _divided(table: Array, scale: Any) -> Array:
+    """`table / scale`, whose gradient is not NaN where the table is -inf."""
+    return namespace(table, scale).where(table > -np.inf, _finite(table) / scale, -np.inf)
+
+
+def _finite(values: Array) -> Array:
+    return namespace(values).where(values > -np.inf, values, 0)
+
+
+def _log_sum(gains: Any, keep_law: bool) -> tuple[Array, Any]:
+    if is_traced(gains):
+        highest = _finite(jax.lax.stop_gradient(gains).max(1))
+        weights = jax.numpy.exp(gains - highest[:, None])
+        total = weights.sum(1)
+        divisor = jax.numpy.where(total > 0, total, 1)
+        return jax.numpy.where(total > 0, highest + jax.numpy.log(divisor), -np.inf), weights / divisor[:, None]
+    # The same in place, since fresh memory for a large table costs as much as the arithmetic.
+    highest = gains.max(1)
+    np.maximum(highest, -1e300, out=highest)
+    weights = np.subtract(gains, highest[:, None], out=gains)
+    total = np.exp(weights, out=weights).sum(1)
+    law = None
+    if keep_law:
+        law = np.divide(weights, np.maximum(total, 1)[:, None], out=np.empty(weights.shape, float_type()))
+    with np.errstate(divide="ignore"):
+        return np.add(np.log(total, out=total), highest, out=total), law
+
+
+def _maximum(gains: Array, keep_law: bool) -> tuple[Array, Any]:
+    highest = gains.max(1)
+    return highest, gains == highest[:, None] if keep_law else None
+
+
+def _spread(step: Step, each: Input, source: Array) -> Array:
+    """An input's tables, summed for each table of the step, with an axis of length 1 where they have none."""
+    tables = _take(source, each.rows).transpose(0, *np.argsort(each.axes) + 1)
+    shape = [count if axis in each.axes else 1 for axis, count in enumerate(step.shape)]
+    return _placed(tables, each.targets, len(step.variables)).reshape(-1, *shape)
+
+
+def _summed_onto(chances: Array, axes: tuple[int, ...]) -> Array:
+    """Sum out the other axes of tables [count, ...]. Adding slices is faster than NumPy's own sum over short axes."""
+    if is_traced(chances) or chances.size < 2**12:
+        return chances.sum(tuple(axis + 1 for axis in range(chances.ndim - 1) if axis not in axes))
+    kept = 1
+    for axis in range(chances.ndim - 1):
+        if axis in axes:
+            kept += 1
+        else:
+            chances = functools.reduce(np.add, np.moveaxis(chances, kept, 0))
+    return chances
+
+
+def _take(tables: Array, rows: np.ndarray) -> Array:
+    return tables if _is_whole(rows, len(tables)) else tables[rows]
+
+
+def _placed(tables: Array, rows: np.ndarray, count: int) -> Array:
+    return tables if _is_whole(rows, count) else sum_rows(rows, tables, count)
+
+
+def _is_whole(rows: np.ndarray, count: int) -> bool:
+    return len(rows) == count and (count == 1 or bool((rows == np.arange(count)).all()))

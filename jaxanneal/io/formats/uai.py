@@ -1,0 +1,97 @@
+"""Markov and Bayesian networks in the UAI format, and their evidence."""
+
+import dataclasses
+import math
+import os
+
+import numpy as np
+
+from jaxanneal._runtime.arrays import ArrayLike
+from jaxanneal.io.base import Problem, counted
+from jaxanneal.io.lines import Lines, open_lines, quote
+from jaxanneal.io.numbers import Numbers
+from jaxanneal.io.triplets import MAX_ENTRIES, MAX_VARIABLES
+from jaxanneal.models.factor_graph import FactorGraph, factor_graph
+from jaxanneal.models.local import cut_out, holding
+from jaxanneal.models.potts import MOST_LABELS
+
+_MOST_IN_A_SCOPE = 30
+
+
+@dataclasses.dataclass(frozen=True)
+class NetworkProblem(Problem):
+    """Its objective is the energy: minus ln of the product of the potentials."""
+
+    model: FactorGraph
+    kind: str = dataclasses.field(default="network", kw_only=True)
+
+    def objective(self, state: ArrayLike) -> float:
+        return self.model.host_energy(state)
+
+
+def read_uai(lines: Lines, evidence: str | os.PathLike[str] | None) -> NetworkProblem:
+    kind, *rest = lines.expect("its header").split()
+    if kind.upper() not in ("MARKOV", "BAYES"):
+        raise lines.error(f"expected MARKOV or BAYES, found {quote(kind)}")
+    numbers = Numbers(lines, rest)
+    size = numbers.count("the number of variables", 1, MAX_VARIABLES)
+    levels = numbers.whole(size, "a variable's number of labels", 1, MOST_LABELS)
+    scopes = [_scope(numbers, size) for _ in range(numbers.count("the number of factors", 0, MAX_ENTRIES))]
+    factors = [(scope, _table(numbers, number, tuple(levels[scope].tolist()))) for number, scope in enumerate(scopes)]
+    numbers.check_ended("the last table")
+    model = factor_graph(levels, factors)
+    notes = [counted(size, "variable"), counted(len(factors), "factor")]
+    if evidence is not None:
+        held, labels = _read_evidence(evidence, levels)
+        model = _given(model, held, labels)
+        notes.append(f"{held.sum():,} observed")
+    summary = ", ".join([*notes, f"as a {'Markov' if kind.upper() == 'MARKOV' else 'Bayesian'} network"])
+    return NetworkProblem(model, "min", "uai", summary=summary)
+
+
+def _scope(numbers: Numbers, size: int) -> np.ndarray:
+    scope = numbers.whole(numbers.count("the size of a scope", 0, _MOST_IN_A_SCOPE), "a scope's variable", 0, size - 1)
+    if len(set(scope.tolist())) < len(scope):
+        raise numbers.error("this scope names a variable twice")
+    return scope
+
+
+def _table(numbers: Numbers, number: int, shape: tuple[int, ...]) -> np.ndarray:
+    """The logarithms of a factor's potentials. The last variable of its scope changes fastest."""
+    if (count := numbers.count("the size of a table", 1, MAX_ENTRIES)) != math.prod(shape):
+        raise numbers.error(f"table {number} has {count:,} entries, but its scope needs {math.prod(shape):,}")
+    potentials = numbers.take(count, f"table {number}")
+    if potentials.min() < 0:
+        raise numbers.error(f"table {number} has a negative entry, but must hold potentials and not their logarithms")
+    with np.errstate(divide="ignore"):
+        return np.log(potentials).reshape(shape)
+
+
+def _read_evidence(path: str | os.PathLike[str], levels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A mask of the observed variables, and their labels. Older files start with the number of cases, which is 1."""
+    held = np.zeros(len(levels), bool)
+    labels = np.zeros(len(levels), int)
+    with open_lines(path) as lines:
+        numbers = Numbers(lines)
+        words = numbers.available(2 * len(levels) + 3)
+        count = numbers.count("the number of observed variables", 0, len(levels))
+        if count == 1 and words % 2 == 0:
+            count = numbers.count("the number of observed variables", 0, len(levels))
+        for _ in range(count):
+            variable = numbers.count("an observed variable", 0, len(levels) - 1)
+            label = numbers.count(f"the label of variable {variable}", 0, levels[variable] - 1)
+            if held[variable] and labels[variable] != label:
+                raise numbers.error(f"variable {variable} is observed twice, with different labels")
+            held[variable] = True
+            labels[variable] = label
+        numbers.check_ended("the last observed variable, but only one case can be read")
+    return held, labels
+
+
+def _given(model: FactorGraph, held: np.ndarray, labels: np.ndarray) -> FactorGraph:
+    """The observed variables stay, with one label allowed. They leave the other factors, which narrows the graph."""
+    groups = [*cut_out(model.groups, held, labels), *holding(model.levels, held, labels), ((), -model.offset)]
+    try:
+        return factor_graph(model.levels, groups)  # type: ignore[arg-type]
+    except ValueError:
+        raise ValueError("the evidence has probability 0 in this network") from None

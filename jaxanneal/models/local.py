@@ -1,0 +1,139 @@
+"""Any model with local terms as a factor graph, which is the form that elimination and belief propagation work on."""
+
+import collections
+import functools
+from typing import Any
+
+import numpy as np
+
+from jaxanneal._runtime.arrays import Array, Clamp, is_traced, namespace
+from jaxanneal.models.base import Model, in_float64, is_ready_made
+from jaxanneal.models.colouring import FewestColours
+from jaxanneal.models.factor_graph import FactorGraph, Scopes
+from jaxanneal.models.factors import table_entries, violation_factors
+from jaxanneal.models.ising import Ising
+from jaxanneal.models.potts import Potts
+from jaxanneal.models.rows.constraints import Constrained
+from jaxanneal.models.rows.polynomials import Polynomial
+
+MOST_ENTRIES = 2**27  # in all the tables
+Local = Ising | Potts | Polynomial | Constrained | FactorGraph
+Groups = list[tuple[np.ndarray, Array]]
+
+
+def is_local(model: object) -> bool:
+    """Whether the model is a sum of tables that together fit in memory."""
+    if not isinstance(model, Local) or not is_ready_made(model) or isinstance(model, FewestColours):
+        return False
+    if isinstance(model, Constrained) and is_traced(model.limits):
+        return False
+    return isinstance(model, FactorGraph) or table_entries(model).sum() <= MOST_ENTRIES
+
+
+def as_factor_graph(model: Any, clamp: Clamp | None = None) -> FactorGraph:
+    """The same energies on labels that index the model's alphabet. Concrete tables are float64, on the host.
+
+    A checked `clamp` forbids the other labels of its sites. If its mask is concrete, it also cuts them out of the
+    factors, which may make elimination far cheaper.
+    """
+    model = model if is_traced(model) else in_float64(model)
+    levels = model.levels if isinstance(model, FactorGraph) else np.full(model.size, len(model.alphabet))
+    groups = [(variables, tables) for variables, tables in _groups(model) if len(variables)]
+    offset = model.offset
+    if clamp is not None:
+        held = clamp[0] if is_traced(clamp[0]) else np.asarray(clamp[0])
+        labels = namespace(clamp).searchsorted(model.alphabet, clamp[1])
+        if not is_traced(held):
+            groups = cut_out(groups, held, labels)
+        groups += holding(levels, held, labels)
+    for variables, tables in groups:
+        offset = offset - tables.sum() if not variables.shape[1] else offset
+    groups = [group for group in groups if group[0].shape[1]]
+    return FactorGraph(tuple(tables for _, tables in groups), offset, Scopes(levels, [each for each, _ in groups]))
+
+
+def cut_out(groups: Groups, held: np.ndarray, labels: Array) -> Groups:
+    """The factors with the `held` variables set to their `labels`. One that has no others is a constant."""
+    parts = []
+    for variables, tables in groups:
+        patterns, kinds = np.unique(held[variables], axis=0, return_inverse=True)
+        for kind, pattern in enumerate(patterns):
+            rows = np.flatnonzero(kinds.ravel() == kind)
+            fixed = np.flatnonzero(pattern)
+            own = namespace(tables, labels).moveaxis(tables[rows], tuple(fixed + 1), tuple(range(1, len(fixed) + 1)))
+            parts.append((variables[rows][:, ~pattern], own[np.arange(len(rows)), *labels[variables[rows].T[fixed]]]))
+    return parts
+
+
+def holding(levels: np.ndarray, held: Array, labels: Array) -> Groups:
+    """Factors that forbid each `held` variable every label but its own."""
+    groups = []
+    for count in np.unique(levels):
+        sites = np.flatnonzero((levels == count) & (True if is_traced(held) else held))
+        is_barred = held[sites, None] & (labels[sites, None] != np.arange(count))
+        groups += [(sites[:, None], namespace(is_barred).where(is_barred, -np.inf, 0.0))] * bool(len(sites))
+    return groups
+
+
+@functools.singledispatch
+def _groups(model: Model) -> Groups:
+    raise NotImplementedError
+
+
+@_groups.register
+def _of_factors(model: FactorGraph) -> Groups:
+    return model.groups
+
+
+@_groups.register
+def _of_spins(model: Ising) -> Groups:
+    values = model.alphabet.astype(float)
+    if model.graph is None:
+        matrix = model.matrix()
+        edges = np.argwhere(np.triu(np.ones(matrix.shape) if is_traced(matrix) else matrix, 1))
+        couplings = matrix[*edges.T]
+    else:
+        edges = model.graph.edges
+        couplings = model.couplings
+    sites = np.arange(model.size)[:, None]
+    return [(sites, model.biases[:, None] * values), (edges, couplings[:, None, None] * np.outer(values, values))]
+
+
+@_groups.register
+def _of_labels(model: Potts) -> Groups:
+    tables = model.couplings
+    if tables.ndim == 1:
+        tables = tables[:, None, None] * (np.eye(model.levels) if model.compatibility is None else model.compatibility)
+    return [(np.arange(model.size)[:, None], model.biases), (model.graph.edges, tables)]
+
+
+@_groups.register
+def _of_products(model: Polynomial) -> Groups:
+    terms = model.terms
+    values = model.alphabet.astype(float)
+    starts = np.cumsum(terms.lengths) - terms.lengths
+    groups = []
+    for length in np.unique(terms.lengths):
+        rows = np.flatnonzero(terms.lengths == length)
+        entries = starts[rows, None] + np.arange(length)
+        tables = -model.coefficients[rows]
+        for signs in terms.values[entries].T:
+            factor = np.where(signs[:, None] > 0, values, 1 - values)
+            tables = tables[..., None] * np.expand_dims(factor, tuple(range(1, tables.ndim)))
+        groups.append((terms.sites[entries], tables))
+    return groups
+
+
+@_groups.register
+def _of_rows(model: Constrained) -> Groups:
+    by_length = collections.defaultdict(list)
+    for factor in violation_factors(model):
+        by_length[len(factor.sites)].append(factor)
+    rows = [
+        (
+            np.array([factor.sites for factor in own], int).reshape(len(own), length),
+            np.where([factor.table for factor in own], -np.inf, 0.0),
+        )
+        for length, own in by_length.items()
+    ]
+    return _groups(model.objective) + rows
