@@ -131,6 +131,8 @@ ROWS = {
     "Assignment of 30, searching": Row(lambda: sweep(as_search_kernel(load("qaplib/nug30.dat")))),
     "Independent set on G22, searching": Row(lambda: sweep(as_search_kernel(ja.independent_set(g22().graph)))),
     "Bisection of G22, searching": Row(lambda: sweep(as_search_kernel(ja.partition(g22().graph)))),
+    "Factor graph CSP_12": Row(lambda: sweep(ja.gibbs(load("uai/CSP_12.uai")))),
+    "Discrete Langevin, 64 sites": Row(lambda: sweep(ja.discrete_langevin(ja.energy_model(jnp.vdot, np.ones(64), 64)))),
     "Swendsen-Wang on the torus": Row(lambda: sweep(ja.swendsen_wang(ja.ising(1.0, 0.1, graph=torus().graph)))),
     "Houdayer on the torus": Row(lambda: sweep(ja.houdayer(torus()))),
     "Mean field on G22": Row(lambda: sweep(mean_field_kernel(g22()))),

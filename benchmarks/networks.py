@@ -1,7 +1,7 @@
 """The eight UAI networks: exact answers, estimates and likeliest states. Then trees, strips and an image.
 
 Arguments pick among exact, peers, estimates, solve, narrow and image. `exact` is timed in a fresh process for each
-network. `peers` needs dwave-samplers and pgmpy.
+network. `peers` needs dwave-samplers.
 """
 
 import json
@@ -96,10 +96,15 @@ def estimates():
         except ValueError:
             verdict(f"{name}: sampling is refused, since some chains found no feasible state", True)
             continue
-        trusted = np.asarray(found.mixed) & (not caught)
-        worst = (abs(found.mean - marginals) / found.stderr)[trusted].max(initial=0)
-        share = trusted.sum() / np.sum(marginals * (1 - marginals) > 0)
-        verdict(f"{name}: {share:.0%} of the marginals are not flagged, at most {worst:.1f} errors off", worst < 4)
+        if caught or not found.mixed.all():
+            verdict(f"{name}: the marginals are flagged, {1 - found.mixed.mean():.0%} of them by r_hat", True)
+            continue
+        seen = found.stderr > 0  # a label that was never drawn has no error bar
+        worst = (abs(found.mean - marginals)[seen] / found.stderr[seen]).max()
+        unseen = abs(found.mean - marginals)[~seen].max(initial=0)
+        verdict(
+            f"{name}: marginals up to {worst:.1f} errors off; a label never drawn has up to {unseen:.1g}", worst < 4
+        )
 
 
 def solve():

@@ -1,4 +1,4 @@
-"""Writes api.md from the docstrings: `python docs/make_api.py`."""
+"""Writes api.md and the pages in reference/ from the docstrings: `python docs/make_api.py`."""
 
 import dataclasses
 import inspect
@@ -8,14 +8,18 @@ from pathlib import Path
 import jaxanneal as ja
 
 STRATEGY_NAMES = """Strategy default_strategy Plan Run Search SingleRun IndependentRuns Reheating Renormalisation
-RunLengths Scouting TourBreeding FewerColours Recombination default_recombination CompilationWarning"""
+RunLengths Scouting TourBreeding FewerColours Multilevel Recombination default_recombination CompilationWarning"""
 TOPICS = {
     "Solving": "solve Solution anneal_many Answers configure_cache",
     "Strategies and recombinations": " ".join(f"solving.{name}" for name in STRATEGY_NAMES.split()),
-    "Models": "ising qubo maxcut potts colouring polynomial clauses constrained tsp hopfield energy feasible "
-    "local_fields Model Ising Potts Polynomial Constrained TSP Graph graphs.lattice graphs.complete",
-    "Kernels": "gibbs metropolis swendsen_wang houdayer tour_moves hastings random_walk flip swap general_gibbs lift "
-    "cycle mix kernels.Kernel kernels.Sizing kernels.Bookkeeping kernels.Searching kernels.Equilibrium kernels.Sharing "
+    "Models": "ising qubo maxcut potts factor_graph colouring polynomial clauses constrained independent_set partition "
+    "quadratic_assignment tsp hopfield dense_memory energy_model energy feasible local_fields Model Ising Potts "
+    "FactorGraph Polynomial Constrained IndependentSet Partition QuadraticAssignment TSP DenseMemory EnergyModel Graph "
+    "graphs.lattice graphs.complete graphs.complement",
+    "Kernels": "gibbs metropolis discrete_langevin swendsen_wang houdayer tour_moves hastings random_walk flip swap "
+    "reverse insert general_gibbs lift cycle mix",
+    "The kernel protocol": "kernels.Kernel kernels.Sizing kernels.Bookkeeping kernels.Searching "
+    "kernels.Equilibrium kernels.Sharing "
     "kernels.State kernels.pytree kernels.static kernels.default_kernel",
     "Schedules": "schedules.geometric schedules.logarithmic schedules.linear schedules.automatic "
     "schedules.temperature_range",
@@ -23,8 +27,8 @@ TOPICS = {
     "Sampling": "sample Samples parallel_tempering TemperingResult population_anneal PopulationResult PopulationTrace "
     "ais AISResult",
     "Estimates": "estimate Estimate reweight Reweighted reweighting.Curves disorder_average "
-    "time_to_solution TimeToSolution "
-    "exact.log_z exact.moments exact.ground_state",
+    "time_to_solution TimeToSolution",
+    "Exact answers": "exact.log_z exact.moments exact.Moments exact.ground_state exact.sample",
     "Observables": " ".join(
         f"observables.{name}"
         for name in (
@@ -41,8 +45,9 @@ TOPICS = {
         )
     ),
     "Mean field and recall": "mean_field MeanFieldResult mean_field_anneal MeanFieldAnnealResult critical_temperature "
-    "recall overlaps",
-    "Boltzmann machines": "boltzmann_machine BoltzmannMachine rbm RBM fit FitResult Exact Sampled MeanField gradient "
+    "belief_propagation Beliefs recall overlaps",
+    "Boltzmann machines": "boltzmann_machine BoltzmannMachine rbm RBM CategoricalRBM fit FitResult "
+    "learning.History Exact Sampled MeanField gradient "
     "learning.init learning.step predict marginals complete generate hidden_features log_likelihood "
     "estimate_log_likelihood LikelihoodEstimate",
     "Objectives and inverse problems": "Likelihood PseudoLikelihood pseudo_likelihood learning.Objective inverse_ising "
@@ -56,7 +61,14 @@ TOPICS = {
 }
 
 
-PROTOCOLS = ja.kernels.Kernel, *ja.kernels.Kernel.__bases__, ja.solving.Strategy, ja.solving.Recombination
+PROTOCOLS = (
+    ja.kernels.Kernel,
+    *ja.kernels.Kernel.__bases__,
+    ja.solving.Strategy,
+    ja.solving.Recombination,
+    ja.Model,
+    ja.learning.Objective,
+)
 
 
 def members(cls):
@@ -82,28 +94,35 @@ def entry(name):
     thing = ja
     for part in name.split("."):
         thing = getattr(thing, part)
-    text = inspect.getdoc(thing).split("\n>>>")[0].strip()
+    text, prompt, example = inspect.getdoc(thing).partition("\n>>>")
+    example = f"\n\n```pycon\n>>>{example}\n```" * bool(prompt)
+    text = text.strip()
     text = re.sub(r"^(Args|Attributes|Returns|Raises):$", r"\1:\n", text, flags=re.M)
     text = re.sub(r"^ {4}(\w[\w, ]*):", r"- `\1`:", text, flags=re.M)
     text = re.sub(r"^ {8}", "  ", text, flags=re.M)
     if inspect.isclass(thing) and name not in ("Graph", "Exact", "Sampled", "MeanField"):
-        return f"### {name}\n\n{text}{members(thing)}"
+        return f"### {name}\n\n{text}{members(thing)}{example}"
     plain = [p.replace(annotation=p.empty) for p in inspect.signature(thing).parameters.values() if p.name != "self"]
     signature = re.sub(r"<function (\w+) at \w+>", r"\1", str(inspect.Signature(plain)))
-    return f"### {name}\n\n`{name}{signature}`\n\n{text}"
+    return f"### {name}\n\n`{name}{signature}`\n\n{text}{example}"
 
 
-def page():
-    parts = [
+def pages():
+    """The text of each page, by its path under docs/."""
+    index = [
         "# API reference",
-        "Names are relative to `jaxanneal`. `docs/make_api.py` writes this from the docstrings.",
+        "Names are relative to `jaxanneal`. `docs/make_api.py` writes these pages from the docstrings.",
         "Later releases keep every name here, with its arguments and fields, and whatever the manual shows. "
         "Module paths keep importing. A helper that no page mentions may change or go.",
     ]
+    found = {}
     for topic, names in TOPICS.items():
-        parts += [f"## {topic}", *map(entry, names.split())]
-    return "\n\n".join(parts) + "\n"
+        path = f"reference/{topic.lower().replace(' ', '-')}.md"
+        found[path] = "\n\n".join([f"# {topic}", *map(entry, names.split())]).replace("\n### ", "\n## ") + "\n"
+        index += [f"## {topic}", f"[{topic}]({path}): " + ", ".join(f"`{name}`" for name in names.split()) + "."]
+    return {"api.md": "\n\n".join(index) + "\n", **found}
 
 
 if __name__ == "__main__":
-    Path(__file__).with_name("api.md").write_text(page(), encoding="utf-8")
+    for path, text in pages().items():
+        (Path(__file__).parent / path).write_text(text, encoding="utf-8")

@@ -38,6 +38,7 @@ def test_configuring_too_late_warns():
 
 
 def test_the_reference_is_current_and_has_every_public_name():
-    page = (DOCS / "api.md").read_text(encoding="utf-8")
-    assert page == runpy.run_path(str(DOCS / "make_api.py"))["page"](), "run python docs/make_api.py"
-    assert [name for name in ja.__all__ if not re.search(rf"^### {name}\b", page, re.M)] == []
+    pages = runpy.run_path(str(DOCS / "make_api.py"))["pages"]()
+    stale = [path for path, text in pages.items() if (DOCS / path).read_text(encoding="utf-8") != text]
+    assert not stale, "run python docs/make_api.py"
+    assert [name for name in ja.__all__ if not re.search(rf"^## {name}\b", "".join(pages.values()), re.M)] == []

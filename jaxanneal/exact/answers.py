@@ -1,7 +1,7 @@
 """The exact answers that users ask for, each by the cheaper of enumeration and elimination."""
 
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -20,10 +20,12 @@ from jaxanneal._runtime.arrays import (
     namespace,
 )
 from jaxanneal._runtime.tracing.shelter import sheltered
-from jaxanneal.exact import elimination, enumeration
+from jaxanneal.exact import enumeration
+from jaxanneal.exact.elimination import over_temperature
 from jaxanneal.exact.enumeration import Held, Moments
-from jaxanneal.exact.plans import MOST_IN_A_TABLE, MOST_IN_ALL, Step, fits, order_of, plan_of
+from jaxanneal.exact.plans import MOST_IN_A_TABLE, MOST_IN_ALL, fits, order_of
 from jaxanneal.exact.spaces import Enumerable, most_sites, space_of
+from jaxanneal.exact.staging import draws_of, log_z_of, marginals_of
 from jaxanneal.models.assignment import QuadraticAssignment
 from jaxanneal.models.base import sharply
 from jaxanneal.models.factor_graph import FactorGraph
@@ -33,16 +35,6 @@ from jaxanneal.models.sites import check_finite_model
 
 _FEW_STATES = 2**20  # up to so many, enumeration is quick and compiles only a small loop
 _TABLE_COST = 8  # an entry of a table costs about as much as so many enumerated states
-
-
-class _Planned(NamedTuple):
-    graph: FactorGraph
-    steps: list[Step]
-
-    def run(self, temperature: Array | None, keep_laws: bool = True) -> elimination.Eliminated:
-        if temperature is not None and not is_traced(temperature):
-            temperature = np.asarray(temperature, float)
-        return elimination.eliminate(*self, temperature, keep_laws)
 
 
 @sheltered
@@ -55,8 +47,8 @@ def log_z(model: Enumerable, temperature: ArrayLike = 1.0, *, clamp: Clamp | Non
     """
     temperature = _as_scalar(temperature)
     clamp = _checked(model, clamp)
-    if planned := _plan(model, clamp, _FEW_STATES):
-        return jnp.asarray(planned.run(temperature, keep_laws=False).total, float)
+    if graph := _to_eliminate(model, clamp, _FEW_STATES):
+        return jnp.asarray(log_z_of(over_temperature(graph, temperature)), float)
     return sharply(enumeration.enumerated_log_z, model.for_enumeration(), clamp, temperature)
 
 
@@ -73,8 +65,10 @@ def moments(model: Enumerable, temperature: ArrayLike = 1.0, *, clamp: Clamp | N
     """
     temperature = _as_scalar(temperature)
     clamp = _checked(model, clamp)
-    if planned := _plan(model, clamp, _FEW_STATES if isinstance(model, FactorGraph) else math.inf):
-        return Moments(_means(model, planned, temperature), None)  # type: ignore[arg-type]
+    if graph := _to_eliminate(model, clamp, _FEW_STATES if isinstance(model, FactorGraph) else math.inf):
+        total, chances = marginals_of(over_temperature(graph, temperature))
+        means = jnp.asarray(as_means(model, chances), float)
+        return _unless_empty(Moments(means, None), total == -np.inf)  # type: ignore[arg-type]
     return _unless_empty(*sharply(enumeration.enumerated_moments, model.for_enumeration(), clamp, temperature))
 
 
@@ -87,8 +81,8 @@ def ground_state(model: Enumerable, *, clamp: Clamp | None = None) -> jax.Array:
     [0, 1]
     """
     clamp = _checked(model, clamp)
-    if planned := _plan(model, clamp, _FEW_STATES):
-        return _draws(model, planned, None, np.full((model.size, 1), 1e-3))[0]
+    if graph := _to_eliminate(model, clamp, _FEW_STATES):
+        return _draws(model, graph, np.full((model.size, 1), 1e-3), maximum=True)[0]
     state = _unless_empty(*sharply(enumeration.enumerated_ground_state, model.for_enumeration(), clamp))
     return state.astype(model.alphabet.dtype)
 
@@ -106,10 +100,10 @@ def sample(
     """
     temperature = _as_scalar(temperature)
     clamp = _checked(model, clamp)
-    planned = _plan(model, clamp, _FEW_STATES)
-    fractions = 1 - jax.random.uniform(as_key(key), (model.size if planned else 2, as_count("samples", samples)))
-    if planned:
-        return _draws(model, planned, temperature, fractions if is_traced(fractions) else np.asarray(fractions))
+    graph = _to_eliminate(model, clamp, _FEW_STATES)
+    fractions = 1 - jax.random.uniform(as_key(key), (model.size if graph else 2, as_count("samples", samples)))
+    if graph:
+        return _draws(model, over_temperature(graph, temperature), fractions)
     drawn = sharply(enumeration.enumerated_draws, model.for_enumeration(), clamp, temperature, fractions)
     return _unless_empty(*drawn).astype(model.alphabet.dtype)
 
@@ -119,22 +113,14 @@ def as_means(model: Any, chances: Array) -> Array:
     return chances if isinstance(model, Potts | FactorGraph) else (chances * model.alphabet).sum(-1)
 
 
-def _means(model: Enumerable, planned: _Planned, temperature: Array) -> jax.Array:
-    total, laws = planned.run(temperature)
-    _unless_empty(None, total == -np.inf)
-    return jnp.asarray(as_means(model, elimination.marginals(*planned, laws)), float)
+def _draws(model: Enumerable, graph: FactorGraph, fractions: Array, maximum: bool = False) -> jax.Array:
+    total, labels = draws_of(graph, fractions, maximum)
+    return jnp.asarray(namespace(labels).asarray(model.alphabet)[_unless_empty(labels, total == -np.inf).T])
 
 
-def _draws(model: Enumerable, planned: _Planned, temperature: Array | None, fractions: Array) -> jax.Array:
-    total, laws = planned.run(temperature)
-    _unless_empty(None, total == -np.inf)
-    labels = elimination.draws(planned.steps, laws, fractions)
-    return jnp.asarray(namespace(labels).asarray(model.alphabet)[labels.T])
-
-
-def _plan(model: Enumerable, clamp: Held, few_states: float) -> _Planned | None:
-    """A plan of elimination, or None to enumerate. Up to `few_states` are enumerated in any case."""
-    states = space_of(model).count if model.size <= most_sites(model) else None
+def _to_eliminate(model: Enumerable, clamp: Held, few_states: float) -> FactorGraph | None:
+    """The model as a narrow factor graph, or None to enumerate. Up to `few_states` are enumerated in any case."""
+    states = space_of(model).total if model.size <= most_sites(model) else None
     if states is not None and (states <= few_states or not is_local(model)):
         return None
     too_many = f"{model.size} sites are too many to enumerate (the limit is {most_sites(model)})"
@@ -143,7 +129,7 @@ def _plan(model: Enumerable, clamp: Held, few_states: float) -> _Planned | None:
     graph = as_factor_graph(model, clamp)
     order = order_of(graph.scopes)
     if fits(order) and (states is None or _TABLE_COST * order.total < states):
-        return _Planned(graph, plan_of(graph.scopes))
+        return graph
     if states is not None:
         return None
     raise ValueError(

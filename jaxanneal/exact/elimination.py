@@ -3,7 +3,7 @@
 A pass forward sums out one variable after another. It leaves the law of each, given those that go later. A pass back
 through those laws gives marginals or draws. With a maximum in place of the sum, the draws are ground states.
 
-Concrete tables are summed by NumPy in float64, so nothing is compiled. Traced tables go through the same code in JAX.
+Concrete tables are summed by NumPy in float64, so nothing is compiled. The same code runs in JAX on traced tables.
 """
 
 import functools
@@ -15,6 +15,7 @@ import numpy as np
 from jaxanneal._runtime.arrays import Array, is_traced, namespace
 from jaxanneal._runtime.host import float_type
 from jaxanneal.exact.plans import Input, Step
+from jaxanneal.models.base import in_float64
 from jaxanneal.models.factor_graph import FactorGraph, padded, sum_rows
 
 
@@ -28,12 +29,22 @@ class Eliminated(NamedTuple):
     laws: list[Array]
 
 
-def eliminate(model: FactorGraph, steps: list[Step], temperature: Array | None, keep_laws: bool) -> Eliminated:
-    """The pass forward. A `temperature` of None takes the maximum. The total includes the offset."""
-    xp = namespace(model, temperature)
-    scale = 1.0 if temperature is None else temperature
-    tables = [_divided(xp.asarray(table), scale) for table in model.tables]
-    totals = [_divided(-xp.asarray(model.offset), scale)]
+def over_temperature(model: FactorGraph, temperature: Array) -> FactorGraph:
+    """The model with its energy divided by T. Its gradient is not NaN where a table is -inf."""
+    temperature = temperature if is_traced(temperature) else np.asarray(temperature, float)
+
+    def divided(table: Array) -> Array:
+        return namespace(table, temperature).where(table > -np.inf, _finite(table) / temperature, -np.inf)
+
+    return FactorGraph(tuple(map(divided, model.tables)), -divided(-model.offset), model.scopes)
+
+
+def eliminate(model: FactorGraph, steps: list[Step], maximum: bool = False, keep_laws: bool = True) -> Eliminated:
+    """The pass forward, at T = 1. The total includes the offset."""
+    xp = namespace(model)
+    model = in_float64(model) if xp is np else model
+    tables = model.tables
+    totals = [-xp.asarray(model.offset)]
     messages: dict[int, Array] = {}
     last_uses = {each.source: number for number, step in enumerate(steps) for each in step.inputs if each.is_message}
     laws = []
@@ -46,7 +57,7 @@ def eliminate(model: FactorGraph, steps: list[Step], temperature: Array | None, 
                 messages.pop(each.source, None)
         if gains.shape[1:] != step.shape:
             gains = gains + xp.zeros(step.shape)
-        message, law = _maximum(gains, keep_laws) if temperature is None else _log_sum(gains, keep_laws)
+        message, law = _maximum(gains, keep_laws) if maximum else _log_sum(gains, keep_laws)
         if len(step.shape) == 1:
             totals.append(message.sum())
         elif is_traced(message):  # float32 would lose digits as the messages grow
@@ -58,21 +69,25 @@ def eliminate(model: FactorGraph, steps: list[Step], temperature: Array | None, 
     return Eliminated(xp.stack(totals).sum(), laws)
 
 
-def marginals(model: FactorGraph, steps: list[Step], laws: list[Array]) -> Array:
-    """The chance of each label of each variable, [n, labels]."""
-    given: dict[int, Array] = {}  # for each step, the chances of the later variables of its tables
+def marginals(model: FactorGraph, steps: list[Step], laws: list[Array], of_factors: bool) -> tuple[Array, list[Any]]:
+    """The chance of each label of each variable, [n, labels], and, if wanted, of each entry of the model's tables."""
     found = []
+    entries: list[Any] = [0.0] * len(model.tables) * of_factors
+    given: list[Any] = [0.0] * len(steps)  # for each step, the chances of the later variables of its tables
     for number, step in reversed(list(enumerate(steps))):
-        chances = laws[number] * given.pop(number)[:, None] if len(step.shape) > 1 else laws[number]
+        later = given.pop()
+        chances = laws[number] * later[:, None] if len(step.shape) > 1 else laws[number]
         own = chances.reshape(*chances.shape[:2], -1).sum(2)
         found.append(padded(own / own.sum(1, keepdims=True), len(model.alphabet), 0))
         for each in step.inputs:
-            if each.is_message:
+            if each.is_message or of_factors:
                 rows = _take(_summed_onto(chances, each.axes), each.targets)
-                rows = _placed(rows, each.rows, len(steps[each.source].variables))
-                given[each.source] = given[each.source] + rows if each.source in given else rows
+                rows = rows.transpose(0, *np.argsort(np.argsort(each.axes)) + 1)
+                count = len(steps[each.source].variables if each.is_message else model.tables[each.source])
+                totals = given if each.is_message else entries
+                totals[each.source] = totals[each.source] + _placed(rows, each.rows, count)
     order = np.concatenate([step.variables[:, 0] for step in reversed(steps)])
-    return namespace(found).concatenate(found)[np.argsort(order)]
+    return namespace(found).concatenate(found)[np.argsort(order)], entries
 
 
 def draws(steps: list[Step], laws: list[Array], fractions: Array) -> Array:
@@ -92,11 +107,6 @@ def draws(steps: list[Step], laws: list[Array], fractions: Array) -> Array:
         else:
             labels = labels.at[own].set(new)
     return labels
-
-
-def _divided(table: Array, scale: Any) -> Array:
-    """`table / scale`, whose gradient is not NaN where the table is -inf."""
-    return namespace(table, scale).where(table > -np.inf, _finite(table) / scale, -np.inf)
 
 
 def _finite(values: Array) -> Array:
@@ -134,7 +144,7 @@ def _spread(step: Step, each: Input, source: Array) -> Array:
     return _placed(tables, each.targets, len(step.variables)).reshape(-1, *shape)
 
 
-def _summed_onto(chances: Array, axes: tuple[int, ...]) -> Array:
+def _summed_onto(chances: Any, axes: tuple[int, ...]) -> Array:
     """Sum out the other axes of tables [count, ...]. Adding slices is faster than NumPy's own sum over short axes."""
     if is_traced(chances) or chances.size < 2**12:
         return chances.sum(tuple(axis + 1 for axis in range(chances.ndim - 1) if axis not in axes))

@@ -30,7 +30,7 @@ def _over_chunks(function: Callable[..., PyTree], model: PyTree, clamp: Held) ->
     """Call `function(states, energies, allowed)` on each chunk of states, and stack the results."""
     space = space_of(model)
     visit = jax.checkpoint(lambda first: function(*_chunk(model, clamp, first)))
-    return lax.map(visit, jnp.arange(0, space.count, space.chunk))
+    return lax.map(visit, jnp.arange(0, space.total, space.chunk))
 
 
 def _chunk(model: PyTree, clamp: Held, first: jax.Array) -> tuple[jax.Array, ...]:
@@ -109,7 +109,7 @@ def enumerated_draws(model: Enumerable, clamp: Held, temperature: Array, fractio
         weights = _weighted(lambda _, weights: weights, floor, temperature)(*_chunk(model, clamp, first))
         return jnp.where(firsts == first, first + pick(weights, fractions[1]), numbers), None
 
-    numbers = lax.scan(visit, firsts, jnp.arange(0, space.count, space.chunk))[0]
+    numbers = lax.scan(visit, firsts, jnp.arange(0, space.total, space.chunk))[0]
     return space.states(numbers), jnp.isposinf(floor)
 
 

@@ -93,7 +93,7 @@ def eliminated_optimum(model: Any, clamp: Clamp | None, seconds: float | None) -
     if not fits(order_of(graph.scopes, *effort), *effort[:1]):
         return None
     steps = plan_of(graph.scopes, *effort)
-    total, laws = eliminate(graph, steps, None, keep_laws=True)
+    total, laws = eliminate(graph, steps, maximum=True)
     return model.alphabet[draws(steps, laws, np.full((model.size, 1), 1e-3))[:, 0]] if total > -np.inf else None
 
 
@@ -102,7 +102,7 @@ def _may_be_narrow(model: Any) -> bool:
     if isinstance(model, FactorGraph):
         return True
     if isinstance(model, Polynomial | Constrained):
-        lengths = getattr(model, "objective", model).terms.lengths
+        lengths = (model.objective if isinstance(model, Constrained) else model).terms.lengths
         lengths = np.r_[lengths, model.limits.rows.lengths if isinstance(model, Constrained) else []]
         edges = np.sum(lengths * (lengths - 1) / 2) if lengths.max(initial=0) <= 12 else np.inf
     else:

@@ -15,7 +15,6 @@ _MOST_FOR_FILL = 4000  # variables in a core that is ordered by minimum fill
 _MOST_FOR_SWEEPS = 50_000  # variables in a core that is swept from several starts
 _CHEAP_TRIANGLE = 2**9  # entries in a table on three variables, up to which those with two neighbours go first
 _ENTRIES_PER_TRY = 2**14  # for each variable of the core; summing so many takes about as long as one more order
-_MOST_TRIES = 24
 
 
 class Order(NamedTuple):
@@ -27,7 +26,7 @@ class Order(NamedTuple):
     total: float
 
 
-def find_order(edges: np.ndarray, levels: np.ndarray, most: float, tries: int = _MOST_TRIES) -> Order:
+def find_order(edges: np.ndarray, levels: np.ndarray, most: float, tries: int) -> Order:
     """The cheapest order found. Greedy orders are given up once their tables have `most` entries in all."""
     peeled, edges, left = _peel(edges, levels)
     core = np.flatnonzero(left)

@@ -44,8 +44,13 @@ class Step(NamedTuple):
     inputs: list[Input]
 
 
-@functools.lru_cache(maxsize=8)
 def order_of(scopes: Scopes, most: float = MOST_IN_ALL, tries: int = 24) -> Order:
+    """The best of so many `tries`. An order whose tables have far over `most` entries is not worth improving."""
+    return _found_order(scopes, most, tries)
+
+
+@functools.lru_cache(maxsize=8)
+def _found_order(scopes: Scopes, most: float, tries: int) -> Order:
     return find_order(scopes.edges(), scopes.levels, most, tries)
 
 
@@ -64,7 +69,7 @@ def plan_of(scopes: Scopes, most: float = MOST_IN_ALL, tries: int = 24) -> list[
     alike = collections.defaultdict(list)
     for variable, clique in enumerate(cliques):
         alike[depths[variable], tuple(levels[each] for each in clique)].append(variable)
-    steps = []
+    steps: list[Step] = []
     places = [(0, 0)] * len(order)  # the step and the row of each variable's table
     for (_, shape), variables in sorted(alike.items()):
         count = max(_MOST_IN_A_STEP // math.prod(shape), 1)

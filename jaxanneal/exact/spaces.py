@@ -20,9 +20,9 @@ _CHUNK_ITEMS = 7
 
 
 class Space(NamedTuple):
-    """`count` states in chunks of `chunk`. `states(numbers)` gives those with these numbers, [len(numbers), n]."""
+    """`total` states in chunks of `chunk`. `states(numbers)` gives those with these numbers, [len(numbers), n]."""
 
-    count: int
+    total: int
     chunk: int
     states: Callable[[jax.Array], jax.Array]
 

@@ -132,7 +132,7 @@ class FactorKernel(PlainKernel):
 
     def _uniform(self, key: jax.Array, stream: jax.Array) -> jax.Array:
         fractions = noise.independent(noise.fraction, key, stream)(jnp.arange(self.size, dtype=jnp.uint32))
-        return draw_label((self.biases[:-1, :, None] > -jnp.inf).astype(float), fractions)
+        return draw_label(jnp.asarray(self.biases[:-1, :, None] > -jnp.inf, float), fractions)
 
     def _gains(self, block: Blocks, labels: jax.Array) -> tuple[jax.Array, Any]:
         """Each label's gain from the entries that allow it, and the number that forbid it, [sites, labels, R]."""

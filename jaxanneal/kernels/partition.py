@@ -1,7 +1,7 @@
 """The two kernels of a balanced partition: one samples its feasible states, and the other searches them."""
 
 import dataclasses
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -59,7 +59,7 @@ class PartitionKernel(BoundKernel, OnHost):
     scales: Scales
     offset: Array  # type: ignore[assignment]
     spare: int = static()
-    host_steps = "place", "positions", "range"
+    host_steps: ClassVar[tuple[str, ...]] = "place", "positions", "range"
     uses_streams = tracks_energy = True
 
     @property
@@ -255,7 +255,7 @@ class PartitionSearch(PartitionKernel):
         """Moves that keep the balance, for as long as any lowers the cut."""
 
         def downhill(carry: tuple[State, jax.Array, int]) -> tuple[State, jax.Array, int]:
-            state = self.step(noise.sweep_key(jax.random.key(0), carry[2]), carry[0], 0.0)[0]
+            state = self.step(noise.sweep_key(jax.random.key(0), jnp.asarray(carry[2])), carry[0], 0.0)[0]
             return state, jnp.any(state.energy < carry[0].energy), carry[2] + 1
 
         start = self.refresh(self._at(state, state.position)), jnp.array(True), 0
@@ -287,7 +287,7 @@ class PartitionSearch(PartitionKernel):
 def scales_of(edges: np.ndarray, weights: Array, sizes: np.ndarray) -> Scales:
     xp = namespace(weights)
     count = xp.maximum(xp.sum(weights != 0), 1)
-    weight = xp.where(xp.any(weights != 0), abs(weights).sum() / count, 1)
+    weight = xp.where(xp.any(weights != 0), xp.abs(weights).sum() / count, 1)
     strengths = sum_into(edges.ravel(), xp.repeat(abs(weights), 2), len(sizes))
     strength = xp.maximum(strengths.sum() / max(len(sizes), 1), weight)
     return Scales(weight, strength, np.array(max(sizes.sum() / max(len(sizes), 1), 1.0)))

@@ -101,7 +101,7 @@ def hidden_features(key: KeyLike, machine: Machine, data: Data, *, statistics: S
     A deep machine gives all its layers side by side: by mean field, where they are too large to be exact.
     """
     if isinstance(machine, CategoricalRBM):
-        return jax.nn.sigmoid(2 * machine.hidden_fields(machine.features(as_visible(machine, data))))
+        return jax.nn.sigmoid(2 * machine.hidden_fields(machine.features(jnp.asarray(as_visible(machine, data)))))
     check_machine(machine)
     if machine.inputs and not isinstance(data, tuple):
         rows = Dense(as_spins("x", data, machine.inputs))

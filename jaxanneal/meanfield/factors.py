@@ -39,7 +39,7 @@ class FactorEquations:
     @staticmethod
     def of(model: FactorGraph, temperature: Array | float) -> "FactorEquations":
         groups = [(group, jnp.asarray(table)) for group, table in model.groups if group.shape[1] > 1]
-        sizes = [jnp.where(table > -jnp.inf, abs(table), 0).max() for table in model.tables]
+        sizes = [jnp.where(table > -jnp.inf, jnp.abs(table), 0).max() for table in model.tables]
         floor = -_PENALTY * lax.stop_gradient(functools.reduce(jnp.maximum, sizes, jnp.max(temperature)))
         scopes = Scopes(model.levels, [group for group, _ in groups])
         soft = FactorGraph(tuple(jnp.maximum(table, floor) for _, table in groups), model.offset, scopes)
@@ -107,7 +107,8 @@ def _solve(
     allowed = jnp.broadcast_to(allowed, (len(temperature), *system.biases.shape))
     start = uneven_start(start, system.biases, allowed, temperature)
     inward = (jnp.moveaxis(array, 0, -1) for array in (start, allowed))
-    means, outcome = iterate(*lax.stop_gradient((system, *inward, temperature, controls)))
+    problem: PyTree = lax.stop_gradient((system, *inward, temperature, controls))
+    means, outcome = iterate(*problem)
     means, logs = implicit_logs(system, temperature, jnp.moveaxis(means, -1, 0), allowed)
 
     def free_energy(means: jax.Array, logs: jax.Array, temperature: jax.Array) -> jax.Array:

@@ -3,7 +3,7 @@
 import collections
 import functools
 import hashlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
 import jax
@@ -154,7 +154,7 @@ class FactorGraph(FiniteModel):
 
 @bounded_jit()
 def _energy(model: FactorGraph, states: jax.Array) -> jax.Array:
-    return model.offset - over_states(model.gain, sum(group.size for group in model.scopes.groups), states)
+    return -over_states(model.gain, sum(group.size for group in model.scopes.groups), states) + model.offset
 
 
 def padded(values: Array, labels: int, value: float) -> Array:
@@ -172,7 +172,7 @@ def sum_rows(rows: np.ndarray, values: Array, size: int) -> Array:
 
 
 @sheltered
-def factor_graph(levels: ArrayLike, factors: Iterable[tuple[Sequence[int], ArrayLike]]) -> FactorGraph:
+def factor_graph(levels: ArrayLike, factors: Iterable[tuple[ArrayLike, ArrayLike]]) -> FactorGraph:
     """A Markov random field, with E(x) = minus the sum over factors of table[x[variables]].
 
     A state gives each variable a label from 0. The tables are logarithms of potentials, and -inf forbids a combination.
@@ -202,11 +202,11 @@ def factor_graph(levels: ArrayLike, factors: Iterable[tuple[Sequence[int], Array
         elif len(variables):
             by_shape[tables.shape[1:]].append((variables, tables))
     groups = [np.concatenate([variables for variables, _ in own]) for own in by_shape.values()]
-    tables = tuple(namespace(own).concatenate([table for _, table in own]) for own in by_shape.values())
-    for table in (*tables, -offset):
+    stacked = tuple(namespace(own).concatenate([table for _, table in own]) for own in by_shape.values())
+    for table in (*stacked, -offset):
         if not is_traced(table) and not ((abs(table) <= _LARGEST) | np.isneginf(table)).all():
             raise ValueError(f"a table holds NaN, +inf or a number beyond {_LARGEST:g}; only -inf may be infinite")
-    model = FactorGraph(tables, offset, Scopes(levels, groups))
+    model = FactorGraph(stacked, offset, Scopes(levels, groups))
     if not is_traced(model):
         if np.isinf(offset):
             raise ValueError("a factor on no variables is -inf, so no state is possible")

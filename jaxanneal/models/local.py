@@ -9,8 +9,10 @@ import numpy as np
 from jaxanneal._runtime.arrays import Array, Clamp, is_traced, namespace
 from jaxanneal.models.base import Model, in_float64, is_ready_made
 from jaxanneal.models.colouring import FewestColours
+from jaxanneal.models.encodings import qubo
 from jaxanneal.models.factor_graph import FactorGraph, Scopes
 from jaxanneal.models.factors import table_entries, violation_factors
+from jaxanneal.models.graphs import Graph
 from jaxanneal.models.ising import Ising
 from jaxanneal.models.potts import Potts
 from jaxanneal.models.rows.constraints import Constrained
@@ -41,7 +43,7 @@ def as_factor_graph(model: Any, clamp: Clamp | None = None) -> FactorGraph:
     groups = [(variables, tables) for variables, tables in _groups(model) if len(variables)]
     offset = model.offset
     if clamp is not None:
-        held = clamp[0] if is_traced(clamp[0]) else np.asarray(clamp[0])
+        held: Any = clamp[0] if is_traced(clamp[0]) else np.asarray(clamp[0])
         labels = namespace(clamp).searchsorted(model.alphabet, clamp[1])
         if not is_traced(held):
             groups = cut_out(groups, held, labels)
@@ -50,6 +52,23 @@ def as_factor_graph(model: Any, clamp: Clamp | None = None) -> FactorGraph:
         offset = offset - tables.sum() if not variables.shape[1] else offset
     groups = [group for group in groups if group[0].shape[1]]
     return FactorGraph(tuple(tables for _, tables in groups), offset, Scopes(levels, [each for each, _ in groups]))
+
+
+def as_qubo(model: FactorGraph) -> Ising | None:
+    """A concrete factor graph as a model on 0/1 states, if all its factors are finite and on one or two bits."""
+    model = in_float64(model)
+    if (model.levels != 2).any() or any(table.ndim > 3 or np.isinf(table).any() for table in model.tables):
+        return None
+    entries = [(np.zeros((0, 2), int), np.zeros(0))]
+    offset = model.offset
+    for sites, tables in model.groups:
+        rows = -tables.reshape(len(tables), -1).T
+        offset = offset + rows[0].sum()
+        entries.append((sites[:, [-1, -1]], rows[1] - rows[0]))
+        if len(rows) == 4:
+            entries += [(sites[:, [0, 0]], rows[2] - rows[0]), (sites, rows[3] - rows[2] - rows[1] + rows[0])]
+    edges, values = map(np.concatenate, zip(*entries, strict=True))
+    return qubo(values, graph=Graph(edges, model.size), offset=offset)
 
 
 def cut_out(groups: Groups, held: np.ndarray, labels: Array) -> Groups:
@@ -90,7 +109,7 @@ def _of_spins(model: Ising) -> Groups:
     values = model.alphabet.astype(float)
     if model.graph is None:
         matrix = model.matrix()
-        edges = np.argwhere(np.triu(np.ones(matrix.shape) if is_traced(matrix) else matrix, 1))
+        edges: np.ndarray = np.argwhere(np.triu(np.ones(matrix.shape) if is_traced(matrix) else matrix, 1))
         couplings = matrix[*edges.T]
     else:
         edges = model.graph.edges

@@ -275,7 +275,7 @@ def _with_forbidden_pairs(
         if table is None
         else model.couplings[:, None, None] * finite(table) + np.where(table == -np.inf, table, 0)
     )
-    factors = [(np.arange(model.size)[:, None], model.biases), (edges, tables), ((), -model.offset)]
+    factors: Any = [(np.arange(model.size)[:, None], model.biases), (edges, tables), ((), -model.offset)]
     return factor_graph(np.full(model.size, levels), factors)
 
 

@@ -46,7 +46,9 @@ def graph(
     ax = canvas(ax)
     ax.add_collection(LineCollection(list(points[network.edges]), colors="0.7", linewidths=max(scale, 0.2), zorder=1))
     colours = ("tab10", 9) if len(values) <= 10 else ("turbo", len(values) - 1)
-    ax.scatter(*points.T, s=max(60 * scale**2, 2), c=ranks, cmap=colours[0], vmin=0, vmax=colours[1], zorder=2)
+    ax.scatter(
+        points[:, 0], points[:, 1], s=max(60 * scale**2, 2), c=ranks, cmap=colours[0], vmin=0, vmax=colours[1], zorder=2
+    )
     ax.set(xticks=[], yticks=[], aspect="equal")
     return ax
 
@@ -72,7 +74,7 @@ def assignment(model: QuadraticAssignment, state: ArrayLike, *, ax: Axes | None 
     widths = 3 * flows[tuple(pairs.T)] / flows.max(initial=1e-300)
     ax = canvas(ax)
     ax.add_collection(LineCollection(list(points[pairs]), linewidths=widths, alpha=0.5, zorder=1))
-    ax.scatter(*points.T, c="black", s=12, zorder=2)
+    ax.scatter(points[:, 0], points[:, 1], c="black", s=12, zorder=2)
     if model.size <= _MOST_NAMES:
         for item, point in enumerate(points):
             ax.annotate(str(item), point, (3, 3), textcoords="offset points", fontsize=7)

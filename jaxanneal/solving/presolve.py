@@ -16,8 +16,10 @@ from jaxanneal.kernels.rows.products import RowKernel
 from jaxanneal.kernels.rows.selection import as_selection
 from jaxanneal.kernels.spin import is_default_metropolis, padded_kernel
 from jaxanneal.models.base import Model, in_float64, is_wide
+from jaxanneal.models.factor_graph import FactorGraph
 from jaxanneal.models.graphs import Graph
 from jaxanneal.models.ising import Ising
+from jaxanneal.models.local import as_qubo
 from jaxanneal.models.rows.constraints import Constrained
 from jaxanneal.models.rows.forced import without_forced
 from jaxanneal.models.rows.grids import as_assignment
@@ -53,6 +55,8 @@ def presolve(task: Task, method: str) -> Presolved:
     """A smaller or faster task in one of a few shapes, or else `task` itself."""
     model: Any = task.model if is_default_metropolis(task.given) else task.given
     uses_the_kernel = method in ("auto", "anneal", "population", "tempering")
+    if type(model) is FactorGraph and task.clamp is None and (on_bits := as_qubo(model)):
+        return _in_other_terms(task, on_bits, lambda states: states, lambda states: states, method)
     is_known = type(model) in (Ising, Polynomial, Constrained, IndependentSet)
     if not is_known or task.clamp is not None or not uses_the_kernel or not check_finite_model(model).size:
         return Presolved(task)

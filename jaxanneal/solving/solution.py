@@ -127,7 +127,7 @@ def solution_of(
 
 def with_answers(solution: Solution, answers: Top, began: float) -> Solution:
     """`solution` with its runners-up. If one of those is better than its best state, that becomes the best."""
-    times = {"seconds": time.perf_counter() - began, "compile_seconds": seconds_compiling()}
+    times: dict[str, Any] = {"seconds": time.perf_counter() - began, "compile_seconds": seconds_compiling()}
     if not len(answers):
         return dataclasses.replace(solution, **times)
     task = answers.task

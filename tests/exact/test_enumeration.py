@@ -55,6 +55,6 @@ def test_a_large_offset_blurs_nothing():
 
 def test_refusals():
     with pytest.raises(ValueError, match="limit is 30"):
-        ja.exact.log_z(ja.ising(1.0, graph=ja.graphs.lattice(31)))
+        ja.exact.log_z(ja.ising(1.0, graph=ja.graphs.complete(31)))
     with pytest.raises(ValueError, match="positive"):
         ja.exact.moments(truth.glass(6), 0.0)

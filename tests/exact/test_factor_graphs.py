@@ -97,6 +97,25 @@ def test_a_tree_under_jit_vmap_and_grad(eliminating):
     assert truth.p_value(drawn, scipy.special.softmax(gains_of(factors)), 3) > truth.FALSE_ALARM
 
 
+def test_a_long_plan_under_jit_and_grad():
+    random = np.random.default_rng(0)
+    graph = ja.graphs.lattice((4, 12), periodic=False)
+    strip = ja.potts(random.normal(size=(graph.num_edges, 3, 3)), random.normal(size=(48, 3)), graph=graph, levels=3)
+    means = ja.exact.moments(strip).means
+    for slope in jax.grad(ja.exact.log_z)(strip), jax.jit(jax.grad(ja.exact.log_z))(strip):
+        np.testing.assert_allclose(slope.biases, means, atol=1e-5)
+        np.testing.assert_allclose(slope.couplings.sum(2), means[graph.edges[:, 0]], atol=1e-5)
+    assert (jax.jit(ja.exact.ground_state)(strip) == ja.exact.ground_state(strip)).all()
+
+
+@pytest.mark.slow
+def test_bits_in_pairs_are_searched_as_a_qubo():
+    random = np.random.default_rng(0)
+    edges = ja.graphs.lattice((5, 6)).edges
+    model = ja.factor_graph(2, [(edges, random.normal(size=(60, 2, 2))), ((3,), [0.0, 2.0])])
+    assert ja.solve(0, model, method="anneal").best_state.tolist() == ja.exact.ground_state(model).tolist()
+
+
 def test_a_long_tree_and_a_wide_lattice():
     random = np.random.default_rng(0)
     couplings = random.normal(size=4999)

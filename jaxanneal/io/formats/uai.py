@@ -3,6 +3,7 @@
 import dataclasses
 import math
 import os
+from typing import Any
 
 import numpy as np
 
@@ -90,8 +91,8 @@ def _read_evidence(path: str | os.PathLike[str], levels: np.ndarray) -> tuple[np
 
 def _given(model: FactorGraph, held: np.ndarray, labels: np.ndarray) -> FactorGraph:
     """The observed variables stay, with one label allowed. They leave the other factors, which narrows the graph."""
-    groups = [*cut_out(model.groups, held, labels), *holding(model.levels, held, labels), ((), -model.offset)]
+    groups: Any = [*cut_out(model.groups, held, labels), *holding(model.levels, held, labels), ((), -model.offset)]
     try:
-        return factor_graph(model.levels, groups)  # type: ignore[arg-type]
+        return factor_graph(model.levels, groups)
     except ValueError:
         raise ValueError("the evidence has probability 0 in this network") from None

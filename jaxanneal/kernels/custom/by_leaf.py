@@ -27,7 +27,9 @@ class ByLeaf:
         proposals, structure = jax.tree.flatten(tree, is_leaf=callable)
         if not proposals or not all(map(callable, proposals)):
             raise TypeError("propose must be a function, or a tree like the state with a function at each leaf")
-        as_pytrees = (each if dataclasses.is_dataclass(each) else jax.tree_util.Partial(each) for each in proposals)
+        as_pytrees: Any = (
+            each if dataclasses.is_dataclass(each) else jax.tree_util.Partial(each) for each in proposals
+        )
         return ByLeaf(tuple(as_pytrees), structure)
 
     def __call__(self, key: jax.Array, x: PyTree) -> tuple[PyTree, jax.Array]:

@@ -187,7 +187,8 @@ def _pilot(model: FunctionModel) -> tuple[Steps, PyTree]:
     log_rates, changes = (each.reshape(-1, _PILOT_MOVES, 2)[::-1, _PILOT_MOVES // 2 :].mean(1).T for each in records)
     progress = (changes + 0.01) ** 2
     blind_shares = jnp.clip(progress[1] / progress.sum(0), *_BLIND_SHARES)
-    return Steps(jnp.log(temperatures[::-1]), *log_rates, blind_shares), ends_for((move_costs(model, state),), 1)
+    steps = Steps(jnp.log(temperatures[::-1]), log_rates[0], log_rates[1], blind_shares)
+    return steps, ends_for((move_costs(model, state),), 1)
 
 
 @sheltered

@@ -141,7 +141,7 @@ class Selection(Kernel, OnHost):
             x[[on[leaving], off[entering]]] = 0, 1
             fields += self.couplings[off[entering]].astype(float) - self.couplings[on[leaving]]
 
-    def _exchanges(self, x: np.ndarray, fields: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def _exchanges(self, x: np.ndarray, fields: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The sites that are on and off, and the cost of exchanging each of the first for each of the second."""
         on = np.flatnonzero(x)
         off = np.flatnonzero(x == 0)

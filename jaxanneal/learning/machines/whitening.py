@@ -4,7 +4,7 @@ A plain gradient step is limited by the few directions in which the data vary mo
 there. Multiplying by the inverse covariance shortens the steps in those directions, so that the rest can be longer.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -36,13 +36,13 @@ class Whitening(NamedTuple):
         x = jax.nn.one_hot(rows, levels)
         means = x.mean(0)
         x = (x - means).reshape(len(x), -1) / len(x) ** 0.5
-        axes = np.random.default_rng(0).normal(size=(x.shape[1], min(_DIRECTIONS, x.shape[1])))
+        axes: Any = np.random.default_rng(0).normal(size=(x.shape[1], min(_DIRECTIONS, x.shape[1])))
         for _ in range(_POWER_STEPS):
             axes = jnp.linalg.qr(matmul(x.T, matmul(x, axes)))[0]
         variances, turn = jnp.linalg.eigh(matmul(matmul(x, axes).T, matmul(x, axes)))
         return Whitening(means, matmul(axes, turn), variances / (variances + damping))
 
-    def __call__(self, matrix: jax.Array) -> jax.Array:
+    def __call__(self, matrix: Any) -> jax.Array:
         """The map on the columns of a matrix [n levels, any]."""
         return matrix - matmul(self.directions * self.shrink, matmul(self.directions.T, matrix))
 

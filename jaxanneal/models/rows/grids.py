@@ -97,7 +97,7 @@ def _flows_and_distances(
         return np.zeros((size, size)), np.zeros((size, size))
     if size > _MOST_FACTORED:
         return None
-    table = np.zeros((size,) * 4)
+    table: np.ndarray = np.zeros((size,) * 4)
     np.add.at(table, (*items[possible].T, *places[possible].T), coefficients[possible] / 2)
     table = (table + table.transpose(1, 0, 3, 2)).reshape(size**2, size**2)
     row, column = np.unravel_index(abs(table).argmax(), table.shape)

@@ -57,7 +57,7 @@ def blocks_of(scopes: Scopes, one_site: bool, cpu: bool) -> tuple[Blocks, ...]:
     found = []
     for tier in np.unique(tiers):
         own = np.flatnonzero(tiers == tier)
-        slots = max(degrees[own].max(), 1)
+        slots = int(degrees[own].max(initial=1))
         by_colour = [own[colours[own] == colour] for colour in np.unique(colours[own])]
         width = -(-len(own) // len(by_colour))
         width = 1 if one_site else max(min(-(-width // 2), _MOST_SLOTS // slots), 1) if cpu else width

@@ -225,8 +225,9 @@ def exact_sweep(
 
     def passes(rise: jax.Array, bits: jax.Array, *sites: jax.Array) -> jax.Array:
         made = rise < temperature * noise.lazy_exponential(bits)
-        for site in () if held is None else sites:
-            made &= ~rows(held, site)
+        if held is not None:
+            for site in sites:
+                made &= ~rows(held, site)
         return made
 
     def put(labels: jax.Array, site: jax.Array, values: jax.Array) -> jax.Array:

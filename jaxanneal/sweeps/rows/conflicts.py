@@ -27,7 +27,7 @@ class Conflicts(NamedTuple):
     """
 
     table: Entries
-    count: Array
+    used: Array
 
     @staticmethod
     def of(pairs: Rows) -> "Conflicts":
@@ -68,7 +68,7 @@ class Conflicts(NamedTuple):
             total = table.total(site, term, jnp.zeros(len(value), counts.dtype))
             return lax.dynamic_update_index_in_dim(counts, total, site, 0)
 
-        return in_turn(jnp.asarray(self.count), count, counts, values)
+        return in_turn(jnp.asarray(self.used), count, counts, values)
 
     def violations(self, values: jax.Array) -> jax.Array:
         """How many of these rows each replica violates, [R]."""

@@ -116,7 +116,7 @@ class RowLayout:
             for table, width in zip(self.tables, batch.widths, strict=True)
         )
         remainder = self.remainder and self.remainder.within(batch)
-        conflicts = self.conflicts and table and self.conflicts._replace(table=table)
+        conflicts = None if self.conflicts is None or table is None else self.conflicts._replace(table=table)
         return dataclasses.replace(
             self, pairs=pairs, products=products, limits=limits, remainder=remainder, conflicts=conflicts
         )

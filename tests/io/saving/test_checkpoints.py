@@ -79,12 +79,13 @@ def test_stored_runs_still_load_and_go_on():
 
 
 LATER_CLASSES = {"IndependentSet", "Partition", "QuadraticAssignment", "EnergyModel", "DenseMemory", "CategoricalRBM"}
+LATER_CLASSES |= {"FactorGraph", "Scopes", "Whitening"}
 
 
 def test_a_file_of_the_later_classes_still_loads():
     with np.load(Path(__file__).with_name("later-classes-2.npz")) as tensors:
-        models, energies = outline.put_together(dict(tensors))
-    assert {type(model).__name__ for model in models} == LATER_CLASSES
+        models, energies, whitening = outline.put_together(dict(tensors))
+    assert {type(each).__name__ for each in (*models, models[0].scopes, whitening)} == LATER_CLASSES
     for model, energy in zip(models, energies, strict=True):
         if isinstance(model, ja.EnergyModel):
             assert model.parameters["w"].sum() == energy
