@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import time
 from pathlib import Path
 
 import jax
@@ -15,6 +16,7 @@ os.environ["MPLBACKEND"] = "agg"
 
 def pytest_addoption(parser):
     parser.addoption("--as-accelerator", action="store_true", help="take the paths for an accelerator on a CPU")
+    parser.addoption("--start-by", type=float, metavar="TIME", help="skip the tests that are left at this Unix time")
     parser.addoption("--strict-jax", action="store_true", help="forbid JAX's implicit promotion of ranks and types")
 
 
@@ -22,6 +24,11 @@ def pytest_configure(config):
     if config.getoption("--strict-jax"):
         jax.config.update("jax_numpy_rank_promotion", "raise")
         jax.config.update("jax_numpy_dtype_promotion", "strict")
+
+
+def pytest_runtest_setup(item):
+    if time.time() > (item.config.getoption("--start-by") or float("inf")):
+        pytest.skip("NOT RUN, for lack of time")
 
 
 @pytest.fixture(autouse=True)

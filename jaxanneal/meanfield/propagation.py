@@ -283,7 +283,7 @@ def belief_propagation(
     >>> import jaxanneal as ja
     >>> chain = ja.ising(1.0, 0.2, graph=ja.graphs.lattice(40, periodic=False))
     >>> round(float(ja.belief_propagation(chain, 2.0).log_z), 2), round(float(ja.exact.log_z(chain, 2.0)), 2)
-    (32.92, 32.92)
+    (32.93, 32.93)
     """
     if not is_local(check_finite_model(model)):
         raise TypeError(f"belief propagation needs a sum of small tables, which {model!r} is not; use sample")

@@ -28,9 +28,9 @@ def test_flattening_a_kernel_loses_nothing(name):
 
 @pytest.mark.slow
 def test_a_kernel_that_passed_through_jit_still_has_its_model():
-    kernel = jax.jit(ja.metropolis)(ja.constrained([-3.0, -2.0], [[1, 1]], upper=1))
+    kernel = jax.jit(ja.metropolis)(ja.constrained([-3.0, -2.0, -2.0], [[2, 1, 1]], upper=2))
     found = ja.solve(0, kernel)
-    assert found.runs == 2 and found.best_state.tolist() == [1, 0]  # a scout and a focused run
+    assert found.runs == 2 and found.best_state.tolist() == [0, 1, 1]  # a scout and a focused run
 
 
 @pytest.mark.slow

@@ -117,7 +117,7 @@ def test_observables_of_labels():
         (lambda: ja.colouring([(0, 1), (2, 2)], 3), "node 2 has a self-loop"),
         (lambda: ja.colouring(nx.Graph(["ab", "bb"])), "node 'b' has a self-loop"),
         (lambda: ja.anneal(0, ja.colouring(RING)), "give a number of them"),
-        (lambda: ja.exact.log_z(ja.colouring(ja.graphs.lattice(16), 4)), "the limit is 15"),
+        (lambda: ja.exact.log_z(ja.colouring(ja.graphs.complete(16), 4)), "the limit is 15"),
         (lambda: ja.gibbs(ja.colouring(RING, 3), sweep="dense"), "sweep for labels"),
         (lambda: ja.mean_field(ja.colouring(RING, 3), 1.0, tap=True), "only for spins"),
         (lambda: ja.mean_field(ja.colouring(RING, 3), 1.0, start=np.ones((4, 3))), "sum to 1"),
