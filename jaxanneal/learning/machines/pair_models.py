@@ -27,7 +27,7 @@ _TABLES_CHAINS = 1024
 _TABLES_SWEEPS = 6
 _TABLES_SOFTNESS = 0.06
 _TABLES_DAMPING = 2.0
-_TABLES_DECAY = 1e-4  # the L2 penalty on the tables, for each site of the model
+_TABLES_DECAY = 2e-4  # the L2 penalty on the tables, for each site of the model
 
 
 class _PairModel(VisibleModel):
