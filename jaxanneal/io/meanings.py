@@ -8,7 +8,6 @@ import numpy as np
 
 from jaxanneal._runtime.arrays import ArrayLike
 from jaxanneal.io.base import MAX_TABLED_CITIES, Problem, Request, TourProblem, counted
-from jaxanneal.io.graph_problems import ColouringProblem as ColouringProblem
 from jaxanneal.io.graph_problems import as_colouring, as_partition, as_set, named
 from jaxanneal.io.triplets import Triplets
 from jaxanneal.models.encodings import ising, maxcut, qubo
@@ -18,6 +17,7 @@ from jaxanneal.models.tsp import tsp
 
 ANY_KIND = "--as maxcut, qubo, ising, tsp, colouring, independent-set, clique or partition (in Python, kind=)"
 CUTS = ("maxcut", "partition")  # the kinds in which an edge that is listed both ways would count twice
+WEIGHS_NODES = ("independent-set", "clique", "partition")  # the kinds that look at the weights of nodes
 _OF_GRAPHS = {"colouring": as_colouring, "independent-set": as_set, "clique": as_set, "partition": as_partition}
 _MANY_ZEROS = 0.25
 
@@ -49,7 +49,7 @@ def from_entries(entries: Triplets, format: str, request: Request, *notes: str) 
         matrix = np.full((size, size), np.inf)
         np.minimum.at(matrix, (i, j), values)
         return _tour(np.where(np.isinf(matrix), matrix.T, matrix), entries.names, format)
-    if entries.node_weights is not None and request.kind not in ("independent-set", "clique", "partition"):
+    if entries.node_weights is not None and request.kind not in WEIGHS_NODES:
         notes = ("node weights ignored", *notes)
     if request.kind in _OF_GRAPHS:
         return _OF_GRAPHS[request.kind](entries, format, request, *notes)

@@ -17,10 +17,9 @@ from jaxanneal.kernels.state import State
 from jaxanneal.meanfield.iteration import MeanFieldResult, iterate, leading_axis
 from jaxanneal.meanfield.labels import as_chances, implicit_logs, label_softmax, uneven_start
 from jaxanneal.models.factor_graph import FactorGraph, Scopes
-from jaxanneal.models.graphs import Graph
 from jaxanneal.models.sites import sum_into
 from jaxanneal.sweeps import noise as noises
-from jaxanneal.sweeps.ordering import ordering
+from jaxanneal.sweeps.labels.factors import colours_of
 
 _PENALTY = 100.0  # of a forbidden entry, as a multiple of the largest finite one or of T, since -inf has no mean
 _STRAY = 1e-6  # the chance of forbidden combinations above which the free energy is inf
@@ -30,11 +29,10 @@ _SURE = 20.0  # those of a start that the user gives
 
 @pytree
 class FactorEquations:
-    """A `model` with finite tables on two variables or more, its `biases` [n, labels], and each site's colour."""
+    """A `model` with finite tables on two variables or more, and its `biases` [n, labels]."""
 
     model: FactorGraph
     biases: jax.Array
-    colours: Array
 
     @staticmethod
     def of(model: FactorGraph, temperature: Array | float) -> "FactorEquations":
@@ -44,7 +42,7 @@ class FactorEquations:
         scopes = Scopes(model.levels, [group for group, _ in groups])
         soft = FactorGraph(tuple(jnp.maximum(table, floor) for _, table in groups), model.offset, scopes)
         biases = jnp.asarray(model.biases())
-        return FactorEquations(soft, jnp.where(biases > -jnp.inf, biases, 0), _colours_of(scopes))
+        return FactorEquations(soft, jnp.where(biases > -jnp.inf, biases, 0))
 
     def pull(self, means: jax.Array) -> jax.Array:
         """The mean sum of each site's factors for each of its labels, given everyone's chances [n, labels]."""
@@ -58,23 +56,19 @@ class FactorEquations:
     def sweep(
         self, means: jax.Array, allowed: jax.Array, temperature: Array, damping: Array | float, push: PyTree = 0
     ) -> jax.Array:
+        colours = colours_of(self.model.scopes)
+
         def visit(colour: jax.Array, means: jax.Array) -> jax.Array:
             new = label_softmax(self._fields(means), allowed, temperature, push)
-            return jnp.where((self.colours == colour)[:, None, None], new + damping * (means - new), means)
+            return jnp.where((colour == colours)[:, None, None], new + damping * (means - new), means)
 
-        return lax.fori_loop(0, int(_colours_of(self.model.scopes).max()) + 1, visit, means)
+        return lax.fori_loop(0, int(colours.max()) + 1, visit, means)
 
     def residual(self, means: jax.Array, allowed: jax.Array, temperature: Array) -> jax.Array:
         return jnp.max(abs(label_softmax(self._fields(means), allowed, temperature) - means), (0, 1))
 
     def _fields(self, means: jax.Array) -> jax.Array:
         return jax.vmap(self.pull, 2, 2)(means) + self.biases[..., None]
-
-
-@functools.lru_cache(maxsize=8)
-def _colours_of(scopes: Scopes) -> np.ndarray:
-    order = ordering(Graph(scopes.edges(), len(scopes.levels)))
-    return order.colours[np.argsort(order.sites)]
 
 
 def _averaged(group: np.ndarray, table: Any, means: jax.Array, kept: int | None = None) -> jax.Array:

@@ -2,7 +2,6 @@
 
 import collections
 import functools
-import hashlib
 from collections.abc import Iterable
 from typing import Any
 
@@ -15,12 +14,13 @@ from jaxanneal._runtime.pytrees import pytree, static
 from jaxanneal._runtime.tracing.shelter import sheltered
 from jaxanneal.models.base import in_float64
 from jaxanneal.models.potts import MOST_LABELS, as_labels, label_type
+from jaxanneal.models.rows.matrix import Content
 from jaxanneal.models.sites import FiniteModel, check_finite_model, over_states, split_clamp, sum_into
 
 _LARGEST = 1e25  # sums of entries must stay far inside float32
 
 
-class Scopes:
+class Scopes(Content):
     """Which variables the factors are on. It is immutable, and compared by content.
 
     Attributes:
@@ -31,17 +31,7 @@ class Scopes:
     def __init__(self, levels: ArrayLike, groups: Iterable[ArrayLike]) -> None:
         self.levels = np.array(levels, np.int32)
         self.groups = tuple(np.array(group, np.int32, order="C") for group in groups)
-        digest = hashlib.sha256()
-        for array in (self.levels, *self.groups):
-            array.setflags(write=False)
-            digest.update(str(array.shape).encode() + array.tobytes())
-        self._content = digest.digest()
-
-    def __hash__(self) -> int:
-        return hash(self._content)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Scopes) and self._content == other._content
+        self._seal(self.levels, *self.groups)
 
     @property
     def exists(self) -> np.ndarray:

@@ -6,7 +6,7 @@ import numpy as np
 
 from jaxanneal.io.base import Problem, Request
 from jaxanneal.io.lines import Lines, quote
-from jaxanneal.io.meanings import from_entries
+from jaxanneal.io.meanings import WEIGHS_NODES, from_entries
 from jaxanneal.io.triplets import MAX_ENTRIES, as_triplets, check_size, parse_counts, parse_rows
 from jaxanneal.models.graphs import Graph, edge_codes
 
@@ -37,7 +37,7 @@ def read_dimacs(lines: Lines, request: Request) -> Problem:
             raise lines.error("this edge was listed before with another weight", numbers[row])
         listed = listed._replace(graph=Graph(listed.graph.edges[np.sort(kept)], nodes), values=values[np.sort(kept)])
     kind = request.kind or _KINDS.get(lines.suffix, "maxcut")
-    is_used = kind in ("independent-set", "clique", "partition")
+    is_used = kind in WEIGHS_NODES
     notes = ["node weights ignored"] * (len(weighed) > 0 and not is_used)
     if len(weighed) and is_used:
         listed = listed._replace(node_weights=_node_weights(lines, weighed, nodes, first))

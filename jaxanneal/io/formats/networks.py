@@ -9,7 +9,7 @@ import numpy as np
 from jaxanneal._runtime.extras import needs
 from jaxanneal.io.base import Problem, Request
 from jaxanneal.io.lines import Lines, quote
-from jaxanneal.io.meanings import CUTS, from_entries, one_way
+from jaxanneal.io.meanings import CUTS, WEIGHS_NODES, from_entries, one_way
 from jaxanneal.io.triplets import LARGEST_VALUE, Triplets, check_size
 from jaxanneal.models.graphs import Graph
 
@@ -30,7 +30,7 @@ def read_network(lines: Lines, format: str, request: Request) -> Problem:
     weights, notes = _weights(network)
     kind = request.kind or "maxcut"
     entries = Triplets(Graph(edges, len(site)), weights, None, names)
-    if kind in ("independent-set", "clique", "partition"):
+    if kind in WEIGHS_NODES:
         entries = entries._replace(node_weights=_node_weights(network))
     if network.is_directed() and kind in CUTS:
         entries = one_way(entries) or entries

@@ -51,8 +51,7 @@ def blocks_of(scopes: Scopes, one_site: bool, cpu: bool) -> tuple[Blocks, ...]:
     owners, *columns = _slots(scopes)
     degrees = np.bincount(owners, minlength=size)
     starts = np.cumsum(degrees) - degrees
-    order = ordering(Graph(scopes.edges(), size))
-    colours = order.colours[np.argsort(order.sites)]
+    colours = colours_of(scopes)
     tiers = np.ceil(np.log2(np.maximum(degrees, 4)))
     found = []
     for tier in np.unique(tiers):
@@ -68,6 +67,13 @@ def blocks_of(scopes: Scopes, one_site: bool, cpu: bool) -> tuple[Blocks, ...]:
         tables = (np.concatenate([column, np.zeros((1, *column.shape[1:]))])[rows] for column in columns)
         found.append(Blocks._make(np.asarray(table, np.uint32) for table in (sites, *tables)))
     return tuple(found)
+
+
+@functools.lru_cache(maxsize=8)
+def colours_of(scopes: Scopes) -> np.ndarray:
+    """A colour for each site, [n]. Sites of one colour share no factor."""
+    order = ordering(Graph(scopes.edges(), len(scopes.levels)))
+    return order.colours[np.argsort(order.sites)]
 
 
 def _slots(scopes: Scopes) -> list[np.ndarray]:
