@@ -47,11 +47,11 @@ def updates(name, replicas, count):
     temperature, kernel = float(ja.schedules.automatic(model, steps=3)[1]), ja.gibbs(model)
     runs = {
         "`gibbs`": lambda: ja.sample(0, kernel, temperature, samples=1, burn_in=count - 1, replicas=replicas),
-        "THRML": peers.thrml_gibbs(model, temperature, replicas, count),
+        "THRML": peers.thrml_gibbs(peers.plain(model), temperature, replicas, count),
         "`bifurcate`": lambda: ja.bifurcate(0, model, steps=count, replicas=replicas),
     }
     if model.size <= 5000:  # it holds the whole matrix
-        package = peers.bifurcation(model, device="cuda" if torch.cuda.is_available() else "cpu")
+        package = peers.bifurcation(peers.plain(model), device="cuda" if torch.cuda.is_available() else "cpu")
         runs["simulated-bifurcation"] = lambda: package(count, replicas, 0)
     rates = {label: count * replicas * model.size / timed(run)[0] for label, run in runs.items()}
     for label, rate in rates.items():

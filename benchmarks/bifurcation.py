@@ -21,7 +21,7 @@ def package(model, seconds):
     """The best of four settings, each lengthened until it has had at least as much time."""
     trials = []
     for mode, agents in itertools.product(["ballistic", "discrete"], [32, 128]):
-        run, steps = peers.bifurcation(model, mode), 50
+        run, steps = peers.bifurcation(peers.plain(model), mode), 50
         while (trial := once(lambda: run(steps, agents, 1)))[0] < seconds:  # noqa: B023
             steps = int(1.2 * steps * seconds / trial[0])
         trials.append((trial[0], -trial[1]))

@@ -1,5 +1,6 @@
-"""CP-SAT and dwave-samplers on a model of clauses or constraints. Building their models is not timed."""
+"""CP-SAT and dwave-samplers on a model of clauses or constraints, which they take as `plain` lists."""
 
+import itertools
 import os
 import time
 
@@ -22,7 +23,15 @@ def plain(model):
     return model.size, list(zip(objective.coefficients.tolist(), *split(objective.terms), strict=True)), list(rows)
 
 
-def cp_sat(problem, seconds):
+def objective(problem, state):
+    """The sum of the terms, which lacks the model's constant. It is inf if there is no state."""
+    if state is None:
+        return np.inf
+    true = [c for c, sites, signs in problem[1] if all(state[i] == (s > 0) for i, s in zip(sites, signs, strict=True))]
+    return sum(true)
+
+
+def cp_sat(problem, seconds, target=-np.inf):
     """With 8 workers. A product is a variable that is tied to its factors only in the direction that matters."""
     from ortools.sat.python import cp_model
 
@@ -43,11 +52,21 @@ def cp_sat(problem, seconds):
     model.minimize(sum(costs))
     solver = cp_model.CpSolver()
     solver.parameters.num_workers, solver.parameters.max_time_in_seconds = 8, seconds
-    return [*map(solver.value, x)] if solver.solve(model) in (cp_model.OPTIMAL, cp_model.FEASIBLE) else None
+
+    class StopAtTarget(cp_model.CpSolverSolutionCallback):
+        def on_solution_callback(self):
+            if self.objective_value <= target:
+                self.stop_search()
+
+    status = solver.solve(model, StopAtTarget())
+    return [*map(solver.value, x)] if status in (cp_model.OPTIMAL, cp_model.FEASIBLE) else None
 
 
-def dwave(problem, seconds, seed):
-    """The best feasible read on one core, by `cqm_to_bqm` and its own penalty. `make_quadratic` reduces the degree."""
+def dwave_reads(problem):
+    """`attempt(seed, deadline)`, the best feasible state of some reads, by `cqm_to_bqm` and its own penalty.
+
+    `make_quadratic` reduces the degree. Attempts have its default of 1,000 sweeps, and ten times that, in turn.
+    """
     import dimod
     from dwave.samplers import SimulatedAnnealingSampler
 
@@ -65,15 +84,27 @@ def dwave(problem, seconds, seed):
         for sense, bound in [("==", lower)] if lower == upper else [(">=", lower), ("<=", upper)]:
             if np.isfinite(bound):
                 cqm.add_constraint_from_iterable(zip(sites, values, strict=True), sense, bound)
-    bqm, deadline = dimod.cqm_to_bqm(cqm)[0], time.perf_counter() + seconds
-    sampler, reads = SimulatedAnnealingSampler(), []
-    while time.perf_counter() < deadline:  # its default of 1,000 sweeps, and ten times that, in turn
-        late = lambda: time.perf_counter() > deadline  # noqa: E731
-        options = {"num_reads": 4, "num_sweeps": 10_000} if len(reads) % 2 else {"num_reads": 40}
-        found = sampler.sample(bqm, seed=1000 * len(reads) + seed, interrupt_function=late, **options)
-        reads.append(found.record.sample[:, [found.variables.index(site) for site in range(size)]])
-    states = np.concatenate(reads).astype(float)
-    for sites, values, lower, upper in rows:
-        states = states[(lower <= (loads := states[:, sites] @ values)) & (loads <= upper)]
-    energies = sum(c * states[:, list(term)].prod(1) for term, c in products.items())
-    return states[np.argmin(energies)].astype(int).tolist() if len(states) else None
+    bqm = dimod.cqm_to_bqm(cqm)[0]
+    lengths = itertools.cycle([{"num_reads": 40}, {"num_reads": 4, "num_sweeps": 10_000}])
+
+    def attempt(seed, deadline):
+        found = SimulatedAnnealingSampler().sample(
+            bqm, seed=seed, interrupt_function=lambda: time.perf_counter() > deadline, **next(lengths)
+        )
+        states = found.record.sample[:, [found.variables.index(site) for site in range(size)]].astype(float)
+        for sites, values, lower, upper in rows:
+            states = states[(lower <= (loads := states[:, sites] @ values)) & (loads <= upper)]
+        energies = sum(c * states[:, list(term)].prod(1) for term, c in products.items())
+        return states[np.argmin(energies)].astype(int).tolist() if len(states) else None
+
+    return attempt
+
+
+def dwave(problem, seconds, seed):
+    """The best feasible read on one core. Building its model is not timed."""
+    attempt = dwave_reads(problem)
+    deadline = time.perf_counter() + seconds
+    states = []
+    while time.perf_counter() < deadline:
+        states.append(attempt(1000 * len(states) + seed, deadline))
+    return min(states, key=lambda state: objective(problem, state))

@@ -2,6 +2,7 @@
 
 import itertools
 
+import annealers
 import numpy as np
 import peers
 import scipy.stats
@@ -23,10 +24,10 @@ if __name__ == "__main__":
     start()
     graph = ja.graphs.complete(SIZE)
     model = ja.maxcut(np.random.default_rng(0).choice([-1, 1], graph.num_edges), graph=graph)
-    ours = peers.jaxanneal(model)
+    ours = annealers.anneal(model)
     ours(2, 128, 0)
     seconds, energies = report("jaxanneal", ours, SWEEPS, 128)
-    peer_seconds, peer_energies = report("dwave-samplers", peers.dwave(model), SWEEPS, 8)
+    peer_seconds, peer_energies = report("dwave-samplers", peers.dwave(peers.plain(model)), SWEEPS, 8)
     ratio = peer_seconds / 8 / (seconds / 128)
     verdict(f"30 times the reads per second of dwave-samplers ({ratio:.0f})", ratio >= 30)
     verdict("a mean cut no worse", energies.mean() <= peer_energies.mean())
@@ -34,7 +35,7 @@ if __name__ == "__main__":
     # Our one run against its best of four settings, each lengthened until it has had at least as much time.
     bests = []
     for mode, agents in itertools.product(["ballistic", "discrete"], [32, 128]):
-        run, steps = peers.bifurcation(model, mode), 200
+        run, steps = peers.bifurcation(peers.plain(model), mode), 200
         while (trial := report(f"simulated-bifurcation, {mode}", run, steps, agents))[0] < seconds:
             steps = int(1.2 * steps * seconds / trial[0])
         bests.append(trial[1].min())

@@ -11,12 +11,15 @@ def table(name):
     return np.loadtxt(next(data("density").glob(f"{name}.data*")), delimiter=",")
 
 
-def nltcs():
+def train_on_nltcs():
     """Sixteen columns can be enumerated, so the gradient is exact."""
-    train, test = table("nltcs.train"), table("nltcs.test")
-    machine = ja.rbm(0, 16, 24, data=train, scale=0.1)
-    seconds, result = once(lambda: ja.fit(0, machine, train, optax.lbfgs(), statistics=ja.Exact(), steps=250))
-    value = ja.log_likelihood(result.machine, test)
+    train = table("nltcs.train")
+    return ja.fit(0, ja.rbm(0, 16, 24, data=train, scale=0.1), train, optax.lbfgs(), statistics=ja.Exact(), steps=250)
+
+
+def nltcs():
+    seconds, result = once(train_on_nltcs)
+    value = ja.log_likelihood(result.machine, table("nltcs.test"))
     verdict(f"nltcs -6.02 ({value:.3f}, exact, in {seconds:.0f} s)", value >= -6.02)
 
 

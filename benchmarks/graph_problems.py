@@ -7,10 +7,9 @@ import multiprocessing
 import sys
 import time
 
+import graph_peers
 import jax
 import numpy as np
-import scipy.optimize
-import scipy.sparse
 from common import best_known, data, finish, start, verdict
 from constraint_peers import CORES
 from programmes import sparse_rows
@@ -32,29 +31,20 @@ def ours(model, target):
 
 
 def scipy_restarts(flows, distances, seed):
-    """The best of its two methods: FAQ from a random start, which 2-opt then polishes if that fits in the time."""
-    deadline = time.perf_counter() + SECONDS
-    random = np.random.default_rng(seed)
-    best = None
-    while time.perf_counter() < deadline - SECONDS / 10:
-        found = scipy.optimize.quadratic_assignment(flows, distances, options={"P0": "randomized", "rng": random})
-        best = found if best is None or found.fun < best.fun else best
-    guess = np.c_[np.arange(len(flows)), best.col_ind]
-    return scipy.optimize.quadratic_assignment(flows, distances, "2opt", {"partial_guess": guess}).fun
+    """FAQ from random starts, whose best 2-opt then polishes."""
+    deadline = time.perf_counter() + 0.9 * SECONDS
+    found = []
+    while time.perf_counter() < deadline:
+        found.append(graph_peers.scipy_faq(flows, distances, CORES * len(found) + seed))
+    return graph_peers.scipy_two_opt(flows, distances, min(found)[1])
 
 
 def metis_restarts(edges, size, seed):
-    """The best cut at METIS's tightest balance, 0.1%, which is looser than ours."""
-    import pymetis
-
-    joined = scipy.sparse.coo_array((np.ones(len(edges)), edges.T), (size, size))
-    joined = (joined + joined.T).tocsr()
-    graph = pymetis.CSRAdjacency(joined.indptr, joined.indices)
+    cut = graph_peers.metis_bisection(edges, size)
     deadline = time.perf_counter() + SECONDS
     cuts = []
     while time.perf_counter() < deadline:
-        options = pymetis.Options(seed=CORES * len(cuts) + seed, ufactor=1)
-        cuts.append(pymetis.part_graph(2, graph, recursive=True, options=options)[0])
+        cuts.append(cut(CORES * len(cuts) + seed))
     return min(cuts)
 
 

@@ -14,6 +14,8 @@ def energy(x):
 
 
 def peer(key, size, chains, scale):
+    import blackjax  # importing it starts JAX, so that must follow configure_cpu
+
     walk = blackjax.additive_step_random_walk.normal_random_walk(lambda x: -energy(x), scale)
 
     def record(state, keys):
@@ -42,8 +44,6 @@ def compare(size, chains):
 
 if __name__ == "__main__":
     start()
-    import blackjax  # it starts JAX, so it must follow configure_cpu
-
     ratios = [compare(size, chains) for size in (2, 100) for chains in (1, 64, 1024)]
     verdict("no more time per step than BlackJAX", max(ratios) <= 1)
     finish()

@@ -1,12 +1,8 @@
 """Inverse problems: a planted Ising model against scikit-learn's L1 logistic regressions, and a planted Potts model."""
 
-import warnings
-
 import numpy as np
-import sklearn
 from common import finish, once, start, timed, verdict
-from packaging.version import parse
-from sklearn.linear_model import LogisticRegression
+from inverse_peer import SOLVERS, regressions
 
 import jaxanneal as ja
 
@@ -23,27 +19,27 @@ def draw(model, count):
     return np.asarray(ja.sample(0, model, 1.0, samples=1, replicas=count, burn_in=300).values).reshape(count, -1)
 
 
-def regressions(samples, strength, solver):
-    size = samples.shape[1]
-    matrix, solver = np.zeros((size, size)), LogisticRegression(C=strength, l1_ratio=1, solver=solver)
-    for site in range(size):
-        others = np.arange(size) != site
-        matrix[site, others] = solver.fit(samples[:, others].astype(float), samples[:, site]).coef_[0] / 2
-    return (matrix + matrix.T) / 2
+def planted_model():
+    random = np.random.default_rng(0)
+    return ja.ising(random.choice([-0.4, 0.4], 200), graph=regular(random, 100, 4))
+
+
+def planted_spins():
+    """Samples of a planted model, and the relative error of a matrix of couplings."""
+    model = planted_model()
+    true = model.matrix()
+    return draw(model, 5120), lambda matrix: np.linalg.norm(matrix - true) / np.linalg.norm(true)
+
+
+def best_strength(samples, error):
+    return min((0.005, 0.01, 0.02, 0.04, 0.1), key=lambda each: error(regressions(samples, each, "liblinear")))
 
 
 def spins():
-    random = np.random.default_rng(0)
-    model = ja.ising(random.choice([-0.4, 0.4], 200), graph=regular(random, 100, 4))
-    samples, true = draw(model, 5120), model.matrix()
-
-    def error(matrix):
-        return np.linalg.norm(matrix - true) / np.linalg.norm(true)
-
-    warnings.simplefilter("ignore", FutureWarning)
-    strength = min((0.005, 0.01, 0.02, 0.04, 0.1), key=lambda each: error(regressions(samples, each, "liblinear")))
-    solvers = ["liblinear", *["newton-cd-gram"] * (parse(sklearn.__version__) >= parse("1.10"))]
-    peers = {solver: once(lambda solver=solver: regressions(samples, strength, solver)) for solver in solvers}
+    true = planted_model().matrix()
+    samples, error = planted_spins()
+    strength = best_strength(samples, error)
+    peers = {solver: once(lambda solver=solver: regressions(samples, strength, solver)) for solver in SOLVERS}
     print(*(f"{solver}: {error(found):.3f} in {seconds:.2f} s;" for solver, (seconds, found) in peers.items()))
     theirs, best = min(seconds for seconds, _ in peers.values()), peers["liblinear"][1]
     first, (ours, found) = once(lambda: ja.inverse_ising(samples))[0], timed(lambda: ja.inverse_ising(samples))

@@ -4,10 +4,9 @@ import resource
 import subprocess
 import sys
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 from common import finish, once, start, timed, verdict
+from label_peers import dwave_one_hot, thrml_sweeps
 
 import jaxanneal as ja
 
@@ -24,35 +23,12 @@ def noisy_costs(levels, seed):
     return ((clean + spread * random.normal(size=SIDE**2))[:, None] - np.arange(levels)) ** 2 / (2 * spread**2)
 
 
-def thrml_sweeps(model, chains, sweeps):
-    import thrml
-    from thrml.models import CategoricalEBMFactor, CategoricalGibbsConditional
-
-    nodes, levels = [thrml.CategoricalNode() for _ in range(model.size)], model.levels
-
-    def block(sites):
-        return thrml.Block([nodes[site] for site in sites])
-
-    parity = np.indices((SIDE, SIDE)).sum(0).ravel() % 2
-    blocks = [block(np.flatnonzero(parity == colour)) for colour in range(2)]
-    tables = jnp.asarray(model.couplings[:, None, None] * np.eye(levels))
-    factors = [
-        CategoricalEBMFactor([block(ends) for ends in model.graph.edges.T], tables),
-        CategoricalEBMFactor([block(range(model.size))], jnp.asarray(model.biases)),
-    ]
-    samplers = [CategoricalGibbsConditional(levels)] * 2
-    program = thrml.FactorSamplingProgram(thrml.BlockGibbsSpec(blocks, []), samplers, factors, [])
-    schedule, first = thrml.SamplingSchedule(sweeps, 1, 1), [jnp.zeros((chains, model.size // 2), jnp.uint8)] * 2
-    run = jax.jit(jax.vmap(lambda key, state: thrml.sample_states(key, program, schedule, state, [], blocks)))
-    return lambda: run(jax.random.split(jax.random.key(0), chains), first)
-
-
 def speed():
     model, sweeps = ja.potts(1.0, -noisy_costs(4, 0), graph=GRID, levels=4), 100
     kernel = ja.gibbs(model)
     runs = {
         "jaxanneal": lambda chains: lambda: ja.sample(0, kernel, 1.0, samples=1, burn_in=sweeps - 1, replicas=chains),
-        "THRML": lambda chains: thrml_sweeps(model, chains, sweeps),
+        "THRML": lambda chains: thrml_sweeps(model.biases, GRID.edges, chains, sweeps),
     }
     costs = {
         name: [1e9 * timed(run(chains))[0] / (sweeps * chains * model.size) for chains in (64, 256)]
@@ -93,33 +69,23 @@ def denoising(levels, name, distances):
     verdict(f"within 0.1% of alpha-expansion, {levels} labels, {name}", np.max(gaps, 0)[1] <= 0.1)
 
 
+def frustrated_terms(levels):
+    """The costs of the labels, and a random symmetric table. That is no metric, so graph cuts lose their guarantee."""
+    random = np.random.default_rng(levels)
+    table = random.normal(size=(levels, levels))
+    return random.normal(size=(SIDE**2, levels)), (table + table.T) / 2
+
+
 def frustrated(levels):
-    """A random symmetric table is no metric, so graph cuts lose their guarantee."""
-    import dimod
-    from dwave.samplers import SimulatedAnnealingSampler
     from maxflow.fastmin import abswap_grid, aexpansion_grid
 
-    random = np.random.default_rng(levels)
-    table, costs = random.normal(size=(levels, levels)), random.normal(size=(SIDE**2, levels))
-    table = (table + table.T) / 2
+    costs, table = frustrated_terms(levels)
     model = ja.potts(1.0, -costs, graph=GRID, levels=levels, compatibility=-table)
     found = {"solve": ja.solve(0, model, time_limit=SECONDS).best_state}
     for cut in aexpansion_grid, abswap_grid:
         found[cut.__name__] = cut(costs.reshape(SIDE, SIDE, -1), table, 50).ravel()
-
-    # One variable for each site and label, with a penalty on all but one being on. The best of three penalties counts.
-    (i, j), (a, b) = GRID.edges.T[:, :, None] * levels, np.indices(table.shape).reshape(2, -1)
-    sites, (c, d) = levels * np.arange(SIDE**2)[:, None], np.triu_indices(levels, 1)
     for penalty in 3, 5, 8:
-        pairs = [np.r_[(i + a).ravel(), (sites + c).ravel()], np.r_[(j + b).ravel(), (sites + d).ravel()]]
-        values = np.r_[np.tile(table.ravel(), len(i)), np.full(SIDE**2 * len(c), 2 * penalty)]
-        bqm = dimod.BQM.from_numpy_vectors(costs.ravel() - penalty, (*pairs, values), 0, "BINARY")
-
-        def read(sweeps, bqm=bqm):
-            return SimulatedAnnealingSampler().sample(bqm, (0.3, 10), num_sweeps=sweeps, seed=0).record.sample
-
-        on = read(int(500 * SECONDS / once(lambda: read(500))[0])).reshape(-1, levels)
-        found[f"dwave-samplers, penalty {penalty}"] = np.where(on, costs - 1e3, costs).argmin(1)
+        found[f"dwave-samplers, penalty {penalty}"] = dwave_one_hot(costs, table, GRID.edges, penalty, SECONDS)
     energies = {name: model.host_energy(labels) for name, labels in found.items()}
     print(f"{levels} labels, frustrated:", ", ".join(f"{name} {value:.1f}" for name, value in energies.items()))
     verdict(f"below every peer on a frustrated table of {levels}", energies.pop("solve") < min(energies.values()))

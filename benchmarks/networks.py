@@ -56,21 +56,29 @@ def exact():
         verdict(f"{name} is right, in 30 s and 4 GB", log_z < 2e-3 and marginal < 1e-4 and seconds < 30 and memory < 4)
 
 
-def peers():
-    """dwave-samplers takes binary pairs only. It finds its own order, and gives ln Z with the marginals."""
+def as_bqm(model):
+    """The network for dwave-samplers, or None if it has more than binary pairs."""
     import dimod
+
+    if model.levels.max() > 2 or max(table.ndim for table in model.tables) > 3:
+        return None
+    bqm = dimod.BQM("BINARY")
+    bqm.add_linear_from(enumerate(-np.diff(model.biases())[:, 0]))
+    for group, tables in model.groups:
+        for (i, j), ((a, b), (c, d)) in zip(group.tolist(), tables, strict=True) if group.shape[1] == 2 else ():
+            bqm.add_linear_from([(i, a - c), (j, a - b)])
+            bqm.add_quadratic(i, j, b + c - a - d)
+    return bqm
+
+
+def peers():
+    """dwave-samplers finds its own order, and gives ln Z with the marginals."""
     from dwave.samplers import TreeDecompositionSampler
 
     for name in NAMES:
         model = load(name)
-        if model.levels.max() > 2 or max(table.ndim for table in model.tables) > 3:
+        if (bqm := as_bqm(model)) is None:
             continue
-        bqm = dimod.BQM("BINARY")
-        bqm.add_linear_from(enumerate(-np.diff(model.biases())[:, 0]))
-        for group, tables in model.groups:
-            for (i, j), ((a, b), (c, d)) in zip(group.tolist(), tables, strict=True) if group.shape[1] == 2 else ():
-                bqm.add_linear_from([(i, a - c), (j, a - b)])
-                bqm.add_quadratic(i, j, b + c - a - d)
         try:
             theirs = once(lambda bqm=bqm: TreeDecompositionSampler().sample(bqm, num_reads=1, beta=1.0))[0]
         except ValueError:

@@ -76,22 +76,32 @@ def samples_per_second(name, advance, x):
     return ess / seconds
 
 
+def advancing(model, example, method):
+    """`advance(turn, x)` for "discrete_langevin", for "hastings", or by hand if `method` is a step size."""
+    if not isinstance(method, str):
+        return lambda turn, x: by_hand(jax.random.key(turn), model, x > 0, method, 4000)
+    if method == "hastings":
+        kernel, samples = ja.hastings(model.state_energy, ja.flip(2), example), 50
+    else:
+        kernel, samples = ja.discrete_langevin(model), 4000
+
+    def advance(turn, earlier):
+        options = {"start": earlier, "burn_in": 0 if turn else samples, "observe": jnp.sum}
+        drawn = ja.sample(None if turn else 2, kernel, 1.0, samples=samples, **options)
+        return drawn, drawn.energies
+
+    return advance
+
+
 def compare_samplers(model):
-    def ours(problem, samples):
-        def advance(turn, earlier):
-            options = {"start": earlier, "burn_in": 0 if turn else samples, "observe": jnp.sum}
-            drawn = ja.sample(None if turn else 2, problem, 1.0, samples=samples, **options)
-            return drawn, drawn.energies
-
-        return advance
-
-    def theirs(size):
-        return lambda turn, x: by_hand(jax.random.key(turn), model, x > 0, size, 4000)
-
     x = ja.generate(1, model, CHAINS)
-    default = samples_per_second("discrete_langevin", ours(ja.discrete_langevin(model), 4000), x)
-    single = samples_per_second("hastings", ours(ja.hastings(model.state_energy, ja.flip(2), x[0]), 50), x)
-    best = max(samples_per_second(f"by hand, {size}", theirs(size), x) for size in (0.2, 0.3, 0.45))
+
+    def rate(method):
+        return samples_per_second(method, advancing(model, x[0], method), x)
+
+    default = rate("discrete_langevin")
+    single = rate("hastings")
+    best = max(map(rate, (0.2, 0.3, 0.45)))
     verdict(f"10 times the effective samples of hastings with flip ({default / single:.1f})", default >= 10 * single)
     verdict(f"no fewer than by hand at its best step size ({default / best:.2f})", default >= best)
 

@@ -1,53 +1,51 @@
-"""Each solver as `run(sweeps, reads, seed)`, which gives one float64 energy for each read."""
+"""Other libraries on a model of spins. Each gives `run(sweeps, reads, seed)`, which returns one energy for each read.
 
-import jax
-import jax.numpy as jnp
+They take the model as `plain` arrays, so that a process which runs one of them need not import JAX.
+"""
+
+from typing import NamedTuple
+
 import numpy as np
 
-import jaxanneal as ja
-from jaxanneal.interop.dimod import to_bqm
-from jaxanneal.models.ising import in_spins
-from jaxanneal.sweeps.ordering import ordering
+
+class Spins(NamedTuple):
+    """E = offset - the sum over edges of couplings s_i s_j - biases . s, with a colour for each site."""
+
+    edges: np.ndarray
+    couplings: np.ndarray
+    biases: np.ndarray
+    offset: float
+    colours: np.ndarray | None
 
 
-def jaxanneal(model, devices=None):
-    """As `anneal` on its defaults, with the tables and the temperature range found once."""
-    kernel, exact = ja.metropolis(model), to_bqm(model)
-    hot, cold = map(float, ja.schedules.temperature_range(kernel))
+def plain(model):
+    from jaxanneal.models.ising import in_spins
+    from jaxanneal.sweeps.ordering import ordering
 
-    def run(sweeps, reads, seed):
-        schedule = ja.schedules.geometric(hot, cold, steps=sweeps)
-        result = ja.anneal(seed, kernel, schedule, replicas=reads, descend=True, devices=devices)
-        energies = np.asarray(result.energies, float)
-        if abs(energies).max() > 2**20:  # float32 no longer tells the optimum from its neighbours
-            close = energies <= energies.min() + 1e-5 * abs(energies.min())
-            energies[close] = exact.energies(np.asarray(result.states)[close])
-        return energies
-
-    return run
+    spins = in_spins(model)
+    if spins.graph is None:
+        edges = np.argwhere(np.triu(spins.couplings))
+        return Spins(edges, spins.couplings[tuple(edges.T)], spins.biases, float(spins.offset), None)
+    sites, colours, _ = ordering(spins.graph)
+    return Spins(spins.graph.edges, spins.couplings, spins.biases, float(spins.offset), colours[np.argsort(sites)])
 
 
-def population(model):
-    """A read is a whole search by a population of 256, since its replicas are not independent."""
-    kernel, exact = ja.metropolis(model), to_bqm(model)
-    hot, cold = map(float, ja.schedules.temperature_range(kernel))
+def as_bqm(spins):
+    import dimod
 
-    def run(sweeps, _, seed):
-        schedule = ja.schedules.geometric(hot, cold, steps=sweeps)
-        result = ja.population_anneal(seed, kernel, schedule, replicas=256, search=True, descend=True)
-        return exact.energies(np.asarray(result.best_state)[None])
-
-    return run
+    return dimod.BQM.from_numpy_vectors(-spins.biases, (*spins.edges.T, -spins.couplings), spins.offset, "SPIN")
 
 
-def dwave(model, our_temperatures=False):
+def dwave(spins, temperatures=None):
+    """On its own range of temperatures, which is found once as ours is, or between the two that are given."""
     from dwave.samplers import SimulatedAnnealingSampler
 
-    bqm, sampler = to_bqm(model), SimulatedAnnealingSampler()
-    if not our_temperatures:
-        ends = sampler.sample(bqm, num_sweeps=1).info["beta_range"]  # found once, as ours is
+    bqm = as_bqm(spins)
+    sampler = SimulatedAnnealingSampler()
+    if temperatures is None:
+        ends = sampler.sample(bqm, num_sweeps=1).info["beta_range"]
         return lambda sweeps, reads, seed: sampler.sample(bqm, ends, reads, sweeps, seed=seed).record.energy
-    hot, cold = map(float, ja.schedules.temperature_range(model))
+    hot, cold = map(float, temperatures)
 
     def run(sweeps, reads, seed):
         betas = np.r_[np.geomspace(1 / hot, 1 / cold, sweeps), np.full(5, 1e3 / cold)]  # it too ends with descent
@@ -57,16 +55,26 @@ def dwave(model, our_temperatures=False):
     return run
 
 
-def bifurcation(model, mode="discrete", device="cpu"):
+def openjij(spins):
+    """It gets no seed, since it would then give every read the same one."""
+    from openjij import SASampler
+
+    bqm = as_bqm(spins)
+    sample = SASampler().sample
+    return lambda sweeps, reads, _: sample(bqm, num_reads=reads, num_sweeps=sweeps, sparse=True).record.energy
+
+
+def bifurcation(spins, mode="discrete", device="cpu"):
     """The simulated-bifurcation package. A step stands for a sweep."""
     import simulated_bifurcation
     import torch
 
-    spins = in_spins(model)
-    terms = [-spins.matrix() / 2, *([-spins.biases] if spins.biases.any() else [])]
+    matrix = np.zeros((len(spins.biases),) * 2)
+    matrix[tuple(spins.edges.T)] = spins.couplings
+    matrix = matrix + matrix.T
+    terms = [-matrix / 2, *([-spins.biases] if spins.biases.any() else [])]
     options = {"domain": "spin", "mode": mode, "device": device, "dtype": torch.float32}
     options |= {"best_only": False, "early_stopping": False, "verbose": False}
-    matrix = spins.matrix()
 
     def run(sweeps, reads, seed):
         torch.manual_seed(seed)
@@ -76,19 +84,21 @@ def bifurcation(model, mode="discrete", device="cpu"):
     return run
 
 
-def thrml_gibbs(model, temperature, chains, sweeps):
+def thrml_gibbs(spins, temperature, chains, sweeps):
     """THRML has no annealer, so this is its block Gibbs sampler at one temperature, as a call with no arguments."""
+    import jax
+    import jax.numpy as jnp
     import thrml
     from thrml.models import IsingEBM, IsingSamplingProgram, hinton_init
 
-    nodes = [thrml.SpinNode() for _ in range(model.num_sites)]
-    edges = [(nodes[i], nodes[j]) for i, j in model.graph.edges.tolist()]
-    ebm = IsingEBM(nodes, edges, jnp.array(model.biases), jnp.array(model.couplings), jnp.array(1 / temperature))
-    sites, colours, _ = ordering(model.graph)
-    blocks = [thrml.Block([nodes[i] for i in sites[colours == colour]]) for colour in np.unique(colours)]
+    nodes = [thrml.SpinNode() for _ in spins.biases]
+    edges = [(nodes[i], nodes[j]) for i, j in spins.edges.tolist()]
+    ebm = IsingEBM(nodes, edges, jnp.array(spins.biases), jnp.array(spins.couplings), jnp.array(1 / temperature))
+    classes = [np.flatnonzero(spins.colours == colour) for colour in np.unique(spins.colours)]
+    blocks = [thrml.Block([nodes[i] for i in sites]) for sites in classes]
     program = IsingSamplingProgram(ebm, blocks, [])
     schedule = thrml.SamplingSchedule(sweeps, 1, 1)
     initial = hinton_init(jax.random.key(0), ebm, blocks, (chains,))
     run = jax.jit(jax.vmap(lambda key, state: thrml.sample_states(key, program, schedule, state, [], blocks)))
     keys = jax.random.split(jax.random.key(1), chains)
-    return lambda: run(keys, initial)
+    return lambda: jax.block_until_ready(run(keys, initial))

@@ -9,24 +9,15 @@ import optax
 from common import data, finish, once, start, timed, verdict
 from sklearn.linear_model import LogisticRegression
 from sklearn.neural_network import BernoulliRBM
+from tables.learning import PEERS_SETTINGS, digits, peers_rbm
 
 import jaxanneal as ja
 
 start()
 KEY = jax.random.key(0)
-images, labels = (
-    np.frombuffer(gzip.decompress(data(f"mnist/t10k-{name}-ubyte.gz").read_bytes()), np.uint8, offset=offset)
-    for name, offset in (("images-idx3", 16), ("labels-idx1", 8))
-)
-images = images.reshape(-1, 784) > 127
+images = digits()
+labels = np.frombuffer(gzip.decompress(data("mnist/t10k-labels-idx1-ubyte.gz").read_bytes()), np.uint8, offset=8)
 train, test = images[:8000], images[8000:]
-
-
-def from_peer(peer):
-    """The same law on spins."""
-    weights = peer.components_.T / 4
-    biases = np.r_[peer.intercept_visible_ / 2 + weights.sum(1), peer.intercept_hidden_ / 2 + weights.sum(0)]
-    return ja.RBM(weights, biases, np.zeros(784), *weights.shape)
 
 
 def trainer(rows, hidden, rate, steps, statistics=None):
@@ -47,10 +38,9 @@ def epoch(batch):
 def likelihood():
     """The peer's settings are chosen on the test images, and ours on the last 1,000 training images."""
     results = []
-    for rate, batch, epochs in ((0.1, 10, 10), (0.01, 10, 20), (0.01, 20, 40), (0.05, 100, 50), (0.003, 10, 40)):
-        peer = BernoulliRBM(20, learning_rate=rate, batch_size=batch, n_iter=epochs, random_state=0)
-        seconds = once(lambda peer=peer: peer.fit(train.astype(np.float32)))[0]
-        results.append((float(ja.log_likelihood(from_peer(peer), test)), seconds))
+    for rate, batch, epochs in PEERS_SETTINGS:
+        seconds, terms = once(functools.partial(peers_rbm(train, 20, rate, batch, epochs), 0))
+        results.append((float(ja.log_likelihood(ja.RBM(*terms, np.zeros(784), 784, 20), test)), seconds))
         print(f"scikit-learn, rate {rate}, batch {batch}, {epochs} epochs: {results[-1][0]:.1f} in {seconds:.2f} s")
     run = trainer(train, 20, 0.003, 4000, ja.Sampled(sweeps=3))
     first, (seconds, machine) = once(run)[0], once(run)

@@ -22,8 +22,8 @@ FORMS = {
 }
 
 
-def measure(path, count):
-    """Seconds for us and for NumPy, and our peak of memory."""
+def measure(path, count, memory=True):
+    """Seconds for us and for NumPy, and our peak of `memory`."""
     (header, layout, options), random = FORMS[path.name], np.random.default_rng(0)
     edges = np.sort(random.integers(1, count // 5 + 1, (count, 2)))[:, ::-1]
     rows = np.c_[edges, random.choice([-1, 1], count)].tolist()
@@ -34,6 +34,8 @@ def measure(path, count):
         return ja.io.read(path, kind="maxcut")
 
     seconds = np.min([(once(read)[0], once(lambda: np.loadtxt(path, **options))[0]) for _ in range(3)], 0)
+    if not memory:
+        return seconds
     tracemalloc.start()
     read()
     peak = tracemalloc.get_traced_memory()[1]

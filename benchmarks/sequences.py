@@ -33,9 +33,13 @@ def train(build, steps):
     return ja.fit(0, build(), LABELS, weights=WEIGHTS, steps=steps)
 
 
-def judge(name, model, seconds, least):
+def agreement(model, labels, levels, weights):
     drawn = ja.generate(1, model, SAMPLES, sweeps=SWEEPS)
-    r = np.corrcoef(connected(drawn, LEVELS), connected(LABELS, LEVELS, WEIGHTS))[0, 1]
+    return np.corrcoef(connected(drawn, levels), connected(labels, levels, weights))[0, 1]
+
+
+def judge(name, model, seconds, least):
+    r = agreement(model, LABELS, LEVELS, WEIGHTS)
     print(f"{name}: r = {r:.3f} after {seconds:.0f} s of training, compilation included")
     verdict(f"{name} reaches {least}", r >= least)
 

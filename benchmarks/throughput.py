@@ -38,7 +38,10 @@ def compare(name):
         "jaxanneal, one core": ours(REPLICAS // 2, schedule, devices=jax.devices()[:1]),
         "dwave-samplers, our temperatures": peer(SimulatedAnnealingSampler(), PEER_READS, seed=0, **same),
         "OpenJij": peer(openjij.SASampler(), PEER_READS // 4, sparse=True),
-        "THRML": (timed(peers.thrml_gibbs(model, schedule[SWEEPS // 2], 64, SWEEPS // 10), 1)[0] * 10 / 64, None),
+        "THRML": (
+            timed(peers.thrml_gibbs(peers.plain(model), schedule[SWEEPS // 2], 64, SWEEPS // 10), 1)[0] * 10 / 64,
+            None,
+        ),
     }
     for label, (seconds, cuts) in rows.items():
         quality = "" if cuts is None else f"mean cut {cuts.mean():.1f} +- {scipy.stats.sem(cuts):.1f}"

@@ -12,6 +12,7 @@ import math
 from pathlib import Path
 from typing import NamedTuple
 
+import annealers
 import jax
 import numpy as np
 import peers
@@ -27,12 +28,12 @@ SWEEPS, ENOUGH_HITS = (30, 100, 300, 1000, 3000, 10_000), 100
 OURS = "anneal", "population_anneal", "anneal, 64 on one core"
 DEFAULTS, SAME = "dwave-samplers", "dwave-samplers, our temperatures"
 SOLVERS = {  # how to build it, and the reads that it makes at once
-    OURS[0]: (peers.jaxanneal, 256),
-    OURS[1]: (peers.population, 1),
-    OURS[2]: (lambda model: peers.jaxanneal(model, devices=jax.local_devices()[:1]), 64),
-    DEFAULTS: (peers.dwave, 1),
-    SAME: (lambda model: peers.dwave(model, our_temperatures=True), 1),
-    "simulated-bifurcation": (peers.bifurcation, 32),
+    OURS[0]: (annealers.anneal, 256),
+    OURS[1]: (annealers.population, 1),
+    OURS[2]: (lambda model: annealers.anneal(model, devices=jax.local_devices()[:1]), 64),
+    DEFAULTS: (lambda model: peers.dwave(peers.plain(model)), 1),
+    SAME: (lambda model: peers.dwave(peers.plain(model), ja.schedules.temperature_range(model)), 1),
+    "simulated-bifurcation": (lambda model: peers.bifurcation(peers.plain(model)), 32),
 }
 
 

@@ -1,0 +1,196 @@
+"""Boltzmann machines and inverse problems beside scikit-learn, and a neural energy beside hand-written code."""
+
+import functools
+import gzip
+
+import numpy as np
+
+from tables.timing import answers, first_and_warm, in_new_process, our_library, seconds, times
+
+# The rate, the batch and the epochs that scikit-learn gets. The best on the test images counts.
+PEERS_SETTINGS = (0.1, 10, 10), (0.01, 10, 20), (0.01, 20, 40), (0.05, 100, 50), (0.003, 10, 40)
+
+
+def digits():
+    from common import data
+
+    pixels = np.frombuffer(gzip.decompress(data("mnist/t10k-images-idx3-ubyte.gz").read_bytes()), np.uint8, offset=16)
+    return pixels.reshape(-1, 784) > 127
+
+
+def our_epoch(images, batch):
+    import optax
+
+    ja = our_library()
+    machine = ja.rbm(0, 784, 500)
+    train = functools.partial(ja.fit, optimizer=optax.sgd(0.01), steps=len(images) // batch, batch_size=batch)
+    return lambda seed: np.asarray(train(seed, machine, images).machine.biases)
+
+
+def peers_rbm(images, hidden, rate, batch, epochs):
+    """Its answer is the couplings and the biases of the same law on spins."""
+    from sklearn.neural_network import BernoulliRBM
+
+    floats = images.astype(np.float32)
+
+    def answer(seed):
+        peer = BernoulliRBM(hidden, learning_rate=rate, batch_size=batch, n_iter=epochs, random_state=seed).fit(floats)
+        weights = peer.components_.T / 4
+        return weights, np.r_[peer.intercept_visible_ / 2 + weights.sum(1), peer.intercept_hidden_ / 2 + weights.sum(0)]
+
+    return answer
+
+
+def our_small_rbm(images):
+    import jax
+    import optax
+
+    ja = our_library()
+    machine = ja.rbm(0, 784, 20, data=images)
+    optimizer = optax.adam(optax.linear_schedule(0.003, 0, 4000))
+    options = {"steps": 4000, "statistics": ja.Sampled(sweeps=3), "batch_size": 50}
+    return lambda seed: jax.device_get(ja.fit(seed, machine, images, optimizer, **options).machine)
+
+
+def our_couplings(samples):
+    ja = our_library()
+    return lambda _: np.asarray(ja.inverse_ising(samples).model.matrix())
+
+
+def regressions(samples, strength, solver):
+    from inverse_peer import regressions
+
+    return lambda _: regressions(samples, strength, solver)
+
+
+def beside_scikit_learn():
+    import inverse
+
+    import jaxanneal as ja
+
+    images = digits()
+    yield ["Seconds", *first_and_warm("jaxanneal"), "Result", *first_and_warm("scikit-learn"), "Result"]
+    for batch in 20, 100:
+        ours = answers(our_epoch, images, batch, repeats=3)
+        theirs = answers(peers_rbm, images, 500, 0.01, batch, 1, repeats=3)
+        yield [f"An epoch of a 784 x 500 RBM, batches of {batch}", *times(ours), "", *times(theirs), ""]
+
+    def log_likelihood(machine):
+        return float(ja.log_likelihood(machine, images[8000:]))
+
+    ours = answers(our_small_rbm, images[:8000])
+    tried = []
+    for settings in PEERS_SETTINGS:
+        found = answers(peers_rbm, images[:8000], 20, *settings, compiles=False)
+        tried.append((log_likelihood(ja.RBM(*found[1].value, np.zeros(784), 784, 20)), times(found)))
+    score, cells = max(tried)
+    yield [
+        "Training 784 x 20; test log-likelihood",
+        *times(ours),
+        f"{log_likelihood(ours[1].value):.1f}",
+        *cells,
+        f"{score:.1f}",
+    ]
+
+    samples, error = inverse.planted_spins()
+    strength = inverse.best_strength(samples, error)
+    ours = answers(our_couplings, samples)
+    peers = [answers(regressions, samples, strength, solver, compiles=False) for solver in inverse.SOLVERS]
+    theirs = min(peers, key=lambda found: found[1].seconds)
+    errors = [f"{error(found[1].value):.3f}" for found in (ours, theirs)]
+    yield ["Couplings of 100 spins; relative error", *times(ours), errors[0], *times(theirs), errors[1]]
+
+
+def nltcs():
+    ja = our_library()
+    from density import table, train_on_nltcs
+
+    return lambda _: f"{float(ja.log_likelihood(train_on_nltcs().machine, table('nltcs.test'))):.3f}, exact"
+
+
+def likelihood_by_ais(machine, rows, **options):
+    import jaxanneal as ja
+
+    found = ja.estimate_log_likelihood(1, machine, rows, **options)
+    return f"{float(found.log_likelihood):.1f} ± {float(found.stderr):.1f}"
+
+
+def mushrooms():
+    ja = our_library()
+    from density import table
+
+    machine = ja.fit(0, ja.rbm(0, 112, 100), table("mushrooms.train")).machine
+    return lambda _: likelihood_by_ais(machine, table("mushrooms.test"), steps=20_000)
+
+
+def alignment():
+    ja = our_library()
+    import sequences
+
+    labels, levels, weights = sequences.load()
+    graph = ja.graphs.complete(labels.shape[1])
+    start = ja.potts(np.zeros((graph.num_edges, levels, levels)), graph=graph, levels=levels)
+    model = ja.fit(0, start, labels, weights=weights).model
+    return lambda _: f"{sequences.agreement(model, labels, levels, weights):.3f}"
+
+
+def trained_models():
+    yield ["Data", "Model", "Score", "Result", "Seconds, with the scoring"]
+    rows = {
+        nltcs: ["nltcs", "RBM of 24 hidden units, exact gradients and L-BFGS", "test log-likelihood"],
+        mushrooms: ["mushrooms", "RBM of 100 hidden units, defaults", "test log-likelihood, by AIS"],
+        alignment: ["RF00379", "Potts model from zeros, defaults", "Pearson's r of the pair correlations"],
+    }
+    for build, cells in rows.items():
+        (found,) = answers(build, repeats=0)
+        yield [*cells, found.value, seconds(found.seconds)]
+
+
+def train_neural_energy():
+    """The trained parameters, some states from the model, and a row about it."""
+    ja = our_library()
+    import jax
+    import neural
+    from common import once
+
+    train, held_out = neural.digits()
+    rates = (train.sum(0) + 0.5) / (len(train) + 1)
+    independent = np.log(np.where(held_out, rates, 1 - rates)).sum(1).mean()
+    taken, result = once(lambda: ja.fit(0, neural.untrained(rates), train))
+    score = f"log-likelihood {likelihood_by_ais(result.model, held_out)}; independent pixels {independent:.1f}"
+    states = np.asarray(ja.generate(1, result.model, neural.CHAINS))
+    return jax.device_get(result.model.parameters), states, ["Training, by `fit`", seconds(taken), "", score]
+
+
+def neural_sampler(parameters, states, method):
+    """Each answer continues the chains, and gives their energies. `method` is a name, or a step size."""
+    ja = our_library()
+    import neural
+
+    model = ja.energy_model(neural.energy, parameters, neural.SIZE)
+    advance = neural.advancing(model, states[0], method)
+    carried = [states]
+
+    def answer(turn):
+        carried[0], energies = advance(turn, carried[0])
+        return np.asarray(energies)
+
+    return answer
+
+
+def neural_energy():
+    import jaxanneal as ja
+
+    parameters, states, training = in_new_process(train_neural_energy)
+    yield ["Task", "First, s", "Warm, s", "Result"]
+    yield training
+    methods = {"`discrete_langevin`": "discrete_langevin", "`hastings` with `flip`": "hastings"}
+    methods |= {f"By hand, step size {size}": size for size in (0.2, 0.3, 0.45)}
+    for name, method in methods.items():
+        found = answers(neural_sampler, parameters, states, method, repeats=2)
+        ess = float(ja.estimate(np.concatenate([answer.value for answer in found[1:]])).ess)
+        rate = ess / sum(answer.seconds for answer in found[1:])
+        yield [name, *times(found), f"{seconds(rate)} effective samples per second"]
+
+
+TABLES = beside_scikit_learn, trained_models, neural_energy
