@@ -40,11 +40,9 @@ def as_markdown(rows):
 
 
 def write(name, text):
-    place = rf"(?<=<!-- {name} -->\n).*?(?=<!-- end -->)"
-    page, count = re.subn(place, lambda _: f"\n{text}\n\n", PAGE.read_text(encoding="utf-8"), flags=re.S)
-    if count != 1:
-        sys.exit(f"{PAGE} needs one place for the table {name}")
-    PAGE.write_text(page, encoding="utf-8")
+    page = PAGE.read_text(encoding="utf-8")
+    start = page.index(marker := f"<!-- {name} -->") + len(marker)
+    PAGE.write_text(f"{page[:start]}\n\n{text}\n\n{page[page.index('<!-- end -->', start) :]}", encoding="utf-8")
 
 
 def main(names):
