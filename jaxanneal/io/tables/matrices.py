@@ -86,7 +86,7 @@ def _is_meant(matrix: np.ndarray, names: list[str] | None, request: Request) -> 
     shaped = (matrix == matrix.T).all() or not np.tril(matrix, -1).any() or not np.triu(matrix, 1).any()
     if not (np.isfinite(ends) & (ends >= 0) & (ends == np.floor(ends))).all():
         return True
-    if request.kind in ("maxcut", "colouring"):
+    if request.kind not in ("qubo", "ising"):  # a graph
         return bool(shaped and not diagonal.any() and (names is None or (matrix == matrix.T).all()))
     if request.kind == "ising" and not shaped:
         return False

@@ -64,3 +64,12 @@ def test_latitudes_and_a_third_axis(read):
 def test_bad_and_ambiguous_tables(read, content, message):
     with pytest.raises(ja.io.FormatError, match=message):
         read(content)
+
+
+@pytest.mark.parametrize("kind", ["maxcut", "colouring", "independent-set", "clique", "partition"])
+@pytest.mark.parametrize(
+    ("text", "edges"), [("1 2\n2 3\n", 2), ("1 2 1\n2 3 1\n1 3 1\n", 3), ("0 1 0\n1 0 1\n0 1 0\n", 2)]
+)
+def test_a_tiny_square_table_is_the_same_graph_for_every_kind(tmp_path, kind, text, edges):
+    (path := tmp_path / "graph.txt").write_text(text)
+    assert ja.io.read_problem(path, kind=kind).summary.startswith(f"3 nodes, {edges} edges")
