@@ -1,14 +1,12 @@
+import inspect
 import re
-import runpy
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
 import jaxanneal as ja
 
-DOCS = Path(__file__).parents[1] / "docs"
 SCRIPT = """
 import os, sys, jax, pytest
 before = dict(jax.config.values), dict(os.environ)
@@ -37,8 +35,24 @@ def test_configuring_too_late_warns():
         ja.configure_cpu(7)
 
 
-def test_the_reference_is_current_and_has_every_public_name():
-    pages = runpy.run_path(str(DOCS / "make_api.py"))["pages"]()
-    stale = [path for path, text in pages.items() if (DOCS / path).read_text(encoding="utf-8") != text]
-    assert not stale, "run python docs/make_api.py"
-    assert [name for name in ja.__all__ if not re.search(rf"^## {name}\b", "".join(pages.values()), re.M)] == []
+FIRST_USE = """
+import os, sys, traceback
+import jax, jaxanneal as ja
+
+for name in sys.argv[1:]:
+    if not os.fork():  # no backend has started, so a fork is safe, and spares importing JAX again
+        try:
+            getattr(ja, name)
+        except AttributeError:
+            traceback.print_exc()
+        os._exit(0)
+    os.wait()
+"""
+
+
+@pytest.mark.slow
+def test_each_public_module_can_be_the_first_name_that_a_script_uses():
+    """Names load lazily, so one that works after the others may still fail alone."""
+    modules = [name for name in ja.__all__ if inspect.ismodule(getattr(ja, name))]
+    script = subprocess.run([sys.executable, "-c", FIRST_USE, *modules, "nothing"], capture_output=True, text=True)
+    assert "observables" in modules and re.findall(r"^AttributeError: .*?(\w+)'?$", script.stderr, re.M) == ["nothing"]

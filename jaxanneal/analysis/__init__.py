@@ -2,3 +2,7 @@
 
 Start with `estimates`, which `observables` builds on. `reweighting` joins samples from several temperatures.
 """
+
+import lazy_loader
+
+__getattr__, __dir__, _ = lazy_loader.attach(__name__, ["observables"])  # `jaxanneal.observables` is read from here
