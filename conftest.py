@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import sys
 import time
 from pathlib import Path
 
@@ -16,11 +17,15 @@ os.environ["MPLBACKEND"] = "agg"
 
 def pytest_addoption(parser):
     parser.addoption("--as-accelerator", action="store_true", help="take the paths for an accelerator on a CPU")
+    parser.addoption("--keep-compiled", metavar="FOLDER", help="share compiled programs between files and workers")
     parser.addoption("--start-by", type=float, metavar="TIME", help="skip the tests that are left at this Unix time")
     parser.addoption("--strict-jax", action="store_true", help="forbid JAX's implicit promotion of ranks and types")
 
 
 def pytest_configure(config):
+    if config.getoption("--keep-compiled"):
+        jax.config.update("jax_compilation_cache_dir", config.getoption("--keep-compiled"))
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
     if config.getoption("--strict-jax"):
         jax.config.update("jax_numpy_rank_promotion", "raise")
         jax.config.update("jax_numpy_dtype_promotion", "strict")
@@ -51,6 +56,21 @@ def promotion(request):
         yield
 
 
+@pytest.fixture(autouse=True)
+def like_a_script(request, monkeypatch):
+    """An example may write files where it runs, and change the cache for the rest of its process."""
+    if isinstance(request.node, pytest.DoctestItem):
+        monkeypatch.chdir(request.getfixturevalue("tmp_path"))
+        monkeypatch.setattr("jaxanneal._runtime.compiling.cache._configured", None)
+
+
+@pytest.fixture(autouse=True)
+def close_figures():
+    yield
+    if "matplotlib.pyplot" in sys.modules:
+        sys.modules["matplotlib.pyplot"].close("all")
+
+
 def pytest_collection_modifyitems(items):
     for item in items:
         if isinstance(item, pytest.DoctestItem):  # nearly every example compiles something of its own
@@ -65,11 +85,12 @@ def private_cache(tmp_path_factory):
 
 @pytest.fixture(autouse=True)
 def searching(request, monkeypatch):
-    """Tests check the search against enumeration on small models, so `solve` must not itself enumerate them."""
+    """Tests check the search against enumeration on small models, so `solve` must not solve them exactly."""
     folder = request.path.relative_to(request.config.rootpath).parts[:2]
     about_the_search = folder in [("tests", name) for name in ("solving", "kernels", "drivers", "sweeps", "models")]
     if about_the_search and not request.node.get_closest_marker("enumerates"):
         monkeypatch.setattr("jaxanneal.exact.on_host.MOST_STATES", 0)
+        monkeypatch.setattr("jaxanneal.exact.narrow._may_be_narrow", lambda model: False)
 
 
 @pytest.fixture

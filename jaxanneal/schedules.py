@@ -33,9 +33,10 @@ def geometric(
 ) -> Array:
     """T_k = start * rate^k, by `rate` or by the last temperature `stop`.
 
-    >>> geometric(8, 1, steps=4).round(6).tolist()
+    >>> import jaxanneal as ja
+    >>> ja.schedules.geometric(8, 1, steps=4).round(6).tolist()
     [8.0, 4.0, 2.0, 1.0]
-    >>> geometric(8, rate=0.5, steps=2, hold=2).tolist()
+    >>> ja.schedules.geometric(8, rate=0.5, steps=2, hold=2).tolist()
     [8.0, 8.0, 4.0, 4.0]
     """
     if (stop is None) == (rate is None):
@@ -55,7 +56,8 @@ def geometric(
 def logarithmic(start: ArrayLike, *, steps: int | None = None, hold: int = 1, sweeps: int | None = None) -> Array:
     """T_k = start / (1 + ln k) for k = 1, 2, ...: Geman and Geman's schedule, sure in the limit but slow.
 
-    >>> logarithmic(1, steps=3).round(3).tolist()
+    >>> import jaxanneal as ja
+    >>> ja.schedules.logarithmic(1, steps=3).round(3).tolist()
     [1.0, 0.591, 0.477]
     """
     return _held(_end("start", start) / (1 + np.log(np.arange(1, _count_steps(steps, sweeps, hold) + 1))), hold)
@@ -67,7 +69,8 @@ def linear(
 ) -> Array:
     """Evenly spaced temperatures from `start` to `stop`.
 
-    >>> linear(2, steps=3).tolist()
+    >>> import jaxanneal as ja
+    >>> ja.schedules.linear(2, steps=3).tolist()
     [2.0, 1.0, 0.0]
     """
     progress = np.linspace(0, 1, _count_steps(steps, sweeps, hold))
@@ -76,7 +79,13 @@ def linear(
 
 @also_named(model="problem")
 def automatic(problem: Model | Kernel, *, steps: int | None = None, hold: int = 1, sweeps: int | None = None) -> Array:
-    """The schedule that `anneal` uses by default: geometric over `temperature_range(problem)`."""
+    """The schedule that `anneal` uses by default: geometric over `temperature_range(problem)`.
+
+    >>> import jaxanneal as ja
+    >>> schedule = ja.schedules.automatic(ja.ising(1.0, graph=ja.graphs.lattice((8, 8))), sweeps=100)
+    >>> schedule.shape, bool(schedule[0] > 1 > schedule[-1])
+    ((100,), True)
+    """
     ends = range_of(as_kernel(problem, metropolis))
     hot, cold = ends if is_traced(ends) else map(float, ends)
     return geometric(hot, cold, steps=steps, hold=hold, sweeps=sweeps)
@@ -90,7 +99,7 @@ def temperature_range(problem: Model | Kernel) -> tuple[jax.Array, jax.Array]:
     its encoding, ignore a few huge or tiny terms, and work under a trace. The same model always gives the same pair.
 
     >>> import jaxanneal as ja
-    >>> hot, cold = temperature_range(ja.ising(1.0, graph=ja.graphs.lattice((8, 8))))
+    >>> hot, cold = ja.schedules.temperature_range(ja.ising(1.0, graph=ja.graphs.lattice((8, 8))))
     >>> bool(cold < 1 < hot)
     True
     """

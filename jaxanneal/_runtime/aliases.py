@@ -30,6 +30,7 @@ MOVED = {
     "drivers.gradients": "_runtime.tracing.refusal",
     "drivers.progress": "_runtime.progress",
     "estimates": "analysis.estimates",
+    "exact.enumeration": "exact",
     "interop.dimod.brief": "interop.dimod.small_models",
     "io.arrays": "io.formats.matrix_market io.formats.npy",
     "io.binary": "io.formats.qubo io.formats.dimacs_graphs",

@@ -48,7 +48,7 @@ class Hardware:
     population: int
 
     def sweep(self, size: int, degree: float) -> str:
-        """The sweep expected to be fastest on a graph. docs/performance.md has the measurements."""
+        """The sweep expected to be fastest on a graph. benchmarks/sweeps.py measures that for a CPU."""
         if self.cpu:
             return "dense" if degree > 50 + 0.6 * size else "sparse"
         return "dense" if degree > size / 4 else "coloured"
@@ -123,6 +123,11 @@ def configure_cpu(devices: int | None = None) -> None:
 
     Call it before any JAX computation; afterwards it can only warn. A device count or flag that you have
     set yourself is kept. GPUs and TPUs are not affected.
+
+    >>> import jax, jaxanneal as ja
+    >>> ja.configure_cpu(4)
+    >>> len(jax.devices("cpu"))
+    4
     """
     if devices is not None and devices < 1:
         raise ValueError(f"devices must be at least 1, not {devices}")

@@ -2,6 +2,7 @@
 
 import abc
 import dataclasses
+import hashlib
 import inspect
 import operator
 from typing import Any, TypeVar, dataclass_transform
@@ -15,8 +16,35 @@ _Class = TypeVar("_Class", bound=type)
 
 
 def static(**options: Any) -> Any:
-    """A field of a `pytree` that is part of its structure, so that a new value compiles again."""
+    """A field of a `pytree` that is part of its structure, so that a new value compiles again.
+
+    >>> import jax, jaxanneal as ja
+    >>> @ja.kernels.pytree
+    ... class Ring:
+    ...     coupling: float
+    ...     size: int = ja.kernels.static()
+    >>> doubled = jax.tree.map(lambda leaf: 2 * leaf, Ring(1.0, 8))
+    >>> doubled.coupling, doubled.size
+    (2.0, 8)
+    """
     return dataclasses.field(metadata={"static": True}, **options)
+
+
+class Content:
+    """A base for immutable objects that are compared by a digest of their arrays, so that they can be static fields."""
+
+    def _seal(self, *parts: np.ndarray) -> None:
+        digest = hashlib.sha256(repr([part.shape for part in parts]).encode())
+        for part in parts:
+            part.setflags(write=False)
+            digest.update(part.data)
+        self.digest = np.frombuffer(digest.digest(), np.uint8)
+
+    def __hash__(self) -> int:
+        return hash(self.digest.tobytes())
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and np.array_equal(self.digest, vars(other)["digest"])
 
 
 @dataclass_transform(frozen_default=True, field_specifiers=(static, dataclasses.field))

@@ -28,6 +28,11 @@ class Estimate:
         autocorrelation_time: samples per independent one, 1 + 2 (the sum of the autocorrelations).
         r_hat: 1 if the halves of all chains agree. Above 1.01, burn in or sample for longer.
         mixed: whether `r_hat` is at most 1.01. If nothing ever changed, `r_hat` and `stderr` are inf and `ess` is 0.
+
+    >>> import numpy as np, jaxanneal as ja
+    >>> found = ja.estimate(np.random.default_rng(0).normal(3, 1, (1250, 8)))
+    >>> print(f"{found.mean:.1f} +- {found.stderr:.2f}, mixed: {found.mixed}")
+    3.0 +- 0.01, mixed: True
     """
 
     mean: PyTree

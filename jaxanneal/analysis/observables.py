@@ -24,7 +24,8 @@ def magnetisation(states: ArrayLike, *, levels: int | None = None) -> Array:
     `estimate(abs(m))` is the order parameter with its error bar. For labels, give `levels`: with q of them and the
     share s of the commonest, m = (q s - 1) / (q - 1).
 
-    >>> magnetisation([[1, 1, 1, -1], [0, 0, 0, 1]]).tolist()
+    >>> import jaxanneal as ja
+    >>> ja.observables.magnetisation([[1, 1, 1, -1], [0, 0, 0, 1]]).tolist()
     [0.5, -0.5]
     """
     states = _as_values(states, levels)
@@ -51,7 +52,8 @@ def overlap(states: ArrayLike, *, levels: int | None = None) -> Array:
     The two of a pair must be independent and at one temperature, as the ladders of `parallel_tempering` are.
     For labels, give `levels`; s is then the share of sites that agree, in the formula of `magnetisation`.
 
-    >>> overlap([[[1, 1, 1, 1], [1, 1, 1, -1]]]).tolist()
+    >>> import jaxanneal as ja
+    >>> ja.observables.overlap([[[1, 1, 1, 1], [1, 1, 1, -1]]]).tolist()
     [[0.5]]
     """
     up = _as_values(states, levels) > 0 if levels is None else _as_values(states, levels)
@@ -93,7 +95,8 @@ def structure_factor(states: ArrayLike, shape: Sequence[int]) -> Array:
     The second is the mean over the lattice's axes, which must be equally long. For a glass, pass the product of two
     replicas' spins.
 
-    >>> structure_factor([1, 1, -1, -1], [4]).round(3).tolist()
+    >>> import jaxanneal as ja
+    >>> ja.observables.structure_factor([1, 1, -1, -1], [4]).round(3).tolist()
     [0.0, 2.0]
     """
     states = _as_values(states, None)
@@ -121,7 +124,7 @@ def specific_heat(
 
     >>> import jaxanneal as ja
     >>> draws = ja.sample(0, ja.ising(0.0, 1.0, graph=ja.graphs.lattice(10)), 1.0, samples=4000)
-    >>> round(float(specific_heat(draws.energies, 1.0, 10).mean), 1)  # 1 / cosh(1)^2
+    >>> round(float(ja.observables.specific_heat(draws.energies, 1.0, 10).mean), 1)  # 1 / cosh(1)^2
     0.4
     """
     series = as_series(energies, pool, axis, "energies")
@@ -139,7 +142,14 @@ def susceptibility(
     pool: bool = True,
     axis: int | None = None,
 ) -> Estimate:
-    """n (<m^2> - <|m|>^2) / T, which peaks at a transition. Without `absolute` it has <m>, and is dm/db."""
+    """n (<m^2> - <|m|>^2) / T, which peaks at a transition. Without `absolute` it has <m>, and is dm/db.
+
+    >>> import numpy as np, jaxanneal as ja
+    >>> free_spins = np.random.default_rng(0).choice([-1, 1], (2000, 8, 10))  # samples, replicas, sites
+    >>> m = ja.observables.magnetisation(free_spins)
+    >>> round(float(ja.observables.susceptibility(m, 2.0, 10, absolute=False).mean), 1)  # 1 / T
+    0.5
+    """
     series = as_series(magnetisations, pool, axis)
     m = namespace(series.chains).abs(series.chains) if absolute else series.chains
     return series.estimate(as_count("sites", sites) / _as_temperature(series, temperature) * (m - series.mean(m)) ** 2)
@@ -147,14 +157,26 @@ def susceptibility(
 
 @sheltered
 def spin_glass_susceptibility(overlaps: Any, sites: int, *, pool: bool = True, axis: int | None = None) -> Estimate:
-    """n <q^2>."""
+    """n <q^2>.
+
+    >>> import numpy as np, jaxanneal as ja
+    >>> q = ja.observables.overlap(np.random.default_rng(0).choice([-1, 1], (2000, 16, 10)))
+    >>> round(float(ja.observables.spin_glass_susceptibility(q, 10).mean), 1)  # 1 for free spins
+    1.0
+    """
     series = as_series(overlaps, pool, axis)
     return series.estimate(as_count("sites", sites) * series.chains**2)
 
 
 @sheltered
 def binder_cumulant(order: Any, *, pool: bool = True, axis: int | None = None) -> Estimate:
-    """1 - <m^4> / (3 <m^2>^2) of magnetisations or overlaps. Its curves for different sizes cross at a transition."""
+    """1 - <m^4> / (3 <m^2>^2) of magnetisations or overlaps. Its curves for different sizes cross at a transition.
+
+    >>> import numpy as np, jaxanneal as ja
+    >>> ordered = np.random.default_rng(0).normal(0.9, 0.01, (2000, 8))
+    >>> round(float(ja.observables.binder_cumulant(ordered).mean), 2)  # 2/3 in an ordered phase
+    0.67
+    """
     series = as_series(order, pool, axis)
     squares = series.chains**2
     second = series.mean(squares)
@@ -167,7 +189,13 @@ def binder_cumulant(order: Any, *, pool: bool = True, axis: int | None = None) -
 
 @sheltered
 def binder_ratio(overlaps: Any, *, pool: bool = True, axis: int | None = None) -> Estimate:
-    """(3 - <q^4> / <q^2>^2) / 2, from 0 to 1, for one sample of the disorder. For many, see `disorder_average`."""
+    """(3 - <q^4> / <q^2>^2) / 2, from 0 to 1, for one sample of the disorder. For many, see `disorder_average`.
+
+    >>> import numpy as np, jaxanneal as ja
+    >>> q = np.random.default_rng(0).uniform(-1, 1, (2000, 8))
+    >>> round(float(ja.observables.binder_ratio(q).mean), 1)  # (3 - 9/5) / 2
+    0.6
+    """
     found = binder_cumulant(overlaps, pool=pool, axis=axis)
     return dataclasses.replace(found, mean=1.5 * found.mean, stderr=1.5 * found.stderr)
 
@@ -177,6 +205,12 @@ def correlation_length(factors: Any, shape: Sequence[int], *, pool: bool = True,
     """The second-moment length sqrt(S(0) / S(k) - 1) / (2 sin(k / 2)), from a series of `structure_factor`.
 
     It is NaN where noise has left S(0) below S(k).
+
+    >>> import jaxanneal as ja
+    >>> draws = ja.sample(0, ja.ising(1.0, graph=ja.graphs.lattice(32)), 1.0, samples=2000)
+    >>> factors = ja.observables.structure_factor(draws.values, [32])
+    >>> round(float(ja.observables.correlation_length(factors, [32]).mean))  # near -1 / ln tanh 1
+    4
     """
     series = as_series(factors, pool, axis)
     scale = 2 * np.sin(np.pi / _side(shape))

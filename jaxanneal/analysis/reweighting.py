@@ -26,6 +26,12 @@ class Curves:
         energy: <E>.
         specific_heat: (<E^2> - <E>^2) / (n T^2).
         values: the mean of what was recorded.
+
+    >>> import jaxanneal as ja
+    >>> run = ja.parallel_tempering(0, ja.ising(1.0, graph=ja.graphs.lattice(10)), [1.0, 2.0, 4.0])
+    >>> errors = ja.reweight(run, at=[1.5, 3.0]).stderr
+    >>> errors.energy.round(1).tolist()
+    [0.0, 0.0]
     """
 
     log_z: Array
@@ -42,6 +48,12 @@ class Reweighted(Curves):
         temperatures: `at`.
         ess: how many samples carry each estimate, (sum w)^2 / sum w^2, with no regard to their correlation in time.
         stderr: the standard errors, as `Curves`. They do allow for that correlation.
+
+    >>> import jaxanneal as ja
+    >>> run = ja.parallel_tempering(0, ja.ising(1.0, graph=ja.graphs.lattice(10)), [1.0, 2.0, 4.0])
+    >>> curves = ja.reweight(run, at=[1.5, 3.0])
+    >>> curves.temperatures.tolist(), bool(curves.ess.min() > 50)
+    ([1.5, 3.0], True)
     """
 
     temperatures: Array

@@ -17,6 +17,11 @@ class TimeToSolution:
         mean: the estimate, which is inf if no read reached the target.
         low, high: the ends of its 95% interval, from Clopper and Pearson's interval for `success`.
         success: the share of the reads that reached the target.
+
+    >>> import jaxanneal as ja
+    >>> found = ja.time_to_solution([-10] * 20 + [-9] * 80, target=-10, seconds=1.0)
+    >>> print(f"{found.mean:.0f} s ({found.low:.0f} to {found.high:.0f}), since p = {found.success}")
+    21 s (13 to 34), since p = 0.2
     """
 
     mean: Array

@@ -51,6 +51,12 @@ class AISResult:
         collapsed: whether that is under 10 or under 5% of the replicas. Trust neither number then.
         log_weights: each replica's own estimate of ln Z, [R].
         final_states: where the replicas ended, [R, n]. With the weights, they are samples of the target.
+
+    >>> import jaxanneal as ja
+    >>> ring = ja.ising(1.0, graph=ja.graphs.lattice(10))
+    >>> weighed = ja.ais(0, ring, 2.0)
+    >>> bool(abs(weighed.log_z - ja.exact.log_z(ring, 2.0)) < 5 * weighed.stderr), bool(weighed.collapsed)
+    (True, False)
     """
 
     log_z: jax.Array

@@ -34,6 +34,11 @@ class Trace:
         energy: the mean over replicas after the sweep.
         best_energy: the lowest that any replica has had so far.
         acceptance: the share of visits that made a move.
+
+    >>> import jaxanneal as ja
+    >>> trace = ja.anneal(0, ja.maxcut(1, graph=ja.graphs.lattice((6, 6))), sweeps=200).trace
+    >>> trace.energy.shape, float(trace.best_energy[-1])
+    ((200,), -72.0)
     """
 
     temperature: jax.Array
@@ -58,6 +63,11 @@ class AnnealResult:
         trace: the run, sweep by sweep.
         checkpoint: what a key of None needs to continue the run.
         feasible: whether the best state is. A replica that met no feasible state has the energy inf.
+
+    >>> import jaxanneal as ja
+    >>> result = ja.anneal(0, ja.maxcut(1, graph=ja.graphs.lattice((6, 6))))
+    >>> float(result.best_energy), result.best_state.shape, result.best_states.shape
+    (-72.0, (36,), (64, 36))
     """
 
     states: PyTree

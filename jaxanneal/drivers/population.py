@@ -54,6 +54,13 @@ class PopulationTrace(Trace):
         log_z: ln Z.
         families: how many of the first replicas still have descendants.
         values: the mean of `observe`, or None.
+
+    >>> import jaxanneal as ja
+    >>> ring = ja.ising(1.0, graph=ja.graphs.lattice(10))
+    >>> trace = ja.population_anneal(0, ring, ja.schedules.geometric(5, 2, steps=100)).trace
+    >>> specific_heat = trace.energy_variance / (10 * trace.temperature**2)
+    >>> round(float(specific_heat[-1]), 1)
+    0.2
     """
 
     energy_variance: jax.Array
@@ -71,6 +78,12 @@ class PopulationResult(AnnealResult):
             with a key and a `start`, and for a kernel that has no `log_volume`.
         stderr: its standard error, from the sizes of the families. It needs some dozens of them.
         families: how many of the first replicas have descendants.
+
+    >>> import jaxanneal as ja
+    >>> ring = ja.ising(1.0, graph=ja.graphs.lattice(10))
+    >>> cooled = ja.population_anneal(0, ring, ja.schedules.geometric(5, 2, steps=100))
+    >>> bool(abs(cooled.log_z - ja.exact.log_z(ring, 2.0)) < 5 * cooled.stderr), cooled.final_states.shape
+    (True, (1024, 10))
     """
 
     trace: PopulationTrace
@@ -124,7 +137,6 @@ def population_anneal(
     kernel = as_search_kernel(problem) if search else as_exact_kernel(problem, slightly_lazy_metropolis)
     if not search:
         warn_if_cut(kernel)
-    if not search:
         refuse_pairs(kernel)
     if is_paired(observe):
         raise ValueError(

@@ -61,6 +61,11 @@ class Samples:
         trapped: whether constraints have plainly kept the chains apart. Outside a trace, True is a warning.
         energies_less_offset: the energies without the model's constant. Take variances of these.
         checkpoint: what a key of None needs to continue the run.
+
+    >>> import jaxanneal as ja
+    >>> draws = ja.sample(0, ja.ising(1.0, graph=ja.graphs.lattice(10)), 2.0, samples=100)
+    >>> draws.values.shape, draws.sample_energies.shape
+    ((100, 64, 10), (100, 64))
     """
 
     values: PyTree

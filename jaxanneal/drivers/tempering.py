@@ -74,6 +74,11 @@ class TemperingResult:
         final_states: what is on each rung at the end, ladder after ladder, [L K, n].
         sweeps: how many were made, with the burn-in.
         finite, trapped, energies_less_offset, checkpoint: as for `Samples`; the first is [L, K].
+
+    >>> import jaxanneal as ja
+    >>> run = ja.parallel_tempering(0, ja.ising(1.0, graph=ja.graphs.lattice((8, 8))), [1.5, 2, 2.5, 3], sweeps=500)
+    >>> run.swap_rates.shape, ja.estimate(run.sample_energies).mean.shape
+    ((3,), (4,))
     """
 
     values: PyTree

@@ -78,7 +78,7 @@ def marginals(model: FactorGraph, steps: list[Step], laws: list[Array], of_facto
         later = given.pop()
         chances = laws[number] * later[:, None] if len(step.shape) > 1 else laws[number]
         own = chances.reshape(*chances.shape[:2], -1).sum(2)
-        found.append(padded(own / own.sum(1, keepdims=True), len(model.alphabet), 0))
+        found.append(padded(own / own.sum(1, keepdims=True), len(model.alphabet)))
         for each in step.inputs:
             if each.is_message or of_factors:
                 rows = _take(_summed_onto(chances, each.axes), each.targets)

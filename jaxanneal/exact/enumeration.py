@@ -1,6 +1,5 @@
 """Exact sums, minima and draws, by visiting all the states of a model in chunks."""
 
-import importlib
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -8,6 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
+from jaxanneal._runtime.aliases import moved_names
 from jaxanneal._runtime.arrays import Array, PyTree
 from jaxanneal._runtime.compiling.jit import bounded_jit
 from jaxanneal.exact.spaces import Enumerable, space_of
@@ -20,6 +20,11 @@ class Moments(NamedTuple):
 
     For labels and assignments, `means[i, a]` = P(x_i = a) and `correlations[i, j, a, b]` = P(x_i = a, x_j = b).
     `correlations` is None for a model that is too large to enumerate.
+
+    >>> import jaxanneal as ja
+    >>> moments = ja.exact.moments(ja.potts(1.0, graph=[(0, 1)], levels=3))
+    >>> moments.means.shape, moments.correlations.shape
+    ((2, 3), (2, 2, 3, 3))
     """
 
     means: jax.Array
@@ -113,8 +118,4 @@ def enumerated_draws(model: Enumerable, clamp: Held, temperature: Array, fractio
     return space.states(numbers), jnp.isposinf(floor)
 
 
-def __getattr__(name: str) -> object:
-    """The public functions were released at this path too."""
-    if name not in ("MAX_SITES", "ground_state", "log_z", "moments"):
-        raise AttributeError(name)
-    return getattr(importlib.import_module("jaxanneal.exact"), name)
+__getattr__ = moved_names(__name__)

@@ -1,47 +1,30 @@
-"""The optimum of a small or narrow model, found in NumPy. It compiles nothing."""
+"""The best states of a small model, by enumeration in NumPy, for `solve`. It compiles nothing."""
 
 import collections
 import itertools
 import math
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
 
 from jaxanneal._runtime.arrays import Clamp
-from jaxanneal.exact.elimination import draws, eliminate
-from jaxanneal.exact.plans import MOST_IN_ALL, fits, order_of, plan_of
 from jaxanneal.models.assignment import QuadraticAssignment
 from jaxanneal.models.base import Model, in_float64, is_ready_made
-from jaxanneal.models.factor_graph import FactorGraph
 from jaxanneal.models.factors import Factor, energy_factors, has_factors, table_entries, violation_factors
-from jaxanneal.models.local import Local, as_factor_graph, is_local
-from jaxanneal.models.rows.constraints import Constrained
-from jaxanneal.models.rows.polynomials import Polynomial
 from jaxanneal.models.sites import FiniteModel, check_finite_model
 from jaxanneal.models.tsp import TSP
 
 MOST_STATES = 2**20
-_ENTRIES_PER_SECOND = 3e7  # in elimination with a maximum
-_QUICK = 0.25  # seconds of elimination, which is less than any search takes to compile
-_SHARE_OF_TIME = 0.2  # of a time limit that elimination may take
-_MOST_SITES = 1000  # of a model for which an order is sought, unless it is nearly a tree
-_MOST_TREE_SITES = 200_000
 _MOST_FACTORS = 4096  # each costs some microseconds of Python
 _MOST_ENTRIES = 2**25  # in all their tables
 
 
-def small_optimum(model: Model, clamp: Clamp | None) -> np.ndarray | None:
-    """A best state that agrees with the clamp, or None if the model is too large or of an unknown kind.
-
-    If no state is feasible, it is the best of those that violate the fewest rows.
-    """
-    states = small_optima(model, clamp, 1)
-    return None if states is None else states[0]
-
-
 def small_optima(model: Model, clamp: Clamp | None, count: int) -> np.ndarray | None:
-    """As `small_optimum`, but up to `count` states [k, n], best first."""
+    """Up to `count` states [k, n] that agree with the clamp, best first.
+
+    It is None if the model is too large or of an unknown kind. If no state is feasible, they are the best of those
+    that violate the fewest rows.
+    """
     if not is_ready_made(model):
         return None
     if isinstance(model, TSP):
@@ -74,40 +57,6 @@ def small_optima(model: Model, clamp: Clamp | None, count: int) -> np.ndarray | 
     if len(free):
         digits[:, free] = np.transpose(np.unravel_index(best, shape))
     return model.alphabet[digits]
-
-
-def eliminated_optimum(model: Any, clamp: Clamp | None, seconds: float | None) -> np.ndarray | None:
-    """A best feasible state, if elimination finds it sooner than a search would, or well within so many `seconds`.
-
-    A search on a factor graph is slow and may miss every feasible state, so it gets all the time that is needed.
-    """
-    if not MOST_STATES or not isinstance(model, Local) or not _may_be_narrow(model) or not is_local(model):
-        return None
-    if clamp is not None and (clamp := model.as_clamp(clamp))[0].ndim != 1:
-        return None
-    if isinstance(model, FactorGraph):
-        effort: tuple = () if seconds is None else (min(_ENTRIES_PER_SECOND * max(seconds / 2, _QUICK), MOST_IN_ALL),)
-    else:
-        effort = min(_ENTRIES_PER_SECOND * max(_SHARE_OF_TIME * (seconds or 0), _QUICK), MOST_IN_ALL), 1
-    graph = as_factor_graph(model, clamp)
-    if not fits(order_of(graph.scopes, *effort), *effort[:1]):
-        return None
-    steps = plan_of(graph.scopes, *effort)
-    total, laws = eliminate(graph, steps, maximum=True)
-    return model.alphabet[draws(steps, laws, np.full((model.size, 1), 1e-3))[:, 0]] if total > -np.inf else None
-
-
-def _may_be_narrow(model: Any) -> bool:
-    """A guess from counts alone, so that a wide model loses no time."""
-    if isinstance(model, FactorGraph):
-        return True
-    if isinstance(model, Polynomial | Constrained):
-        lengths = (model.objective if isinstance(model, Constrained) else model).terms.lengths
-        lengths = np.r_[lengths, model.limits.rows.lengths if isinstance(model, Constrained) else []]
-        edges = np.sum(lengths * (lengths - 1) / 2) if lengths.max(initial=0) <= 12 else np.inf
-    else:
-        edges = np.count_nonzero(model.couplings) / 2 if model.graph is None else model.graph.num_edges
-    return 0 < model.size <= _MOST_TREE_SITES and edges <= model.size * (4 if model.size <= _MOST_SITES else 1.05)
 
 
 def _lowest(energies: np.ndarray, count: int) -> np.ndarray:

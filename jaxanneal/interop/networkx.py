@@ -22,6 +22,7 @@ def from_networkx(network: Any, weight: str | None = "weight") -> LabelledGraph:
     and a model sums them.
 
     >>> import networkx as nx, jaxanneal as ja
+    >>> from jaxanneal.interop.networkx import from_networkx
     >>> graph, weights, labels = from_networkx(nx.path_graph("abc"))
     >>> side = dict(zip(labels, ja.exact.ground_state(ja.maxcut(weights, graph=graph)).tolist()))
     >>> side["a"] == side["c"] != side["b"]

@@ -35,7 +35,7 @@ def counted(count: int, thing: str, things: str | None = None) -> str:
 
 @dataclasses.dataclass(frozen=True)
 class Problem(abc.ABC):
-    """A file's problem.
+    r"""A file's problem.
 
     Attributes:
         model: its energy is the file's objective where `sense` is "min", and minus that where it is "max".
@@ -43,6 +43,12 @@ class Problem(abc.ABC):
         format: the format that the file was read as.
         kind: one of `io.KINDS`, or "clauses", "programme" or "network".
         summary: what was read, in words.
+
+    >>> import pathlib, jaxanneal as ja
+    >>> _ = pathlib.Path("path.gset").write_text("3 2\n1 2 1\n2 3 5\n")
+    >>> problem = ja.io.read_problem("path.gset")
+    >>> problem.kind, problem.objective([1, -1, 1]), problem.describe([1, -1, 1])
+    ('maxcut', 6.0, {'solution': [1, -1, 1]})
     """
 
     model: Model

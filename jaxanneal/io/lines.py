@@ -27,7 +27,16 @@ _PEEKED = 2**18  # from which the format is detected
 
 
 class FormatError(ValueError):
-    """A file that cannot be read. The message names the file, the line and the cause."""
+    r"""A file that cannot be read. The message names the file, the line and the cause.
+
+    >>> import pathlib, jaxanneal as ja
+    >>> _ = pathlib.Path("short.gset").write_text("3 2\n1 2 1\n")
+    >>> try:
+    ...     ja.io.read("short.gset")
+    ... except ja.io.FormatError as error:
+    ...     print(error)
+    short.gset, line 2: the file ends after 1 of the 2 entries in its header; it is truncated
+    """
 
 
 class Lines:

@@ -87,7 +87,13 @@ def read(
     imbalance: float | None = None,
     evidence: str | os.PathLike[str] | None = None,
 ) -> Model:
-    """The model in a file, whose lowest energy is the file's best solution. See `read_problem`."""
+    r"""The model in a file, whose lowest energy is the file's best solution. See `read_problem`.
+
+    >>> import pathlib, jaxanneal as ja
+    >>> _ = pathlib.Path("path.gset").write_text("3 2\n1 2 1\n2 3 5\n")
+    >>> ja.io.read("path.gset")
+    Ising(3 sites, 2 edges, states -1/+1)
+    """
     return read_problem(
         path,
         format,
@@ -113,7 +119,7 @@ def read_problem(
     imbalance: float | None = None,
     evidence: str | os.PathLike[str] | None = None,
 ) -> Problem:
-    """Read a file. Text may be compressed with gzip, xz or bzip2.
+    r"""Read a file. Text may be compressed with gzip, xz or bzip2.
 
     Args:
         format: one of `io.FORMATS`. By default the first lines and the file's name decide.
@@ -127,6 +133,12 @@ def read_problem(
 
     Raises:
         FormatError: naming the file, the cause and any line at fault.
+
+    >>> import pathlib, jaxanneal as ja
+    >>> _ = pathlib.Path("friends.csv").write_text("source,target\nAda,Bo\nBo,Cy\n")
+    >>> problem = ja.io.read_problem("friends.csv", kind="independent-set")
+    >>> problem.sense, ja.solve(0, problem).objective
+    ('max', 2.0)
     """
     for name, value, choices in ("format", format, FORMATS), ("kind", kind, KINDS):
         if value is not None:

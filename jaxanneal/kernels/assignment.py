@@ -13,11 +13,12 @@ from jaxanneal._runtime.arrays import Array, ArrayLike, Clamp, PyTree, namespace
 from jaxanneal._runtime.devices import hardware
 from jaxanneal._runtime.host import device_key, extended, float_type, library
 from jaxanneal._runtime.pytrees import pytree, static
+from jaxanneal._runtime.tracing.control import until_still
 from jaxanneal.kernels.choice import default_kernel
 from jaxanneal.kernels.shared.binding import BoundKernel, bound_to
 from jaxanneal.kernels.shared.host import OnHost
 from jaxanneal.kernels.sites import rows_implied
-from jaxanneal.kernels.state import State
+from jaxanneal.kernels.state import State, as_columns
 from jaxanneal.models.assignment import QuadraticAssignment, as_held_places, as_places
 from jaxanneal.sweeps import noise
 from jaxanneal.sweeps.permutations.swaps import Tables, Walk, lay_out_assignment, sweep
@@ -84,15 +85,11 @@ class AssignmentKernel(BoundKernel, OnHost):
 
     def place(self, key: Any, replicas: int, start: PyTree, clamp: PyTree) -> State:
         xp = library(key)
-
-        def inward(values: Array) -> jax.Array:
-            return xp.broadcast_to(values, (replicas, self.size)).T
-
         stream = xp.arange(replicas, dtype=np.uint32)
-        places = self._shuffled(key, stream) if start is None else inward(start)
-        held = None if clamp is None else inward(clamp[0])
+        places = self._shuffled(key, stream) if start is None else as_columns(start, self.size, replicas, xp)
+        held = None if clamp is None else as_columns(clamp[0], self.size, replicas, xp)
         if held is not None:
-            places = _with_held_places(places, held, inward(clamp[1]))
+            places = _with_held_places(places, held, as_columns(clamp[1], self.size, replicas, xp))
         return self._at(State(places, xp.zeros(replicas, float_type()), stream, held), places.astype(np.uint32))
 
     def draw_at_infinity(self, key: jax.Array, state: State) -> State:
@@ -119,12 +116,11 @@ class AssignmentKernel(BoundKernel, OnHost):
         return state.position.T.astype(np.int32)
 
     def descend(self, state: State) -> State:
-        def downhill(carry: tuple[State, jax.Array, int]) -> tuple[State, jax.Array, int]:
-            walk = self._sweep(noise.exponential, jax.random.key(0), carry[0], carry[0].position, 0.0)
-            return self._at(carry[0], walk.places.T), walk.moves.any(), carry[2] + 1
+        def downhill(_: jax.Array, state: State) -> tuple[State, jax.Array]:
+            walk = self._sweep(noise.exponential, jax.random.key(0), state, state.position, 0.0)
+            return self._at(state, walk.places.T), walk.moves
 
-        start = state, jnp.array(True), 0
-        return lax.while_loop(lambda carry: carry[1] & (carry[2] < _DESCENT_SWEEPS), downhill, start)[0]
+        return until_still(downhill, state, _DESCENT_SWEEPS)
 
     def descend_on_host(self, state: State) -> State:
         held = np.zeros(state.position.shape, bool) if state.held is None else state.held

@@ -21,6 +21,13 @@ class Kernel(Sizing, Bookkeeping, Searching, Equilibrium, Sharing, abc.ABC):
 
     Everything else is a capability with a default. They come in five groups: `Sizing`, `Bookkeeping`, `Searching`,
     `Equilibrium` and `Sharing`. Override a member of one to make a driver faster, or to let it do more.
+
+    >>> import jax, jaxanneal as ja
+    >>> kernel = ja.gibbs(ja.ising(1.0, graph=ja.graphs.lattice(6)))
+    >>> state = kernel.init(jax.random.key(0), 8)
+    >>> state, moved = kernel.step(jax.random.key(1), state, 2.0)
+    >>> kernel.positions(state).shape, moved.shape
+    ((8, 6), (8,))
     """
 
     @abc.abstractmethod

@@ -19,7 +19,13 @@ _SPAN = 50  # the default hot temperature over the default cold one
 
 
 class Sizing:
-    """How large the problem is. Drivers choose their defaults and the length of their chunks from it."""
+    """How large the problem is. Drivers choose their defaults and the length of their chunks from it.
+
+    >>> import jaxanneal as ja
+    >>> kernel = ja.gibbs(ja.ising(1.0, graph=ja.graphs.lattice(6)))
+    >>> kernel.size, kernel.default_sweeps
+    (6, 1000)
+    """
 
     @property
     def size(self) -> int:
@@ -51,7 +57,14 @@ class Sizing:
 
 
 class Bookkeeping:
-    """How a run takes in starts and clamps, and keeps its energies."""
+    """How a run takes in starts and clamps, and keeps its energies.
+
+    >>> import jax, jaxanneal as ja
+    >>> kernel = ja.gibbs(ja.ising(1.0, graph=ja.graphs.lattice(6), offset=10))
+    >>> start, clamp, replicas = kernel.prepare([1, 1, 1, 1, 1, 1], None)
+    >>> kernel.energies(kernel.init(jax.random.key(0), 2, start, clamp)).tolist()
+    [4.0, 4.0]
+    """
 
     tracks_energy: ClassVar[bool] = False
     """Whether `step` keeps `state.energy` current. If not, drivers call `energy` after every sweep."""
@@ -88,7 +101,13 @@ class Bookkeeping:
 
 
 class Searching:
-    """What `anneal` and `solve` use to find low energies."""
+    """What `anneal` and `solve` use to find low energies.
+
+    >>> import jaxanneal as ja
+    >>> hot, cold = ja.gibbs(ja.ising(1.0, graph=ja.graphs.lattice((8, 8)))).temperature_range()
+    >>> bool(cold < 1 < hot)
+    True
+    """
 
     keeps_last_state: ClassVar[bool] = False
     """Whether the answer of a run is its last state. If not, it is the best state on the way."""
@@ -121,7 +140,15 @@ class Searching:
 
 
 class Equilibrium:
-    """What sampling and estimates of ln Z need."""
+    """What sampling and estimates of ln Z need.
+
+    >>> import jaxanneal as ja
+    >>> kernel = ja.metropolis(ja.ising(1.0, graph=ja.graphs.lattice(10)))
+    >>> round(float(kernel.log_volume(None)), 2)  # 10 ln 2
+    6.93
+    >>> kernel.exact, kernel.for_annealing().exact
+    (True, False)
+    """
 
     @property
     def exact(self: Any) -> bool:
@@ -153,7 +180,13 @@ class Equilibrium:
 
 
 class Sharing:
-    """How a kernel shares a run with other devices, other replicas and other kernels."""
+    """How a kernel shares a run with other devices, other replicas and other kernels.
+
+    >>> import jaxanneal as ja
+    >>> ring = ja.ising(1.0, graph=ja.graphs.lattice(10))
+    >>> ja.gibbs(ring).pairs, ja.houdayer(ring).pairs
+    (False, True)
+    """
 
     uses_streams: ClassVar[bool] = False
     """Whether `step` draws its noise by `state.stream`. If not, devices would repeat each other, so one is used."""

@@ -17,6 +17,10 @@ def default_kernel(model: Model, rule: Rule = gibbs) -> Kernel:
 
     Add yours with `default_kernel.register(YourModel, lambda model, rule: YourKernel(model))`. `rule` is the kernel
     that the driver would like for spins, such as `gibbs`; other models may ignore it.
+
+    >>> import jaxanneal as ja
+    >>> ja.kernels.default_kernel(ja.ising(1.0, graph=ja.graphs.lattice(6)), ja.metropolis).size
+    6
     """
     name = type(as_model(model)).__name__
     raise TypeError(f"{name} has no kernel; pass one, or give it one with ja.kernels.default_kernel.register")

@@ -11,6 +11,7 @@ from jax import lax
 from jaxanneal._runtime.arrays import Array, PyTree, check_choice, is_traced, namespace
 from jaxanneal._runtime.devices import hardware
 from jaxanneal._runtime.pytrees import pytree, static
+from jaxanneal._runtime.tracing.control import until_still
 from jaxanneal.kernels.choice import default_kernel
 from jaxanneal.kernels.functions.base import PlainKernel
 from jaxanneal.kernels.labels import draw_label, usual_and_low_costs
@@ -112,11 +113,11 @@ class FactorKernel(PlainKernel):
             stays = jnp.take_along_axis(gains, old[:, None].astype(int), 1)[:, 0] >= gains.max(1)
             return jnp.where(stays, old, gains.argmax(1))
 
-        def sweep(carry: PyTree) -> PyTree:
-            labels = self._sweep(carry[0], choose, None)
-            return carry[0].replace(position=labels), (labels != carry[0].position).any(), carry[2] + 1
+        def sweep(_: jax.Array, state: State) -> tuple[State, jax.Array]:
+            labels = self._sweep(state, choose, None)
+            return state.replace(position=labels), labels != state.position
 
-        return lax.while_loop(lambda carry: carry[1] & (carry[2] < limit), sweep, (state, jnp.array(True), 0))[0]
+        return until_still(sweep, state, limit)
 
     def temperature_range(self) -> tuple[jax.Array, jax.Array]:
         replicas = probing_replicas(self.size)
@@ -184,7 +185,7 @@ def may_be_cut(model: FactorGraph) -> Array:
         for axis, sites in enumerate(group.T):
             others = [each + 1 for each in range(width) if each != axis]
             is_unsafe = (is_allowed.any(axis + 1, keepdims=True) & ~is_allowed).any(tuple(others))
-            dangers = dangers + sum_rows(sites, padded(is_unsafe.astype(float), allowed.shape[1], 0), model.size)
+            dangers = dangers + sum_rows(sites, padded(is_unsafe.astype(float), allowed.shape[1]), model.size)
     return ~(allowed & (dangers == 0)).any(1).all()
 
 

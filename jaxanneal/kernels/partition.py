@@ -13,14 +13,14 @@ from jaxanneal._runtime.arrays import Array, ArrayLike, Clamp, PyTree, namespace
 from jaxanneal._runtime.devices import hardware
 from jaxanneal._runtime.host import extended, float_type, library
 from jaxanneal._runtime.pytrees import pytree, static
-from jaxanneal._runtime.tracing.control import select, when
+from jaxanneal._runtime.tracing.control import select, until_still, when
 from jaxanneal._runtime.unstable import looped
 from jaxanneal.kernels.choice import by_drivers_rule, default_kernel
 from jaxanneal.kernels.shared.binding import BoundKernel, unbound
 from jaxanneal.kernels.shared.host import OnHost
 from jaxanneal.kernels.sites import DESCENT_SWEEPS, rows_implied
 from jaxanneal.kernels.spin import site_kernel
-from jaxanneal.kernels.state import State
+from jaxanneal.kernels.state import State, as_columns
 from jaxanneal.models.partition import Partition
 from jaxanneal.models.potts import as_labels
 from jaxanneal.models.sites import split_clamp, sum_into
@@ -87,15 +87,15 @@ class PartitionKernel(BoundKernel, OnHost):
 
     def place(self, key: Any, replicas: int, start: PyTree, clamp: PyTree) -> State:
         xp = library(key)
-
-        def inward(values: Array) -> jax.Array:
-            return xp.broadcast_to(values, (replicas, self.size)).T
-
         stream = xp.arange(replicas, dtype=np.uint32)
-        labels = xp.zeros((self.size, replicas), np.uint8) if start is None else inward(start).astype(np.uint8)
-        held = None if clamp is None else inward(clamp[0])
+        labels = (
+            xp.zeros((self.size, replicas), np.uint8)
+            if start is None
+            else as_columns(start, self.size, replicas, xp).astype(np.uint8)
+        )
+        held = None if clamp is None else as_columns(clamp[0], self.size, replicas, xp)
         if held is not None:
-            labels = xp.where(held, inward(clamp[1]).astype(np.uint8), labels)
+            labels = xp.where(held, as_columns(clamp[1], self.size, replicas, xp).astype(np.uint8), labels)
         state = State(labels, xp.zeros(replicas, float_type()), stream, held)
         if start is None:
             labels = self._dealt(key, state, self._evenly(self._held_loads(state)))
@@ -254,12 +254,11 @@ class PartitionSearch(PartitionKernel):
     def descend(self, state: State) -> State:
         """Moves that keep the balance, for as long as any lowers the cut."""
 
-        def downhill(carry: tuple[State, jax.Array, int]) -> tuple[State, jax.Array, int]:
-            state = self.step(noise.sweep_key(jax.random.key(0), jnp.asarray(carry[2])), carry[0], 0.0)[0]
-            return state, jnp.any(state.energy < carry[0].energy), carry[2] + 1
+        def downhill(turn: jax.Array, old: State) -> tuple[State, jax.Array]:
+            new = self.step(noise.sweep_key(jax.random.key(0), turn), old, 0.0)[0]
+            return new, new.energy < old.energy
 
-        start = self.refresh(self._at(state, state.position)), jnp.array(True), 0
-        return lax.while_loop(lambda carry: carry[1] & (carry[2] < DESCENT_SWEEPS), downhill, start)[0]
+        return until_still(downhill, self.refresh(self._at(state, state.position)), DESCENT_SWEEPS)
 
     def _at(self, state: State, labels: Any) -> State:
         xp = library(labels)

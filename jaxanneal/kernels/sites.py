@@ -14,6 +14,7 @@ from jax import lax
 from jaxanneal._runtime.arrays import Array, ArrayLike, Clamp, PyTree, chex, namespace
 from jaxanneal._runtime.host import float_type, library
 from jaxanneal._runtime.pytrees import pytree, static
+from jaxanneal._runtime.tracing.control import until_still
 from jaxanneal.kernels.base import Kernel
 from jaxanneal.kernels.shared.binding import BoundKernel, unbound
 from jaxanneal.kernels.shared.host import OnHost
@@ -185,11 +186,7 @@ class SiteKernel(BoundKernel, OnHost):
         return noise.exponential if self.annealing else lazy
 
     def _descend(self, state: State, update: Any, limit: int) -> State:
-        def sweep(carry: tuple[State, jax.Array, int]) -> tuple[State, jax.Array, int]:
-            state, moves = self._run(update, carry[0], None)
-            return state, moves.any(), carry[2] + 1
-
-        return lax.while_loop(lambda carry: carry[1] & (carry[2] < limit), sweep, (state, jnp.array(True), 0))[0]
+        return until_still(lambda _, state: self._run(update, state, None), state, limit)
 
     @abc.abstractmethod
     def _as_start(self, start: ArrayLike) -> Array:

@@ -1,6 +1,7 @@
-"""The replicas that a kernel moves, and the two things that drivers do with them at every sweep."""
+"""The replicas that a kernel moves, and what drivers do with them at every sweep."""
 
 import dataclasses
+from types import ModuleType
 from typing import TYPE_CHECKING, Self
 
 import jax
@@ -25,6 +26,11 @@ class State:
         stream: its index among all replicas on all devices, [R]. `state.keys(key)` turns these into noise.
         held: what is clamped, or None.
         data: the kernel's own running data, such as fields or counts. It goes wherever its position is copied.
+
+    >>> import jax.numpy as jnp, jaxanneal as ja
+    >>> state = ja.kernels.State.at(jnp.zeros((10, 4)))  # 10 sites in 4 replicas
+    >>> state.stream.tolist(), state.replace(energy=jnp.ones(4)).energy.tolist()
+    ([0, 1, 2, 3], [1.0, 1.0, 1.0, 1.0])
     """
 
     position: PyTree
@@ -45,6 +51,11 @@ class State:
     def keys(self, key: jax.Array) -> jax.Array:
         """A key for each replica, [R], which does not depend on the device that it is on."""
         return noise.keys(key, self.stream)
+
+
+def as_columns(values: Array, size: int, replicas: int, xp: ModuleType) -> jax.Array:
+    """A user's values, [n] or [R, n], as [n, R] in the array library `xp`."""
+    return xp.broadcast_to(values, (replicas, size)).T
 
 
 def advance(kernel: "Kernel", key: jax.Array, state: State, temperature: Array | float) -> tuple[State, jax.Array]:

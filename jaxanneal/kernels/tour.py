@@ -14,6 +14,7 @@ from jaxanneal._runtime.arrays import Array, ArrayLike, Clamp, PyTree, as_count,
 from jaxanneal._runtime.devices import hardware
 from jaxanneal._runtime.host import float_type, library
 from jaxanneal._runtime.pytrees import pytree, static
+from jaxanneal._runtime.tracing.control import until_still
 from jaxanneal._runtime.tracing.shelter import sheltered
 from jaxanneal._runtime.unstable import looped
 from jaxanneal.kernels.choice import default_kernel
@@ -28,7 +29,7 @@ from jaxanneal.sweeps.permutations.cities import Cities, lay_out_cities, unsearc
 from jaxanneal.sweeps.permutations.tour_loop import Chooser, sweep_tour
 from jaxanneal.sweeps.permutations.tour_moves import among_neighbours, anywhere
 
-# Temperatures, as multiples of the spacing of the cities. docs/tours.md explains them.
+# Temperatures, as multiples of the spacing of the cities. docs/methods.md explains them.
 _HOT = 0.7
 _COLD = 0.11
 _CROWD = 8  # cities at one place, from which they would be all each other's neighbours
@@ -143,15 +144,14 @@ class TourKernel(BoundKernel, OnHost):
         source = noise.independent(noise.raw, jax.random.key(0), state.stream)
         limits = jnp.full(shape, -1e-5 * self._spacing())  # a smaller gain may be rounding
 
-        def twice(carry: tuple[State, jax.Array, int]) -> tuple[State, jax.Array, int]:
+        def twice(_: jax.Array, state: State) -> tuple[State, jax.Array]:
             def sweep(state: State, draws: jax.Array) -> tuple[State, jax.Array]:
                 return kernel._sweep(state, (draws,), limits)
 
             draws = source(jnp.arange(shape[0], dtype=jnp.uint32))
-            state, made = lax.scan(sweep, carry[0], jnp.stack([draws, ~draws]))  # both edges of every city
-            return state, made.any(), carry[2] + 2
+            return lax.scan(sweep, state, jnp.stack([draws, ~draws]))  # both edges of every city
 
-        lower = lax.while_loop(lambda c: c[1] & (c[2] < _DESCENT_SWEEPS), twice, (state, jnp.array(True), 0))[0]
+        lower = until_still(twice, state, _DESCENT_SWEEPS // 2)
         return lower if self.tracks_energy else keep_better(self.refresh(state), self.refresh(lower))
 
     def temperature_range(self) -> tuple[jax.Array, jax.Array]:

@@ -33,6 +33,11 @@ def predict(key: KeyLike, machine: Machine, x: ArrayLike, *, statistics: Statist
     The statistics are exact by default if that takes a few seconds or less than sampling. Sampled ones come from
     four separate populations, with a warning if they leave a standard error above 0.05. Give a machine that was
     trained on `MeanField` the same statistics here.
+
+    >>> import jaxanneal as ja
+    >>> untrained = ja.boltzmann_machine(0, inputs=2, outputs=1, hidden=3, scale=0)
+    >>> ja.predict(0, untrained, [[0, 1], [1, 1]]).round(2).tolist()
+    [[0.5], [0.5]]
     """
     check_machine(machine)
     if not machine.inputs:
@@ -55,6 +60,11 @@ def marginals(
         data: `y`, or `(x, y)` for a machine with inputs. The unknown entries of `y` may hold anything, NaN included.
         known: a mask on `y`, [outputs] or [rows, outputs].
         statistics: as for `predict`.
+
+    >>> import jaxanneal as ja
+    >>> pair = ja.ising(0.5, graph=[(0, 1)])
+    >>> round(float(ja.marginals(0, pair, [[1, 0]], known=[True, False])[0, 1]), 2)  # sigmoid(2 x 0.5)
+    0.73
     """
     if isinstance(machine, Model):
         return _marginals_of_model(as_key(key), machine, data, known, statistics)
@@ -99,6 +109,10 @@ def hidden_features(key: KeyLike, machine: Machine, data: Data, *, statistics: S
     """P(hidden unit is on | data), [rows, hidden]. With inputs, `data` is a tuple `(x, y)` or just `x`.
 
     A deep machine gives all its layers side by side: by mean field, where they are too large to be exact.
+
+    >>> import jaxanneal as ja
+    >>> ja.hidden_features(0, ja.rbm(0, 3, 2, scale=0), [[0, 1, 1]]).tolist()
+    [[0.5, 0.5]]
     """
     if isinstance(machine, CategoricalRBM):
         return jax.nn.sigmoid(2 * machine.hidden_fields(machine.features(jnp.asarray(as_visible(machine, data)))))
@@ -131,6 +145,10 @@ def generate(
     Args:
         given: one row or `count` rows to condition on: `x` alone or, with `known`, data as for `marginals`.
         sweeps: two thirds of them cool to T = 1, and pass `hottest` half way.
+
+    >>> import jaxanneal as ja
+    >>> ja.generate(0, ja.rbm(0, 6, 2), 100).shape
+    (100, 6)
     """
     count = as_count("count", count)
     statistics = Sampled(sweeps=sweeps, hottest=hottest)

@@ -7,7 +7,6 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 
 from jaxanneal import schedules
 from jaxanneal._runtime.arrays import Array, ArrayLike, Clamp, KeyLike, PyTree, as_count, as_finite, check_choice
@@ -16,25 +15,22 @@ from jaxanneal._runtime.devices import Devices, placed
 from jaxanneal._runtime.pytrees import pytree
 from jaxanneal.drivers.anneal import AnnealResult, anneal
 from jaxanneal.drivers.precision import rescored
-from jaxanneal.kernels import LabelKernel, SpinKernel, State
+from jaxanneal.kernels import SpinKernel, State
 from jaxanneal.kernels.spin import SCANS, signs
 from jaxanneal.meanfield.equations import as_means
-from jaxanneal.meanfield.factors import factor_mean_field
 from jaxanneal.meanfield.iteration import check_has_means
-from jaxanneal.meanfield.labels import LabelEquations
+from jaxanneal.meanfield.label_annealing import LabelMeanField, factor_mean_field, label_mean_field
 from jaxanneal.meanfield.stability import cooling_range
 from jaxanneal.models.factor_graph import FactorGraph
 from jaxanneal.models.potts import Potts
 from jaxanneal.models.sites import SiteModel
 from jaxanneal.sweeps import noise as noises
-from jaxanneal.sweeps.labels.building import lay_out_labels
 from jaxanneal.sweeps.reading import rows
 from jaxanneal.sweeps.spins.layout import lay_out
 from jaxanneal.sweeps.spins.panels import Panels
 
 _START = 0.1  # the size of random starting means
 _DROWNS_ROUNDING = 0.05  # noise beside which a mean needs only eight bits
-_SURE = 20.0  # the log odds of a label that a start gives
 
 
 @pytree
@@ -46,6 +42,11 @@ class MeanFieldAnnealResult(AnnealResult):
 
     Attributes:
         means: after the last sweep, in the model's encoding, [R, n]; for labels, [R, n, levels].
+
+    >>> import jaxanneal as ja
+    >>> result = ja.mean_field_anneal(0, ja.maxcut(1, graph=ja.graphs.lattice((6, 6))))
+    >>> result.means.shape, float(result.best_energy)
+    ((64, 36), -72.0)
     """
 
     means: jax.Array
@@ -98,48 +99,6 @@ class MeanFieldKernel(SpinKernel):
         return state, self._share(moved, state)
 
 
-@pytree
-class LabelMeanField(LabelKernel):
-    """The same for labels. Its data are the means, and its position is the likeliest label of each site."""
-
-    noise: Array | float = 0.0
-    keeps_last_state = True
-    tracks_energy = False
-
-    def init(self, key: jax.Array, replicas: int, start: PyTree = None, clamp: PyTree = None) -> State:
-        state = super().init(key, replicas, start, clamp)
-        lean = self._chosen(state) * (_START if start is None else _SURE)
-        return state.replace(data=jax.nn.softmax(lean, 1, where=self._allowed(state)))
-
-    def positions(self, state: State) -> PyTree:
-        return super().positions(state), jnp.moveaxis(state.data[self.layout.ranks], -1, 0)
-
-    def cooling_range(self) -> tuple[jax.Array, jax.Array]:
-        hot, cold = schedules.temperature_range(LabelKernel(self.layout, "gibbs", "systematic"))
-        return 2 * hot, cold
-
-    def resumed(self, earlier: AnnealResult) -> Array:
-        return earlier.final_states
-
-    def split(self, positions: PyTree) -> tuple[jax.Array, jax.Array]:
-        return positions
-
-    def _chosen(self, state: State) -> jax.Array:
-        return jax.nn.one_hot(state.position, self.layout.levels, axis=1)
-
-    def _allowed(self, state: State) -> jax.Array:
-        allowed = jnp.asarray(self.layout.biases)[..., None] > -jnp.inf
-        return allowed if state.held is None else jnp.where(state.held[:, None], self._chosen(state) > 0, allowed)
-
-    def _step(self, key: jax.Array, state: State, temperature: jax.Array) -> tuple[State, jax.Array]:
-        draws = jnp.arange(self.layout.biases.size, dtype=jnp.uint32).reshape(self.layout.biases.shape)
-        push = self.noise * noises.independent(noises.uniform, key, state.stream)(draws)
-        order_key = noises.sweep_key(key, np.array(1)) if self.scan == "random" else None
-        means = LabelEquations(self.layout).sweep(state.data, self._allowed(state), temperature, 0, push, order_key)
-        moved = abs(means - state.data).sum((0, 1)) / 2
-        return state.replace(position=means.argmax(1).astype(jnp.uint8), data=means), self._share(moved, state)
-
-
 @functools.singledispatch
 def mean_field_kernel(
     model: PyTree, scan: str = "systematic", noise: Array | float = 0.0, sweep: str = "auto"
@@ -147,15 +106,8 @@ def mean_field_kernel(
     return MeanFieldKernel(lay_out(model, sweep), "mean field", scan, noise=noise)
 
 
-@mean_field_kernel.register
-def _for_labels(
-    model: Potts, scan: str = "systematic", noise: Array | float = 0.0, sweep: str = "auto"
-) -> LabelMeanField:
-    check_choice("sweep for the means of labels", sweep, ("auto", "coloured"))
-    return LabelMeanField(lay_out_labels(model, "coloured"), "gibbs", scan, noise=noise)
-
-
-mean_field_kernel.register(FactorGraph, factor_mean_field)  # type: ignore[arg-type]
+mean_field_kernel.register(Potts, label_mean_field)
+mean_field_kernel.register(FactorGraph, factor_mean_field)
 
 
 @placed

@@ -8,23 +8,17 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxanneal import schedules
-from jaxanneal._runtime.arrays import Array, ArrayLike, Clamp, PyTree, check_choice
+from jaxanneal._runtime.arrays import Array, ArrayLike, Clamp, PyTree
 from jaxanneal._runtime.compiling.jit import bounded_jit
 from jaxanneal._runtime.pytrees import pytree
-from jaxanneal.kernels.factors import FactorKernel, factor_kernel
-from jaxanneal.kernels.state import State
 from jaxanneal.meanfield.iteration import MeanFieldResult, iterate, leading_axis
 from jaxanneal.meanfield.labels import as_chances, implicit_logs, label_softmax, uneven_start
-from jaxanneal.models.factor_graph import FactorGraph, Scopes
+from jaxanneal.models.factor_graph import FactorGraph, Scopes, padded
 from jaxanneal.models.sites import sum_into
-from jaxanneal.sweeps import noise as noises
 from jaxanneal.sweeps.labels.factors import colours_of
 
 _PENALTY = 100.0  # of a forbidden entry, as a multiple of the largest finite one or of T, since -inf has no mean
 _STRAY = 1e-6  # the chance of forbidden combinations above which the free energy is inf
-_START = 0.1  # the log odds of the labels of a random start
-_SURE = 20.0  # those of a start that the user gives
 
 
 @pytree
@@ -50,7 +44,7 @@ class FactorEquations:
         for group, table in self.model.groups:
             for axis, sites in enumerate(group.T):
                 own = _averaged(group, table, means, axis)
-                total += sum_into(sites, jnp.pad(own, ((0, 0), (0, means.shape[1] - own.shape[1]))), len(means))
+                total += sum_into(sites, padded(own, means.shape[1]), len(means))
         return total
 
     def sweep(
@@ -113,54 +107,3 @@ def _solve(
 
     result = MeanFieldResult(means, jax.vmap(free_energy)(means, logs, temperature), *outcome)
     return result if shape else jax.tree.map(lambda leaf: leaf[0], result)
-
-
-@pytree
-class FactorMeanField(FactorKernel):
-    """The kernel of `mean_field_anneal`. Its data are the means, and its position is each site's likeliest label."""
-
-    noise: Array | float = 0.0
-    keeps_last_state = True
-
-    def init(self, key: jax.Array, replicas: int, start: PyTree = None, clamp: PyTree = None) -> State:
-        state = super().init(key, replicas, start, clamp)
-        lean = self._chosen(state) * (_START if start is None else _SURE)
-        return state.replace(data=jax.nn.softmax(lean, 1, where=self._allowed(state)))
-
-    def step(self, key: jax.Array, state: State, temperature: Array | float) -> tuple[State, jax.Array]:
-        draws = jnp.arange(state.data[..., 0].size, dtype=jnp.uint32).reshape(state.data.shape[:2])
-        push = self.noise * noises.independent(noises.uniform, key, state.stream)(draws)
-        temperature = jnp.asarray(temperature, float)
-        means = FactorEquations.of(self.model, temperature).sweep(
-            state.data, self._allowed(state), temperature, 0, push
-        )
-        moved = abs(means - state.data).sum(1).mean(0) / 2
-        return state.replace(position=means.argmax(1).astype(state.position.dtype), data=means), moved
-
-    def positions(self, state: State) -> PyTree:
-        return state.position.T, jnp.moveaxis(state.data, -1, 0)
-
-    def cooling_range(self) -> tuple[jax.Array, jax.Array]:
-        hot, cold = schedules.temperature_range(factor_kernel(self.model, "gibbs", "systematic", "auto"))
-        return 2 * hot, cold
-
-    def resumed(self, earlier: Any) -> Array:
-        return earlier.final_states
-
-    def split(self, positions: PyTree) -> tuple[jax.Array, jax.Array]:
-        return positions
-
-    def _chosen(self, state: State) -> jax.Array:
-        return jax.nn.one_hot(state.position, self.biases.shape[1], axis=1)
-
-    def _allowed(self, state: State) -> jax.Array:
-        allowed = jnp.asarray(self.biases)[:-1, :, None] > -jnp.inf
-        return allowed if state.held is None else jnp.where(state.held[:, None], self._chosen(state) > 0, allowed)
-
-
-def factor_mean_field(
-    model: FactorGraph, scan: str = "systematic", noise: Array | float = 0.0, sweep: str = "auto"
-) -> FactorMeanField:
-    check_choice("sweep for the means of a factor graph", sweep, ("auto", "coloured"))
-    check_choice("scan for the means of a factor graph", scan, ("systematic",))
-    return FactorMeanField(**vars(factor_kernel(model, "gibbs", scan, sweep)), noise=noise)

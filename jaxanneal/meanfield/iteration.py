@@ -27,6 +27,11 @@ class MeanFieldResult:
         residual: the largest violation of the equations, in spins.
         converged: whether the residual is within the tolerance.
         sweeps: how many were made.
+
+    >>> import jaxanneal as ja
+    >>> solution = ja.mean_field(ja.ising(1.0, graph=ja.graphs.lattice((8, 8))), 3.0)
+    >>> solution.means.shape, round(float(solution.free_energy))
+    ((64,), -144)
     """
 
     means: jax.Array

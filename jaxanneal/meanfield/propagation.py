@@ -45,6 +45,12 @@ class Beliefs:
         converged: whether that is within the tolerance. If the messages forbid every label of some site, it is False
             and the means are NaN.
         iterations: how many were made.
+
+    >>> import jaxanneal as ja
+    >>> chain = ja.ising(1.0, 0.2, graph=ja.graphs.lattice(40, periodic=False))
+    >>> beliefs = ja.belief_propagation(chain, 2.0)
+    >>> bool(beliefs.converged), round(float(beliefs.means[20]), 2)
+    (True, 0.26)
     """
 
     means: jax.Array
@@ -278,7 +284,7 @@ def belief_propagation(
         damping: the share of its old value that a message keeps, from 0 to below 1. A tree needs none.
         clamp: `(mask, values)`, [n].
         tolerance: the residual at which to stop: by default 1e-5, or 1e-10 in 64-bit mode.
-        max_iterations: when to give up. News travels one factor in each.
+        max_iterations: when to give up. A message crosses one factor in each.
 
     >>> import jaxanneal as ja
     >>> chain = ja.ising(1.0, 0.2, graph=ja.graphs.lattice(40, periodic=False))

@@ -2,10 +2,10 @@
 
 import jax
 import jax.numpy as jnp
-from jax import lax
 
 from jaxanneal._runtime.arrays import Array, ArrayLike, KeyLike, PyTree, as_key, namespace
 from jaxanneal._runtime.compiling.jit import bounded_jit
+from jaxanneal._runtime.tracing.control import until_still
 from jaxanneal._runtime.tracing.shelter import sheltered
 from jaxanneal.kernels.functions.memory import MemoryKernel
 from jaxanneal.kernels.state import State
@@ -78,12 +78,11 @@ def _settle(layout: Layout, key: jax.Array, spins: jax.Array, held: jax.Array | 
         stays = abs(field) <= rows(ties, sites)
         return jnp.where(stays if held is None else stays | rows(held, sites), old, jnp.sign(field).astype(old.dtype))
 
-    def round_(carry: PyTree) -> PyTree:
+    def round_(done: jax.Array, spins: jax.Array) -> PyTree:
         # Random draws miss some units, so a pass in order follows and decides whether all are at rest.
-        spins, _, done = carry
         spins = layout.run(update, spins, jax.random.fold_in(key, done))[0]
         spins, (_, moved) = layout.run(update, spins)
         undecided = (spins == 0) & (moved == 0)  # nothing reaches these, so they turn on
-        return jnp.where(undecided, jnp.int8(1), spins), moved.any() | undecided.any(), done + 1
+        return jnp.where(undecided, jnp.int8(1), spins), moved.any() | undecided.any()
 
-    return lax.while_loop(lambda carry: carry[1] & (carry[2] < _MOST_ROUNDS), round_, (spins, jnp.array(True), 0))[0]
+    return until_still(round_, spins, _MOST_ROUNDS)

@@ -25,6 +25,11 @@ class QuadraticAssignment(Model):
         distances: between places, [n, n].
         costs: of each item at each place, [n, n].
         symmetric: whether the flows or the distances are known to be symmetric, which halves the work of a swap.
+
+    >>> import jaxanneal as ja
+    >>> model = ja.quadratic_assignment([[0, 2], [2, 0]], [[0, 3], [3, 0]])
+    >>> model.size, model.symmetric
+    (2, True)
     """
 
     flows: Array

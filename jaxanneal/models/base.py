@@ -17,6 +17,16 @@ class Model(abc.ABC):
 
     Register its kernel with `kernels.default_kernel`, and every driver and `solve` take it. The other members are
     `host_energy`, `rounding`, `floor`, `feasible`, `violated` and `sparse`, which have defaults.
+
+    >>> import jax.numpy as jnp, jaxanneal as ja
+    >>> @ja.kernels.pytree
+    ... class Count(ja.Model):
+    ...     size: int = ja.kernels.static()
+    ...
+    ...     def energy(self, states):
+    ...         return jnp.sum(jnp.asarray(states, float), -1)
+    >>> ja.energy(Count(3), [[1, 0, 1], [0, 0, 0]]).tolist()
+    [2.0, 0.0]
     """
 
     @property

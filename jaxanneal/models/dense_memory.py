@@ -23,6 +23,11 @@ class DenseMemory(FiniteModel):
     Attributes:
         patterns: [count, n].
         degree: a whole number, or "exponential".
+
+    >>> import jaxanneal as ja
+    >>> memory = ja.dense_memory([[1, 1, -1], [1, -1, 1]], degree=4)
+    >>> memory.patterns.shape, memory.degree
+    ((2, 3), 4)
     """
 
     patterns: Array

@@ -10,11 +10,10 @@ import numpy as np
 
 from jaxanneal._runtime.arrays import Array, ArrayLike, Clamp, as_array, is_traced, namespace
 from jaxanneal._runtime.compiling.jit import bounded_jit
-from jaxanneal._runtime.pytrees import pytree, static
+from jaxanneal._runtime.pytrees import Content, pytree, static
 from jaxanneal._runtime.tracing.shelter import sheltered
 from jaxanneal.models.base import in_float64
 from jaxanneal.models.potts import MOST_LABELS, as_labels, label_type
-from jaxanneal.models.rows.matrix import Content
 from jaxanneal.models.sites import FiniteModel, check_finite_model, over_states, split_clamp, sum_into
 
 _LARGEST = 1e25  # sums of entries must stay far inside float32
@@ -52,6 +51,11 @@ class FactorGraph(FiniteModel):
         tables: those of one shape are stacked, in the order in which they were given: [factors, *shape] for each.
         offset: a scalar.
         scopes: its `levels` has the number of labels of each variable. Its `groups` has the variables of `tables`.
+
+    >>> import numpy as np, jaxanneal as ja
+    >>> model = ja.factor_graph([2, 3], [((0, 1), np.zeros((2, 3)))])
+    >>> model.levels.tolist(), [tables.shape for tables in model.tables]
+    ([2, 3], [(1, 2, 3)])
     """
 
     tables: tuple[Array, ...]
@@ -104,7 +108,7 @@ class FactorGraph(FiniteModel):
         total: Any = np.where(self.scopes.exists, 0.0, -np.inf)
         for group, table in self.groups:
             if group.shape[1] == 1:
-                total = total + sum_rows(group[:, 0], padded(table, len(self.alphabet), 0), self.size)
+                total = total + sum_rows(group[:, 0], padded(table, len(self.alphabet)), self.size)
         return total
 
     def gain(self, labels: Array) -> Array:
@@ -147,9 +151,9 @@ def _energy(model: FactorGraph, states: jax.Array) -> jax.Array:
     return -over_states(model.gain, sum(group.size for group in model.scopes.groups), states) + model.offset
 
 
-def padded(values: Array, labels: int, value: float) -> Array:
-    """`values` [k, some labels], with more columns so that it has so many `labels`."""
-    return namespace(values).pad(values, ((0, 0), (0, labels - values.shape[1])), constant_values=value)
+def padded(values: Array, labels: int) -> Array:
+    """`values` [k, some labels], with more columns of zeros so that it has so many `labels`."""
+    return namespace(values).pad(values, ((0, 0), (0, labels - values.shape[1])))
 
 
 def sum_rows(rows: np.ndarray, values: Array, size: int) -> Array:

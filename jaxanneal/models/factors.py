@@ -1,4 +1,4 @@
-"""A concrete model as a sum of small tables, in float64. That is the form in which the host can enumerate it."""
+"""A model as a sum of small tables. The host enumerates that form, and `local` makes a factor graph of it."""
 
 import functools
 from collections.abc import Iterator
@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jaxanneal._runtime.arrays import Array, is_traced
 from jaxanneal.models.base import in_float64
 from jaxanneal.models.ising import Ising
 from jaxanneal.models.partition import Partition
@@ -14,6 +15,9 @@ from jaxanneal.models.rows.constraints import Constrained
 from jaxanneal.models.rows.matrix import Rows
 from jaxanneal.models.rows.polynomials import Polynomial
 from jaxanneal.models.sites import FiniteModel
+
+Groups = list[tuple[np.ndarray, Array]]
+"""For each shape of table: the variables of its factors, [factors, variables in each], and their tables."""
 
 
 class Factor(NamedTuple):
@@ -24,53 +28,64 @@ class Factor(NamedTuple):
 
 
 @functools.singledispatch
-def energy_factors(model: FiniteModel) -> Iterator[Factor]:
-    """Factors whose sum is the model's energy, less its offset."""
+def gain_tables(model: FiniteModel) -> Groups:
+    """Tables whose sum is minus the model's energy, less its offset. They are traced if the model is."""
     raise TypeError(f"{type(model).__name__} is not known to be a sum of small tables")
 
 
-@energy_factors.register
-def _of_spins(model: Ising) -> Iterator[Factor]:
-    model = in_float64(model)
+@gain_tables.register
+def _of_spins(model: Ising) -> Groups:
     values = model.alphabet.astype(float)
-    for site, bias in enumerate(model.biases):
-        yield Factor((site,), -bias * values)
-    couplings = np.asarray(model.couplings)
     if model.graph is None:
-        edges = np.argwhere(np.triu(couplings, 1))
-        couplings = couplings[*edges.T]
+        matrix = model.matrix()
+        edges: np.ndarray = np.argwhere(np.triu(np.ones(matrix.shape) if is_traced(matrix) else matrix, 1))
+        couplings = matrix[*edges.T]
     else:
         edges = model.graph.edges
-    yield from map(Factor, map(tuple, edges.tolist()), -couplings[:, None, None] * np.outer(values, values))
+        couplings = model.couplings
+    sites = np.arange(model.size)[:, None]
+    return [(sites, model.biases[:, None] * values), (edges, couplings[:, None, None] * np.outer(values, values))]
 
 
-@energy_factors.register
-def _of_labels(model: Potts) -> Iterator[Factor]:
-    model = in_float64(model)
-    for site, biases in enumerate(np.asarray(model.biases)):
-        yield Factor((site,), -biases)
-    shared = np.eye(model.levels) if model.compatibility is None else model.compatibility
-    for edge, coupling in zip(model.graph.edges.tolist(), np.asarray(model.couplings), strict=True):
-        yield Factor(tuple(edge), -coupling * (shared if model.couplings.ndim == 1 else 1))
+@gain_tables.register
+def _of_labels(model: Potts) -> Groups:
+    tables = model.couplings
+    if tables.ndim == 1:
+        tables = tables[:, None, None] * (np.eye(model.levels) if model.compatibility is None else model.compatibility)
+    return [(np.arange(model.size)[:, None], model.biases), (model.graph.edges, tables)]
 
 
-@energy_factors.register
-def _of_products(model: Polynomial) -> Iterator[Factor]:
+@gain_tables.register
+def _of_products(model: Polynomial) -> Groups:
+    terms = model.terms
     values = model.alphabet.astype(float)
-    for coefficient, (sites, signs) in zip(np.asarray(model.coefficients, float), _each_row(model.terms), strict=True):
-        factors = [values if sign > 0 else 1 - values for sign in signs]
-        yield Factor(sites, functools.reduce(np.multiply.outer, factors, np.array(coefficient)))
+    starts = np.cumsum(terms.lengths) - terms.lengths
+    groups = []
+    for length in np.unique(terms.lengths):
+        rows = np.flatnonzero(terms.lengths == length)
+        entries = starts[rows, None] + np.arange(length)
+        tables = -model.coefficients[rows]
+        for signs in terms.values[entries].T:
+            factor = np.where(signs[:, None] > 0, values, 1 - values)
+            tables = tables[..., None] * np.expand_dims(factor, tuple(range(1, tables.ndim)))
+        groups.append((terms.sites[entries], tables))
+    return groups
 
 
-@energy_factors.register
-def _of_objective(model: Constrained) -> Iterator[Factor]:
-    return energy_factors(model.objective)
+@gain_tables.register
+def _of_objective(model: Constrained) -> Groups:
+    return gain_tables(model.objective)
 
 
-@energy_factors.register
-def _of_cut(model: Partition) -> Iterator[Factor]:
-    for edge, weight in zip(model.graph.edges.tolist(), np.asarray(model.weights, float), strict=True):
-        yield Factor(tuple(edge), weight * (1 - np.eye(model.parts)))
+@gain_tables.register
+def _of_cut(model: Partition) -> Groups:
+    return [(model.graph.edges, model.weights[:, None, None] * (np.eye(model.parts) - 1))]
+
+
+def energy_factors(model: FiniteModel) -> Iterator[Factor]:
+    """Factors in float64, whose sum is a concrete model's energy, less its offset."""
+    for variables, tables in gain_tables(in_float64(model)):
+        yield from map(Factor, map(tuple, variables.tolist()), -np.asarray(tables))
 
 
 @functools.singledispatch
@@ -101,7 +116,7 @@ def _of_capacities(model: Partition) -> Iterator[Factor]:
 
 
 def has_factors(model: FiniteModel) -> bool:
-    return energy_factors.dispatch(type(model)) is not energy_factors.dispatch(object)
+    return gain_tables.dispatch(type(model)) is not gain_tables.dispatch(object)
 
 
 def table_entries(model: FiniteModel) -> np.ndarray:

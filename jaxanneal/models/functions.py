@@ -85,6 +85,11 @@ class EnergyModel(FunctionModel):
         function, levels: as they were given.
         num_sites: the size of a state.
         ranks: the number of axes of each parameter, which tells one model from a batch of them.
+
+    >>> import jax, numpy as np, jaxanneal as ja
+    >>> model = ja.energy_model(lambda weights, x: weights @ x, np.array([1.0, 2.0, 3.0]), 3)
+    >>> jax.grad(ja.energy)(model, np.array([1, 0, 1])).parameters.tolist()
+    [1.0, 0.0, 1.0]
     """
 
     parameters: PyTree

@@ -17,7 +17,8 @@ class Graph:
 
     Graphs are immutable and compared by content. `num_sites` defaults to the largest index plus one.
 
-    >>> Graph([(0, 1), (1, 2)], num_sites=4)
+    >>> import jaxanneal as ja
+    >>> ja.Graph([(0, 1), (1, 2)], num_sites=4)
     Graph(num_sites=4, num_edges=2)
     """
 
@@ -79,7 +80,8 @@ def lattice(shape: int | Sequence[int], periodic: bool | Sequence[bool] = True) 
 
     `periodic` is one flag, or one per axis. An axis shorter than 3 has no extra edge to wrap.
 
-    >>> lattice((4, 4)), lattice((4, 4), periodic=False)
+    >>> import jaxanneal as ja
+    >>> ja.graphs.lattice((4, 4)), ja.graphs.lattice((4, 4), periodic=False)
     (Graph(num_sites=16, num_edges=32), Graph(num_sites=16, num_edges=24))
     """
     lengths = [as_count("each length in shape", length) for length in np.atleast_1d(shape).tolist()]
@@ -97,7 +99,8 @@ def lattice(shape: int | Sequence[int], periodic: bool | Sequence[bool] = True) 
 def complete(num_sites: int) -> Graph:
     """Every pair i < j, row by row.
 
-    >>> complete(3).edges.tolist()
+    >>> import jaxanneal as ja
+    >>> ja.graphs.complete(3).edges.tolist()
     [[0, 1], [0, 2], [1, 2]]
     """
     return Graph(np.column_stack(np.triu_indices(as_count("num_sites", num_sites, 0), 1)), num_sites)
@@ -108,7 +111,8 @@ def complement(graph: Graph | ArrayLike) -> Graph:
 
     It may have up to 20,000,000 edges.
 
-    >>> complement([(0, 1), (1, 2)]).edges.tolist()
+    >>> import jaxanneal as ja
+    >>> ja.graphs.complement([(0, 1), (1, 2)]).edges.tolist()
     [[0, 2]]
     """
     graph = simplify(graph if isinstance(graph, Graph) else Graph(graph))[0]

@@ -20,7 +20,8 @@ def hopfield(patterns: ArrayLike, *, rule: str = "hebb", thresholds: ArrayLike =
             which any fewer than n patterns are stable, however correlated. Both lose their diagonal.
         thresholds: the field that a unit must exceed to turn on, a scalar or [n]. The biases are minus these.
 
-    >>> hopfield([[1, 1, -1, -1], [1, -1, 1, -1]]).matrix()[0].tolist()
+    >>> import jaxanneal as ja
+    >>> ja.hopfield([[1, 1, -1, -1], [1, -1, 1, -1]]).matrix()[0].tolist()
     [0.0, 0.0, 0.0, -0.5]
     """
     check_choice("rule", rule, ("hebb", "projection"))
@@ -45,7 +46,8 @@ def overlaps(states: ArrayLike, patterns: ArrayLike) -> jax.Array:
 
     It is 1 for a pattern itself, -1 for its negative and near 0 for an unrelated state.
 
-    >>> overlaps([1, 1, 1, -1], [[1, 1, 1, 1], [1, 1, 1, -1]]).tolist()
+    >>> import jaxanneal as ja
+    >>> ja.overlaps([1, 1, 1, -1], [[1, 1, 1, 1], [1, 1, 1, -1]]).tolist()
     [0.5, 1.0]
     """
     patterns = as_patterns(patterns)

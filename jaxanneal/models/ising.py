@@ -25,6 +25,11 @@ class Ising(SiteModel):
         offset: a scalar.
         graph: a graph with no loops or repeated edges, or None for a dense model.
         binary: whether states are 0/1 and not -1/+1. The formula is the same for both.
+
+    >>> import jaxanneal as ja
+    >>> model = ja.ising([1.0, -2.0], graph=[(0, 1), (1, 2)])
+    >>> model.couplings.tolist(), model.matrix()[1].tolist()
+    ([1.0, -2.0], [1.0, 0.0, -2.0])
     """
 
     couplings: Array

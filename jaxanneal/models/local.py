@@ -1,17 +1,16 @@
 """Any model with local terms as a factor graph, which is the form that elimination and belief propagation work on."""
 
 import collections
-import functools
 from typing import Any
 
 import numpy as np
 
 from jaxanneal._runtime.arrays import Array, Clamp, is_traced, namespace
-from jaxanneal.models.base import Model, in_float64, is_ready_made
+from jaxanneal.models.base import in_float64, is_ready_made
 from jaxanneal.models.colouring import FewestColours
 from jaxanneal.models.encodings import qubo
 from jaxanneal.models.factor_graph import FactorGraph, Scopes
-from jaxanneal.models.factors import table_entries, violation_factors
+from jaxanneal.models.factors import Groups, gain_tables, table_entries, violation_factors
 from jaxanneal.models.graphs import Graph
 from jaxanneal.models.ising import Ising
 from jaxanneal.models.potts import Potts
@@ -20,7 +19,6 @@ from jaxanneal.models.rows.polynomials import Polynomial
 
 MOST_ENTRIES = 2**27  # in all the tables
 Local = Ising | Potts | Polynomial | Constrained | FactorGraph
-Groups = list[tuple[np.ndarray, Array]]
 
 
 def is_local(model: object) -> bool:
@@ -94,65 +92,14 @@ def holding(levels: np.ndarray, held: Array, labels: Array) -> Groups:
     return groups
 
 
-@functools.singledispatch
-def _groups(model: Model) -> Groups:
-    raise NotImplementedError
-
-
-@_groups.register
-def _of_factors(model: FactorGraph) -> Groups:
-    return model.groups
-
-
-@_groups.register
-def _of_spins(model: Ising) -> Groups:
-    values = model.alphabet.astype(float)
-    if model.graph is None:
-        matrix = model.matrix()
-        edges: np.ndarray = np.argwhere(np.triu(np.ones(matrix.shape) if is_traced(matrix) else matrix, 1))
-        couplings = matrix[*edges.T]
-    else:
-        edges = model.graph.edges
-        couplings = model.couplings
-    sites = np.arange(model.size)[:, None]
-    return [(sites, model.biases[:, None] * values), (edges, couplings[:, None, None] * np.outer(values, values))]
-
-
-@_groups.register
-def _of_labels(model: Potts) -> Groups:
-    tables = model.couplings
-    if tables.ndim == 1:
-        tables = tables[:, None, None] * (np.eye(model.levels) if model.compatibility is None else model.compatibility)
-    return [(np.arange(model.size)[:, None], model.biases), (model.graph.edges, tables)]
-
-
-@_groups.register
-def _of_products(model: Polynomial) -> Groups:
-    terms = model.terms
-    values = model.alphabet.astype(float)
-    starts = np.cumsum(terms.lengths) - terms.lengths
-    groups = []
-    for length in np.unique(terms.lengths):
-        rows = np.flatnonzero(terms.lengths == length)
-        entries = starts[rows, None] + np.arange(length)
-        tables = -model.coefficients[rows]
-        for signs in terms.values[entries].T:
-            factor = np.where(signs[:, None] > 0, values, 1 - values)
-            tables = tables[..., None] * np.expand_dims(factor, tuple(range(1, tables.ndim)))
-        groups.append((terms.sites[entries], tables))
-    return groups
-
-
-@_groups.register
-def _of_rows(model: Constrained) -> Groups:
+def _groups(model: Local) -> Groups:
+    if isinstance(model, FactorGraph):
+        return model.groups
     by_length = collections.defaultdict(list)
     for factor in violation_factors(model):
         by_length[len(factor.sites)].append(factor)
-    rows = [
-        (
-            np.array([factor.sites for factor in own], int).reshape(len(own), length),
-            np.where([factor.table for factor in own], -np.inf, 0.0),
-        )
-        for length, own in by_length.items()
-    ]
-    return _groups(model.objective) + rows
+    groups = gain_tables(model)
+    for length, own in by_length.items():
+        sites = np.array([factor.sites for factor in own], int).reshape(len(own), length)
+        groups.append((sites, np.where([factor.table for factor in own], -np.inf, 0.0)))
+    return groups

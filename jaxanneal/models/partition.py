@@ -28,6 +28,11 @@ class Partition(FiniteModel):
         graph: it has no loops or repeated edges.
         parts: how many there are.
         capacity: the most sites in one part.
+
+    >>> import jaxanneal as ja
+    >>> halves = ja.partition(ja.graphs.lattice(6))
+    >>> halves.capacity, halves.sizes([0, 0, 0, 0, 1, 1]).tolist()
+    (3, [4, 2])
     """
 
     weights: Array

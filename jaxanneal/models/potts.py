@@ -30,6 +30,11 @@ class Potts(SiteModel):
         offset: a scalar.
         compatibility: C, [levels, levels], or None for the identity.
         graph: a graph with no loops.
+
+    >>> import jaxanneal as ja
+    >>> model = ja.potts(2.0, graph=[(0, 1), (1, 2)], levels=3)
+    >>> model.couplings.tolist(), model.biases.shape
+    ([2.0, 2.0], (3, 3))
     """
 
     couplings: Array

@@ -29,6 +29,11 @@ class TSP(Model):
         metric: how coordinates give distances.
         symmetric: whether a tour is as long as its reverse.
         fixed: the pairs of cities that a feasible tour must join, [k, 2], or None.
+
+    >>> import jaxanneal as ja
+    >>> cities = ja.tsp([[0, 0], [3, 0], [3, 4]])
+    >>> cities.metric, cities.matrix()[0].tolist()
+    ('euclidean', [0.0, 3.0, 5.0])
     """
 
     coordinates: Array | None

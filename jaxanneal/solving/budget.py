@@ -7,7 +7,7 @@ from jaxanneal._runtime.arrays import PyTree
 from jaxanneal._runtime.compiling.jit import seconds_compiling
 from jaxanneal.models.sites import FiniteModel
 from jaxanneal.models.tsp import TSP
-from jaxanneal.solving.methods import default_replicas
+from jaxanneal.solving.replica_counts import default_replicas
 from jaxanneal.solving.search import Search
 from jaxanneal.solving.strategies.base import Strategy
 from jaxanneal.solving.strategies.choice import default_strategy

@@ -25,6 +25,11 @@ class Answers(NamedTuple):
     Attributes:
         best_states: for each model, its best state, [n].
         best_energies: their energies, summed in float64, [models].
+
+    >>> import jaxanneal as ja
+    >>> tori = [ja.maxcut(1, graph=ja.graphs.lattice((side, side))) for side in (3, 4, 10)]
+    >>> [state.shape for state in ja.anneal_many(0, tori, sweeps=200).best_states]
+    [(9,), (16,), (100,)]
     """
 
     best_states: list[np.ndarray]

@@ -12,12 +12,11 @@ import numpy as np
 
 import jaxanneal as ja  # its names load when used, so a method pays only for its own imports
 from jaxanneal._runtime.arrays import PyTree
-from jaxanneal._runtime.devices import hardware, local_devices
 from jaxanneal._runtime.host import fold_in
 from jaxanneal._runtime.progress import open_bar
 from jaxanneal.drivers.anneal import AnnealResult, Trace
 from jaxanneal.drivers.loop import Stop
-from jaxanneal.drivers.loop.driver import Paced
+from jaxanneal.drivers.loop.driver import Paced, paced_like
 from jaxanneal.drivers.precision import rescored
 from jaxanneal.kernels.base import Kernel
 from jaxanneal.kernels.shared.binding import unbound
@@ -25,25 +24,18 @@ from jaxanneal.meanfield.bifurcation import bifurcation
 from jaxanneal.models import Model
 from jaxanneal.models.ising import Ising, check_model
 from jaxanneal.schedules import range_of
+from jaxanneal.solving.replica_counts import HEAVY_SWEEP, WORK_PER_SECOND, default_replicas, replicas_that_fit
 from jaxanneal.solving.task import Task
 
 if TYPE_CHECKING:
     from jaxanneal.drivers.tempering import TemperingResult
 
-_REPLICAS = 256  # by default; more than a driver's default, because `solve` wants the best state and not the mean
-_MOST_VARIABLES = 2**26  # in all the replicas by default, which bounds the memory
-_USUAL_REPLICAS = 64  # a kernel that asks for fewer than this is given what it asks for
 _FIRST_SWEEPS = 64  # the length of the first run under a time limit
 _FIRST_WORK = 2**32  # spin updates in that run, which make it shorter on a huge problem
 _FIRST_SHARE = 0.5  # the most of a time limit that it should take
 _SEGMENT = 2**18  # the most sweeps in one call of a driver
 _TRACED = 2**16  # the most sweeps in the trace of a longer run
-_HEAVY = 2**28  # work in a sweep from which a descent, which cannot be interrupted, would take seconds
 _FROZEN_SWEEPS = 8  # sweeps near T = 0 that replace the descent on such a problem
-WORK_PER_SECOND = 5e8  # a cautious guess of a core's spin updates, for choices that come before any measurement
-_SHORT_RUN = 32  # sweeps that should fit in a time limit
-_VECTOR = 16  # replicas on a core that fill its vector registers
-_HEAVY_VISIT = 32  # the work of a site's visit from which the time falls with each replica fewer, as for many labels
 _BALLISTIC = 256  # steps up to which bifurcation beats annealing on a dense glass
 _TUNING = 2000  # the most sweeps spent in tuning a ladder
 
@@ -62,6 +54,14 @@ class Plan:
             sweeps are then near T = 0.
         frozen: how many of the sweeps are near T = 0, if there is no descent.
         problem: another kernel of the same model, in place of the usual one.
+
+    >>> import jaxanneal as ja
+    >>> class CoolThenReheat(ja.solving.Strategy):
+    ...     def plans(self, search):
+    ...         yield ja.solving.Plan(sweeps=100, temperatures=(2.0, 0.1))
+    ...         yield ja.solving.Plan(sweeps=50, start=search.state, heat=0.5)
+    >>> ja.solve(0, ja.maxcut(1, graph=ja.graphs.lattice((7, 7))), strategy=CoolThenReheat()).objective
+    -84.0
     """
 
     sweeps: int
@@ -77,12 +77,23 @@ class Plan:
 class Run(NamedTuple):
     """The outcome of a `Plan`, in NumPy.
 
+    The states are those of `search.task.model`. That is the user's model after presolve, which removes some sites and
+    adds idle ones.
+
     Attributes:
         states, energies: each replica's best state and its energy, [R, n] and [R].
         sweeps: how many were made.
         final_states: where the replicas ended, [R, n].
         trace: the course of a run that cools, or None.
         method: "bifurcate" if the run was one of simulated bifurcation, and otherwise "anneal".
+
+    >>> import jaxanneal as ja
+    >>> class Report(ja.solving.Strategy):
+    ...     def plans(self, search):
+    ...         run = yield ja.solving.Plan(sweeps=100)
+    ...         print(run.sweeps, run.energies.min())
+    >>> found = ja.solve(0, ja.maxcut(1, graph=ja.graphs.lattice((7, 7))), strategy=Report())
+    100 -84.0
     """
 
     states: PyTree
@@ -146,7 +157,7 @@ class Method(abc.ABC):
 
         stride = 1 if plan.sweeps <= _SEGMENT else -(-plan.sweeps // _TRACED)
         options: dict[str, Any] = {"replicas": self.replicas, "clamp": self.task.clamp}
-        options["stop"] = Paced(watch, stop.seconds) if isinstance(stop, Paced) else watch
+        options["stop"] = paced_like(stop, watch)
         latest = plan.start
         traces = []
         made = 0
@@ -182,7 +193,9 @@ class _Annealing(Method):
     def run(self, key: jax.Array, plan: Plan, stop: Stop, progress: bool) -> Run:
         hot, cold = plan.temperatures or (self.hot * (self.cold / self.hot) ** (1 - plan.heat), self.cold)
         # A descent cannot be interrupted, so under a time limit it must fit in about one paced chunk.
-        heavy = self.work >= (min(_HEAVY, stop.seconds * WORK_PER_SECOND) if isinstance(stop, Paced) else _HEAVY)
+        heavy = self.work >= (
+            min(HEAVY_SWEEP, stop.seconds * WORK_PER_SECOND) if isinstance(stop, Paced) else HEAVY_SWEEP
+        )
         frozen = min(plan.sweeps // 3, _FROZEN_SWEEPS if heavy else plan.frozen)
         driver: Any = ja.anneal
         if plan.population or self.always_resamples:
@@ -236,7 +249,7 @@ class _MeanField(Method):
         refusal = ValueError("the method mean-field is for cuts, QUBOs, Ising models and labels; use anneal")
         self.model = check_has_means(task.model, refusal)
         labels = 1 if isinstance(self.model, Ising) else len(self.model.alphabet)
-        super().__init__(task, replicas or _replicas_that_fit(self.model.size * labels))
+        super().__init__(task, replicas or replicas_that_fit(self.model.size * labels))
         self.hot, self.cold = map(float, mean_field_kernel(self.model).cooling_range())
 
     def run(self, key: jax.Array, plan: Plan, stop: Stop, progress: bool) -> Run:
@@ -248,7 +261,7 @@ class _Bifurcation(Method):
     def __init__(self, task: Task, replicas: int | None, discrete: bool | None = None) -> None:
         refusal = ValueError("the method bifurcate is for cuts, QUBOs and Ising models; use anneal")
         model = check_model(task.model, refusal)
-        super().__init__(task, replicas or _replicas_that_fit(model.size))
+        super().__init__(task, replicas or replicas_that_fit(model.size))
         self.kernel = unbound(bifurcation(model, discrete))
 
     def run(self, key: jax.Array, plan: Plan, stop: Stop, progress: bool) -> Run:
@@ -275,7 +288,7 @@ class _DenseGlass(Method):
 
 def _automatic(task: Task, replicas: int | None) -> Method:
     if task.model is not None and task.is_dense_glass:
-        return _DenseGlass(task, replicas or _replicas_that_fit(task.model.size))
+        return _DenseGlass(task, replicas or replicas_that_fit(task.model.size))
     return _Annealing(task, replicas)
 
 
@@ -288,40 +301,6 @@ METHODS: dict[str, Callable[[Task, int | None], Method]] = {
     "tempering": _Tempering,
     "population": _Population,
 }
-
-
-def default_replicas(kernel: Kernel) -> int:
-    """The replicas for a single run: as many as fit in memory, up to 256, unless the kernel asks for few."""
-    if kernel.default_replicas < _USUAL_REPLICAS:
-        return kernel.default_replicas if kernel.work < _HEAVY // 2 else 2
-    return _replicas_that_fit(kernel.size)
-
-
-def replicas_for_long_runs(kernel: Kernel) -> int:
-    """Few enough replicas to leave time for long runs, but enough to fill each core's vector registers."""
-    if not hardware().cpu:
-        return default_replicas(kernel)
-    on_a_core = 32 if kernel.size > 4096 else 64
-    return min(default_replicas(kernel), on_a_core * len(local_devices()))
-
-
-def replicas_within(task: Task, seconds: float, wanted: int | None) -> int | None:
-    """The `wanted` replicas, halved until a short run is likely to fit in so many `seconds`."""
-    if not hardware().cpu or task.is_dense_glass:
-        return wanted
-    replicas = wanted or default_replicas(task.kernel)
-    cores = len(local_devices())
-    fitting = seconds * WORK_PER_SECOND * cores / (_SHORT_RUN * max(task.kernel.work, 1))
-    # Fewer than fill a vector register save no time, unless each visit is much work by itself.
-    fewest = cores * (1 if task.kernel.work > _HEAVY_VISIT * task.kernel.size else _VECTOR)
-    while replicas > fitting and replicas >= 2 * fewest:
-        replicas //= 2
-    return replicas
-
-
-def _replicas_that_fit(size: int) -> int:
-    whole_vectors = _MOST_VARIABLES // max(size, 1) // 16 * 16
-    return hardware().replicas(int(np.clip(whole_vectors, 16, _REPLICAS)), size)
 
 
 def _geometric(hot: float, cold: float, sweeps: int) -> Callable[[np.ndarray], np.ndarray]:

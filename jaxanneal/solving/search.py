@@ -44,11 +44,10 @@ class Request(NamedTuple):
 class Search:
     """One call of `solve`, as its strategy sees it. All values are energies, so lower is better.
 
-    A strategy reads these attributes. It may also call `seconds_left`, `sweeps_in`, `seconds_for`, `offer`,
-    `recombine` and `reason`.
+    A strategy reads these attributes, and may call the members below.
 
     Attributes:
-        task: the problem, with its `model`, `kernel`, `clamp` and `recombination`.
+        task: the problem after presolve, with its `model`, `kernel`, `clamp` and `recombination`.
         request: the `method`, `sweeps` and `replicas` that the user gave.
         deadline: when to stop, on the clock of `time.perf_counter`. None if there is no time limit.
         time_limit: the user's, in seconds, or None.
@@ -57,6 +56,14 @@ class Search:
         state, energy, feasible: the best state so far. `state` is None until there is one.
         runs, sweeps: how many have been made.
         rate: the most sweeps per second that any run has made. So it leaves out compilation once there are two runs.
+
+    >>> import jaxanneal as ja
+    >>> class UntilGood(ja.solving.Strategy):
+    ...     def plans(self, search):
+    ...         while search.state is None or search.energy > -84:
+    ...             yield ja.solving.Plan(sweeps=100)
+    >>> ja.solve(0, ja.maxcut(1, graph=ja.graphs.lattice((7, 7))), strategy=UntilGood()).objective
+    -84.0
     """
 
     task: Task
@@ -95,6 +102,7 @@ class Search:
 
     @property
     def seconds_left(self) -> float:
+        """The time until the deadline, which is inf if there is no time limit."""
         return math.inf if self.deadline is None else self.deadline - time.perf_counter()
 
     def sweeps_in(self, seconds: float) -> float:

@@ -21,7 +21,13 @@ from jaxanneal.solving.top import Top
 
 
 class CompilationWarning(UserWarning):
-    """Compilation took most of a time limit, so the answer is worse than a second call's would be."""
+    """Compilation took most of a time limit, so the answer is worse than a second call's would be.
+
+    >>> import warnings, jaxanneal as ja
+    >>> with warnings.catch_warnings(action="ignore", category=ja.solving.CompilationWarning):
+    ...     ja.solve(0, ja.maxcut(1, graph=ja.graphs.lattice((15, 15))), time_limit=0.1).stopped
+    'time-limit'
+    """
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -50,6 +56,11 @@ class Solution:
         trace: the course of that run, or None if it did not cool. If no run was needed, it has one entry, at T = 0.
         top_states: up to `top` distinct feasible states, best first, [k, n]. There are none if nothing is feasible.
         top_energies: their energies in float64, [k].
+
+    >>> import jaxanneal as ja
+    >>> found = ja.solve(0, ja.qubo([[-1, 3], [0, -2]]))
+    >>> found.best_state.tolist(), found.objective, found.stopped, found.method
+    ([0, 1], -2.0, 'optimum', 'enumeration')
     """
 
     best_state: PyTree

@@ -17,7 +17,8 @@ from jaxanneal._runtime.host import fold_in
 from jaxanneal._runtime.keywords import also_named
 from jaxanneal._runtime.warn import warn
 from jaxanneal.drivers.replicas import prepare_alike
-from jaxanneal.exact.on_host import eliminated_optimum, small_optima
+from jaxanneal.exact.narrow import eliminated_optimum
+from jaxanneal.exact.on_host import small_optima
 from jaxanneal.models.sites import check_finite_model
 from jaxanneal.solving.budget import spend
 from jaxanneal.solving.hosts import Team

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import jaxanneal as ja
-from jaxanneal.exact.on_host import small_optimum
+from jaxanneal.exact.on_host import small_optima
 
 
 def small_models(seed):
@@ -37,7 +37,7 @@ def test_the_optimum_is_the_best_of_every_state_scored_one_by_one(seed, clamped)
     for model in small_models(seed):
         states = np.array(list(itertools.product(model.alphabet, repeat=model.size)))
         held, values = clamped & (random.random(model.size) < 0.4), random.choice(states)
-        found = small_optimum(model, (held, values) if clamped else None)
+        found = small_optima(model, (held, values) if clamped else None, 1)[0]
         assert (found[held] == values[held]).all()
         assert rank(model, found) == min(rank(model, state) for state in states if (state == values)[held].all())
 
@@ -50,10 +50,10 @@ def test_a_small_tour_is_the_shortest_that_has_its_fixed_edge():
         for tour in map(np.array, itertools.permutations(range(6)))
         if tour[0] == 2 and tour[1] == 4
     ]
-    assert model.host_energy(small_optimum(model, None)) == pytest.approx(min(lengths))
+    assert model.host_energy(small_optima(model, None, 1)[0]) == pytest.approx(min(lengths))
 
 
 def test_a_large_model_is_left_to_the_search_unless_a_clamp_frees_few_sites():
     ring = ja.ising(-1.0, graph=ja.graphs.lattice(100))
-    assert small_optimum(ring, None) is None and small_optimum(ja.tsp(np.eye(10)), None) is None
-    assert small_optimum(ring, (np.arange(100) >= 3, 1))[:3].tolist() == [-1, 1, -1]
+    assert small_optima(ring, None, 1) is None and small_optima(ja.tsp(np.eye(10)), None, 1) is None
+    assert small_optima(ring, (np.arange(100) >= 3, 1), 1)[0, :3].tolist() == [-1, 1, -1]

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import jaxanneal as ja
-from jaxanneal.solving import budget, methods
+from jaxanneal.solving import budget
+from jaxanneal.solving.replica_counts import replicas_within
 from jaxanneal.solving.task import as_task
 from tests import truth
 
@@ -94,5 +95,5 @@ def test_a_long_limit_includes_the_search_that_no_limit_would_make(monkeypatch):
 @pytest.mark.cpu
 def test_a_short_limit_on_a_heavy_problem_gets_fewer_replicas():
     heavy = as_task(ja.potts(0.8, graph=ja.graphs.lattice((64, 64)), levels=256), None)
-    assert methods.replicas_within(heavy, 0.5, 128) < methods.replicas_within(heavy, 600, 128) == 128
-    assert methods.replicas_within(as_task(MODELS["sparse"], None), 0.5, 128) == 128
+    assert replicas_within(heavy, 0.5, 128) < replicas_within(heavy, 600, 128) == 128
+    assert replicas_within(as_task(MODELS["sparse"], None), 0.5, 128) == 128

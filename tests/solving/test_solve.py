@@ -120,7 +120,7 @@ def test_the_memory_of_a_run_does_not_follow_its_length():
 
 
 def test_a_heavy_problem_starts_with_a_short_run_and_freezes_in_place_of_a_descent(monkeypatch):
-    monkeypatch.setattr(methods, "_HEAVY", 1)
+    monkeypatch.setattr(methods, "HEAVY_SWEEP", 1)
     monkeypatch.setattr(methods, "_FIRST_WORK", 1)
     assert methods.METHODS["anneal"](as_task(GLASS, None), None).shortest == 4
     found = ja.solve(0, GLASS, sweeps=30)

@@ -49,6 +49,11 @@ def configure_cache(folder: Folder = True) -> None:
     Args:
         folder: True for `$XDG_CACHE_HOME/jaxanneal`, or else `~/.cache/jaxanneal`; a path; or False to turn the
             cache off, for `solve` and the dimod sampler too.
+
+    >>> import tempfile, jaxanneal as ja
+    >>> ja.configure_cache(tempfile.mkdtemp())
+    >>> ja.anneal(0, ja.maxcut(1, graph=ja.graphs.lattice((6, 6))))
+    AnnealResult(best_energy=-72, states=[64, 36])
     """
     global _configured
     _configured = folder

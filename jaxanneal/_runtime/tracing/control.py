@@ -34,3 +34,17 @@ def repeat(
     if hardware().cpu:
         return lax.fori_loop(first, last, body, carry)
     return lax.fori_loop(0, most, lambda turn, old: select(first + turn < last, body(first + turn, old), old), carry)
+
+
+def until_still(sweep: Callable[[jax.Array, PyTree], tuple[PyTree, jax.Array]], start: PyTree, most: int) -> PyTree:
+    """Repeat `sweep(turn, value) -> (new value, moved)` until nothing moves, for at most so many turns.
+
+    Every descent is such a loop. An accelerator waits for the host after each turn.
+    """
+
+    def once(carry: PyTree) -> PyTree:
+        value, _, turn = carry
+        value, moved = sweep(turn, value)
+        return value, jnp.any(moved), turn + 1
+
+    return lax.while_loop(lambda carry: carry[1] & (carry[2] < most), once, (start, jnp.array(True), 0))[0]

@@ -29,6 +29,11 @@ class Paced:
         return self.stop(energy)
 
 
+def paced_like(stop: Stop, other: Stop) -> Stop:
+    """`other`, to be called as often as `stop` wants to be."""
+    return Paced(other, stop.seconds) if isinstance(stop, Paced) else other
+
+
 class Start(NamedTuple):
     """Prepared inputs, or None: where the replicas start, the best that each has seen before, and their clamp.
 

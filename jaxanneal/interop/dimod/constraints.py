@@ -19,6 +19,7 @@ def from_cqm(cqm: dimod.ConstrainedQuadraticModel) -> tuple[Constrained, list[Ha
     """A model on bits, dimod's labels, and an encoding whose `decode` gives their values. Rows are in dimod's order.
 
     >>> import dimod, jaxanneal as ja
+    >>> from jaxanneal.interop.dimod import from_cqm
     >>> cqm, count = dimod.CQM(), dimod.Integer("count", upper_bound=9)
     >>> cqm.set_objective(-count)
     >>> _ = cqm.add_constraint(2 * count <= 11)
@@ -94,6 +95,7 @@ def from_poly(poly: dimod.BinaryPolynomial) -> tuple[Polynomial, list[Hashable]]
     """A model with the same energies and variable type, and the label of each site.
 
     >>> import dimod
+    >>> from jaxanneal.interop.dimod import from_poly
     >>> from_poly(dimod.BinaryPolynomial({"abc": -1, "a": 0.5}, "SPIN"))[1]
     ['a', 'b', 'c']
     """

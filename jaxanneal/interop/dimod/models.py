@@ -15,6 +15,7 @@ def from_bqm(bqm: dimod.BinaryQuadraticModel, labels: Iterable[Hashable] | None 
     """A model with the same energies and variable type, and the label of each site: `labels`, or dimod's order.
 
     >>> import dimod, jaxanneal as ja
+    >>> from jaxanneal.interop.dimod import from_bqm
     >>> model, labels = from_bqm(dimod.BQM({"a": 1, "b": 0}, {("a", "b"): -3}, 0.5, "BINARY"))
     >>> labels, ja.energy(model, [1, 1]).item()
     (['a', 'b'], -1.5)
@@ -35,6 +36,7 @@ def to_bqm(model: Ising, labels: Iterable[Hashable] | None = None) -> dimod.Bina
     """A dimod model with the same energies and variable type. Its variables are `labels`, or 0 to n - 1.
 
     >>> import jaxanneal as ja
+    >>> from jaxanneal.interop.dimod import to_bqm
     >>> float(to_bqm(ja.qubo([[-1, 3], [0, -2]]), "xy").energy({"x": 0, "y": 1}))
     -2.0
     """
@@ -59,6 +61,7 @@ def from_dqm(dqm: dimod.DiscreteQuadraticModel) -> tuple[Potts, list[Hashable]]:
     """A model with the same energies, and the label of each site. Labels past a variable's cases are forbidden.
 
     >>> import dimod, jaxanneal as ja
+    >>> from jaxanneal.interop.dimod import from_dqm
     >>> dqm = dimod.DQM()
     >>> dqm.set_quadratic_case(dqm.add_variable(2, "u"), 1, dqm.add_variable(3, "v"), 2, -4)
     >>> ja.energy(from_dqm(dqm)[0], [[1, 2], [1, 0], [2, 0]]).tolist()

@@ -27,6 +27,7 @@ from jaxanneal.models.rows.long_terms import with_long_terms_tried
 class AnnealingSampler(dimod.Sampler, dimod.PolySampler, dimod.Initialized):
     """Simulated annealing, in place of dwave-samplers' `SimulatedAnnealingSampler`.
 
+    >>> from jaxanneal.interop.dimod import AnnealingSampler
     >>> AnnealingSampler().sample_ising({"a": 1}, {("a", "b"): 2}, num_reads=10).first.sample == {"a": -1, "b": 1}
     True
     """
@@ -80,6 +81,12 @@ class AnnealingSampler(dimod.Sampler, dimod.PolySampler, dimod.Initialized):
                 random ones, "tile" to repeat them, or "none" to refuse.
             randomize_order: visit sites at random, and not in turn.
             proposal_acceptance_criteria: "Metropolis" or "Gibbs".
+
+        >>> import dimod
+        >>> from jaxanneal.interop.dimod import AnnealingSampler
+        >>> bqm = dimod.BQM({"red": -1, "green": -2}, {("red", "green"): 4}, 10, "BINARY")
+        >>> float(AnnealingSampler().sample(bqm, num_reads=10, seed=0).first.energy)
+        8.0
         """
         began = time.perf_counter_ns()
         self.remove_unknown_kwargs(**unknown)
@@ -148,6 +155,8 @@ class AnnealingSampler(dimod.Sampler, dimod.PolySampler, dimod.Initialized):
             time_limit: seconds in which `solve` finds one read. It replaces all the other options but `seed`.
             beta_range, num_reads, num_sweeps, seed: as for `sample`, like the other options.
 
+        >>> import dimod
+        >>> from jaxanneal.interop.dimod import AnnealingSampler
         >>> dqm = dimod.DQM()
         >>> dqm.set_quadratic_case(dqm.add_variable(2, "u"), 1, dqm.add_variable(3, "v"), 2, -4)
         >>> AnnealingSampler().sample_dqm(dqm).first.sample == {"u": 1, "v": 2}
@@ -177,6 +186,8 @@ class AnnealingSampler(dimod.Sampler, dimod.PolySampler, dimod.Initialized):
     ) -> dimod.SampleSet:
         """Anneal a polynomial of any degree, with no auxiliary variables. The options are those of `sample_dqm`.
 
+        >>> import dimod
+        >>> from jaxanneal.interop.dimod import AnnealingSampler
         >>> poly = dimod.BinaryPolynomial({"abc": -2, "a": 1}, "BINARY")
         >>> float(AnnealingSampler().sample_poly(poly).first.energy)
         -1.0
@@ -207,6 +218,8 @@ class AnnealingSampler(dimod.Sampler, dimod.PolySampler, dimod.Initialized):
             num_reads, num_sweeps: make that many independent runs of `anneal` instead, each of that length.
             seed: as for `sample`.
 
+        >>> import dimod
+        >>> from jaxanneal.interop.dimod import AnnealingSampler
         >>> cqm, (x, y) = dimod.CQM(), dimod.Binaries("xy")
         >>> cqm.set_objective(-2 * x - y)
         >>> _ = cqm.add_constraint(x + y <= 1)

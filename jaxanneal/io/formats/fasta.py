@@ -23,13 +23,19 @@ _UNCERTAIN_NUCLEOTIDES = 0.01  # the share of letters other than A, C, G, T, U a
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Alignment:
-    """What `read_fasta` read.
+    r"""What `read_fasta` read.
 
     Attributes:
         states: labels [sequences, columns], for `inverse_potts`. NumPy takes the alignment itself for them.
         names: each sequence's heading, without its `>`.
         alphabet: the letter of each label. Label 0 is the gap, and also any letter that is not in the alphabet.
         levels: the number of labels.
+
+    >>> import pathlib, jaxanneal as ja
+    >>> _ = pathlib.Path("family.fasta").write_text(">first\nAC-U\n>second\nAGGU\n")
+    >>> family = ja.io.read_fasta("family.fasta")
+    >>> list(family.names), family.alphabet, family.levels
+    (['first', 'second'], '-ACGU', 5)
     """
 
     states: np.ndarray
@@ -50,13 +56,18 @@ class Alignment:
 def read_fasta(
     path: str | os.PathLike[str], *, alphabet: str | None = None, insertions: bool | None = None
 ) -> Alignment:
-    """Read aligned sequences, as FASTA, A2M, A3M or Stockholm, or one to a line. The file may be compressed.
+    r"""Read aligned sequences, as FASTA, A2M, A3M or Stockholm, or one to a line. The file may be compressed.
 
     Args:
         alphabet: the letters, with the gap first. By default `-ACDEFGHIKLMNPQRSTVWY`, or `-ACGT` (`-ACGU`) for
             nucleotides. One of other characters, such as `012`, must have all that are in the file.
         insertions: whether small letters and dots are insertions, which are dropped, as in A2M and A3M. By default
             they are if the file is named so, or if only that gives the sequences one length.
+
+    >>> import pathlib, jaxanneal as ja
+    >>> _ = pathlib.Path("family.fasta").write_text(">first\nAC-U\n>second\nAGGU\n")
+    >>> ja.io.read_fasta("family.fasta").states.tolist()
+    [[1, 2, 0, 4], [1, 3, 3, 4]]
     """
     with open_lines(path) as lines:
         lines.skips_nul = True  # MMseqs2 writes one between the blocks of an A3M file

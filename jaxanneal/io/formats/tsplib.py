@@ -217,13 +217,25 @@ def read_tsplib(lines: Lines, first_line: str) -> TourProblem:
 
 
 def read_tour(path: str | os.PathLike[str]) -> np.ndarray:
-    """The tour in a TSPLIB `.tour` file, as a state: its cities are numbered from 0."""
+    """The tour in a TSPLIB `.tour` file, as a state: its cities are numbered from 0.
+
+    >>> import jaxanneal as ja
+    >>> ja.io.write_tour("best.tour", [0, 2, 1])
+    >>> ja.io.read_tour("best.tour").tolist()
+    [0, 2, 1]
+    """
     with open_lines(path) as lines:
         return _File(lines, lines.expect("its header"), ("TOUR",)).section("TOUR_SECTION")
 
 
 def write_tour(path: str | os.PathLike[str], tour: ArrayLike, *, comment: str | None = None) -> None:
-    """Save a state, whose cities are numbered from 0, as a TSPLIB `.tour` file, whose cities are numbered from 1."""
+    """Save a state, whose cities are numbered from 0, as a TSPLIB `.tour` file, whose cities are numbered from 1.
+
+    >>> import pathlib, jaxanneal as ja
+    >>> ja.io.write_tour("best.tour", [0, 2, 1])
+    >>> pathlib.Path("best.tour").read_text().split()[-6:]
+    ['TOUR_SECTION', '1', '3', '2', '-1', 'EOF']
+    """
     tour = as_array("tour", tour)
     if tour.ndim != 1 or not tour.size:
         raise ValueError(f"tour must be one list of cities, not of shape {list(tour.shape)}")

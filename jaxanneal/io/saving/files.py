@@ -32,6 +32,11 @@ def save(path: str | os.PathLike[str], machine: Any) -> None:
     """Write a machine, a model, or the result of a driver, of `fit` or of an inverse problem, to a safetensors file.
 
     A failure leaves any earlier file there as it was.
+
+    >>> import jaxanneal as ja
+    >>> ja.save("ring.safetensors", ja.ising(1.0, graph=ja.graphs.lattice(6)))
+    >>> ja.load("ring.safetensors")
+    Ising(6 sites, 6 edges, states -1/+1)
     """
     learned = getattr(getattr(machine, "state", None), "machine", machine)
     if isinstance(learned, Model | InverseResult):
@@ -63,6 +68,12 @@ def load(path: str | os.PathLike[str], *, like: EnergyModel | None = None) -> An
     Args:
         like: for a model from `energy_model`, or the result of training one: a model with the same function, and
             parameters of the same shapes. A file holds no code, so without it only the `parameters` can be used.
+
+    >>> import numpy as np, jaxanneal as ja
+    >>> model = ja.energy_model(lambda weights, x: weights @ x, np.array([1.0, 2.0]), 2)
+    >>> ja.save("energy.safetensors", model)
+    >>> float(ja.energy(ja.load("energy.safetensors", like=model), [1, 1]))
+    3.0
     """
     if like is not None and not isinstance(like, EnergyModel):
         raise TypeError(f"like must be a model from energy_model, not {type(like).__name__}")

@@ -11,6 +11,7 @@ from jax import lax
 
 from jaxanneal._runtime.arrays import Array, ArrayLike, PyTree, as_finite
 from jaxanneal._runtime.pytrees import pytree
+from jaxanneal._runtime.tracing.control import select
 from jaxanneal._runtime.tracing.shelter import sheltered
 from jaxanneal.kernels.base import Kernel
 from jaxanneal.kernels.custom.functions import as_state, bind, cast_like, check_energy, widen
@@ -116,7 +117,7 @@ class ChainKernel(Kernel):
             as_replica = jax.tree.map(lambda leaf: leaf[..., None], (new, x))
             entries = count_changes(*as_replica)[0] if self.redraws else 1
             change = (new_energy - energy) / jnp.sqrt(jnp.maximum(entries, 1))
-            return *choose(new_energy < energy, (new, new_energy), (x, energy)), change
+            return *select(new_energy < energy, (new, new_energy), (x, energy)), change
 
         def advance(state: State, turn: jax.Array) -> tuple[State, jax.Array]:
             return each_chain(attempt, keys(jax.random.key(1), state.stream, turn), state)
@@ -146,10 +147,6 @@ class Lifted(ChainKernel):
 
     def __repr__(self) -> str:
         return f"lift({self.size} entries)"
-
-
-def choose(condition: jax.Array, new: PyTree, old: PyTree) -> PyTree:
-    return jax.tree.map(lambda a, b: jnp.where(condition, a, b), new, old)
 
 
 def each_chain(

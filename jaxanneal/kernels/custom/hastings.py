@@ -13,9 +13,10 @@ from jaxanneal._runtime.arrays import Array, ArrayLike, PyTree, as_count, is_tra
 from jaxanneal._runtime.compiling.jit import bounded_jit
 from jaxanneal._runtime.devices import hardware
 from jaxanneal._runtime.pytrees import pytree, static
+from jaxanneal._runtime.tracing.control import select
 from jaxanneal._runtime.tracing.shelter import sheltered
 from jaxanneal.kernels.custom.by_leaf import ByLeaf
-from jaxanneal.kernels.custom.chain import ChainKernel, Energy, chain_fields, choose
+from jaxanneal.kernels.custom.chain import ChainKernel, Energy, chain_fields
 from jaxanneal.kernels.custom.functions import bind, cast_like
 from jaxanneal.kernels.custom.proposals import Flip, RandomWalk, Rearrangement
 from jaxanneal.kernels.shared.move_costs import count_changes
@@ -102,7 +103,7 @@ class Hastings(ChainKernel):
 
     def trial(self, key: jax.Array, x: PyTree) -> PyTree:
         new, log_odds, _ = self._propose(key, x)
-        return choose(log_odds > -jnp.inf, new, x)
+        return select(log_odds > -jnp.inf, new, x)
 
     def _propose(self, key: jax.Array, x: PyTree) -> tuple[PyTree, jax.Array, jax.Array | None]:
         """The new state, the part of its log odds that no temperature divides, and its dE if `incremental`."""
@@ -132,7 +133,7 @@ class Hastings(ChainKernel):
             new_energy = energy + change
             allowed = jnp.isfinite(change)
         accepted = allowed & (change < temperature * (draw + log_odds))
-        position, energy = choose(accepted, (new, new_energy), (state.position, energy))
+        position, energy = select(accepted, (new, new_energy), (state.position, energy))
         return state.replace(position=position, energy=energy), accepted
 
     def __repr__(self) -> str:

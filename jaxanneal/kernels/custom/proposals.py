@@ -134,6 +134,11 @@ def random_walk(scale: PyTree = 1.0) -> RandomWalk:
     """Add Gaussian noise to every entry. `scale` is its standard deviation: a number, an array or a pytree of them.
 
     About 2.4/sqrt(entries) times the width of the target is best, which passes a quarter to a half of the moves.
+
+    >>> import jax, jax.numpy as jnp, jaxanneal as ja
+    >>> new, correction = ja.random_walk(0.1)(jax.random.key(0), jnp.zeros(3))
+    >>> new.shape, float(correction)
+    ((3,), 0.0)
     """
     scale = jax.tree.map(lambda leaf: as_finite("scale", leaf), as_state(scale))
     if not is_traced(scale) and any((leaf < 0).any() for leaf in jax.tree.leaves(scale)):

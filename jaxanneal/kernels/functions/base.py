@@ -10,7 +10,7 @@ from jaxanneal._runtime.arrays import Array, ArrayLike, Clamp, PyTree
 from jaxanneal._runtime.pytrees import pytree
 from jaxanneal.kernels.shared.binding import BoundKernel
 from jaxanneal.kernels.sites import rows_implied
-from jaxanneal.kernels.state import State
+from jaxanneal.kernels.state import State, as_columns
 from jaxanneal.sweeps import noise
 
 
@@ -31,14 +31,11 @@ class PlainKernel(BoundKernel):
         return start, clamp, rows_implied(self.size, start, clamp)
 
     def init(self, key: jax.Array, replicas: int, start: PyTree = None, clamp: PyTree = None) -> State:
-        def inward(values: Array) -> jax.Array:
-            return jnp.broadcast_to(values, (replicas, self.size)).T
-
         stream = jnp.arange(replicas, dtype=jnp.uint32)
-        values = self._uniform(key, stream) if start is None else inward(start)
-        held = None if clamp is None else inward(clamp[0])
+        values = self._uniform(key, stream) if start is None else as_columns(start, self.size, replicas, jnp)
+        held = None if clamp is None else as_columns(clamp[0], self.size, replicas, jnp)
         if held is not None:
-            values = jnp.where(held, inward(clamp[1]), values)
+            values = jnp.where(held, as_columns(clamp[1], self.size, replicas, jnp), values)
         return self.refresh(State(values.astype(self.model.alphabet.dtype), jnp.zeros(replicas), stream, held))
 
     def positions(self, state: State) -> jax.Array:

@@ -9,6 +9,7 @@ from jax import lax
 
 from jaxanneal._runtime.arrays import Array, PyTree
 from jaxanneal._runtime.pytrees import pytree, static
+from jaxanneal._runtime.tracing.control import until_still
 from jaxanneal.kernels.choice import by_drivers_rule, default_kernel
 from jaxanneal.kernels.functions.base import PlainKernel
 from jaxanneal.kernels.functions.sites import check_one_sweep
@@ -57,12 +58,11 @@ class MemoryKernel(PlainKernel):
         def rule(_: jax.Array, old: jax.Array, gain: jax.Array) -> jax.Array:
             return jnp.where(gain == 0, jnp.where(old == 0, 1, old), jnp.sign(gain)).astype(old.dtype)
 
-        def sweep(carry: PyTree) -> PyTree:
-            state = self._sweep(carry[0], rule, lambda visit: visit if order is None else order[visit])
-            return state, (state.position != carry[0].position).any(), carry[2] + 1
+        def sweep(_: jax.Array, old: State) -> tuple[State, jax.Array]:
+            new = self._sweep(old, rule, lambda visit: visit if order is None else order[visit])
+            return new, new.position != old.position
 
-        first = self.refresh(state), jnp.array(True), 0
-        return lax.while_loop(lambda carry: carry[1] & (carry[2] < _DESCENT_SWEEPS), sweep, first)[0]
+        return until_still(sweep, self.refresh(state), _DESCENT_SWEEPS)
 
     def temperature_range(self) -> tuple[jax.Array, jax.Array]:
         minima = self.descend(self.init(jax.random.key(0), _PROBES))

@@ -7,6 +7,7 @@ from jax import lax
 
 from jaxanneal._runtime.arrays import Array, PyTree
 from jaxanneal._runtime.pytrees import pytree, static
+from jaxanneal._runtime.tracing.control import until_still
 from jaxanneal.kernels.functions.base import PlainKernel
 from jaxanneal.kernels.sites import ends_for
 from jaxanneal.kernels.spin import site_kernel
@@ -72,13 +73,8 @@ class FunctionSites(PlainKernel):
 
     def descend(self, state: State) -> State:
         greedy = FunctionSites(self.model, "gibbs", "systematic")
-
-        def sweep(carry: PyTree) -> PyTree:
-            state, share = greedy.step(jax.random.key(0), carry[0], 0.0)
-            return state, share.any(), carry[2] + 1
-
-        first = greedy.refresh(state), jnp.array(True), 0
-        return lax.while_loop(lambda carry: carry[1] & (carry[2] < _DESCENT_SWEEPS), sweep, first)[0]
+        first = greedy.refresh(state)
+        return until_still(lambda _, state: greedy.step(jax.random.key(0), state, 0.0), first, _DESCENT_SWEEPS)
 
     def temperature_range(self) -> tuple[jax.Array, jax.Array]:
         minima = self.descend(self.init(jax.random.key(0), _PROBES))

@@ -13,6 +13,7 @@ from jaxanneal._runtime.arrays import Array, ArrayLike, Clamp, PyTree
 from jaxanneal._runtime.devices import hardware
 from jaxanneal._runtime.host import float_type, library
 from jaxanneal._runtime.pytrees import pytree, static
+from jaxanneal._runtime.tracing.control import until_still
 from jaxanneal._runtime.unstable import looped
 from jaxanneal.kernels.base import Kernel
 from jaxanneal.kernels.choice import by_drivers_rule, default_kernel
@@ -20,7 +21,7 @@ from jaxanneal.kernels.shared.binding import BoundKernel, unbound
 from jaxanneal.kernels.shared.host import OnHost
 from jaxanneal.kernels.sites import DESCENT_SWEEPS, range_from_costs, rows_implied
 from jaxanneal.kernels.spin import site_kernel
-from jaxanneal.kernels.state import State
+from jaxanneal.kernels.state import State, as_columns
 from jaxanneal.models.ising import as_clamp, as_states
 from jaxanneal.models.rows.polynomials import Polynomial
 from jaxanneal.sweeps import noise
@@ -115,21 +116,17 @@ class RowKernel(BoundKernel, OnHost):
 
     def _unloaded(self, key: Any, replicas: int, start: PyTree, clamp: PyTree) -> State:
         xp = library(key)
-
-        def inward(values: Array) -> jax.Array:
-            return xp.broadcast_to(values, (replicas, self.size)).T
-
         stream = xp.arange(replicas, dtype=np.uint32)
         if xp is jnp:
             stream = lax.optimization_barrier(stream)  # XLA folds constants slowly
         if start is None:
             values = noise.independent(noise.coin, key, stream)(xp.arange(self.size, dtype=np.uint32)) > 0
         else:
-            values = inward(start)
+            values = as_columns(start, self.size, replicas, xp)
         held = None
         if clamp is not None:
-            held = inward(clamp[0])
-            values = xp.where(held, inward(clamp[1]), values)
+            held = as_columns(clamp[0], self.size, replicas, xp)
+            values = xp.where(held, as_columns(clamp[1], self.size, replicas, xp), values)
         return State(values.astype(np.int8), xp.zeros(replicas, float_type()), stream, held)
 
     def log_volume(self, clamp: PyTree) -> Array | float:
@@ -197,11 +194,11 @@ class RowKernel(BoundKernel, OnHost):
 def downhill(layout: RowLayout, conditions: Conditions, walker: Walker, limit: int) -> Walker:
     """Sweeps at T = 0 for as long as any replica gains."""
 
-    def once(carry: tuple[Walker, jax.Array, int]) -> tuple[Walker, jax.Array, int]:
-        walk = sweep(layout, conditions, jax.random.key(0), Walk.start(layout, carry[0]))
-        return walk.walker, jnp.any(walk.score.energy < 0), carry[2] + 1
+    def once(_: jax.Array, walker: Walker) -> tuple[Walker, jax.Array]:
+        walk = sweep(layout, conditions, jax.random.key(0), Walk.start(layout, walker))
+        return walk.walker, walk.score.energy < 0
 
-    return lax.while_loop(lambda carry: carry[1] & (carry[2] < limit), once, (walker, jnp.array(True), 0))[0]
+    return until_still(once, walker, limit)
 
 
 def check_sweep(sweep: str) -> None:

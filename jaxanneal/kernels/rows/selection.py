@@ -20,7 +20,7 @@ from jaxanneal.kernels.base import Kernel
 from jaxanneal.kernels.shared.host import OnHost
 from jaxanneal.kernels.shared.move_costs import typical_and_low
 from jaxanneal.kernels.sites import rows_implied
-from jaxanneal.kernels.state import State
+from jaxanneal.kernels.state import State, as_columns
 from jaxanneal.models.base import in_float64
 from jaxanneal.models.ising import as_states
 from jaxanneal.models.rows.constraints import Constrained
@@ -88,7 +88,7 @@ class Selection(Kernel, OnHost):
         stream = xp.arange(replicas, dtype=np.uint32)
         ranks = noise.independent(noise.raw, key, stream)(xp.arange(self.size, dtype=np.uint32)) >> 1
         if start is not None:
-            ranks = xp.where(xp.broadcast_to(start, (replicas, self.size)).T > 0, ranks, ranks | np.uint32(2**31))
+            ranks = xp.where(as_columns(start, self.size, replicas, xp) > 0, ranks, ranks | np.uint32(2**31))
         chosen = xp.argsort(xp.argsort(ranks, 0, stable=True), 0) < self.count
         return State(chosen.astype(np.int8), xp.zeros(replicas, float_type()), stream)
 

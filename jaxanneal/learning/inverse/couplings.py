@@ -37,6 +37,12 @@ class InverseResult:
         l1, l2: the penalties of the last fit.
         steps: the number of gradients that were computed.
         scores: each pair's strength after the average-product correction, [n, n]. For spins, it starts from |W|.
+
+    >>> import jaxanneal as ja
+    >>> ring = ja.ising(0.5, graph=ja.graphs.lattice(8))
+    >>> found = ja.inverse_ising(ja.sample(0, ring, 1.0, samples=1, replicas=4000).values[0])
+    >>> bool(found.converged), round(float(found.model.couplings.mean()), 1), found.scores.shape
+    (True, 0.5, (8, 8))
     """
 
     model: Any

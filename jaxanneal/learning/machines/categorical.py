@@ -45,6 +45,11 @@ class CategoricalRBM(FunctionModel):
         couplings: W, [visible, levels, hidden].
         biases: b, [visible, levels].
         hidden_biases: c, [hidden].
+
+    >>> import jaxanneal as ja
+    >>> machine = ja.rbm(0, 6, 2, units="categorical", levels=4)
+    >>> machine.couplings.shape, ja.energy(machine, [[0, 1, 2, 3, 0, 1]]).shape
+    ((6, 4, 2), (1,))
     """
 
     couplings: Array

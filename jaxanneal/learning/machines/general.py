@@ -28,6 +28,12 @@ class BoltzmannMachine(Machine):
     Attributes:
         couplings: one per edge of `graph`.
         biases: one per unit.
+        inputs, outputs, hidden: the numbers of units in x, y and h.
+
+    >>> import jaxanneal as ja
+    >>> machine = ja.boltzmann_machine(0, inputs=2, outputs=1, hidden=3)
+    >>> machine.couplings.shape, machine.model
+    ((14,), Ising(6 sites, 14 edges, states -1/+1))
     """
 
     couplings: Array
@@ -103,8 +109,8 @@ def boltzmann_machine(
         scale: parameters start uniform between -scale and scale. By default 1, or 4/sqrt(d) if a unit has
             d > 16 neighbours. Much smaller values can leave a deterministic machine stuck.
 
-    >>> import jax
-    >>> boltzmann_machine(jax.random.key(0), inputs=2, outputs=1, hidden=3)
+    >>> import jax, jaxanneal as ja
+    >>> ja.boltzmann_machine(jax.random.key(0), inputs=2, outputs=1, hidden=3)
     BoltzmannMachine(inputs=2, outputs=1, hidden=3, 14 edges)
     """
     inputs = as_count("inputs", inputs, 0)

@@ -53,10 +53,16 @@ class RBM(Machine):
         couplings: W, [visible, the first hidden layer].
         biases: b, layer by layer from the visible one.
         centres: c, [visible]. They are not learned. For spins they only shift the hidden biases.
+        inputs, outputs: the numbers of visible units that are given, and that are modelled. The inputs come first.
         hidden: the number of units in all the hidden layers.
         deeper: W_2 and so on, in a deep machine.
         log_sigma: ln sigma, [visible], or None for spins. Training keeps sigma above 0.05.
         spreads: the scales of the data's columns, likewise. They are not learned.
+
+    >>> import jaxanneal as ja
+    >>> machine = ja.rbm(0, 6, 2)
+    >>> machine.couplings.shape, machine.biases.shape
+    ((6, 2), (8,))
     """
 
     couplings: Array
@@ -333,7 +339,8 @@ def rbm(
         scale: the standard deviation of the first couplings.
         levels: the number of labels of a categorical unit, from 2 to 256.
 
-    >>> rbm(0, 6, 2), rbm(0, 6, [4, 2], units="gaussian")
+    >>> import jaxanneal as ja
+    >>> ja.rbm(0, 6, 2), ja.rbm(0, 6, [4, 2], units="gaussian")
     (RBM(visible=6, hidden=2), RBM(visible=6, hidden=[4, 2], units='gaussian'))
     """
     check_choice("units", units, ("binary", "gaussian", "categorical"))

@@ -17,6 +17,19 @@ class Objective(abc.ABC):
 
     Both get a batch of checked rows: spins for binary units, with any inputs first; real numbers; or a model's states.
     The other members are `settled`, `start`, `has_loss`, `exact_gradient`, `score` and `mixed`, which have defaults.
+
+    >>> import dataclasses, jax, optax, jaxanneal as ja
+    >>> @dataclasses.dataclass(frozen=True)
+    ... class MatchMeans(ja.learning.Objective):
+    ...     def loss(self, machine, batch):
+    ...         return ((jax.numpy.tanh(machine.biases) - batch.mean(0)) ** 2).sum()
+    ...
+    ...     def gradient(self, key, machine, batch, chains):
+    ...         return jax.grad(self.loss)(machine, batch), chains
+    >>> coin = ja.boltzmann_machine(0, outputs=1, hidden=0, scale=0)
+    >>> result = ja.fit(0, coin, [1, 1, 1, 0], optax.sgd(0.5), objective=MatchMeans(), steps=50)
+    >>> round(float(result.machine.biases[0]), 2)  # atanh(1/2)
+    0.55
     """
 
     @abc.abstractmethod

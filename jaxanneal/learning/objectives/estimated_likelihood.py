@@ -46,6 +46,11 @@ class LikelihoodEstimate:
         log_likelihood: the mean of ln Q(y|x), in nats.
         stderr: its standard error as an estimate for this very data.
         ess: the effective sample size of the worse phase, averaged over the patterns.
+
+    >>> import jaxanneal as ja
+    >>> found = ja.estimate_log_likelihood(1, ja.rbm(0, 100, 50, scale=0), [[0, 1] * 50], steps=100)
+    >>> bool(abs(found.log_likelihood + 69.31) < 5 * found.stderr + 0.01)  # 100 fair coins
+    True
     """
 
     log_likelihood: jax.Array

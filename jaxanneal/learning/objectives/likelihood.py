@@ -27,6 +27,12 @@ class Likelihood(Objective):
 
     Attributes:
         free, clamped: the statistics of each phase, as `statistics` and `clamped` are for `fit`.
+
+    >>> import jaxanneal as ja
+    >>> coin = ja.boltzmann_machine(0, outputs=1, hidden=0, scale=0)
+    >>> result = ja.fit(0, coin, [1, 1, 1, 0], objective=ja.Likelihood(ja.Exact()), steps=300)
+    >>> round(float(result.machine.biases[0]), 2)  # atanh(1/2)
+    0.55
     """
 
     free: Statistics | None = None

@@ -19,7 +19,13 @@ STARTS = ("auto", "annealed", "persistent", "renewed", "data")
 @jax.tree_util.register_static
 @dataclasses.dataclass(frozen=True)
 class Exact:
-    """Moments by enumeration, of up to 25 units. A last layer with no connections inside it is summed out for free."""
+    """Moments by enumeration, of up to 25 units. A last layer with no connections inside it is summed out for free.
+
+    >>> import jaxanneal as ja
+    >>> coin = ja.boltzmann_machine(0, outputs=1, hidden=0, scale=0)
+    >>> ja.gradient(0, coin, [1, 1, 1, 0], statistics=ja.Exact()).biases.tolist()
+    [-0.5]
+    """
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -58,6 +64,11 @@ class Sampled(_Chains):
         chains: for each pattern. By default enough to make 256 in all if annealed, and
             otherwise 16; more for inference. If renewed, or for a model, it is the number in all.
         replicas: another name for the argument `chains`.
+
+    >>> import jaxanneal as ja
+    >>> coin = ja.boltzmann_machine(0, outputs=1, hidden=0, scale=0)
+    >>> round(float(ja.gradient(0, coin, [1, 1, 1, 0], statistics=ja.Sampled(chains=1000)).biases[0]), 1)
+    -0.5
     """
 
     samples: int | None = None
@@ -75,6 +86,11 @@ class MeanField(_Chains):
         chains: starts for each pattern. By default enough to make 64 in all if annealed, and otherwise 1.
         tap: use the TAP equations, and add W_ij (1 - m_i^2)(1 - m_j^2) to a pair's moment.
         damping: the share of its old mean that a unit keeps. By default 0, or 0.5 for TAP, which doubles `sweeps`.
+
+    >>> import jaxanneal as ja
+    >>> coin = ja.boltzmann_machine(0, outputs=1, hidden=0, scale=0)
+    >>> round(float(ja.gradient(0, coin, [1, 1, 1, 0], statistics=ja.MeanField()).biases[0]), 1)
+    -0.5
     """
 
     tap: bool = False

@@ -22,6 +22,11 @@ class History:
         validation: the score on the held-out data, or None.
         mismatch: the root mean square difference between the moments of the model and of the batch, which is that of
             the gradient. Sampling leaves it a floor, which falls with more chains and larger batches.
+
+    >>> import jaxanneal as ja
+    >>> history = ja.fit(0, ja.rbm(0, 2, 1), [[0, 0], [1, 1]], steps=20).history
+    >>> int(history.step[-1]), bool(history.log_likelihood[-1] > history.log_likelihood[0])
+    (20, True)
     """
 
     step: jax.Array
@@ -61,6 +66,12 @@ class FitResult:
         mixed: False if persistent chains were found to miss the machine's law, and None if there was no check.
         best_at_a_record: `best`, less the run's last step if no record was due there. Resuming goes on from it.
         key: the one that `fit` was given.
+        key_data, key_kind: that key as an array and the name of its generator, so that it can be saved.
+
+    >>> import jaxanneal as ja
+    >>> result = ja.fit(0, ja.rbm(0, 2, 1), [[0, 0], [1, 1]], steps=20)
+    >>> result.machine, int(result.state.steps)
+    (RBM(visible=2, hidden=1), 20)
     """
 
     state: TrainState

@@ -29,6 +29,10 @@ class TrainState:
         steps: how many have been made.
         phases: the objective, with the statistics in use. Also named `objective`.
         mismatch: the root mean square of the last gradient.
+
+    >>> import optax, jaxanneal as ja
+    >>> ja.learning.init(ja.rbm(0, 2, 1), [[0, 0], [1, 1]], optax.sgd(0.1)).machine
+    RBM(visible=2, hidden=1)
     """
 
     machine: Any
@@ -54,7 +58,12 @@ def init(
     clamped: Statistics | None = None,
     objective: Objective | None = None,
 ) -> TrainState:
-    """The state for `step`. `batch` is like those to come; persistent chains start from it."""
+    """The state for `step`. `batch` is like those to come; persistent chains start from it.
+
+    >>> import optax, jaxanneal as ja
+    >>> int(ja.learning.init(ja.rbm(0, 2, 1), [[0, 0], [1, 1]], optax.sgd(0.1)).steps)
+    0
+    """
     visible = as_visible(machine, batch)
     objective = as_objective(objective, statistics, clamped).settled(machine, len(visible))
     check_persistence(machine, objective, same_batch=False)

@@ -29,6 +29,11 @@ class Constrained(FiniteModel):
     """An `objective` on the 0/1 states that meet some `limits`, as built by `constrained` or `clauses`.
 
     Its energy is the objective alone. Its law is Boltzmann's on the feasible states.
+
+    >>> import jaxanneal as ja
+    >>> knapsack = ja.constrained([-6, -5, -4], [[5, 3, 3]], upper=6)
+    >>> knapsack.limits.upper.tolist(), knapsack.violated([1, 1, 0])
+    ([6.0], array([0]))
     """
 
     objective: Polynomial

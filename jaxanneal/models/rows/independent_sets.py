@@ -16,7 +16,13 @@ from jaxanneal.models.rows.polynomials import from_products
 
 @pytree
 class IndependentSet(Constrained):
-    """A `Constrained` model with one row x_i + x_j <= 1 for each edge, as built by `independent_set`."""
+    """A `Constrained` model with one row x_i + x_j <= 1 for each edge, as built by `independent_set`.
+
+    >>> import jaxanneal as ja
+    >>> path = ja.independent_set([(0, 1), (1, 2)], weights=[1, 5, 3])
+    >>> path.graph, path.weights.tolist()
+    (Graph(num_sites=3, num_edges=2), [1.0, 5.0, 3.0])
+    """
 
     @property
     def graph(self) -> Graph:

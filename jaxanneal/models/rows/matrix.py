@@ -1,7 +1,6 @@
 """Sparse rows over sites: the static structure of products, clauses and constraints."""
 
 import functools
-import hashlib
 import itertools
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -11,25 +10,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxanneal._runtime.arrays import Array, as_array, as_count, as_finite, is_traced
+from jaxanneal._runtime.pytrees import Content
 
 MOST_SITES = 10**7
-
-
-class Content:
-    """A base for immutable objects that are compared by a digest of their arrays, so that they can be static fields."""
-
-    def _seal(self, *parts: np.ndarray) -> None:
-        digest = hashlib.sha256(repr([part.shape for part in parts]).encode())
-        for part in parts:
-            part.setflags(write=False)
-            digest.update(part.data)
-        self.digest = np.frombuffer(digest.digest(), np.uint8)
-
-    def __hash__(self) -> int:
-        return hash(self.digest.tobytes())
-
-    def __eq__(self, other: object) -> bool:
-        return type(other) is type(self) and np.array_equal(self.digest, vars(other)["digest"])
 
 
 class Rows(Content):

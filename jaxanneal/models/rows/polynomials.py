@@ -28,6 +28,11 @@ class Polynomial(FiniteModel):
         offset: a scalar.
         terms: a row for each term, with +1 for a factor x and -1 for a factor 1 - x.
         binary: whether states are 0/1 and not -1/+1.
+
+    >>> import jaxanneal as ja
+    >>> model = ja.polynomial({(0, 1, 2): -2, (): 0.5})
+    >>> model.coefficients.tolist(), float(model.offset)
+    ([-2.0], 0.5)
     """
 
     coefficients: Array

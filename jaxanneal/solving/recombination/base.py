@@ -17,6 +17,13 @@ class Recombination(abc.ABC):
 
     States are NumPy arrays [n]. Register a subclass with `default_recombination`, and `solve` and `recombine` use it.
     The other members are `merge_all`, `is_cheap` and `gains_from_many`, which have defaults.
+
+    >>> import numpy as np, jaxanneal as ja
+    >>> class Union(ja.solving.Recombination):  # for a model in which every 1 lowers the energy
+    ...     def merge(self, first, second):
+    ...         return np.maximum(first, second)
+    >>> Union().merge_all(np.eye(3, dtype=int)).tolist()
+    [1, 1, 1]
     """
 
     @abc.abstractmethod
@@ -49,6 +56,11 @@ def default_recombination(model: Model, clamp: Clamp | None = None) -> Recombina
 
     Add yours with `default_recombination.register(YourModel, lambda model, clamp: YourRecombination(model))`.
     A merge must keep the sites that `clamp` holds.
+
+    >>> import numpy as np, jaxanneal as ja
+    >>> chain = ja.ising(1.0, 0.1, graph=ja.graphs.lattice(5, periodic=False))
+    >>> ja.solving.default_recombination(chain).merge(np.array([-1, 1, 1, 1, 1]), np.array([1, 1, 1, 1, -1])).tolist()
+    [1, 1, 1, 1, 1]
     """
     return None
 

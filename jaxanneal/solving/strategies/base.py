@@ -3,7 +3,8 @@
 import abc
 from collections.abc import Generator
 
-from jaxanneal.solving.methods import METHODS, Method, Plan, Run, replicas_within
+from jaxanneal.solving.methods import METHODS, Method, Plan, Run
+from jaxanneal.solving.replica_counts import replicas_within
 from jaxanneal.solving.search import Search
 
 Plans = Generator[Plan, Run, None]
@@ -15,6 +16,15 @@ class Strategy(abc.ABC):
     The ready strategies are frozen dataclasses whose fields are their settings. Pass one to `solve` as `strategy=`,
     or register it for a kind of model with `default_strategy`. The other members are `replicas` and `method`, which
     have defaults.
+
+    >>> import jaxanneal as ja
+    >>> class Twice(ja.solving.Strategy):
+    ...     def plans(self, search):
+    ...         yield ja.solving.Plan(sweeps=10)
+    ...         yield ja.solving.Plan(sweeps=100)
+    >>> found = ja.solve(0, ja.maxcut(1, graph=ja.graphs.lattice((7, 7))), strategy=Twice())
+    >>> found.runs, found.sweeps
+    (2, 110)
     """
 
     @abc.abstractmethod

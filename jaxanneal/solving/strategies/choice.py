@@ -16,6 +16,13 @@ def default_strategy(model: Model | None, search: Search) -> Strategy:
     Add yours with `default_strategy.register(YourModel, lambda model, search: YourStrategy())`.
     A model that has none gets a `SingleRun`. Under a time limit it gets `Reheating` if it has a recombination, and
     otherwise `IndependentRuns`.
+
+    >>> import jaxanneal as ja
+    >>> class Grid(ja.Ising):
+    ...     pass
+    >>> _ = ja.solving.default_strategy.register(Grid, lambda model, search: ja.solving.SingleRun(agreeing=2))
+    >>> Grid in ja.solving.default_strategy.registry
+    True
     """
     return general_strategy(search)
 

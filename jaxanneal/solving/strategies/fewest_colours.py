@@ -33,6 +33,11 @@ class FewerColours(Strategy):
         share_of_time: the most of the time left that a run may take.
         replicas_in_all: the replicas in a run on a CPU, if there is no time limit.
         replicas_on_a_core: the replicas for each core under a time limit.
+
+    >>> import jaxanneal as ja
+    >>> odd_torus = ja.colouring(ja.graphs.lattice((5, 5)))
+    >>> ja.solve(0, odd_torus, strategy=ja.solving.FewerColours(longest=100)).objective
+    3.0
     """
 
     shortest: int = 32

@@ -11,7 +11,7 @@ from jaxanneal._runtime.devices import hardware, local_devices
 from jaxanneal._runtime.host import fold_in
 from jaxanneal.drivers.anneal import anneal
 from jaxanneal.drivers.loop import Stop
-from jaxanneal.drivers.loop.driver import Paced
+from jaxanneal.drivers.loop.driver import paced_like
 from jaxanneal.kernels.partition import COLD, SETTLED, PartitionSearch, scales_of
 from jaxanneal.models.partition import Partition
 from jaxanneal.solving.coarsening import Level, coarsen
@@ -43,6 +43,11 @@ class Multilevel(Strategy):
         cycles: how many are made if there is no time limit.
         cycles_in_time: under a time limit, the cycles grow until about this many would fit in it.
         replicas_on_a_core: the replicas for each core of a CPU.
+
+    >>> import jaxanneal as ja
+    >>> halves = ja.partition(ja.graphs.lattice((4, 8), periodic=False))
+    >>> ja.solve(0, halves, strategy=ja.solving.Multilevel(cycles=2)).objective
+    4.0
     """
 
     sweeps: int = 60
@@ -148,11 +153,7 @@ def _spread(states: np.ndarray, replicas: int, size: int) -> np.ndarray:
 
 def _without_energy(stop: Stop) -> Stop:
     """`stop` for a coarse graph, whose cuts may be below any feasible cut of the finest."""
-
-    def watch(energy: float) -> bool:
-        return stop(np.inf)
-
-    return Paced(watch, stop.seconds) if isinstance(stop, Paced) else watch
+    return paced_like(stop, lambda _: stop(np.inf))
 
 
 def _schedule(kernel: PartitionSearch, heat: float, sweeps: int) -> np.ndarray:

@@ -4,7 +4,8 @@ import dataclasses
 
 import numpy as np
 
-from jaxanneal.solving.methods import Plan, replicas_for_long_runs
+from jaxanneal.solving.methods import Plan
+from jaxanneal.solving.replica_counts import replicas_for_long_runs
 from jaxanneal.solving.search import Search, leaders
 from jaxanneal.solving.strategies.base import Plans, Strategy, require_deadline
 
@@ -20,6 +21,11 @@ class SingleRun(Strategy):
         agreeing: if this many replicas share the lowest energy, it is probably the optimum, and nothing is merged.
         most_merged: the most states to merge. Worse ones add little.
         most_merged_sites: the most sites in all those states, which keeps the merging shorter than the run.
+
+    >>> import jaxanneal as ja
+    >>> torus = ja.maxcut(1, graph=ja.graphs.lattice((7, 7)))
+    >>> ja.solve(0, torus, strategy=ja.solving.SingleRun(agreeing=8)).runs
+    1
     """
 
     agreeing: int = 4
@@ -42,6 +48,11 @@ class IndependentRuns(Strategy):
         growth: how many times longer each run is. When two more such runs would not fit, one run takes all the time.
         share_of_time: the share of the time left that this last run may take, so that it finishes cooling.
         longest: the most sweeps in a run.
+
+    >>> import jaxanneal as ja
+    >>> torus = ja.maxcut(1, graph=ja.graphs.lattice((7, 7)))
+    >>> ja.solve(0, torus, time_limit=60, target=-84, strategy=ja.solving.IndependentRuns(growth=2)).stopped
+    'target'
     """
 
     growth: float = 4

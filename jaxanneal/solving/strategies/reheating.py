@@ -7,8 +7,9 @@ from collections.abc import Generator
 
 import numpy as np
 
-from jaxanneal.solving.methods import Plan, Run, replicas_for_long_runs
+from jaxanneal.solving.methods import Plan, Run
 from jaxanneal.solving.recombination.base import Recombination
+from jaxanneal.solving.replica_counts import replicas_for_long_runs
 from jaxanneal.solving.search import Search
 from jaxanneal.solving.strategies.base import Plans, Strategy, require_deadline
 
@@ -26,6 +27,11 @@ class RunLengths:
         population_from: the seconds in a run from which it is a population annealing. That finds lower states, but
             has to be compiled.
         population_heat: where such a run starts, as for `Plan.heat`. A long run soon forgets its random start.
+
+    >>> import jaxanneal as ja
+    >>> doubling = ja.solving.Reheating(lengths=ja.solving.RunLengths(growth=2))
+    >>> ja.solve(0, ja.maxcut(1, graph=ja.graphs.lattice((7, 7))), time_limit=60, target=-84, strategy=doubling).stopped
+    'target'
     """
 
     growth: float = 4
@@ -58,6 +64,11 @@ class Reheating(Strategy):
         reheat_from: where merging all the replicas is cheap, runs of fewer sweeps are not reheated. Merging fresh
             replicas gains more there.
         short_growth: how many times longer each of those short runs is than the last.
+
+    >>> import jaxanneal as ja
+    >>> torus = ja.maxcut(1, graph=ja.graphs.lattice((7, 7)))
+    >>> ja.solve(0, torus, time_limit=60, target=-84, strategy=ja.solving.Reheating(patience=2)).stopped
+    'target'
     """
 
     lengths: RunLengths = RunLengths()

@@ -16,8 +16,9 @@ from jaxanneal.drivers.anneal import anneal
 from jaxanneal.kernels.spin import padded_kernel
 from jaxanneal.models.ising import Ising
 from jaxanneal.schedules import range_of
-from jaxanneal.solving.methods import Plan, Run, replicas_for_long_runs
+from jaxanneal.solving.methods import Plan, Run
 from jaxanneal.solving.reduction import Reduced, contract, joined, reduce
+from jaxanneal.solving.replica_counts import replicas_for_long_runs
 from jaxanneal.solving.search import Search
 from jaxanneal.solving.strategies.base import Plans, Strategy, require_deadline
 from jaxanneal.solving.strategies.choice import default_strategy, general_strategy
@@ -42,6 +43,11 @@ class Renormalisation(Strategy):
         seconds_to_compile: the time that must be left after the first run, since the blocks need a program of their
             own. With less, the search goes on by `otherwise`.
         otherwise: the strategy for that case.
+
+    >>> import jaxanneal as ja
+    >>> torus = ja.maxcut(1, graph=ja.graphs.lattice((7, 7)))
+    >>> ja.solve(0, torus, time_limit=60, target=-84, strategy=ja.solving.Renormalisation(parents=4)).stopped
+    'target'
     """
 
     lengths: RunLengths = dataclasses.field(default_factory=RunLengths)

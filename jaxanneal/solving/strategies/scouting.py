@@ -7,7 +7,8 @@ import numpy as np
 from jaxanneal._runtime.devices import hardware
 from jaxanneal.kernels.rows.constrained import RowSearch
 from jaxanneal.models.rows.constraints import Constrained
-from jaxanneal.solving.methods import Plan, Run, default_replicas, replicas_for_long_runs
+from jaxanneal.solving.methods import Plan, Run
+from jaxanneal.solving.replica_counts import default_replicas, replicas_for_long_runs
 from jaxanneal.solving.search import Search
 from jaxanneal.solving.strategies.base import Plans, Strategy
 from jaxanneal.solving.strategies.choice import default_strategy, general_strategy
@@ -29,6 +30,11 @@ class Scouting(Strategy):
         span: the focused run's first temperature over its last.
         share_of_time: the share of the time left that the last focused run may take.
         most_replicas: the replicas in a run on a CPU, if there is no time limit.
+
+    >>> import jaxanneal as ja
+    >>> knapsack = ja.constrained([-6, -5, -4], [[5, 3, 3]], upper=6)
+    >>> ja.solve(0, knapsack, strategy=ja.solving.Scouting(longer=2)).best_state.tolist()
+    [0, 1, 1]
     """
 
     longer: int = 3

@@ -26,6 +26,11 @@ class TourBreeding(Strategy):
         share_of_time: the share of the time left that a run may take, after allowing for its recombination.
         earlier_answers: how many answers of earlier runs join each recombination.
         frozen: sweeps near T = 0 at the end of each run. They replace a descent, which is slow to compile.
+
+    >>> import numpy as np, jaxanneal as ja
+    >>> cities = ja.tsp(np.indices((4, 4)).reshape(2, -1).T)
+    >>> ja.solve(0, cities, strategy=ja.solving.TourBreeding(most_tours=16)).objective
+    16.0
     """
 
     cities: int = 2**17

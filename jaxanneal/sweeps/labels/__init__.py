@@ -1,6 +1,7 @@
 """Sweeps over labels, on the index tables of the sweeps over spins.
 
 `layout` has the sweeps, and `building` binds a model to them. `colouring` is a faster sweep for graph colouring.
+`factors` serves factor graphs, and `parts` serves partitions.
 """
 
 from jaxanneal._runtime.aliases import moved_names

@@ -1,0 +1,141 @@
+"""The kernels of `mean_field_anneal` for labels and for factor graphs."""
+
+import abc
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxanneal import schedules
+from jaxanneal._runtime.arrays import Array, PyTree, check_choice
+from jaxanneal._runtime.pytrees import pytree
+from jaxanneal.drivers.anneal import AnnealResult
+from jaxanneal.kernels.base import Kernel
+from jaxanneal.kernels.factors import FactorKernel, factor_kernel
+from jaxanneal.kernels.labels import LabelKernel
+from jaxanneal.kernels.state import State
+from jaxanneal.meanfield.factors import FactorEquations
+from jaxanneal.meanfield.labels import LabelEquations
+from jaxanneal.models.factor_graph import FactorGraph
+from jaxanneal.models.potts import Potts
+from jaxanneal.sweeps import noise as noises
+from jaxanneal.sweeps.labels.building import lay_out_labels
+
+_START = 0.1  # the log odds of the labels of a random start
+_SURE = 20.0  # those of a start that the user gives
+
+
+class OfChances(abc.ABC):
+    """A kernel whose data are the chances of the labels, [n, labels, R]. Its position is each site's likeliest."""
+
+    noise: Array | float
+
+    @property
+    @abc.abstractmethod
+    def _site_biases(self) -> Array:
+        """[n, labels], in the order of the position."""
+
+    @abc.abstractmethod
+    def _heat_bath(self) -> Kernel:
+        """The stochastic kernel of the same model."""
+
+    def cooling_range(self) -> tuple[jax.Array, jax.Array]:
+        hot, cold = schedules.temperature_range(self._heat_bath())
+        return 2 * hot, cold
+
+    def resumed(self, earlier: AnnealResult) -> Array:
+        return earlier.final_states
+
+    def split(self, positions: PyTree) -> tuple[jax.Array, jax.Array]:
+        return positions
+
+    def _leaning(self, state: State, start: PyTree) -> State:
+        """A fresh state, with chances that lean toward its labels."""
+        lean = self._chosen(state) * (_START if start is None else _SURE)
+        return state.replace(data=jax.nn.softmax(lean, 1, where=self._allowed(state)))
+
+    def _chosen(self, state: State) -> jax.Array:
+        return jax.nn.one_hot(state.position, self._site_biases.shape[1], axis=1)
+
+    def _allowed(self, state: State) -> jax.Array:
+        allowed = jnp.asarray(self._site_biases)[..., None] > -jnp.inf
+        return allowed if state.held is None else jnp.where(state.held[:, None], self._chosen(state) > 0, allowed)
+
+    def _push(self, key: jax.Array, state: State) -> jax.Array:
+        """The noise that one sweep adds to f/T."""
+        visits = jnp.arange(self._site_biases.size, dtype=jnp.uint32).reshape(self._site_biases.shape)
+        return jnp.multiply(self.noise, noises.independent(noises.uniform, key, state.stream)(visits))
+
+    def _moved_to(self, means: jax.Array, state: State) -> tuple[State, jax.Array]:
+        """The new state, and how many sites' worth of chance has moved, [R]."""
+        moved = abs(means - state.data).sum((0, 1)) / 2
+        return state.replace(position=means.argmax(1).astype(state.position.dtype), data=means), moved
+
+
+@pytree
+class LabelMeanField(OfChances, LabelKernel):
+    noise: Array | float = 0.0
+
+    keeps_last_state = True
+    tracks_energy = False
+
+    def init(self, key: jax.Array, replicas: int, start: PyTree = None, clamp: PyTree = None) -> State:
+        return self._leaning(super().init(key, replicas, start, clamp), start)
+
+    def positions(self, state: State) -> PyTree:
+        return super().positions(state), jnp.moveaxis(state.data[self.layout.ranks], -1, 0)
+
+    @property
+    def _site_biases(self) -> Array:
+        return self.layout.biases
+
+    def _heat_bath(self) -> Kernel:
+        return LabelKernel(self.layout, "gibbs", "systematic")
+
+    def _step(self, key: jax.Array, state: State, temperature: jax.Array) -> tuple[State, jax.Array]:
+        order_key = noises.sweep_key(key, np.array(1)) if self.scan == "random" else None
+        equations = LabelEquations(self.layout)
+        means = equations.sweep(state.data, self._allowed(state), temperature, 0, self._push(key, state), order_key)
+        state, moved = self._moved_to(means, state)
+        return state, self._share(moved, state)
+
+
+@pytree
+class FactorMeanField(OfChances, FactorKernel):
+    noise: Array | float = 0.0
+
+    keeps_last_state = True
+
+    def init(self, key: jax.Array, replicas: int, start: PyTree = None, clamp: PyTree = None) -> State:
+        return self._leaning(super().init(key, replicas, start, clamp), start)
+
+    def step(self, key: jax.Array, state: State, temperature: Array | float) -> tuple[State, jax.Array]:
+        temperature = jnp.asarray(temperature, float)
+        equations = FactorEquations.of(self.model, temperature)
+        means = equations.sweep(state.data, self._allowed(state), temperature, 0, self._push(key, state))
+        state, moved = self._moved_to(means, state)
+        return state, moved / self.size
+
+    def positions(self, state: State) -> PyTree:
+        return state.position.T, jnp.moveaxis(state.data, -1, 0)
+
+    @property
+    def _site_biases(self) -> Array:
+        return self.biases[:-1]
+
+    def _heat_bath(self) -> Kernel:
+        return factor_kernel(self.model, "gibbs", "systematic", "auto")
+
+
+def label_mean_field(model: Potts, scan: str = "systematic", noise: Array | float = 0.0, sweep: str = "auto") -> Any:
+    check_choice("sweep for the means of labels", sweep, ("auto", "coloured"))
+    return LabelMeanField(lay_out_labels(model, "coloured"), "gibbs", scan, noise=noise)
+
+
+def factor_mean_field(
+    model: FactorGraph, scan: str = "systematic", noise: Array | float = 0.0, sweep: str = "auto"
+) -> Any:
+    check_choice("sweep for the means of a factor graph", sweep, ("auto", "coloured"))
+    check_choice("scan for the means of a factor graph", scan, ("systematic",))
+    return FactorMeanField(**vars(factor_kernel(model, "gibbs", scan, sweep)), noise=noise)
