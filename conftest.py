@@ -8,6 +8,7 @@ from pathlib import Path
 
 import jax
 import pytest
+from jax.experimental.compilation_cache import compilation_cache
 
 import jaxanneal as ja
 
@@ -22,10 +23,14 @@ def pytest_addoption(parser):
     parser.addoption("--strict-jax", action="store_true", help="forbid JAX's implicit promotion of ranks and types")
 
 
+def keep_compiled_in(folder):
+    jax.config.update("jax_compilation_cache_dir", folder)
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+    compilation_cache.reset_cache()
+
+
 def pytest_configure(config):
-    if config.getoption("--keep-compiled"):
-        jax.config.update("jax_compilation_cache_dir", config.getoption("--keep-compiled"))
-        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+    keep_compiled_in(config.getoption("--keep-compiled"))
     if config.getoption("--strict-jax"):
         jax.config.update("jax_numpy_rank_promotion", "raise")
         jax.config.update("jax_numpy_dtype_promotion", "strict")
@@ -94,6 +99,15 @@ def searching(request, monkeypatch):
 
 
 @pytest.fixture
+def jaxs_cache(request):
+    """JAX's own cache is off, so that the library's is at work. Call this fixture with a folder to turn it on."""
+    keep_compiled_in(None)
+    jax.clear_caches()
+    yield keep_compiled_in
+    keep_compiled_in(request.config.getoption("--keep-compiled"))
+
+
+@pytest.fixture
 def data():
     if "JAXANNEAL_DATA" not in os.environ:
         pytest.skip("set JAXANNEAL_DATA to the folder of public instances")
@@ -101,8 +115,9 @@ def data():
 
 
 @pytest.fixture
-def compilations():
+def compilations(monkeypatch):
     """A list that grows by one entry for each XLA compilation."""
+    monkeypatch.setattr("jaxanneal._runtime.compiling.jit.KEPT", 10**9)  # or earlier tests decide when it forgets
     seen = []
 
     def listen(event, *_, **__):

@@ -43,6 +43,7 @@ def fusions(monkeypatch):
 
 
 @pytest.mark.parametrize("name", BUDGETS)
+@pytest.mark.usefixtures("jaxs_cache")
 def test_a_first_call_compiles_little(name, fusions):
     jax.clear_caches()
     cases.FIRST_CALLS[name]()

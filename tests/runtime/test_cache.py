@@ -9,7 +9,7 @@ import jaxanneal as ja
 from jaxanneal._runtime.compiling import cache as _cache
 from jaxanneal._runtime.compiling.cache import cached_jit, caching
 
-pytestmark = pytest.mark.cpu
+pytestmark = [pytest.mark.cpu, pytest.mark.usefixtures("jaxs_cache")]
 
 
 @pytest.fixture
@@ -46,6 +46,12 @@ def test_a_damaged_program_is_replaced(command, traces, tmp_path):
     (path,) = (tmp_path / "cache").iterdir()
     path.write_bytes(path.read_bytes()[:-9])
     assert (command(2, 3), command(2, 4), len(traces)) == (9, 16, 2)
+
+
+def test_a_program_from_jaxs_own_cache_is_not_kept_without_its_code(command, jaxs_cache, tmp_path):
+    jaxs_cache(str(tmp_path / "jax"))
+    assert command(2, 3, False) == 9 and any((tmp_path / "jax").iterdir())
+    assert (command(2, 4), command(2, 5)) == (16, 25)
 
 
 def test_a_folder_that_others_can_write_or_that_cannot_exist_is_not_used(command, traces, tmp_path):

@@ -75,6 +75,7 @@ def test_it_runs_in_threads():
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("jaxs_cache")
 def test_a_cache_spares_a_later_process_all_the_drivers_compilations(tmp_path, compilations):
     first = ja.solve(0, GLASS)
     for _ in range(2):  # the first time, the programs have already run

@@ -210,6 +210,8 @@ def _read(path: Path, inputs: PyTreeDef) -> Compiled | None:
 
 
 def _write(path: Path, program: Compiled) -> Compiled:
+    if jax.config.jax_compilation_cache_dir:  # type: ignore[attr-defined]
+        return program  # it may come from JAX's own cache, and XLA would then save it without its machine code
     with contextlib.suppress(OSError, jax.errors.JaxRuntimeError):  # XLA cannot save a sort that has already run
         content = pickle.dumps(unstable.serialize(program))
         write_atomically(path, hashlib.sha256(content).digest() + content)
