@@ -52,7 +52,11 @@ def dwave_one_hot(costs, table, edges, penalty, seconds):
     def read(sweeps):
         return SimulatedAnnealingSampler().sample(bqm, (0.3, 10), num_sweeps=sweeps, seed=0).record.sample
 
-    began = time.perf_counter()
-    read(500)
-    on = read(int(500 * seconds / (time.perf_counter() - began))).reshape(-1, levels)
+    def time_of(sweeps):
+        began = time.perf_counter()
+        read(sweeps)
+        return time.perf_counter() - began
+
+    set_up = min(time_of(1), time_of(1))
+    on = read(int(2000 * seconds / (time_of(2000) - set_up))).reshape(-1, levels)
     return np.where(on, costs - 1e3, costs).argmin(1)

@@ -52,7 +52,7 @@ def programmes():
         problem = peers.plain(model)
         zeros = [0] * model.size
         constant = model.host_energy(zeros) - peers.objective(problem, zeros)
-        options = {"best": best, "unit": None if best else "false"}
+        options = {"best": best, "counts": not best}
         ours = race(our_search, functools.partial(load, name), best, **options)
         theirs = [race(peer, problem, constant, best, compiles=False, **options) for peer in (cp_sat, dwave)]
         yield [label, *ours, *theirs[0], *theirs[1]]

@@ -65,7 +65,7 @@ def graph_problems():
         yield [f"Bisection, {name}", *ours(path, best, kind="partition"), "METIS", *theirs]
     for name in "DSJC125.5.col", "DSJC500.5.col.gz", "le450_15c.col":
         best = best_known(path := f"colouring/{name}")
-        options = {"best": best, "unit": "over"}
+        options = {"best": best, "counts": True}
         theirs = race(gcol, read(path).graph.edges.tolist(), best, compiles=False, **options)
         yield [f"Colouring, {name.split('.col')[0]}", *race(our_colours, path, best, **options), "gcol", *theirs]
     for name in "pcb442", "pr1002":

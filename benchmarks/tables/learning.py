@@ -187,7 +187,7 @@ def neural_energy():
     methods = {"`discrete_langevin`": "discrete_langevin", "`hastings` with `flip`": "hastings"}
     methods |= {f"By hand, step size {size}": size for size in (0.2, 0.3, 0.45)}
     for name, method in methods.items():
-        found = answers(neural_sampler, parameters, states, method, repeats=2)
+        found = answers(neural_sampler, parameters, states, method, repeats=6)
         ess = float(ja.estimate(np.concatenate([answer.value for answer in found[1:]])).ess)
         rate = ess / sum(answer.seconds for answer in found[1:])
         yield [name, *times(found), f"{seconds(rate)} effective samples per second"]

@@ -52,8 +52,8 @@ def milliseconds_to_solution():
     import time_to_solution as tuned
 
     def cell(trial):
-        low, high = (f"{float(f'{1000 * end:.2g}'):,g}" for end in trial.interval)
-        return f"{float(f'{1000 * trial.time:.2g}'):,g} ({low} to {high})" if trial.hits else f"over {low}"
+        middle, low, high = (f"{float(f'{1000 * each:.2g}'):,.10g}" for each in (trial.time, *trial.interval))
+        return f"{middle} ({low} to {high})" if trial.hits else f"over {low}"
 
     solvers = *tuned.OURS, tuned.DEFAULTS, tuned.SAME
     results = {name: {solver: tuned.measure(name, solver, 2) for solver in solvers} for name in EASY}
@@ -136,9 +136,11 @@ def reads_per_second():
                 "THRML": (6.4, thrml_reads, spins, np.sqrt(np.prod(ends)), 64, SWEEPS // 10),
             }
         for row, (solver, (count, *arguments)) in enumerate(solvers.items()):
-            found = answers(*arguments, compiles=arguments[0] is not peers_reads)
+            is_peer = arguments[0] is peers_reads
+            found = answers(*arguments, compiles=not is_peer, repeats=1 if is_peer or name[0] != "G" else 3)
             cut = "" if solver == "THRML" else mean_cut(found[1].value)
-            yield ["" if row else name, solver, count, *times(found), seconds(count / found[1].seconds), cut]
+            rate = count / np.median([answer.seconds for answer in found[1:]])
+            yield ["" if row else name, solver, count, *times(found), seconds(rate), cut]
 
 
 def other_searches():

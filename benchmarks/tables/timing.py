@@ -111,10 +111,10 @@ def times(found):
     return [seconds(found[0].seconds), seconds(np.median([answer.seconds for answer in found[1:]]))]
 
 
-def race(build, *arguments, best, seeds=1, compiles=True, unit=None):
+def race(build, *arguments, best, seeds=1, compiles=True, counts=False):
     """Two cells, first and warm, for the median seed: the seconds to `best`, or else by how much it was missed.
 
-    A miss is in per cent, unless a `unit` is given.
+    A miss is in per cent, unless the values are `counts`.
     """
 
     def rank(answer):
@@ -125,7 +125,7 @@ def race(build, *arguments, best, seeds=1, compiles=True, unit=None):
         if excess == np.inf:
             return "*infeasible*"
         if excess:
-            return f"*+{excess:.0f} {unit}*" if unit else f"*+{seconds(100 * excess / abs(best))}%*"
+            return f"*+{excess:.0f}*" if counts else f"*+{seconds(100 * excess / abs(best))}%*"
         return seconds(taken)
 
     runs = [answers(build, *arguments, seed=seed, compiles=compiles) for seed in range(seeds)]
