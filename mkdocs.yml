@@ -21,22 +21,30 @@ nav:
   - Tutorial: tutorial.md
   - How to:
       - choosing.md
-      - guide.md
-      - modelling.md
-      - graph-problems.md
-      - tours.md
-      - labels.md
-      - factor-graphs.md
-      - equilibrium.md
-      - energies.md
-      - neural.md
-      - learning.md
-      - inverse.md
-      - loops.md
-      - accelerators.md
-      - hosts.md
-      - dimod.md
-      - extending.md
+      - Solve:
+          - guide.md
+          - modelling.md
+          - graph-problems.md
+          - tours.md
+          - labels.md
+          - dimod.md
+      - Sample:
+          - equilibrium.md
+          - partition-function.md
+          - factor-graphs.md
+          - mean-field.md
+          - energies.md
+      - Learn:
+          - learning.md
+          - neural.md
+          - inverse.md
+          - memories.md
+      - Scale and extend:
+          - first-call.md
+          - loops.md
+          - accelerators.md
+          - hosts.md
+          - extending.md
       - notebooks/README.md
   - Methods:
       - methods.md

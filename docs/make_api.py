@@ -1,7 +1,10 @@
 """Writes api.md and the pages in reference/ from the docstrings: `python docs/make_api.py`."""
 
+import ast
 import dataclasses
 import inspect
+import itertools
+import operator
 import re
 from pathlib import Path
 
@@ -48,11 +51,13 @@ TOPICS = {
     "belief_propagation Beliefs recall overlaps",
     "Boltzmann machines": "boltzmann_machine BoltzmannMachine rbm RBM CategoricalRBM fit FitResult "
     "learning.History Exact Sampled MeanField gradient "
-    "learning.init learning.step predict marginals complete generate hidden_features log_likelihood "
+    "learning.init learning.step learning.TrainState predict marginals complete generate hidden_features "
+    "log_likelihood "
     "estimate_log_likelihood LikelihoodEstimate",
     "Objectives and inverse problems": "Likelihood PseudoLikelihood pseudo_likelihood learning.Objective inverse_ising "
     "inverse_potts InverseResult sequence_weights",
-    "Files": "io.read_fasta io.Alignment io.read io.read_problem io.Problem io.read_tour io.write_tour save load",
+    "Files": "io.read_fasta io.Alignment io.read io.read_problem io.Problem io.FormatError io.read_tour "
+    "io.write_tour save load",
     "Plots": " ".join(f"plot.{name}" for name in ja.plot.__all__),
     "Other libraries": "interop.dimod.AnnealingSampler interop.dimod.AnnealingSampler.sample "
     "interop.dimod.AnnealingSampler.sample_dqm interop.dimod.from_bqm interop.dimod.from_dqm "
@@ -69,42 +74,74 @@ PROTOCOLS = (
     ja.Model,
     ja.learning.Objective,
 )
+MEMBERS = {
+    ja.solving.Search: "seconds_left sweeps_in seconds_for offer recombine reason",
+    ja.solving.Run: "best_first",
+    ja.kernels.State: "keys",
+    ja.io.Problem: "objective describe",
+    ja.Ising: "matrix",
+    ja.Potts: "matrix",
+    ja.TSP: "matrix",
+    ja.Partition: "sizes",
+}
+
+
+def signature(function):
+    """As a user would call it, with the defaults and without the types."""
+    parameters = inspect.signature(function).parameters.values()
+    plain = [each.replace(annotation=each.empty) for each in parameters if each.name != "self"]
+    return re.sub(r"<function (\w+) at \w+>", r"\1", str(inspect.Signature(plain)))
+
+
+def flags(cls):
+    """The name, the default and the docstring of each class variable that has a docstring."""
+    body = ast.parse(inspect.getsource(cls)).body[0].body
+    for statement, after in itertools.pairwise(body):
+        if isinstance(statement, ast.AnnAssign) and statement.value and isinstance(after, ast.Expr):
+            yield f"{statement.target.id} = {ast.unparse(statement.value)}", after.value.value
 
 
 def members(cls):
-    """A protocol's own methods, or the defaults of a strategy's settings."""
-    if dataclasses.is_dataclass(cls) and cls.__module__.startswith("jaxanneal.solving.strategies"):
-        fields = dataclasses.fields(cls)
-        plain = [field for field in fields if isinstance(field.default, int | float | tuple)]
-        return "\n\nDefaults: " + ", ".join(f"`{field.name}={field.default}`" for field in plain) + "."
-    if cls not in PROTOCOLS:
-        return ""
-    lines = []
+    """A list of the members that a subclass may define or a user may call."""
+    found = list(flags(cls)) if cls in PROTOCOLS else []
     for name, member in vars(cls).items():
         is_own = isinstance(member, property) or getattr(member, "__name__", None) == name
-        if is_own and name[0] != "_" and member.__doc__:
-            arguments = (
-                "" if isinstance(member, property) else f"({', '.join(list(inspect.signature(member).parameters)[1:])})"
-            )
-            lines.append(f"- `{name}{arguments}`: {' '.join(member.__doc__.split())}")
-    return "\n\n" + "\n".join(lines)
+        is_public = name[0] != "_" if cls in PROTOCOLS else name in MEMBERS.get(cls, "").split()
+        if is_own and is_public and member.__doc__:
+            found.append((name if isinstance(member, property) else name + signature(member), member.__doc__))
+    return "\n".join(f"- `{name}`: {' '.join(text.split())}" for name, text in found)
+
+
+def field_names(cls):
+    names = [field.name for field in dataclasses.fields(cls)] if dataclasses.is_dataclass(cls) else []
+    return [*names, *getattr(cls, "_fields", ())]
+
+
+def about_class(cls):
+    """The paragraphs that its docstring lacks: its members, its default settings, and the fields that it inherits."""
+    paragraphs = [f"Members:\n\n{listed}"] if (listed := members(cls)) else []
+    if dataclasses.is_dataclass(cls) and cls.__module__.startswith("jaxanneal.solving.strategies"):
+        plain = [field for field in dataclasses.fields(cls) if isinstance(field.default, int | float | tuple)]
+        paragraphs.append("Defaults: " + ", ".join(f"`{field.name}={field.default}`" for field in plain) + ".")
+    parent = cls.__base__
+    if inherited := field_names(parent):
+        paragraphs.append(f"It also has the fields of `{parent.__name__}`: {', '.join(f'`{n}`' for n in inherited)}.")
+    return paragraphs
+
+
+def look_up(name):
+    return operator.attrgetter(name)(ja)
 
 
 def entry(name):
-    thing = ja
-    for part in name.split("."):
-        thing = getattr(thing, part)
+    thing = look_up(name)
     text, prompt, example = inspect.getdoc(thing).partition("\n>>>")
-    example = f"\n\n```pycon\n>>>{example}\n```" * bool(prompt)
-    text = text.strip()
-    text = re.sub(r"^(Args|Attributes|Returns|Raises):$", r"\1:\n", text, flags=re.M)
+    text = re.sub(r"^(Args|Attributes|Returns|Raises):$", r"\1:\n", text.strip(), flags=re.M)
     text = re.sub(r"^ {4}(\w[\w, ]*):", r"- `\1`:", text, flags=re.M)
     text = re.sub(r"^ {8}", "  ", text, flags=re.M)
-    if inspect.isclass(thing) and name not in ("Graph", "Exact", "Sampled", "MeanField"):
-        return f"### {name}\n\n{text}{members(thing)}{example}"
-    plain = [p.replace(annotation=p.empty) for p in inspect.signature(thing).parameters.values() if p.name != "self"]
-    signature = re.sub(r"<function (\w+) at \w+>", r"\1", str(inspect.Signature(plain)))
-    return f"### {name}\n\n`{name}{signature}`\n\n{text}{example}"
+    is_called = not inspect.isclass(thing) or name in ("Graph", "Exact", "Sampled", "MeanField", "Likelihood")
+    paragraphs = [f"`{name}{signature(thing)}`", text] if is_called else [text, *about_class(thing)]
+    return "\n\n".join([f"## {name}", *paragraphs, *[f"```pycon\n>>>{example}\n```"] * bool(prompt)])
 
 
 def pages():
@@ -118,7 +155,7 @@ def pages():
     found = {}
     for topic, names in TOPICS.items():
         path = f"reference/{topic.lower().replace(' ', '-')}.md"
-        found[path] = "\n\n".join([f"# {topic}", *map(entry, names.split())]).replace("\n### ", "\n## ") + "\n"
+        found[path] = "\n\n".join([f"# {topic}", *map(entry, names.split())]) + "\n"
         index += [f"## {topic}", f"[{topic}]({path}): " + ", ".join(f"`{name}`" for name in names.split()) + "."]
     return {"api.md": "\n\n".join(index) + "\n", **found}
 

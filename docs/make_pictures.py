@@ -1,13 +1,42 @@
-"""Draws the pictures of the README and the manual: `python docs/make_pictures.py`."""
+"""Draws the pictures of the README and the manual: `python docs/make_pictures.py [PAGE ...]`.
 
+A picture in the manual is the figure that the examples above it on its page have drawn.
+"""
+
+import doctest
+import itertools
+import re
+import sys
 from pathlib import Path
 
 import numpy as np
+from matplotlib import pyplot
 
 import jaxanneal as ja
 
+DOCS = Path(__file__).parent
 
-def three_jobs(left, middle, right):
+
+def save(figure, name):
+    figure.savefig(DOCS / "pictures" / name, dpi=80)
+
+
+def draw_page(page):
+    parts = re.split(r"^!\[.*\]\(pictures/(.*)\)$", page.read_text(encoding="utf-8"), flags=re.M)
+    runner = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE)
+    names = {}
+    for text, picture in itertools.zip_longest(parts[::2], parts[1::2]):
+        examples = doctest.DocTestParser().get_doctest(text, names, page.name, page.name, 0)
+        runner.run(examples, clear_globs=False)
+        names = examples.globs
+        if picture and pyplot.get_fignums():
+            save(pyplot.gcf(), picture)
+        pyplot.close("all")
+    return runner.failures
+
+
+def draw_three_jobs():
+    figure, (left, middle, right) = pyplot.subplots(1, 3, figsize=(11, 3.9))
     cities = ja.tsp(np.random.default_rng(0).random((200, 2)))
     ja.plot.tour(cities, ja.solve(0, cities).best_state, ax=left).set(title="Solve: a tour", xticks=[], yticks=[])
     magnet = ja.ising(1.0, graph=ja.graphs.lattice((96, 96)))
@@ -16,29 +45,13 @@ def three_jobs(left, middle, right):
     small = ja.ising(0.3, graph=ja.graphs.lattice((6, 6)))
     found = ja.inverse_ising(ja.exact.sample(0, small, samples=3000))
     ja.plot.weights(found.model, ax=right).set_title("Learn: couplings from samples")
-
-
-def graph_problems(left, middle, right):
-    from scipy.spatial import Delaunay
-
-    points = np.random.default_rng(0).random((300, 2))
-    mesh = ja.Graph(np.unique(np.sort(Delaunay(points).simplices[:, [0, 1, 1, 2, 2, 0]].reshape(-1, 2)), axis=0))
-    for ax, model, title in (
-        (left, ja.independent_set(mesh), "independent set"),
-        (middle, ja.partition(mesh, 4), "parts"),
-    ):
-        ja.plot.graph(model, ja.solve(0, model).best_state, positions=points, ax=ax).set_title(title)
-    places = np.indices((4, 4)).reshape(2, -1).T
-    flows = ja.ising(1.0, graph=ja.graphs.lattice(16)).matrix()
-    layout = ja.quadratic_assignment(flows, np.linalg.norm(places[:, None] - places, axis=2))
-    ja.plot.assignment(layout, ja.solve(0, layout).best_state, ax=right).set_title("a ring of items on a grid")
+    save(figure, "three-jobs.png")
+    pyplot.close(figure)
 
 
 if __name__ == "__main__":
-    from matplotlib.figure import Figure
-
     ja.configure_cpu()
-    for draw in three_jobs, graph_problems:
-        figure = Figure((11, 3.9), layout="constrained")
-        draw(*figure.subplots(1, 3))
-        figure.savefig(Path(__file__).with_name(draw.__name__.replace("_", "-") + ".png"), dpi=90)
+    pyplot.rcParams["figure.constrained_layout.use"] = True
+    if not sys.argv[1:]:
+        draw_three_jobs()
+    sys.exit(sum(map(draw_page, map(Path, sys.argv[1:]) if sys.argv[1:] else DOCS.glob("*.md"))))

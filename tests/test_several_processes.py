@@ -1,13 +1,16 @@
 """Two processes of one job, on this machine. They meet only at an address on 127.0.0.1 that the test chooses."""
 
+import contextlib
 import os
 import pickle
+import re
 import signal
 import socket
 import subprocess
 import sys
 import threading
 import time
+from pathlib import Path
 
 import jax
 import numpy as np
@@ -67,24 +70,34 @@ def as_one_process(address, number, path):
     jax.distributed.shutdown()
 
 
-@pytest.mark.slow
-@pytest.mark.cpu
-def test_two_processes_give_what_one_gives_and_stop_together(tmp_path):
+def free_port():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
-        address = f"127.0.0.1:{probe.getsockname()[1]}"
+        return str(probe.getsockname()[1])
+
+
+@contextlib.contextmanager
+def started(arguments, **options):
+    """A Python process for each list of arguments. All are ended afterwards."""
     environment = {name: value for name, value in os.environ.items() if not name.lower().endswith("_proxy")}
     environment |= {"JAX_PLATFORMS": "cpu", "XLA_FLAGS": ""}
-    commands = [[sys.executable, __file__, address, str(number), tmp_path / str(number)] for number in (0, 1)]
-    processes = [subprocess.Popen(command, env=environment) for command in commands]
+    processes = [subprocess.Popen([sys.executable, *each], env=environment, **options) for each in arguments]
     try:
-        alone = runs(jax.devices()[:1])
-        deadline = time.monotonic() + 300
-        assert [process.wait(deadline - time.monotonic()) for process in processes] == [0, 0]
+        yield processes
     finally:
         for process in processes:
             process.kill()
             process.wait()
+
+
+@pytest.mark.slow
+@pytest.mark.cpu
+def test_two_processes_give_what_one_gives_and_stop_together(tmp_path):
+    address = f"127.0.0.1:{free_port()}"
+    with started([__file__, address, str(number), tmp_path / str(number)] for number in (0, 1)) as processes:
+        alone = runs(jax.devices()[:1])
+        deadline = time.monotonic() + 300
+        assert [process.wait(deadline - time.monotonic()) for process in processes] == [0, 0]
     first, second = (pickle.loads((tmp_path / name).read_bytes()) for name in "01")
     jax.tree.map(assert_array_equal, first, second)
     assert_allclose(first["fit"], alone.pop("fit"), atol=1e-5)
@@ -94,6 +107,15 @@ def test_two_processes_give_what_one_gives_and_stop_together(tmp_path):
         first["stopped"] < 9999 and first["endless"] == "interrupted" and first["solve until Ctrl-C"][1] == "interrupt"
     )
     assert first["solve"][1] <= ja.solve(0, HARD, sweeps=20, replicas=16).best_energy
+
+
+@pytest.mark.slow
+def test_the_script_in_the_manual_prints_what_the_page_says():
+    page = (Path(__file__).parents[1] / "docs/hosts.md").read_text(encoding="utf-8")
+    script, output = (re.search(rf"```{kind}\n(.*?)```", page, re.S)[1] for kind in ("python", "text"))
+    port = free_port()
+    with started((["-c", script, number, port] for number in "01"), stdout=subprocess.PIPE, text=True) as processes:
+        assert all(output in process.communicate(timeout=120)[0] for process in processes)
 
 
 if __name__ == "__main__":
