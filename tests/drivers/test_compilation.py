@@ -45,7 +45,6 @@ def fusions(monkeypatch):
 @pytest.mark.parametrize("name", BUDGETS)
 @pytest.mark.usefixtures("jaxs_cache")
 def test_a_first_call_compiles_little(name, fusions):
-    jax.clear_caches()
     cases.FIRST_CALLS[name]()
     programs, kernels = BUDGETS[name]
     assert 0 < len(fusions) <= programs and sum(fusions) <= kernels, fusions
