@@ -100,7 +100,7 @@ def searching(request, monkeypatch):
 
 @pytest.fixture
 def jaxs_cache(request):
-    """JAX's own cache is off, so that the library's is at work. Call this fixture with a folder to turn it on."""
+    """JAX has no folder, so it uses the library's. Call this fixture with a folder to set one up as a user would."""
     keep_compiled_in(None)
     jax.clear_caches()
     yield keep_compiled_in

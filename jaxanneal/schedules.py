@@ -10,7 +10,7 @@ import jax
 import numpy as np
 
 from jaxanneal._runtime.arrays import Array, ArrayLike, as_count, as_finite, as_temperature, is_traced, namespace
-from jaxanneal._runtime.compiling.cache import cached_jit
+from jaxanneal._runtime.compiling.jit import bounded_jit
 from jaxanneal._runtime.compiling.memo import remembered
 from jaxanneal._runtime.host import frozen, to_host
 from jaxanneal._runtime.keywords import also_named
@@ -120,7 +120,7 @@ def _range_on_host(kernel: Any) -> tuple[np.ndarray, np.ndarray]:
     return frozen(kernel.range_on_host())
 
 
-@cached_jit()
+@bounded_jit()
 def compiled_range(kernel: Kernel) -> tuple[jax.Array, jax.Array]:
     return jax.lax.stop_gradient(kernel).temperature_range()
 

@@ -1,10 +1,5 @@
 """Inputs whose meaning could be lost without a word. Each is honoured, or gets an error or a warning."""
 
-import os
-import signal
-import subprocess
-import sys
-
 import dimod
 import jax
 import jax.numpy as jnp
@@ -159,19 +154,3 @@ def test_an_optimiser_with_an_rbg_key_resumes_from_a_file(tmp_path):
     ja.save(tmp_path / "half", half)
     kept, loaded = (ja.fit(0, start, TABLE, optimizer, steps=5).machine for start in (half, ja.load(tmp_path / "half")))
     np.testing.assert_array_equal(kept.couplings, loaded.couplings)
-
-
-@pytest.mark.skipif(os.name != "posix", reason="it needs signals and locks")
-def test_the_draft_of_a_killed_save_is_cleared_by_the_next(tmp_path):
-    script = f"""
-import os, jaxanneal as ja
-os.fsync = lambda _: (print(flush=True), input())
-ja.save({str(tmp_path / "a")!r}, ja.qubo([[1.0]]))
-"""
-    with subprocess.Popen([sys.executable, "-c", script], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as writer:
-        writer.stdout.readline()
-        ja.save(tmp_path / "b", ja.qubo([[1.0]]))
-        assert len(list(tmp_path.iterdir())) == 2  # a live process keeps its draft
-        writer.send_signal(signal.SIGKILL)
-    ja.save(tmp_path / "b", ja.qubo([[1.0]]))
-    assert [path.name for path in tmp_path.iterdir()] == ["b"]

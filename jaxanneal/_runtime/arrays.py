@@ -14,7 +14,7 @@ from jaxanneal._runtime import unstable
 
 if TYPE_CHECKING:
     import chex as chex
-else:  # shapes are checked while tracing, so a command that finds its programs on disk never pays for this import
+else:  # shapes are checked while tracing, so a call that compiles nothing never pays for this import
     chex = lazy_loader.load("chex")
 
 Array = jax.Array | np.ndarray

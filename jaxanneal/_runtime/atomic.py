@@ -1,14 +1,11 @@
 """Writing a file whole or not at all."""
 
 import contextlib
+import errno
 import os
+import secrets
 import shutil
-import tempfile
-import time
-from collections.abc import Iterator
 from pathlib import Path
-
-_PREFIX = ".jaxanneal-"  # of the folder in which a file is drafted
 
 
 def is_stream(path: str | os.PathLike[str]) -> bool:
@@ -19,6 +16,11 @@ def is_stream(path: str | os.PathLike[str]) -> bool:
                 return True
     given = os.path.abspath(path).startswith(("/dev/fd/", "/proc/self/fd/"))
     return Path(path).exists() and (given or not Path(path).is_file())
+
+
+def is_read_only(path: Path) -> bool:
+    """Whether an existing file is protected. A rename would ignore that, and so would the superuser."""
+    return path.exists() and not (os.access(path, os.W_OK) and path.stat().st_mode & 0o222)
 
 
 def write_atomically(path: str | os.PathLike[str], content: bytes) -> None:
@@ -34,41 +36,16 @@ def write_atomically(path: str | os.PathLike[str], content: bytes) -> None:
 
 
 def _replace(target: Path, content: bytes) -> None:
-    _remove_abandoned(target.parent)
-    with tempfile.TemporaryDirectory(dir=target.parent, prefix=_PREFIX) as folder, _locked(folder):
-        draft = Path(folder, target.name)
-        with draft.open("wb") as file:
+    if is_read_only(target):
+        raise PermissionError(errno.EACCES, "the file is read-only")
+    draft = target.with_name(f".jaxanneal-{secrets.token_hex(8)}.tmp")
+    try:
+        with draft.open("xb") as file:
+            if target.exists():
+                shutil.copymode(target, draft)
             file.write(content)
             file.flush()
             os.fsync(file.fileno())
-        if target.exists():
-            shutil.copymode(target, draft)
         draft.replace(target)
-
-
-@contextlib.contextmanager
-def _locked(folder: str | Path) -> Iterator[bool]:
-    """Try to lock a folder, and say whether that worked. The system frees the lock even if the process is killed."""
-    with contextlib.ExitStack() as stack:
-        try:
-            import fcntl  # Windows has none
-
-            descriptor = os.open(folder, os.O_RDONLY)
-            stack.callback(os.close, descriptor)
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except (ImportError, OSError):
-            is_locked = False
-        else:
-            is_locked = True
-        yield is_locked
-
-
-def _remove_abandoned(parent: Path) -> None:
-    """Remove the drafts of processes that were killed. A live process locks its folder before it writes in it."""
-    for folder in parent.glob(_PREFIX + "?" * 8):
-        with contextlib.suppress(OSError):
-            drafts = list(folder.iterdir())
-            if len(drafts) == 1 or (not drafts and time.time() - folder.stat().st_mtime > 60):
-                with _locked(folder) as is_free:
-                    if is_free:
-                        shutil.rmtree(folder)
+    finally:
+        draft.unlink(missing_ok=True)

@@ -1,7 +1,7 @@
-"""Every use of a JAX or XLA interface that is experimental, private or likely to change.
+"""The uses of JAX and XLA interfaces that are experimental, private or likely to change. `jax_cache` has the rest.
 
 Each interface is looked up once, and is None if this version of JAX lacks it. The function that wraps it then does
-without: the library loses speed, its disk cache or a progress bar, but gives the same results.
+without: the library loses speed or a progress bar, but gives the same results.
 """
 
 import contextlib
@@ -9,8 +9,7 @@ import dataclasses
 import functools
 import importlib
 import mmap
-import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -20,34 +19,32 @@ from jax import lax
 from jax.tree_util import PyTreeDef
 
 
-def _find(module: str, name: str) -> Any:
+def find(module: str, name: str) -> Any:
+    """`module.name`, or None if this version of JAX lacks it."""
     try:
         return getattr(importlib.import_module(module), name)
     except (ImportError, AttributeError):
         return None
 
 
-_set_xla_metadata = _find("jax.experimental.xla_metadata", "set_xla_metadata")
-_sequential_vmap = _find("jax.custom_batching", "sequential_vmap")
-_custom_vmap = _find("jax.custom_batching", "custom_vmap")
-_io_callback = _find("jax.experimental", "io_callback")
-_serialize = _find("jax.experimental.serialize_executable", "serialize")
-_deserialize = _find("jax.experimental.serialize_executable", "deserialize_and_load")
-_topology_of = _find("jaxlib.xla_client", "get_topology_for_devices")
-_put = _find("jax._src.interpreters.pxla", "batched_device_put")
-_ShapedArray = _find("jax.core", "ShapedArray")
-_on_one_device = _find("jax.sharding", "make_single_device_sharding")
+_set_xla_metadata = find("jax.experimental.xla_metadata", "set_xla_metadata")
+_sequential_vmap = find("jax.custom_batching", "sequential_vmap")
+_custom_vmap = find("jax.custom_batching", "custom_vmap")
+_io_callback = find("jax.experimental", "io_callback")
+_put = find("jax._src.interpreters.pxla", "batched_device_put")
+_ShapedArray = find("jax.core", "ShapedArray")
+_on_one_device = find("jax.sharding", "make_single_device_sharding")
 # `jax.extend` has these too, but importing it clears JAX's caches, so that the user's functions compile again.
-_current_trace = _find("jax._src.core", "take_current_trace")
-_Primitive = _find("jax._src.core", "Primitive")
-_eval_jaxpr = _find("jax._src.core", "eval_jaxpr")
-_cluster = _find("jax._src.distributed", "global_state")
-_lower_fun = _find("jax.interpreters.mlir", "lower_fun")
-_register_lowering = _find("jax.interpreters.mlir", "register_lowering")
-_defvectorized = _find("jax.interpreters.batching", "defvectorized")
-_deflinear = _find("jax.interpreters.ad", "deflinear2")
+_current_trace = find("jax._src.core", "take_current_trace")
+_Primitive = find("jax._src.core", "Primitive")
+_eval_jaxpr = find("jax._src.core", "eval_jaxpr")
+_cluster = find("jax._src.distributed", "global_state")
+_lower_fun = find("jax.interpreters.mlir", "lower_fun")
+_register_lowering = find("jax.interpreters.mlir", "register_lowering")
+_defvectorized = find("jax.interpreters.batching", "defvectorized")
+_deflinear = find("jax.interpreters.ad", "deflinear2")
 
-Tracer: Any = _find("jax", "Tracer") or _find("jax.core", "Tracer")
+Tracer: Any = find("jax", "Tracer") or find("jax.core", "Tracer")
 
 BEFORE_0_12 = jax.__version_info__ < (0, 12)
 """XLA's CPU compiler changed at this version of JAX, and its loops need different hints before and after."""
@@ -113,7 +110,7 @@ def _has_flag(name: str) -> bool:
     """XLA ends the process on an unknown flag. So on an untested version, look for the name in its libraries."""
     if jax.__version_info__[:2] <= _NEWEST_TESTED:
         return True
-    files = (path for path in Path(_find("jaxlib", "__file__")).parent.iterdir() if path.is_file())
+    files = (path for path in Path(find("jaxlib", "__file__")).parent.iterdir() if path.is_file())
     largest = max(files, key=lambda path: path.stat().st_size)
     with largest.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
         return content.find(b"\0" + name.encode() + b"\0") >= 0
@@ -127,40 +124,12 @@ def forget_programs(jitted: Any) -> None:
     getattr(jitted, "clear_cache", jax.clear_caches)()
 
 
-def can_store_programs() -> bool:
-    return None not in (_serialize, _deserialize, _topology_of, _current_trace)
-
-
 def may_be_tracing() -> bool:
     """False only if the caller is surely outside `jit`, `vmap` and `grad`."""
     if _current_trace is None:
         return True
     with _current_trace() as trace:
         return type(trace).__name__ != "EvalTrace"
-
-
-def compiler_identity(devices: Sequence[Any]) -> tuple[object, ...]:
-    """What decides the machine code for the life of a process: the versions, the processor and the devices."""
-    versions = jax.__file__, jax.__version__, _find("jaxlib", "__version__")
-    return versions, _topology_of(devices).fingerprint(), [device.id for device in devices]
-
-
-def compiler_settings() -> str:
-    """What decides the machine code and may change during a process."""
-    return repr((jax.config.values, os.environ.get("XLA_FLAGS")))
-
-
-def serialize(program: Any) -> tuple[list[int], bytes, PyTreeDef]:
-    """The ids of a compiled program's devices, its code, and the structure of its outputs."""
-    code, _, outputs = _serialize(program)
-    return [device.id for device in program.runtime_executable().local_devices()], code, outputs
-
-
-def deserialize(stored: tuple[list[int], bytes, PyTreeDef], inputs: PyTreeDef, devices: Sequence[Any]) -> Any:
-    """The program that `serialize` returned, on those of `devices` that it was compiled for."""
-    ids, code, outputs = stored
-    by_id = {device.id: device for device in devices}
-    return _deserialize(code, inputs, outputs, execution_devices=[by_id[number] for number in ids])
 
 
 # Calls to the host, and copies from it

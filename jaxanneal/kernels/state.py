@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 
 from jaxanneal._runtime.arrays import Array, PyTree
+from jaxanneal._runtime.compiling.jit import bounded_jit
 from jaxanneal._runtime.pytrees import pytree
 from jaxanneal._runtime.tracing.control import select
 from jaxanneal.sweeps import noise
@@ -77,3 +78,10 @@ def keep_better(best: State | None, state: State) -> State:
         better, (state.position, state.energy, state.data), (best.position, best.energy, best.data)
     )
     return best.replace(position=position, energy=energy, data=data)
+
+
+@bounded_jit(static=(3,))
+def states_and_energies(kernel: "Kernel", start: PyTree, clamp: PyTree, rows: int) -> tuple[PyTree, jax.Array]:
+    """The states that a kernel makes of a prepared start and clamp, [rows, n], and their energies."""
+    state = kernel.init(jax.random.key(0), rows, start, clamp)
+    return kernel.positions(state), kernel.energies(state)

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 
 from jaxanneal import schedules
 from jaxanneal._runtime.arrays import Array, ArrayLike, Clamp, KeyLike, PyTree, as_count, as_finite, check_choice
-from jaxanneal._runtime.compiling.cache import cached_jit
+from jaxanneal._runtime.compiling.jit import bounded_jit
 from jaxanneal._runtime.devices import Devices, placed
 from jaxanneal._runtime.pytrees import pytree
 from jaxanneal.drivers.anneal import AnnealResult, anneal
@@ -158,7 +158,7 @@ def mean_field_anneal(
     return rescored(model, dataclasses.replace(result, checkpoint=run.checkpoint))
 
 
-@cached_jit()
+@bounded_jit()
 def _finish(kernel: MeanFieldKernel | LabelMeanField, run: AnnealResult) -> MeanFieldAnnealResult:
     (states, _), (best, _), (final, means) = map(kernel.split, (run.states, run.best_state, run.final_states))
     return MeanFieldAnnealResult(states, run.energies, best, run.best_energy, final, run.trace, means)

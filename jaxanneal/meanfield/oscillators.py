@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from jaxanneal._runtime.arrays import Array, PyTree
-from jaxanneal._runtime.compiling.cache import cached_jit
+from jaxanneal._runtime.compiling.jit import bounded_jit
 from jaxanneal._runtime.pytrees import pytree
 from jaxanneal.sweeps import noise
 from jaxanneal.sweeps.spins.layout import Layout
@@ -39,7 +39,7 @@ class Oscillators:
     steady: jax.Array
 
 
-@cached_jit()
+@bounded_jit()
 def tune(layout: Layout) -> Oscillators:
     ones = jnp.ones((layout.num_sites, 1))
     layout = lax.stop_gradient(layout)

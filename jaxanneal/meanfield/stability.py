@@ -6,7 +6,7 @@ from jax import lax
 
 from jaxanneal import schedules
 from jaxanneal._runtime.arrays import PyTree
-from jaxanneal._runtime.compiling.cache import cached_jit
+from jaxanneal._runtime.compiling.jit import bounded_jit
 from jaxanneal._runtime.tracing.shelter import sheltered
 from jaxanneal.kernels import SpinKernel
 from jaxanneal.models.ising import Ising
@@ -32,14 +32,14 @@ def critical_temperature(model: Ising) -> jax.Array:
     return _largest_eigenvalue(lay_out(model))
 
 
-@cached_jit()
+@bounded_jit()
 def cooling_range(layout: Layout) -> tuple[jax.Array, jax.Array]:
     """From the critical temperature, unless outliers or biases make it meaningless, to where the spins freeze."""
     hot, cold = schedules.temperature_range(SpinKernel(layout, "metropolis", "systematic"))
     return jnp.clip(_largest_eigenvalue(layout), _COOLEST * hot, _HOTTEST * hot), cold
 
 
-@cached_jit()
+@bounded_jit()
 def _largest_eigenvalue(layout: Layout) -> jax.Array:
     layout = lax.stop_gradient(layout)
     tiny = jnp.finfo(layout.biases.dtype).tiny

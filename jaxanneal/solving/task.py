@@ -9,7 +9,6 @@ import jax
 import numpy as np
 
 from jaxanneal._runtime.arrays import Clamp, PyTree
-from jaxanneal._runtime.compiling.cache import cached_jit
 from jaxanneal.drivers.replicas import prepare_alike
 from jaxanneal.io import Problem, read_problem
 from jaxanneal.kernels import Kernel, as_kernel, metropolis
@@ -17,6 +16,7 @@ from jaxanneal.kernels.choice import as_search_kernel
 from jaxanneal.kernels.rows.selection import Selection
 from jaxanneal.kernels.shared.binding import model_of, unbound
 from jaxanneal.kernels.spin import is_default_metropolis
+from jaxanneal.kernels.state import states_and_energies
 from jaxanneal.meanfield.bifurcation import beats_annealing
 from jaxanneal.models import Model
 from jaxanneal.models.base import as_model, in_float64, is_ready_made
@@ -90,7 +90,7 @@ class Task:
             kernel = in_float64(self.kernel)
             state = in_float64(state)
             try:
-                placed, energies = jax.device_get(_place(kernel, kernel.prepare(state, None)[0], None, 1))
+                placed, energies = jax.device_get(states_and_energies(kernel, kernel.prepare(state, None)[0], None, 1))
             except TypeError:  # the kernel mixes in types of its own, so float32 is all that it has
                 return rough
         honoured = jax.tree.all(jax.tree.map(lambda rows, row: np.array_equal(rows[0], row), placed, state))
@@ -144,13 +144,7 @@ class Task:
     def place(self, start: PyTree) -> tuple[PyTree, np.ndarray]:
         """The user's starts with the clamp put in, [rows, n], and their energies."""
         start, clamp, rows = prepare_alike(self.kernel, start, self.clamp, "comparing")
-        return jax.device_get(_place(self.kernel, start, clamp, rows or 1))
-
-
-@cached_jit(static=(3,))
-def _place(kernel: Kernel, start: PyTree, clamp: PyTree, rows: int) -> tuple[PyTree, jax.Array]:
-    state = kernel.init(jax.random.key(0), rows, start, clamp)
-    return kernel.positions(state), kernel.energy(state) + kernel.offset
+        return jax.device_get(states_and_energies(self.kernel, start, clamp, rows or 1))
 
 
 def as_task(problem: Solvable, clamp: Clamp | None) -> Task:

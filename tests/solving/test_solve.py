@@ -10,7 +10,6 @@ import numpy as np
 import pytest
 
 import jaxanneal as ja
-from jaxanneal._runtime.arrays import as_key
 from jaxanneal.solving import methods
 from jaxanneal.solving.search import Search
 from jaxanneal.solving.strategies import renormalisation
@@ -72,19 +71,6 @@ def test_ctrl_c_returns_the_best_so_far_and_restores_the_handler(monkeypatch):
 def test_it_runs_in_threads():
     with ThreadPoolExecutor(1) as pool:
         assert pool.submit(ja.solve, 0, GLASS).result().best_energy == pytest.approx(ENERGIES.min())
-
-
-@pytest.mark.slow
-@pytest.mark.usefixtures("jaxs_cache")
-def test_a_cache_spares_a_later_process_all_the_drivers_compilations(tmp_path, compilations):
-    first = ja.solve(0, GLASS)
-    for _ in range(2):  # the first time, the programs have already run
-        ja.solve(0, GLASS, cache=tmp_path / "programs")
-        jax.clear_caches()
-    as_key(0)
-    compilations.clear()
-    assert ja.solve(0, GLASS, cache=tmp_path / "programs").best_energy == first.best_energy
-    assert not compilations
 
 
 @pytest.mark.parametrize("options", [{"time_limit": 0}, {"target": np.nan}, {"method": "magic"}, {"sweeps": 0.5}])

@@ -13,8 +13,11 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax
+from jax.sharding import Mesh
+from jax.tree_util import PyTreeDef
 
 from jaxanneal._runtime import unstable
+from jaxanneal._runtime.compiling import cache
 from jaxanneal._runtime.tracing.shelter import sheltered
 
 KEPT = 48  # the most programs that one function keeps
@@ -82,10 +85,27 @@ def bounded_jit(static: tuple[int, ...] = (), donate: tuple[int, ...] = ()) -> C
                 traces = 0
                 unstable.forget_programs(jitted)
             before = traces
-            with compiling(lambda: traces > before):
+            is_kept = cache.is_caching() and _is_all_ours(jax.tree.structure(args))
+            with compiling(lambda: traces > before), cache.own_program() if is_kept else contextlib.nullcontext():
                 return jitted(*args)
 
         vars(call)["lower"] = jitted.lower
         return call
 
     return decorate
+
+
+@functools.lru_cache(maxsize=256)
+def _is_all_ours(structure: PyTreeDef) -> bool:
+    """Whether a program on such arguments is free of the user's functions and graphs, which would be compiled in."""
+    return _is_plain(structure.node_data()) and all(map(_is_all_ours, structure.children()))
+
+
+def _is_plain(value: object) -> bool:
+    if isinstance(value, type):
+        return value.__module__.partition(".")[0] in ("jaxanneal", "builtins")
+    if isinstance(value, tuple | list):
+        return all(map(_is_plain, value))
+    if dataclasses.is_dataclass(value):
+        return _is_plain([type(value), *vars(value).values()])
+    return isinstance(value, int | float | str | Mesh | None)

@@ -13,7 +13,6 @@ import numpy as np
 from jax import lax
 
 from jaxanneal._runtime.arrays import Array, PyTree
-from jaxanneal._runtime.compiling.cache import cached_jit
 from jaxanneal._runtime.compiling.jit import bounded_jit
 from jaxanneal._runtime.host import device_key
 from jaxanneal._runtime.progress import NO_BAR, move_bar
@@ -54,7 +53,7 @@ def fixed_stages(driver: Driver) -> Stages:
     return length // stride, stride
 
 
-@cached_jit()
+@bounded_jit()
 def begin_run(driver: Driver, key: jax.Array, start: Start) -> Carry:
     record = None if start.record is None else driver.spread.init(driver.kernel, key, start.record, start.clamp)
     carry = driver.begin(driver.start(key, start), record)
@@ -66,7 +65,7 @@ def begin_run(driver: Driver, key: jax.Array, start: Start) -> Carry:
     )
 
 
-@cached_jit(static=(0, 1), donate=(4,))
+@bounded_jit(static=(0, 1), donate=(4,))
 def run_chunk(
     stages: Stages,
     reports: bool,
@@ -129,7 +128,7 @@ def _joining_runs(function: Callable[..., PyTree], driver: Driver) -> Callable[.
     return joined
 
 
-@cached_jit(static=(0,))
+@bounded_jit(static=(0,))
 def finish_run(descend: bool, driver: Driver, carry: Carry) -> PyTree:
     return driver.spread.for_every_process(driver.finish(carry, descend))
 

@@ -13,7 +13,7 @@ import numpy as np
 from jax import lax
 
 from jaxanneal._runtime.arrays import PyTree
-from jaxanneal._runtime.compiling.cache import cached_jit
+from jaxanneal._runtime.compiling.jit import bounded_jit
 from jaxanneal._runtime.devices import hardware
 from jaxanneal.kernels.sites import DESCENT_SWEEPS, ends_for
 from jaxanneal.models.base import is_wide
@@ -78,7 +78,7 @@ class SmallModel:
         )
 
 
-@cached_jit()
+@bounded_jit()
 def _run(table: jax.Array, inputs: jax.Array, numbers: jax.Array) -> jax.Array:
     """Anneal one batch. Each argument costs the host some microseconds, so the inputs are packed into three arrays.
 

@@ -8,7 +8,7 @@ import numpy as np
 from jax import lax
 
 from jaxanneal._runtime.arrays import Array, PyTree, check_choice, is_traced, namespace
-from jaxanneal._runtime.compiling.cache import cached_jit
+from jaxanneal._runtime.compiling.jit import bounded_jit
 from jaxanneal._runtime.devices import hardware
 from jaxanneal._runtime.host import frozen, library, to_host
 from jaxanneal.models.potts import Potts
@@ -55,7 +55,7 @@ def _load(empty: LabelLayout, weights: Array, heads: Array | None) -> LabelLayou
     return frozen(_fill(*to_host((empty, weights, heads))))
 
 
-@cached_jit()
+@bounded_jit()
 def _load_compiled(empty: LabelLayout, weights: jax.Array, heads: jax.Array | None) -> LabelLayout:
     return _fill(*lax.optimization_barrier((empty, weights, heads)))  # or XLA folds constants, very slowly
 

@@ -14,7 +14,7 @@ import numpy as np
 from jax import lax
 
 from jaxanneal._runtime.arrays import Array, check_choice, is_traced, namespace
-from jaxanneal._runtime.compiling.cache import cached_jit
+from jaxanneal._runtime.compiling.jit import bounded_jit
 from jaxanneal._runtime.compiling.memo import remembered
 from jaxanneal._runtime.devices import ACCELERATOR, CPU, hardware
 from jaxanneal._runtime.host import extended, frozen, to_host
@@ -204,7 +204,7 @@ def _load(empty: Layout, couplings: Array) -> Layout:
         return frozen(_fill(*to_host((empty, couplings))))
 
 
-@cached_jit()
+@bounded_jit()
 def _load_compiled(empty: Layout, couplings: jax.Array) -> Layout:
     # Where the caller's jit closes over the model, XLA would otherwise fold all this as constants, very slowly.
     return _fill(*lax.optimization_barrier((empty, couplings)))
