@@ -13,8 +13,9 @@ from typing import Any
 
 import numpy as np
 
-from jaxanneal._runtime.atomic import is_stream, write_atomically
+from jaxanneal._runtime.atomic import is_read_only, is_stream, write_atomically
 from jaxanneal.io import write_tour
+from jaxanneal.io.problems import holds_a_problem
 
 Report = dict[str, Any]
 OBJECTIVES = {"maxcut": "cut", "tsp": "length", "qubo": "value", "ising": "energy", "colouring": "colours"}
@@ -40,7 +41,7 @@ def check_outputs(options: argparse.Namespace) -> None:
             raise ValueError(f"{flag} {path} is a folder; name a file")
         folder = path.resolve().parent
         has_room = is_stream(path) or (folder.is_dir() and os.access(folder, os.W_OK))
-        if not has_room or (path.exists() and not os.access(path, os.W_OK)):
+        if not has_room or is_read_only(path):
             raise ValueError(
                 f"{flag} {path} cannot be written: its folder is missing, or it or its folder is read-only"
             )
@@ -50,8 +51,16 @@ def check_outputs(options: argparse.Namespace) -> None:
             raise ValueError(f"{flag} {path} is the evidence file; name another")
         if path.is_file() and options.start and path.samefile(options.start) and not is_tour(path):
             raise ValueError(f"{flag} {path} is the tour to start from; name another")
+        if path.is_file() and not is_stream(path) and not _is_an_answer(path) and holds_a_problem(path):
+            raise ValueError(f"{flag} {path} holds a problem, which would be lost; name another, or delete it first")
     if len({path.resolve() for path in outputs.values()}) < len(outputs):
         raise ValueError("--output and --plot name the same file")
+
+
+def _is_an_answer(path: Path) -> bool:
+    """Whether the command wrote this file as a report or a table. A table of answers could also be read as edges."""
+    with path.open("rb") as file:
+        return file.read(20).startswith((b'{"objective"', b'"variable","value"', b'"stop","city"'))
 
 
 def deliver(report: Report, options: argparse.Namespace) -> None:

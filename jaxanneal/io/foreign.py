@@ -5,7 +5,6 @@ import re
 _BY_FIRST_BYTES = {
     b"PK\x03\x04": "a zip archive, such as an Excel workbook or an .npz file; unpack it, or save it as CSV or .npy",
     b"\xd0\xcf\x11\xe0": "an old Excel workbook; save it as CSV",
-    b"\x28\xb5\x2f\xfd": "compressed with zstd; unpack it, or use gzip, xz or bzip2",
     b"7z\xbc\xaf": "a 7z archive; unpack it",
     b"Rar!\x1a": "a RAR archive; unpack it",
     b"%PDF-": "a PDF document",
@@ -18,6 +17,9 @@ _BY_FIRST_BYTES = {
 _BY_TEXT = {
     r'\A\s*\{(?s:.*)"(variable_domain|quadratic_terms|linear_terms)"': "bqpjson; write it as a .qubo or COO file",
     r'\A\s*(\{\s*"|\[\s*[\[{"])': "JSON; write it as an edge list, a matrix or an LP file",
+    r"\A\s*((\w+\((<[^>]*>, )?)?[{[]\s*[('[]|\{\s*\d+\s*:)": (
+        "a printed Python dictionary, list or array; write a line 'i j value' for each entry, or save it as .npy"
+    ),
     r"\A\s*<(\?xml|!DOCTYPE|\w+[\s>])(?!(?s:.*)<graphml)": "XML that is not GraphML; write it as GraphML or LP",
     r"(?i)\A(?>/\*(?s:.*?)\*/|//.*|\s)*+(min|max)(imi[sz]e)?\s*:[^;]*;": (
         "in lp_solve's LP dialect; write it as MPS, with lp_solve -S3 -parse -wfmps"
@@ -35,6 +37,7 @@ _BY_SUFFIX = {
     ".mod": "an AMPL or MathProg model; write it as LP or MPS",
     ".gms": "a GAMS model; write it as LP or MPS",
     ".wcsp": "in toulbar2's WCSP format",
+    ".hgr": "an hMETIS hypergraph; write it as a METIS graph or an edge list",
     ".g6": "graph6; write it as an edge list",
     ".s6": "sparse6; write it as an edge list",
     ".tar": "a tar archive; unpack it",

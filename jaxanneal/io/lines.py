@@ -1,25 +1,20 @@
 """The meaningful lines of a text file, with their numbers for error messages."""
 
-import bz2
 import collections
 import contextlib
-import gzip
-import io
-import lzma
 import os
 import re
-import zlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, TextIO
+from typing import TextIO
 
 import numpy as np
+from xopen import xopen
 
 from jaxanneal.io import foreign
 
 SAVE_AS_UTF8 = "this is not UTF-8 text; save it as UTF-8"
 COMMENT_MARKS = ("#", "%", "//")
-_COMPRESSIONS = {"gzip": rb"\x1f\x8b", "xz": rb"\xfd7zXZ", "bzip2": rb"BZh[1-9](1AY&SY|\x17rE8P)"}
 # In characters.
 _LONGEST_LINE = 2**26
 _BLOCK = 2**20  # read at once
@@ -114,14 +109,20 @@ class Lines:
             raise self.error(SAVE_AS_UTF8, number)
 
     def _fill(self, size: int = _BLOCK) -> bool:
-        if not self._ahead and (text := self._stream.read(size)):
-            text += self._stream.readline(_LONGEST_LINE)
+        if not self._ahead and (text := self._read_lines(size)):
             if self.skips_nul:
                 text = text.replace("\0", "")
             if "\0" in text or len(text) >= size + _LONGEST_LINE:
                 raise self.error(SAVE_AS_UTF8, self.number + 1 + text.partition("\0")[0].count("\n"))
             self._ahead.extend(text.removesuffix("\n").split("\n"))
         return bool(self._ahead)
+
+    def _read_lines(self, size: int) -> str:
+        """So many characters, and the rest of the last line."""
+        try:
+            return self._stream.read(size) + self._stream.readline(_LONGEST_LINE)
+        except Exception as error:  # each library of compression has errors of its own
+            raise self.error(f"the data is truncated or damaged ({error})") from None
 
 
 def quote(text: str) -> str:
@@ -131,23 +132,15 @@ def quote(text: str) -> str:
 
 def suffix_of(name: str) -> str:
     """The ending of a file's name, without that of its compression or `.txt`."""
-    return Path(re.sub(r"(\.txt)?(\.gz|\.xz|\.bz2)?$", "", name.lower(), count=1)).suffix
+    return Path(re.sub(r"(\.txt)?(\.gz|\.xz|\.bz2|\.zst)?$", "", name.lower(), count=1)).suffix
 
 
 @contextlib.contextmanager
 def open_lines(path: str | os.PathLike[str]) -> Iterator[Lines]:
-    """Open a text file that may be compressed with gzip, xz or bzip2."""
-    with open(path, "rb") as raw:
-        start = raw.peek(16)
-        if cause := foreign.by_first_bytes(start):
+    """Open a text file that may be compressed with gzip, xz, bzip2 or zstd."""
+    # A file that is opened by its descriptor has no name, so xopen goes by its content. Browsers unpack a `.gz`.
+    with open(path, "rb") as named, open(named.fileno(), "rb", closefd=False) as raw:
+        if cause := foreign.by_first_bytes(raw.peek(16)):
             raise FormatError(f"{os.fspath(path)}: {cause}")
-        kind = next((kind for kind, mark in _COMPRESSIONS.items() if re.match(mark, start)), None)
-        source: Any = raw if kind is None else {"gzip": gzip, "xz": lzma, "bzip2": bz2}[kind].open(raw)
-        with io.TextIOWrapper(source, encoding="utf-8-sig", errors="surrogateescape") as stream:
-            lines = Lines(os.fspath(path), stream)
-            try:
-                yield lines
-            except (EOFError, OSError, zlib.error, lzma.LZMAError) as error:
-                if kind is None:
-                    raise
-                raise lines.error(f"the {kind} data is truncated or damaged ({error})") from None
+        with xopen(raw, "rt", threads=0, encoding="utf-8-sig", errors="surrogateescape") as stream:
+            yield Lines(os.fspath(path), stream)

@@ -32,7 +32,7 @@ class BinaryProblem(Problem):
         i, j = self._entries.graph.edges.T
         if self.kind == "maxcut":
             return float(self._entries.values @ (values[i] != values[j]))
-        return float(self._entries.values @ (values[i] * np.where(i == j, 1, values[j])))
+        return float(self._entries.values @ (values[i] * np.where(i == j, 1, values[j]))) + self._entries.offset
 
     def describe(self, state: ArrayLike) -> dict[str, Any]:
         return super().describe(state) | named(self._entries.names)
@@ -51,6 +51,8 @@ def from_entries(entries: Triplets, format: str, request: Request, *notes: str) 
         return _tour(np.where(np.isinf(matrix), matrix.T, matrix), entries.names, format)
     if entries.node_weights is not None and request.kind not in WEIGHS_NODES:
         notes = ("node weights ignored", *notes)
+    if entries.offset:
+        notes = (f"the constant {entries.offset:.15g}" + " ignored" * (request.kind not in ("qubo", "ising")), *notes)
     if request.kind in _OF_GRAPHS:
         return _OF_GRAPHS[request.kind](entries, format, request, *notes)
     if request.kind == "maxcut":
@@ -58,12 +60,13 @@ def from_entries(entries: Triplets, format: str, request: Request, *notes: str) 
         sign = -1
         parts = [counted(size, "node"), counted(len(values), "edge"), *notes, "as max-cut"]
     elif request.kind == "qubo":
-        model = qubo(sign * values, graph=graph)
+        model = qubo(sign * values, graph=graph, offset=sign * entries.offset)
         parts = [counted(size, "variable"), counted(len(values), "term"), *notes, "as a QUBO"]
     elif request.kind == "ising":
         pairs = i != j
         fields = np.bincount(i[i == j], values[i == j], size)
-        model = ising(-sign * values[pairs], -sign * fields, graph=Graph(graph.edges[pairs], size))
+        coupled = Graph(graph.edges[pairs], size)
+        model = ising(-sign * values[pairs], -sign * fields, graph=coupled, offset=sign * entries.offset)
         terms = counted(pairs.sum(), "coupling"), counted((~pairs).sum(), "field")
         parts = [counted(size, "spin"), *terms, *notes, "as an Ising model"]
     else:
@@ -122,6 +125,8 @@ def _as_distances(matrix: np.ndarray, stated: bool) -> np.ndarray:
     for empty in np.isnan(matrix), matrix == 0:
         if len(matrix) > 2 and _is_triangle(empty):
             matrix = np.where(empty, matrix.T, matrix)
+    for city in np.flatnonzero((np.isnan(matrix) | np.eye(len(matrix), dtype=bool)).all(0) & (len(matrix) > 2))[:1]:
+        raise ValueError(f"column {city + 1} of the distances is empty, so no road leads to that city; fill it in")
     roads = matrix[~np.eye(len(matrix), dtype=bool)]
     if not stated and ((roads < 0).any() or (roads == 0).sum() > _MANY_ZEROS * len(roads)):
         raise ValueError(

@@ -1,5 +1,6 @@
 """From a file of any format to a model."""
 
+import contextlib
 import os
 import re
 from pathlib import Path
@@ -49,7 +50,7 @@ FORMATS = (
 _SUFFIXES = {
     **dict.fromkeys((".tsp", ".atsp", ".tour"), "tsplib"),
     **dict.fromkeys((".gset", ".mc", ".rud"), "gset"),
-    **{".csv": "csv", ".tsv": "csv", ".sparse": "sparse"},
+    **{".csv": "csv", ".tsv": "csv", ".sparse": "sparse", ".qs": "sparse"},
     **{".cnf": "cnf", ".wcnf": "wcnf", ".lp": "lp", ".mps": "mps"},
     **{".opb": "opb", ".wbo": "opb", ".gml": "gml", ".graphml": "graphml", ".metis": "metis", ".uai": "uai"},
 }
@@ -119,7 +120,7 @@ def read_problem(
     imbalance: float | None = None,
     evidence: str | os.PathLike[str] | None = None,
 ) -> Problem:
-    r"""Read a file. Text may be compressed with gzip, xz or bzip2.
+    r"""Read a file. Text may be compressed with gzip, xz, bzip2 or zstd.
 
     Args:
         format: one of `io.FORMATS`. By default the first lines and the file's name decide.
@@ -174,6 +175,17 @@ def read_problem(
     return found
 
 
+def holds_a_problem(path: Path) -> bool:
+    """Whether a file that is not empty is named like a problem's, or can be read as one."""
+    suffix = suffix_of(path.name)
+    if suffix in _SUFFIXES.keys() - {".csv", ".tsv", ".tour"} or foreign.by_suffix(suffix):
+        return path.stat().st_size > 0
+    for kind in None, "maxcut", "qubo", "tsp":
+        with contextlib.suppress(FormatError, ModuleNotFoundError):
+            return read_problem(path, kind=kind).model.size > 2  # any two words could be an edge
+    return False
+
+
 def _read_text(lines: Lines, request: Request) -> Problem:
     ahead = lines.peek()[:10_000]
     format = request.format or _detect(lines, ahead, request.kind)
@@ -187,7 +199,7 @@ def _read_text(lines: Lines, request: Request) -> Problem:
         raise lines.error(f"an assignment is read from a QAPLIB file, not from {format}; leave --as or --format out")
     request = request._replace(kind=stated or kind)
     if format == "uai":
-        return read_uai(lines, request.evidence)
+        return read_uai(lines, request)
     if format == "qaplib":
         return read_qaplib(lines)
     if format == "metis":

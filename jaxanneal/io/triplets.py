@@ -14,13 +14,17 @@ LARGEST_VALUE = 1e29
 
 
 class Triplets(NamedTuple):
-    """The entries as edges numbered from 0 and, where known, the first line with i = j and the nodes' own data."""
+    """The entries as edges numbered from 0 and, where known, the first line with i = j and the nodes' own data.
+
+    `offset` is a constant that the file adds to a QUBO or an Ising model.
+    """
 
     graph: Graph
     values: np.ndarray
     diagonal_line: int | None = None
     names: Sequence[object] | np.ndarray | None = None
     node_weights: np.ndarray | None = None
+    offset: float = 0.0
 
 
 def parse_counts(lines: Lines, words: list[str], layout: str) -> list[int]:

@@ -94,3 +94,22 @@ def test_the_report_says_what_was_read_and_whether_it_is_feasible(capsys):
     assert capsys.readouterr().out.endswith("read: 4 nodes, 3 edges, as max-cut\n")
     assert main(["solve", "star.txt", "--as", "tsp", "--json"]) == 3
     assert json.loads(capsys.readouterr().out).items() >= {"feasible": False, "objective": None}.items()
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("other.lp", "Minimize\n x + y\nSubject To\n x + y >= 1\nEnd\n"),
+        ("other.txt", "3 2\n1 2 1\n2 3 1\n"),
+        ("other.csv", "a,b\nb,c\nc,d\n"),
+    ],
+)
+def test_another_problem_is_not_overwritten(name, text, capsys):
+    Path(name).write_text(text)
+    assert main(["solve", "cities.csv", "--output", name]) == 1
+    assert "holds a problem" in capsys.readouterr().err and Path(name).read_text() == text
+
+
+@pytest.mark.parametrize("name", ["answer", "answer.csv", "answer.tour", "answer.txt"])
+def test_an_earlier_answer_is_overwritten(name):
+    assert [main(["solve", "cities.csv", "--output", name]) for _ in range(2)] == [0, 0]

@@ -71,7 +71,7 @@ def test_options(tmp_path):
         (b"99999999999 1\n", 1, "limit of 10,000,000"),
         (b"5 99999999999\n", 1, "limit of 100,000,000"),
         ("3 1\n1 2 1\n".encode("utf-16"), 1, "UTF-8"),
-        (gzip.compress(b"3 1\n1 2 1\n", mtime=0)[:-6], 1, "gzip"),
+        (gzip.compress(b"3 1\n1 2 1\n", mtime=0)[:-6], 1, "truncated or damaged"),
     ],
 )
 def test_errors_name_the_file_the_line_and_the_cause(tmp_path, content, line, cause):

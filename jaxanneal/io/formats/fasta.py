@@ -15,10 +15,12 @@ AMINO_ACIDS = "-ACDEFGHIKLMNPQRSTVWY"
 NUCLEOTIDES = "-ACGT"
 MOST_LETTERS = 10**9
 _INSERTIONS = re.compile("[a-z.]")
-_LETTERS = string.ascii_letters + ".-*?~"
+_GAPS = ".-*?~"
+_LETTERS = string.ascii_letters + _GAPS
 _ANNOTATION = re.compile(r"(ss|sa|aa)_(pred|conf|dssp)\b")  # the headings of rows that HH-suite adds to an A3M file
 _OTHER_FORMATS = {"Clustal": r"CLUSTAL|MUSCLE \(", "PHYLIP": r"\d\d+\s+\d+$|\d+\s+\d\d+$", "NEXUS": "#NEXUS"}
-_UNCERTAIN_NUCLEOTIDES = 0.01  # the share of letters other than A, C, G, T, U and N that nucleotides may have
+_SURE_SHARE = 0.99  # of the letters; with so many A, C, G, T, U and N, the others are slips or rare bases
+_PROTEIN_SHARE = 0.9  # no protein has so many of them
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -60,7 +62,8 @@ def read_fasta(
 
     Args:
         alphabet: the letters, with the gap first. By default `-ACDEFGHIKLMNPQRSTVWY`, or `-ACGT` (`-ACGU`) for
-            nucleotides. One of other characters, such as `012`, must have all that are in the file.
+            nucleotides. The gap also stands for letters that are not listed. An alphabet with no gap, such as `ACGT`
+            or `012`, must have all that are in the file.
         insertions: whether small letters and dots are insertions, which are dropped, as in A2M and A3M. By default
             they are if the file is named so, or if only that gives the sequences one length.
 
@@ -85,14 +88,24 @@ def read_fasta(
             cause = f"{quote(name)} has {len(text)} columns, but the first sequence has {len(sequences[0])}"
             raise lines.error(f"{cause}; align the sequences first, or see whether the file is truncated", number)
     letters = np.frombuffer("".join(sequences).encode(), np.uint8)
-    alphabet = _alphabet(letters) if alphabet is None else alphabet.upper()
+    alphabet = _alphabet(lines, letters) if alphabet is None else alphabet.upper()
     if not alphabet.isascii() or len(set(alphabet)) != len(alphabet) or len(alphabet) < 2:
         raise ValueError(f"alphabet must be the gap and then different letters, such as '-ACGT', not {alphabet!r}")
-    labels = np.zeros(128, np.int8)
-    if alphabet.replace("U", "T") == NUCLEOTIDES:
-        labels[list(b"TU")] = len(NUCLEOTIDES) - 1
+    labels = _labels(alphabet)[letters].reshape(len(names), -1)
+    for row, column in np.argwhere(labels < 0)[:1]:
+        cause = f"{quote(sequences[row][column])} is not in the alphabet {alphabet!r}, which has no gap to stand for it"
+        raise lines.error(f"{cause}; give alphabet={'-' + alphabet!r}", numbers[row])
+    return Alignment(labels, tuple(names), alphabet)
+
+
+def _labels(alphabet: str) -> np.ndarray:
+    """The label of each ASCII code. One that is not in the alphabet gets that of the gap, or -1 if there is none."""
+    gap = next((label for label, letter in enumerate(alphabet) if letter in _GAPS), -1)
+    labels = np.full(128, gap, np.int8)
+    if set(alphabet.replace("U", "T")) - set(_GAPS) == set("ACGT"):
+        labels[list(b"TU")] = alphabet.replace("U", "T").index("T")
     labels[list(alphabet.encode())] = np.arange(len(alphabet))
-    return Alignment(labels[letters].reshape(len(names), -1), tuple(names), alphabet)
+    return labels
 
 
 class _Piece(NamedTuple):
@@ -177,10 +190,13 @@ def _has_insertions(lines: Lines, sequences: list[str], is_stockholm: bool) -> b
     return len({*map(len, sequences)}) > 1
 
 
-def _alphabet(letters: np.ndarray) -> str:
+def _alphabet(lines: Lines, letters: np.ndarray) -> str:
     counts = np.bincount(letters, minlength=128)
     total = counts[ord("A") : ord("Z") + 1].sum()
     usual = counts[list(b"ACGTUN")].sum()
-    if total - usual > _UNCERTAIN_NUCLEOTIDES * total or counts[list(b"EFILPQ")].any():
+    nucleotides = NUCLEOTIDES.replace("T", "U") if counts[ord("U")] > counts[ord("T")] else NUCLEOTIDES
+    if usual >= (_SURE_SHARE if counts[list(b"EFILPQ")].any() else _PROTEIN_SHARE) * total:
+        return nucleotides
+    if usual < _PROTEIN_SHARE * total and counts[ord("U")] <= (1 - _PROTEIN_SHARE) * total:
         return AMINO_ACIDS
-    return NUCLEOTIDES.replace("T", "U") if counts[ord("U")] > counts[ord("T")] else NUCLEOTIDES
+    raise lines.error(f"these could be nucleotides or amino acids; give alphabet={nucleotides!r} or {AMINO_ACIDS!r}", 1)

@@ -43,9 +43,7 @@ def is_metis(lines: Lines, ahead: list[str]) -> bool:
     if any(texts[start + 1 + header.nodes :]):
         return False
     rows = [text.split()[header.skipped :: header.stride] for text in texts[start + 1 :]]
-    names = {str(node + 1) for node in range(len(rows))}
-    pairs = {(str(node + 1), other) for node, row in enumerate(rows) for other in row if other in names}
-    if not pairs or any(node == other or (other, node) not in pairs for node, other in pairs):
+    if not any(_name_each_other(rows, first) for first in (1, 0)):
         return False
     could_be_edges = header.nodes == header.edges and all(len(text.split()) == 2 for text in texts if text)
     if could_be_edges and lines.suffix != ".graph":
@@ -53,6 +51,13 @@ def is_metis(lines: Lines, ahead: list[str]) -> bool:
             raise ValueError("each line could be an edge or a node's two neighbours; give --format csv or metis")
         return False
     return True
+
+
+def _name_each_other(rows: list[list[str]], first: int) -> bool:
+    """Whether each node in these lists lists the other in turn, if the nodes are numbered from `first`."""
+    names = {str(node) for node in range(first, first + len(rows))}
+    pairs = {(str(node), other) for node, row in enumerate(rows, first) for other in row if other in names}
+    return bool(pairs) and all(node != other and (other, node) in pairs for node, other in pairs)
 
 
 def read_metis(lines: Lines, request: Request) -> Problem:
@@ -66,6 +71,9 @@ def read_metis(lines: Lines, request: Request) -> Problem:
     body = np.concatenate([[], *listed]).reshape(-1, header.stride)
     weights = body[:, 1] if header.stride == 2 else np.ones(len(body))
     table = np.c_[np.repeat(np.arange(header.nodes) + 1, degrees), body[:, 0], weights]
+    for row in np.flatnonzero(body[:, 0] == 0)[:1]:
+        cause = "the nodes are numbered from 0, but METIS numbers them from 1; add 1 to every neighbour"
+        raise lines.error(cause, np.repeat(numbers, degrees)[row])
     entries = as_triplets(lines, table, np.repeat(numbers, degrees), header.nodes, 1)
     if entries.diagonal_line:
         raise lines.error("this node lists itself as a neighbour", entries.diagonal_line)

@@ -1,7 +1,6 @@
 """NumPy's `.npy` files."""
 
 import tokenize
-import warnings
 
 import numpy as np
 
@@ -13,7 +12,7 @@ from jaxanneal.io.tables.cities import as_cities
 
 def read_npy(path: str, request: Request) -> Problem:
     try:
-        with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+        with np.errstate(all="ignore"):
             array = np.lib.format.open_memmap(path, "r")  # which unpickles nothing, and reads only the header
     except (ValueError, TypeError, OverflowError, SyntaxError, tokenize.TokenError) as error:
         raise ValueError(f"this is not a whole .npy file of numbers ({quote(str(error))})") from None

@@ -1,16 +1,23 @@
 """Graphs and QUBOs as lines `i j value` under a header that counts them: Gset, Biq Mac, OR-Library and qbsolv."""
 
+import re
+
 import numpy as np
 
 from jaxanneal.io.base import Problem, Request
 from jaxanneal.io.formats.dimacs_graphs import DIMACS_COMMENT
 from jaxanneal.io.lines import Lines, quote
 from jaxanneal.io.meanings import from_entries, one_way
-from jaxanneal.io.triplets import Triplets, parse_counts, read_triplets
+from jaxanneal.io.triplets import LARGEST_VALUE, Triplets, load, parse_counts, read_triplets
+
+_OFFSET = re.compile(r"\s*#\s*ObjectiveOffset\s+(\S+)\s*")  # in the `sparse` files of Zimpl and QOBLIB
 
 
 def read_binary(lines: Lines, format: str | None, request: Request) -> Problem:
     """Read a file of that `format`. None means that the header is `n m`, which both "gset" and "sparse" have."""
+    offset = _offset(lines)
+    if format is None and offset is not None and request.kind in (None, "qubo"):
+        format = "sparse"
     if format == "qubo":
         lines.comment = DIMACS_COMMENT
     header = lines.expect("its header").split()
@@ -27,6 +34,7 @@ def read_binary(lines: Lines, format: str | None, request: Request) -> Problem:
         raise lines.error(f"found {quote(extra)} after the last entry that the header counts; correct the header")
     if format is None and (request.kind == "qubo" or (request.kind is None and entries.diagonal_line)):
         raise lines.error(_AMBIGUOUS[request.kind], entries.diagonal_line or 1)
+    entries = entries._replace(offset=offset or 0.0)
     if request.kind == "partition":
         entries = one_way(entries) or entries
     if format in (None, "gset"):
@@ -42,6 +50,19 @@ _AMBIGUOUS = {
     "qubo": "an entry off the diagonal could count twice, as in Biq Mac's QUBOs, or once; "
     "give --format sparse for twice, or --format gset for once",
 }
+
+
+def _offset(lines: Lines) -> float | None:
+    """The objective's constant, if a comment above the header gives one."""
+    for number, line in enumerate(lines.peek(), 1):
+        if lines.meaning(line):
+            break
+        if found := _OFFSET.fullmatch(line):
+            table = load([found[1]], 1)
+            if table is None or not abs(table.item()) <= LARGEST_VALUE:
+                raise lines.error(f"expected a finite number after ObjectiveOffset, found {quote(found[1])}", number)
+            return table.item()
+    return None
 
 
 def _read_block(lines: Lines, header: list[str], format: str | None) -> Triplets:

@@ -16,6 +16,7 @@ from jaxanneal.io.tables.sheets import Row, Sheet, count_numbers, plain
 from jaxanneal.io.triplets import LARGEST_VALUE, Triplets, check_size
 from jaxanneal.models.graphs import Graph
 
+_PANDAS_HEADERS = ["0", "1"], ["0", "1", "2"]
 _WHOLE = re.compile(r"(0|[1-9][0-9]{0,14})(\.0*)?")
 
 
@@ -63,6 +64,8 @@ def read_edges(sheet: Sheet, request: Request, format: str = "edges") -> Problem
         entries = _by_number(lines, ends, values, numbers, counts, request)
     check_size(lines, entries.graph.num_sites, 0, "the file has")
     notes = [f"weights from {quote(columns.header[columns.weight])}"] if find_header(sheet) and columns.weight else []
+    if _starts_like_pandas(sheet) and not columns.header.cells and request.format != "edges":
+        notes.append(f"the first row {quote(','.join(sheet.preview[0].cells))} as an edge and not as pandas' header")
     if request.kind == "tsp" and columns.weight is None:
         raise lines.error("these roads have no lengths; add a column of distances", numbers[0])
     if request.kind in CUTS and (half := one_way(entries)) is not None:
@@ -109,6 +112,10 @@ def _find_columns(sheet: Sheet, request: Request) -> tuple[_Columns, Row | None]
     return _Columns(header, (used[0], used[1]), used[2] if used[2:] else None, used[-1] + 1), counts
 
 
+def _starts_like_pandas(sheet: Sheet) -> bool:
+    return sheet.delimiter in ",;" and sheet.preview[0].cells in _PANDAS_HEADERS
+
+
 def _may_be_header(rows: list[Row]) -> bool:
     """Whether the first row could be a header as well as an edge.
 
@@ -117,9 +124,10 @@ def _may_be_header(rows: list[Row]) -> bool:
     """
     first = rows[0].cells
     pairs = [{cell.removesuffix(".0") for cell in row.cells[:2]} for row in rows[1:]]
-    if first in (["0", "1"], ["0", "1", "2"]):
+    if first in _PANDAS_HEADERS:
         doubled = any(row.cells[:2] in (["0", "1"], ["0.0", "1.0"]) for row in rows[1:])
-        return doubled or (len(first) == 3 and not any("0" in pair for pair in pairs))
+        has_decimals = len(rows) > 1 and all("." in row.cells[-1] for row in rows[1:])
+        return doubled or has_decimals or (len(first) == 3 and not any("0" in pair for pair in pairs))
     return not count_numbers(first) and not any(pair & {*first} for pair in pairs)
 
 
@@ -236,6 +244,9 @@ def _starts_with_counts(lines: Lines, ends: np.ndarray, values: np.ndarray, numb
     nodes, second = ends[0]
     rest = ends[1:]
     unweighted = (values == 1).all()
+    if nodes == len(rest) > 2 and nodes != second and rest.max() == second and rest.min() > 0:
+        cause = f"'{nodes} {second}' could be an edge, or count the edges and then the nodes, as in hMETIS"
+        raise lines.error(f"{cause}; give --format edges for an edge, or delete the line", number)
     if len(rest) < 2 or rest.max() > nodes or (rest.max() == nodes and rest.min() == 0):
         return False
     if second == len(rest) and (unweighted or values[0] == 0):

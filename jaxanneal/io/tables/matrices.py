@@ -29,7 +29,24 @@ def find_matrix(sheet: Sheet, rows: list[Row], request: Request) -> tuple[np.nda
     if size < 4 and not all(map(_is_value, cells)):
         return None
     matrix = _values(sheet, cells, np.repeat([row.number for row in rows], size)).reshape(size, size)
-    return (matrix, names) if request.format == "matrix" or size > 3 or _is_meant(matrix, names, request) else None
+    if request.format == "matrix":
+        return matrix, names
+    if size > 3 and names is None and request.kind is not None:
+        _check_layout(matrix, lengths[0] < size, request.kind)
+    return (matrix, names) if size > 3 or _is_meant(matrix, names, request) else None
+
+
+def _check_layout(matrix: np.ndarray, is_triangle: bool, kind: str) -> None:
+    """Refuse a matrix with no labels that could as well be laid out in another way."""
+    cure = "or give --format matrix to read it as it stands"
+    if matrix[0, 0] in (0, 1) and (np.diff(matrix[:, 0]) == 1).all():
+        raise ValueError(f"the first column could be entries, or the rows' numbers; delete those numbers, {cure}")
+    ends = matrix.diagonal()
+    if is_triangle and kind not in ("qubo", "ising") and np.nan_to_num(ends, posinf=0).any() and np.ptp(ends):
+        raise ValueError(
+            "each row of this triangle could end on the diagonal, or just before it; "
+            f"if before, put a row with a 0 on top and add a 0 to every other row, {cure}"
+        )
 
 
 def _is_value(cell: str) -> bool:

@@ -9,7 +9,7 @@ from jaxanneal.models.rows.integers import WIDEST
 from jaxanneal.models.rows.programmes import IntegerProgramme
 
 _LOOSE = 2**20  # values of an integer variable, beyond which its own bounds are probably no real limits
-_MOST_ROUNDS = 100
+_MOST_ROUNDS = 100  # that only tighten finite bounds; those could go on for millions of rounds
 
 
 def with_implied_bounds(programme: IntegerProgramme, integer: np.ndarray) -> IntegerProgramme:
@@ -22,19 +22,40 @@ def with_implied_bounds(programme: IntegerProgramme, integer: np.ndarray) -> Int
     upper = programme.upper.copy()
     with np.errstate(invalid="ignore", divide="ignore"):
         loose = ~(upper - lower <= np.where(integer, _LOOSE, 0))
+        if not loose.any():
+            return programme
         mirrored = _mirrored(programme)
-        for _ in range(_MOST_ROUNDS * loose.any()):
+        for _ in range(_MOST_ROUNDS):
+            lower, upper = _tightened_by_rows(programme, lower, upper, loose, integer)
             before = np.r_[lower, upper]
-            upper = _lowered(upper, lower, _upper_by_rows(programme, lower, upper), loose, integer)
-            lower = -_lowered(-lower, -upper, _upper_by_rows(mirrored, -upper, -lower), loose, integer)
-            if (np.isfinite(before) == np.isfinite(np.r_[lower, upper])).all():
-                refused = integer & (upper > WIDEST)
-                upper = _lowered(upper, lower, _upper_by_objective(programme, lower, upper), refused, integer)
-                refused = integer & (lower < -WIDEST)
-                lower = -_lowered(-lower, -upper, _upper_by_objective(mirrored, -upper, -lower), refused, integer)
+            refused = integer & (upper > WIDEST)
+            upper = _lowered(upper, lower, _upper_by_objective(programme, lower, upper), refused, integer)
+            refused = integer & (lower < -WIDEST)
+            lower = -_lowered(-lower, -upper, _upper_by_objective(mirrored, -upper, -lower), refused, integer)
             if (before == np.r_[lower, upper]).all():
                 break
     return dataclasses.replace(programme, lower=lower, upper=upper)
+
+
+def _tightened_by_rows(
+    programme: IntegerProgramme, lower: np.ndarray, upper: np.ndarray, loose: np.ndarray, integer: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Pass bounds along the rows, however long the chain. Each round looks only at rows whose variables changed."""
+    entries, bounds = _one_sided(programme)
+    by_row, by_column = entries.tocsr(), entries.tocsc()
+    lower, upper = lower.copy(), upper.copy()
+    changed = np.arange(len(lower))
+    rounds = 0
+    while len(changed) and rounds < _MOST_ROUNDS:
+        rows = np.unique(by_column[:, changed].indices)
+        touched, least, most = _allowed_by_rows(by_row[rows].tocoo(), bounds[rows], lower, upper)
+        before = np.stack([lower[touched], upper[touched]])
+        upper[touched] = _lowered(upper[touched], lower[touched], most, loose[touched], integer[touched])
+        lower[touched] = -_lowered(-lower[touched], -upper[touched], -least, loose[touched], integer[touched])
+        after = np.stack([lower[touched], upper[touched]])
+        changed = touched[(before != after).any(0)]
+        rounds += ((abs(before) > WIDEST) == (abs(after) > WIDEST)).all()
+    return lower, upper
 
 
 def _mirrored(programme: IntegerProgramme) -> IntegerProgramme:
@@ -65,13 +86,17 @@ def _one_sided(programme: IntegerProgramme) -> tuple[sparse.coo_array, np.ndarra
     return sparse.coo_array(sparse.vstack([programme.A, -programme.A])), bounds
 
 
-def _upper_by_rows(programme: IntegerProgramme, lower: np.ndarray, upper: np.ndarray) -> np.ndarray:
-    """Above this value, a variable would violate some row whatever the others are."""
-    entries, bounds = _one_sided(programme)
+def _allowed_by_rows(
+    entries: sparse.coo_array, bounds: np.ndarray, lower: np.ndarray, upper: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The variables of some rows A x <= b, and the least and the most that each can be, whatever the others are."""
     limits = (bounds[entries.row] - _least_of_the_rest(entries, lower, upper)) / entries.data
-    found = np.full(len(lower), np.inf)
-    np.minimum.at(found, entries.col[entries.data > 0], limits[entries.data > 0])
-    return found
+    variables, which = np.unique(entries.col, return_inverse=True)
+    least = np.full(len(variables), -np.inf)
+    most = np.full(len(variables), np.inf)
+    np.maximum.at(least, which[entries.data < 0], limits[entries.data < 0])
+    np.minimum.at(most, which[entries.data > 0], limits[entries.data > 0])
+    return variables, least, most
 
 
 def _upper_by_objective(programme: IntegerProgramme, lower: np.ndarray, upper: np.ndarray) -> np.ndarray:

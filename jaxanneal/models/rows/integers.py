@@ -8,7 +8,8 @@ from scipy import sparse
 
 from jaxanneal._runtime.arrays import ArrayLike, as_finite
 from jaxanneal.models.rows.constraints import Constrained, constrained
-from jaxanneal.models.rows.limits import Limits
+from jaxanneal.models.rows.limits import Limits, float64_tolerance
+from jaxanneal.models.rows.matrix import as_rows
 from jaxanneal.models.rows.polynomials import from_products
 
 WIDEST = 10**9
@@ -56,11 +57,21 @@ class Encoding(NamedTuple):
         objective = from_products(owners, np.r_[np.arange(size), pairs.row, pairs.col], values, size, True)
         model = constrained(objective, A @ self.worth, np.subtract(lower, A @ lowest), np.subtract(upper, A @ lowest))
         limits = model.limits
-        rounding = np.add(rounding, rounding_of_shift(A, lowest))
+        rounding = np.add(rounding, rounding_of_fixing(A, lowest, self.worth.sum(1) == 0))
         return Constrained(model.objective, Limits(limits.rows, limits.lower, limits.upper, None, rounding))
 
 
-def rounding_of_shift(A: sparse.sparray, shift: np.ndarray) -> np.ndarray:
+def rounding_of_fixing(A: sparse.sparray, shift: np.ndarray, fixed: np.ndarray) -> np.ndarray:
+    """By how much each row may miss its bounds once A @ `shift` is taken from them, and the `fixed` variables are gone.
+
+    A row's tolerance comes from its coefficients. So a row that is left with none keeps the tolerance that it had.
+    """
+    rows = as_rows("A", A)
+    is_emptied = rows.total(~fixed[rows.sites]) == 0
+    return _rounding_of_shift(A, shift) + np.where(is_emptied, float64_tolerance(rows), 0)
+
+
+def _rounding_of_shift(A: sparse.sparray, shift: np.ndarray) -> np.ndarray:
     """How far float64 may move each row's bounds when A @ `shift` is taken from them."""
     entries = sparse.coo_array(A)
     terms = abs(entries.data * shift[entries.col])

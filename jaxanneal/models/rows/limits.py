@@ -56,14 +56,7 @@ class Limits(Content):
     @functools.cached_property
     def tolerance(self) -> np.ndarray:
         """By how much each row may miss its bounds and still hold, which allows for rounding."""
-        return self._float64_tolerance + self._allowance
-
-    @functools.cached_property
-    def _float64_tolerance(self) -> np.ndarray:
-        rows = self.rows
-        sizes = abs(self.rows.values)
-        doubt = _TOLERANCE * rows.reduce(np.minimum, sizes, 0) + 2.0**-52 * np.sqrt(rows.lengths) * rows.total(sizes)
-        return np.where(rows.total(sizes % 1) == 0, np.minimum(doubt, 0.25), doubt)
+        return float64_tolerance(self.rows) + self._allowance
 
     def broken(self, states: np.ndarray) -> np.ndarray:
         """Which rows states [k, n] violate, [k, rows], in float64."""
@@ -79,7 +72,7 @@ class Limits(Content):
     @functools.cached_property
     def whole(self) -> "WholeRows":
         rows, lower, upper, tolerance = _tightened(self)
-        unit, exact = _units(rows, self._float64_tolerance)
+        unit, exact = _units(rows, float64_tolerance(self.rows))
         scaled = rows.values / unit[rows.owners]
         coarse = np.rint(scaled)
         shift = np.where(exact, 0, 29 - np.ceil(np.log2(rows.lengths + 1))).astype(np.int32)
@@ -96,6 +89,13 @@ class Limits(Content):
 
     def __repr__(self) -> str:
         return f"Limits({self.rows.count} rows, {self.rows.num_sites} sites)"
+
+
+def float64_tolerance(rows: Rows) -> np.ndarray:
+    """By how much each row may miss its bounds, if its numbers were given in float64."""
+    sizes = abs(rows.values)
+    doubt = _TOLERANCE * rows.reduce(np.minimum, sizes, 0) + 2.0**-52 * np.sqrt(rows.lengths) * rows.total(sizes)
+    return np.where(rows.total(sizes % 1) == 0, np.minimum(doubt, 0.25), doubt)
 
 
 class Bounds(NamedTuple):

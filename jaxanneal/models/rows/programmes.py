@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from jaxanneal.models.rows.constraints import Constrained
-from jaxanneal.models.rows.integers import Encoding, encode, rounding_of_shift
+from jaxanneal.models.rows.integers import Encoding, encode, rounding_of_fixing
 
 _WIDE_RANGE = 2**8  # values of a variable, from which the search on its bits may stop some steps short of the best
 _MOST_LINE_SEARCHES = 5000
@@ -61,7 +61,7 @@ class IntegerProgramme:
             lower=self.lower[kept],
             upper=self.upper[kept],
             steps=self.steps[kept],
-            rounding=self.rounding + rounding_of_shift(self.A, values),
+            rounding=self.rounding + rounding_of_fixing(self.A, values, fixed),
         )
 
     def objective(self, x: np.ndarray) -> float:

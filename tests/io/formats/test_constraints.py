@@ -97,7 +97,7 @@ def test_both_layouts_of_hard_clauses(saved, name, text):
         ("a.cnf", "", "it is empty"),
         ("a.wcnf", "3 1 2\nh 1 0\n", "line 2: a literal must be a whole number"),
         ("a.wcnf", "-3 1 0\n", "line 1: a weight must be from 0 up, and this one is negative"),
-        ("a.cnf.xz", lzma.compress(b"1 -2 0\n2 3 0\n")[:-9], "the xz data is truncated"),
+        ("a.cnf.xz", lzma.compress(b"1 -2 0\n2 3 0\n")[:-9], "the data is truncated"),
         ("a.wcnf", "1e999 1 0\n", "line 1: expected a number"),
         ("a.wcnf", "1 99999999999 0\n", "the limit"),
         ("a.lp", LP.replace(" y z\nEnd", " z\nEnd"), "'y' is continuous"),

@@ -135,11 +135,14 @@ class Draft:
         for row in np.flatnonzero(~(stated.row_lower <= stated.row_upper))[:1]:
             raise ValueError(f"nothing lies between the bounds of the row {quote(self.row_names[row])}")
         integer = np.array(self.integer)
-        programme = _without_constants(with_implied_bounds(stated, integer), ~integer)
+        slack = ~integer & _are_slacks(stated)
+        programme = _without_constants(with_implied_bounds(_as_ranges(stated, slack), integer), ~integer)
         model = programme.model()
         variables = f"{counted(integer.sum(), 'variable')} in {counted(model.size, 'bit')}"
-        constants = [f"{counted((~integer).sum(), 'fixed column')} read as constants"] * (not integer.all())
-        summary = "; ".join([f"{variables}, and {counted(rows, 'row')}", *constants, *self.notes])
+        fixed = ~integer & ~slack
+        notes = [f"{counted(fixed.sum(), 'fixed column')} read as constants"] * bool(fixed.any())
+        notes += [f"{counted(slack.sum(), 'slack column')} read as the ranges of rows"] * bool(slack.any())
+        summary = "; ".join([f"{variables}, and {counted(rows, 'row')}", *notes, *self.notes])
         names = tuple(map(str, programme.names))
         sense = "min" if sign > 0 else "max"
         return Programme(
@@ -149,6 +152,30 @@ class Draft:
 
 def _as_bounds(bounds: list[float]) -> np.ndarray:
     return np.where(np.abs(bounds) >= INFINITE, np.copysign(np.inf, bounds), bounds)
+
+
+def _are_slacks(programme: IntegerProgramme) -> np.ndarray:
+    """Which columns can vary, are in just one row, and are not in the objective."""
+    is_in_objective = (programme.costs != 0) | (abs(programme.Q).sum(0) + abs(programme.Q).sum(1) > 0)
+    return (programme.lower < programme.upper) & ((programme.A != 0).sum(0) == 1) & ~is_in_objective
+
+
+def _as_ranges(programme: IntegerProgramme, slack: np.ndarray) -> IntegerProgramme:
+    """Widen each row by the range of its continuous `slack` columns, and fix those at 0.
+
+    CPLEX and Gurobi write a row with two bounds as an equation with such a column.
+    """
+    entries = programme.A.tocoo()
+    own = slack[entries.col]
+    ends = entries.data[own] * np.stack([programme.lower, programme.upper])[:, entries.col[own]]
+    least, most = (np.bincount(entries.row[own], end, entries.shape[0]) for end in np.sort(ends, 0))
+    return dataclasses.replace(
+        programme,
+        row_lower=programme.row_lower - most,
+        row_upper=programme.row_upper - least,
+        lower=np.where(slack, 0, programme.lower),
+        upper=np.where(slack, 0, programme.upper),
+    )
 
 
 def _without_constants(programme: IntegerProgramme, continuous: np.ndarray) -> IntegerProgramme:

@@ -102,7 +102,10 @@ class _Reader:
         if found[0] in ("min", "max"):
             raise self.tokens.error("the file has a second objective, which is not supported")
         for _ in range(found[1]):
-            self.tokens.take()
+            last = self.tokens.take()
+        level, after = self.tokens.peek(), self.tokens.peek(1)
+        if last.text.lower() == "constraints" and level.kind == "number" and not level.first and after.first:
+            self.tokens.take()  # Gurobi's level of laziness
         return found[0]
 
     def _label(self) -> str | None:

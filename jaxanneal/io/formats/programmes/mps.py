@@ -1,5 +1,6 @@
 """Programmes in the MPS format, free or fixed."""
 
+import collections
 import math
 import re
 from collections.abc import Callable
@@ -10,13 +11,13 @@ from jaxanneal.io.lines import FormatError, Lines, quote
 
 _NUMBER = re.compile(r"[-+]?((\d+\.?\d*|\.\d+)([ed][-+]?\d+)?|inf|infinity)", re.ASCII | re.IGNORECASE)
 _FIXED_FIELDS = (1, 4), (4, 12), (14, 22), (24, 39), (39, 47), (49, None)
-_SENSE_COMMENT = re.compile(r"\*\s*(?:obj)?sense\s*:?\s*(max|min)", re.IGNORECASE)
+_SENSE_COMMENT = re.compile(r"\*SENSE:(Max|Min)imize\s*$")  # as PuLP writes it; any other comment means nothing
 _COMMENT = re.compile(r"\*|\s*(//|[#%](\s|$)|$)")
 # PuLP 4 says `*SENSE:Maximize` but negates the objective, and earlier versions do not. Only their numbers differ:
 # 2.000000000000e0 from version 4 on, and 2.000000000000e+00 before.
 _PULP_4_NUMBER = re.compile(r"\s-?\d\.\d{12}e(\d+|-\d)\s*$")
 _ROWS = ("ROWS", "LAZYCONS", "USERCUTS", "DELAYEDROWS", "MODELCUTS")
-_WITH_A_WORD = ("OBJSENSE", "OBJSENS", "OBJNAME", "QSECTION", "QCMATRIX", "CSECTION")
+_WITH_A_WORD = ("OBJSENSE", "OBJSENS", "OBJNAME", "LAZYCONS", "QSECTION", "QCMATRIX", "CSECTION")
 _UNSUPPORTED = {
     **dict.fromkeys(("SOS", "SETS"), "special ordered sets"),
     **dict.fromkeys(("PWLOBJ", "PWLNAM", "PWLCON"), "piecewise linear functions"),
@@ -65,16 +66,18 @@ class _Reader:
         self.marked = False  # whether the columns at hand are integers
         self.bound_sets: dict[tuple[int, str], str] = {}  # the set that each side of a column's bounds came from
         self.pairs: set[tuple[int, int]] = set()  # of a triangle of products
+        self.whole_matrix: dict[tuple[int, int], float] = collections.defaultdict(float)  # the entries of QMATRIX
 
     def read(self, text: list[str]) -> Draft:
         self.lines.number = 0
         for self.lines.number, line in enumerate(text, 1):
-            if not _COMMENT.match(line) and not self._heading(line):
+            if not self._is_comment(line) and not self._heading(line):
                 self._data(line)
         if self.section != "ENDATA":
             raise self.lines.error(f"the file ends before ENDATA; it is {'truncated' if text else 'empty'}")
         if _OBJECTIVE not in self.rows.values() and self.objective_name is not None:
             raise self.lines.error(f"OBJNAME names {quote(self.objective_name)}, which is no N row")
+        self._check_symmetry()
         self._set_row_bounds()
         self._set_sense(text)
         draft = self.draft
@@ -84,6 +87,16 @@ class _Reader:
         if unused := [*self.rows.values()].count(_UNUSED):
             draft.notes.append(f"{counted(unused, 'free row')} ignored")
         return draft
+
+    def _is_comment(self, line: str) -> bool:
+        """An indented line that starts with `#` or `%` may also be the entries of a column or a set of that name."""
+        if not _COMMENT.match(line):
+            return False
+        words = line.split()
+        if not line[:1].isspace() or len(words) not in (3, 5):
+            return True
+        is_known = words[1] in self.rows or words[1] in self.draft.columns
+        return not (is_known and _NUMBER.fullmatch(words[2]))
 
     def _heading(self, line: str) -> bool:
         """Start a section, if the line is a heading. A column may be called NAME or RHS too."""
@@ -190,13 +203,25 @@ class _Reader:
 
     def _product(self, first: int, second: int, value: float) -> None:
         """The objective has half of x'Hx. QMATRIX lists all of H, and the other sections one triangle."""
-        if self.section == "QMATRIX" or first == second:
+        if self.section == "QMATRIX":
+            self.whole_matrix[first, second] += value
+            value /= 2
+        elif first == second:
             value /= 2
         elif (second, first) in self.pairs:
             raise self.lines.error(f"{self.section} lists this pair both ways; list it once, or use QMATRIX")
         else:
             self.pairs.add((first, second))
         self.draft.products.add(first, second, value)
+
+    def _check_symmetry(self) -> None:
+        names = list(self.draft.columns)
+        for (first, second), value in self.whole_matrix.items():
+            if not math.isclose(value, self.whole_matrix.get((second, first), 0.0), rel_tol=1e-6):
+                raise self.lines.error(
+                    f"QMATRIX must be symmetric, but is not at {quote(names[first])} and {quote(names[second])}; "
+                    "list each pair both ways, or name the section QUADOBJ if it holds one triangle"
+                )
 
     def _set_row_bounds(self) -> None:
         draft = self.draft
