@@ -1,6 +1,8 @@
 """The exact answers that users ask for, each by the cheaper of enumeration and elimination."""
 
+import functools
 import math
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -19,16 +21,19 @@ from jaxanneal._runtime.arrays import (
     is_traced,
     namespace,
 )
+from jaxanneal._runtime.host import float_type, to_device
 from jaxanneal._runtime.tracing.shelter import sheltered
 from jaxanneal.exact import enumeration
+from jaxanneal.exact.barren import without_barren_variables
 from jaxanneal.exact.elimination import over_temperature
 from jaxanneal.exact.enumeration import Held, Moments
 from jaxanneal.exact.plans import MOST_IN_A_TABLE, MOST_IN_ALL, fits, order_of
+from jaxanneal.exact.precision import as_result, needs_float64_under_a_trace, precisely
 from jaxanneal.exact.spaces import Enumerable, most_sites, space_of
 from jaxanneal.exact.staging import draws_of, log_z_of, marginals_of
 from jaxanneal.models.assignment import QuadraticAssignment
-from jaxanneal.models.base import sharply
 from jaxanneal.models.factor_graph import FactorGraph
+from jaxanneal.models.ising import Ising, on_a_graph
 from jaxanneal.models.local import as_factor_graph, is_local
 from jaxanneal.models.potts import Potts
 from jaxanneal.models.sites import check_finite_model
@@ -41,15 +46,17 @@ _TABLE_COST = 8  # an entry of a table costs about as much as so many enumerated
 def log_z(model: Enumerable, temperature: ArrayLike = 1.0, *, clamp: Clamp | None = None) -> jax.Array:
     """ln Z, where Z is the sum of exp(-E/T) over all states. Its gradient in the model gives the means of its terms.
 
+    A concrete value beyond 8,192 is NumPy's float64, so that the difference of two keeps its digits.
+
     >>> import jaxanneal as ja
     >>> round(float(ja.exact.log_z(ja.ising([[0, 1], [1, 0]]), 1.0)), 4)  # ln(4 cosh 1)
     1.8201
     """
     temperature = _as_scalar(temperature)
     clamp = _checked(model, clamp)
-    if graph := _to_eliminate(model, clamp, _FEW_STATES):
-        return jnp.asarray(log_z_of(over_temperature(graph, temperature)), float)
-    return sharply(enumeration.enumerated_log_z, model.for_enumeration(), clamp, temperature)
+    if graph := _to_eliminate(model, clamp, _FEW_STATES, lambda graph: without_barren_variables(graph, temperature)):
+        return as_result(_eliminated(log_z_of, graph, temperature))
+    return as_result(_enumerated(enumeration.enumerated_log_z, model, clamp, temperature))
 
 
 @sheltered
@@ -66,10 +73,11 @@ def moments(model: Enumerable, temperature: ArrayLike = 1.0, *, clamp: Clamp | N
     temperature = _as_scalar(temperature)
     clamp = _checked(model, clamp)
     if graph := _to_eliminate(model, clamp, _FEW_STATES if isinstance(model, FactorGraph) else math.inf):
-        total, chances = marginals_of(over_temperature(graph, temperature))
+        total, chances = _eliminated(marginals_of, graph, temperature)
         means = jnp.asarray(as_means(model, chances), float)
         return _unless_empty(Moments(means, None), total == -np.inf)  # type: ignore[arg-type]
-    return _unless_empty(*sharply(enumeration.enumerated_moments, model.for_enumeration(), clamp, temperature))
+    sums = functools.partial(enumeration.enumerated_moments, float_type())
+    return to_device(_unless_empty(*_enumerated(sums, model, clamp, temperature)))
 
 
 @sheltered
@@ -82,9 +90,10 @@ def ground_state(model: Enumerable, *, clamp: Clamp | None = None) -> jax.Array:
     """
     clamp = _checked(model, clamp)
     if graph := _to_eliminate(model, clamp, _FEW_STATES):
-        return _draws(model, graph, np.full((model.size, 1), 1e-3), maximum=True)[0]
-    state = _unless_empty(*sharply(enumeration.enumerated_ground_state, model.for_enumeration(), clamp))
-    return state.astype(model.alphabet.dtype)
+        best = functools.partial(draws_of, maximum=True)
+        return _as_states(model, *_eliminated(best, graph, np.ones(()), np.full((model.size, 1), 1e-3)))[0]
+    state = _unless_empty(*_enumerated(enumeration.enumerated_ground_state, model, clamp))
+    return to_device(state.astype(model.alphabet.dtype))
 
 
 @sheltered
@@ -103,9 +112,9 @@ def sample(
     graph = _to_eliminate(model, clamp, _FEW_STATES)
     fractions = 1 - jax.random.uniform(as_key(key), (model.size if graph else 2, as_count("samples", samples)))
     if graph:
-        return _draws(model, over_temperature(graph, temperature), fractions)
-    drawn = sharply(enumeration.enumerated_draws, model.for_enumeration(), clamp, temperature, fractions)
-    return _unless_empty(*drawn).astype(model.alphabet.dtype)
+        return _as_states(model, *_eliminated(draws_of, graph, temperature, fractions))
+    drawn = _unless_empty(*_enumerated(enumeration.enumerated_draws, model, clamp, temperature, fractions))
+    return to_device(drawn.astype(model.alphabet.dtype))
 
 
 def as_means(model: Any, chances: Array) -> Array:
@@ -113,13 +122,34 @@ def as_means(model: Any, chances: Array) -> Array:
     return chances if isinstance(model, Potts | FactorGraph) else (chances * model.alphabet).sum(-1)
 
 
-def _draws(model: Enumerable, graph: FactorGraph, fractions: Array, maximum: bool = False) -> jax.Array:
-    total, labels = draws_of(graph, fractions, maximum)
+def _enumerated(function: Callable[..., PyTree], model: Enumerable, *args: PyTree) -> PyTree:
+    # A product of matrices is quickest, but JAX cannot transform one in float64 from outside 64-bit mode.
+    if isinstance(model, Ising) and needs_float64_under_a_trace(model):
+        return precisely(function, on_a_graph(model), *args)
+    return precisely(function, model.for_enumeration(), *args)
+
+
+def _eliminated(function: Callable[..., PyTree], graph: FactorGraph, temperature: Array, *args: PyTree) -> PyTree:
+    """Call one of the functions in `staging` at a temperature."""
+    whole = needs_float64_under_a_trace(graph)
+
+    def at(graph: FactorGraph, temperature: Array, *args: PyTree) -> PyTree:
+        return function(over_temperature(graph, temperature), whole, *args)
+
+    return precisely(at, graph, temperature, *args) if whole else at(graph, temperature, *args)
+
+
+def _as_states(model: Enumerable, total: Array, labels: Array) -> jax.Array:
     return jnp.asarray(namespace(labels).asarray(model.alphabet)[_unless_empty(labels, total == -np.inf).T])
 
 
-def _to_eliminate(model: Enumerable, clamp: Held, few_states: float) -> FactorGraph | None:
-    """The model as a narrow factor graph, or None to enumerate. Up to `few_states` are enumerated in any case."""
+def _to_eliminate(
+    model: Enumerable, clamp: Held, few_states: float, narrowed: Callable[[FactorGraph], FactorGraph] | None = None
+) -> FactorGraph | None:
+    """The model as a narrow factor graph, or None to enumerate. Up to `few_states` are enumerated in any case.
+
+    `narrowed(graph)` may give a smaller graph with the same answer, which is tried if the whole is too wide.
+    """
     states = space_of(model).total if model.size <= most_sites(model) else None
     if states is not None and (states <= few_states or not is_local(model)):
         return None
@@ -132,6 +162,8 @@ def _to_eliminate(model: Enumerable, clamp: Held, few_states: float) -> FactorGr
         return graph
     if states is not None:
         return None
+    if narrowed is not None and fits(order := order_of((graph := narrowed(graph)).scopes)):
+        return graph
     raise ValueError(
         f"{too_many}, and the best order of elimination found has width {order.width}. Its largest table has "
         f"{_power(order.largest)} entries and all have {_power(order.total)}, where the limits are "

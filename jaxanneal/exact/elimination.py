@@ -7,6 +7,7 @@ Concrete tables are summed by NumPy in float64, so nothing is compiled. The same
 """
 
 import functools
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -22,11 +23,11 @@ from jaxanneal.models.factor_graph import FactorGraph, padded, sum_rows
 class Eliminated(NamedTuple):
     """The `total`, which is ln Z or the highest gain, and for each step the `laws` of its variables, if wanted.
 
-    A law is shaped like the step's tables. After a maximum, it marks the best labels.
+    A law is shaped like the step's tables.
     """
 
     total: Any
-    laws: list[Array]
+    laws: list[Any]
 
 
 def over_temperature(model: FactorGraph, temperature: Array) -> FactorGraph:
@@ -39,8 +40,11 @@ def over_temperature(model: FactorGraph, temperature: Array) -> FactorGraph:
     return FactorGraph(tuple(map(divided, model.tables)), -divided(-model.offset), model.scopes)
 
 
-def eliminate(model: FactorGraph, steps: list[Step], maximum: bool = False, keep_laws: bool = True) -> Eliminated:
-    """The pass forward, at T = 1. The total includes the offset."""
+def eliminate(model: FactorGraph, steps: list[Step], reduce: Callable[[Any], tuple[Array, Any]]) -> Eliminated:
+    """The pass forward, at T = 1. The total includes the offset.
+
+    `reduce(gains)` removes the second axis of a step's tables, and returns the message and the laws.
+    """
     xp = namespace(model)
     model = in_float64(model) if xp is np else model
     tables = model.tables
@@ -57,7 +61,7 @@ def eliminate(model: FactorGraph, steps: list[Step], maximum: bool = False, keep
                 messages.pop(each.source, None)
         if gains.shape[1:] != step.shape:
             gains = gains + xp.zeros(step.shape)
-        message, law = _maximum(gains, keep_laws) if maximum else _log_sum(gains, keep_laws)
+        message, law = reduce(gains)
         if len(step.shape) == 1:
             totals.append(message.sum())
         elif is_traced(message):  # float32 would lose digits as the messages grow
@@ -95,12 +99,8 @@ def draws(steps: list[Step], laws: list[Array], fractions: Array) -> Array:
     xp = namespace(laws, fractions)
     labels: Any = xp.zeros(fractions.shape, np.int32)
     for step, law in reversed(list(zip(steps, laws, strict=True))):
-        own, *later = step.variables.T
-        places = xp.zeros((len(own), 1), np.int32)
-        for variables, count in zip(later, step.shape[1:], strict=True):
-            places = places * count + labels[variables]
-        chances = xp.take_along_axis(xp.asarray(law).reshape(*law.shape[:2], -1), places[:, None], 2)
-        bounds = xp.cumsum(chances.astype(fractions.dtype), 1)
+        own = step.variables[:, 0]
+        bounds = xp.cumsum(rows_of_laws(step, law, labels).astype(fractions.dtype), 1)
         new = (bounds[:, :-1] < fractions[own, None] * bounds[:, -1:]).sum(1).astype(np.int32)
         if xp is np:
             labels[own] = new
@@ -109,11 +109,20 @@ def draws(steps: list[Step], laws: list[Array], fractions: Array) -> Array:
     return labels
 
 
+def rows_of_laws(step: Step, laws: Array, labels: Array) -> Array:
+    """The entries [tables, labels, samples] of a step's laws, given the `labels` [n, samples] of later variables."""
+    xp = namespace(laws, labels)
+    places = xp.zeros((len(step.variables), 1), np.int32)
+    for variables, count in zip(step.variables.T[1:], step.shape[1:], strict=True):
+        places = places * count + labels[variables]
+    return xp.take_along_axis(xp.asarray(laws).reshape(*laws.shape[:2], -1), places[:, None], 2)
+
+
 def _finite(values: Array) -> Array:
     return namespace(values).where(values > -np.inf, values, 0)
 
 
-def _log_sum(gains: Any, keep_law: bool) -> tuple[Array, Any]:
+def log_sum(gains: Any, keep_law: bool = True) -> tuple[Array, Any]:
     if is_traced(gains):
         highest = _finite(jax.lax.stop_gradient(gains).max(1))
         weights = jax.numpy.exp(gains - highest[:, None])
@@ -132,9 +141,16 @@ def _log_sum(gains: Any, keep_law: bool) -> tuple[Array, Any]:
         return np.add(np.log(total, out=total), highest, out=total), law
 
 
-def _maximum(gains: Array, keep_law: bool) -> tuple[Array, Any]:
+def maximum(gains: Array) -> tuple[Array, Array]:
+    """The laws mark the best labels."""
     highest = gains.max(1)
-    return highest, gains == highest[:, None] if keep_law else None
+    return highest, gains == highest[:, None]
+
+
+def maximum_with_regrets(gains: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The laws say how much each label loses against the best one. They take eight times the memory of `maximum`."""
+    highest = gains.max(1)
+    return highest, np.subtract(_finite(highest)[:, None], gains, out=gains)
 
 
 def _spread(step: Step, each: Input, source: Array) -> Array:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 
 from jaxanneal._runtime.aliases import moved_names
@@ -49,10 +50,10 @@ def _chunk(model: PyTree, clamp: Held, first: jax.Array) -> tuple[jax.Array, ...
 def _lowest(model: Enumerable, clamp: Held) -> tuple[jax.Array, jax.Array]:
     def lowest(states: jax.Array, energies: jax.Array, allowed: jax.Array) -> PyTree:
         energies = jnp.where(allowed, energies, jnp.inf)
-        return states[energies.argmin()], energies.min()
+        return states[lax.argmin(energies, 0, np.int32)], energies.min()
 
     states, energies = _over_chunks(lowest, lax.stop_gradient(model), clamp)
-    return states[energies.argmin()], energies.min()
+    return states[lax.argmin(energies, 0, np.int32)], energies.min()
 
 
 def _weighted(function: Callable[..., PyTree], floor: jax.Array, temperature: Array) -> Callable[..., PyTree]:
@@ -86,12 +87,15 @@ def enumerated_log_z(model: Enumerable, clamp: Held, temperature: Array) -> jax.
     return jnp.log(total) - (floor + model.offset) / temperature
 
 
-@bounded_jit()
-def enumerated_moments(model: Enumerable, clamp: Held, temperature: Array) -> tuple[Moments, jax.Array]:
+@bounded_jit(static=(0,))
+def enumerated_moments(usual: type, model: Enumerable, clamp: Held, temperature: Array) -> tuple[Moments, jax.Array]:
+    """The correlations are summed in the caller's `usual` type of float. Their terms are at most 1, so none is lost."""
+
     def sums(states: jax.Array, weights: jax.Array) -> PyTree:
         features = model.features(states)
         weighted = jnp.expand_dims(weights, range(1, features.ndim)) * features
-        return weights.sum(), weighted.sum(0), jnp.tensordot(weighted, features, (0, 0), precision="highest")
+        second = jnp.tensordot(weighted.astype(usual), features.astype(usual), (0, 0), precision="highest")
+        return weights.sum(), weighted.sum(0), second
 
     _, (total, first, second) = _weighted_sum(sums, model, clamp, temperature)
     return Moments(first / total, jnp.moveaxis(second, first.ndim, 1) / total), total == 0
@@ -114,7 +118,7 @@ def enumerated_draws(model: Enumerable, clamp: Held, temperature: Array, fractio
         weights = _weighted(lambda _, weights: weights, floor, temperature)(*_chunk(model, clamp, first))
         return jnp.where(firsts == first, first + pick(weights, fractions[1]), numbers), None
 
-    numbers = lax.scan(visit, firsts, jnp.arange(0, space.total, space.chunk))[0]
+    numbers = lax.scan(visit, firsts, jnp.arange(0, space.total, space.chunk, np.int32))[0]
     return space.states(numbers), jnp.isposinf(floor)
 
 

@@ -1,12 +1,13 @@
-"""The optimum of a narrow model, by elimination in NumPy, for `solve`. It compiles nothing."""
+"""The best states of a narrow model, by elimination in NumPy, for `solve`. It compiles nothing."""
 
 from typing import Any
 
 import numpy as np
 
 from jaxanneal._runtime.arrays import Clamp
-from jaxanneal.exact.elimination import draws, eliminate
+from jaxanneal.exact.elimination import draws, eliminate, maximum, maximum_with_regrets
 from jaxanneal.exact.plans import MOST_IN_ALL, fits, order_of, plan_of
+from jaxanneal.exact.runners_up import best_states
 from jaxanneal.models.factor_graph import FactorGraph
 from jaxanneal.models.local import Local, as_factor_graph, is_local
 from jaxanneal.models.rows.constraints import Constrained
@@ -19,8 +20,8 @@ _MOST_SITES = 1000  # of a model for which an order is sought, unless it is near
 _MOST_TREE_SITES = 200_000
 
 
-def eliminated_optimum(model: Any, clamp: Clamp | None, seconds: float | None) -> np.ndarray | None:
-    """A best feasible state, if elimination finds it sooner than a search would, or well within so many `seconds`.
+def eliminated_optima(model: Any, clamp: Clamp | None, count: int, seconds: float | None) -> np.ndarray | None:
+    """The best `count` feasible states [k, n], if elimination is sooner than a search, or well within the `seconds`.
 
     A search on a factor graph is slow and may miss every feasible state, so it gets all the time that is needed.
     """
@@ -36,8 +37,11 @@ def eliminated_optimum(model: Any, clamp: Clamp | None, seconds: float | None) -
     if not fits(order_of(graph.scopes, *effort), *effort[:1]):
         return None
     steps = plan_of(graph.scopes, *effort)
-    total, laws = eliminate(graph, steps, maximum=True)
-    return model.alphabet[draws(steps, laws, np.full((model.size, 1), 1e-3))[:, 0]] if total > -np.inf else None
+    total, laws = eliminate(graph, steps, maximum if count == 1 else maximum_with_regrets)
+    if total == -np.inf:
+        return None
+    labels = draws(steps, laws, np.full((model.size, 1), 1e-3)).T if count == 1 else best_states(steps, laws, count)
+    return model.alphabet[labels]
 
 
 def _may_be_narrow(model: Any) -> bool:

@@ -1,4 +1,4 @@
-"""The best states of a small model, by enumeration in NumPy, for `solve`. It compiles nothing."""
+"""The best states of a small model, by enumeration in NumPy, for `solve`."""
 
 import collections
 import itertools
@@ -7,14 +7,17 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from jaxanneal._runtime.arrays import Clamp
+from jaxanneal._runtime.arrays import Array, Clamp
+from jaxanneal.exact.precision import precisely
 from jaxanneal.models.assignment import QuadraticAssignment
 from jaxanneal.models.base import Model, in_float64, is_ready_made
+from jaxanneal.models.factor_graph import FactorGraph
 from jaxanneal.models.factors import Factor, energy_factors, has_factors, table_entries, violation_factors
 from jaxanneal.models.sites import FiniteModel, check_finite_model
 from jaxanneal.models.tsp import TSP
 
 MOST_STATES = 2**20
+_MOST_WHOLE_ENERGIES = 2**16  # each may be a pass through a neural network
 _MOST_FACTORS = 4096  # each costs some microseconds of Python
 _MOST_ENTRIES = 2**25  # in all their tables
 
@@ -31,7 +34,7 @@ def small_optima(model: Model, clamp: Clamp | None, count: int) -> np.ndarray | 
         return _shortest_tours(model, count) if clamp is None else None
     if isinstance(model, QuadraticAssignment):
         return _cheapest_assignments(model, count) if clamp is None else None
-    if not isinstance(model, FiniteModel) or not has_factors(model):
+    if not isinstance(model, FiniteModel) or isinstance(model, FactorGraph):  # elimination is quicker for those
         return None
     if clamp is None and not _has_few_states(model, model.size):
         return None
@@ -41,6 +44,8 @@ def small_optima(model: Model, clamp: Clamp | None, count: int) -> np.ndarray | 
     free = np.flatnonzero(~np.asarray(held))
     if not _has_few_states(model, len(free)):
         return None
+    if not has_factors(model):
+        return _by_whole_energies(model, state, free, count)
     entries = table_entries(model)
     if len(entries) > _MOST_FACTORS or entries.sum() > _MOST_ENTRIES:
         return None
@@ -57,6 +62,17 @@ def small_optima(model: Model, clamp: Clamp | None, count: int) -> np.ndarray | 
     if len(free):
         digits[:, free] = np.transpose(np.unravel_index(best, shape))
     return model.alphabet[digits]
+
+
+def _by_whole_energies(model: FiniteModel, state: Array, free: np.ndarray, count: int) -> np.ndarray | None:
+    """The same for a model that is no sum of tables. Its energy is compiled."""
+    if len(model.alphabet) ** len(free) > _MOST_WHOLE_ENERGIES:
+        return None
+    settings = np.array([*itertools.product(model.alphabet, repeat=len(free))])
+    states = np.tile(np.asarray(state, model.alphabet.dtype), (len(settings), 1))
+    states[:, free] = settings
+    energies = precisely(lambda model, states: model.restricted_energy(states), model, states)
+    return states[_lowest(np.asarray(energies), count)]
 
 
 def _lowest(energies: np.ndarray, count: int) -> np.ndarray:

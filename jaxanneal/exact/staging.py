@@ -5,6 +5,7 @@ therefore calls back to NumPy. The gradient of ln Z is written out: it is the ch
 higher derivatives need the compiled plan.
 """
 
+import functools
 from collections.abc import Callable
 
 import jax
@@ -20,37 +21,41 @@ from jaxanneal.models.factor_graph import FactorGraph
 _MOST_COMPILED_STEPS = 24
 
 
-def log_z_of(graph: FactorGraph) -> Array:
-    """At T = 1."""
-    return _traced_log_z(graph) if is_traced(graph) else _log_z(graph)
+# Each of these three is at T = 1. With `whole`, a traced plan is compiled whole, however long it is. A call back to
+# NumPy would round the tables to float32.
 
 
-def marginals_of(graph: FactorGraph) -> tuple[Array, Array]:
+def log_z_of(graph: FactorGraph, whole: bool) -> Array:
+    return _traced_log_z(graph) if is_traced(graph) and not whole else _log_z(graph)
+
+
+def marginals_of(graph: FactorGraph, whole: bool) -> tuple[Array, Array]:
     """ln Z, and the chance of each label of each variable."""
-    return (_traced_sums(graph) if is_traced(graph) else _sums(graph, of_factors=False))[:2]
+    return (_traced_sums(graph) if is_traced(graph) and not whole else _sums(graph, of_factors=False))[:2]
 
 
-def draws_of(graph: FactorGraph, fractions: Array, maximum: bool) -> tuple[Array, Array]:
+def draws_of(graph: FactorGraph, whole: bool, fractions: Array, maximum: bool = False) -> tuple[Array, Array]:
     """ln Z or the highest gain, and labels [n, samples]."""
 
     def draw(graph: FactorGraph, fractions: Array) -> PyTree:
         steps = plan_of(graph.scopes)
-        total, laws = elimination.eliminate(graph, steps, maximum)
+        total, laws = elimination.eliminate(graph, steps, elimination.maximum if maximum else elimination.log_sum)
         return total, elimination.draws(steps, laws, fractions if is_traced(fractions) else np.asarray(fractions))
 
-    if not is_traced(graph, fractions):
+    if whole or not is_traced(graph, fractions):
         return draw(graph, fractions)
     shapes = _floats(()), jax.ShapeDtypeStruct(fractions.shape, np.int32)
     return _staged(draw, shapes, jax.lax.stop_gradient(graph), fractions)
 
 
 def _log_z(graph: FactorGraph) -> Array:
-    return elimination.eliminate(graph, plan_of(graph.scopes), keep_laws=False).total
+    without_laws = functools.partial(elimination.log_sum, keep_law=False)
+    return elimination.eliminate(graph, plan_of(graph.scopes), without_laws).total
 
 
 def _sums(graph: FactorGraph, of_factors: bool = True) -> PyTree:
     steps = plan_of(graph.scopes)
-    total, laws = elimination.eliminate(graph, steps)
+    total, laws = elimination.eliminate(graph, steps, elimination.log_sum)
     with np.errstate(invalid="ignore"):  # where no state is feasible
         return total, *elimination.marginals(graph, steps, laws, of_factors)
 

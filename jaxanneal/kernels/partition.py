@@ -149,7 +149,8 @@ class PartitionKernel(BoundKernel, OnHost):
         """
         empty = jnp.arange(self.spare + 1)
         free = self.layout.capacity - held[:, None] - empty
-        own = jnp.where(free >= 0, -gammaln(jnp.maximum(free, 0) + 1.0), -jnp.inf)
+        is_allowed = (free >= 0) & (self.layout.capacity - empty >= self.layout.least)
+        own = jnp.where(is_allowed, -gammaln(jnp.maximum(free, 0) + 1.0), -jnp.inf)
 
         def add(earlier: jax.Array, own: jax.Array) -> tuple[jax.Array, jax.Array]:
             left = empty[:, None] - empty
@@ -165,15 +166,15 @@ class PartitionKernel(BoundKernel, OnHost):
         return xp.stack([(state.held & (state.position == part)).sum(0) for part in range(self.layout.parts)])
 
     def _evenly(self, held: Any) -> Any:
-        """How many free sites each part gets, [parts, R], so that all are left with about the same room."""
+        """How many free sites each part gets, [parts, R], if each site in turn goes to the smallest part."""
         xp = library(held)
-        rooms = xp.maximum(self.layout.capacity - held, 0)
         free = self.layout.used.astype(np.int32) - held.sum(0)
-        spare = xp.maximum(rooms.sum(0) - free, 0)
-        empty = xp.minimum(spare // self.layout.parts, rooms)
-        rooms = rooms - empty
-        before = xp.cumsum(rooms, 0) - rooms
-        return rooms - xp.clip(spare - empty.sum(0) - before, 0, rooms)
+        ordered = xp.sort(held, 0)
+        ranks = xp.arange(1, self.layout.parts + 1)[:, None]
+        level = ((xp.cumsum(ordered, 0) + free) // ranks).min(0)  # to which the smaller parts can all be filled
+        counts = xp.maximum(level - held, 0)
+        is_level = held <= level
+        return counts + (is_level & (xp.cumsum(is_level, 0) <= free - counts.sum(0)))
 
     def _dealt(self, key: Any, state: State, counts: Any) -> Any:
         """Labels [n, R] that deal the free sites at random, with so many `counts` [parts, R] in each part."""
@@ -189,7 +190,7 @@ class PartitionKernel(BoundKernel, OnHost):
 
     def _energy(self, labels: jax.Array) -> jax.Array:
         layout = self.layout
-        return jnp.where((layout.loads(labels) <= layout.capacity).all(0), layout.cut(labels), jnp.inf)
+        return jnp.where((layout.excess(layout.loads(labels)) == 0).all(0), layout.cut(labels), jnp.inf)
 
     def _step(self, key: jax.Array, state: State, temperature: jax.Array) -> tuple[State, jax.Array]:
         walker = Walker(state.position, state.data, state.energy)
@@ -215,8 +216,9 @@ class Drifting(NamedTuple):
 class PartitionSearch(PartitionKernel):
     """A walker whose parts may overflow at a price. A replica's position is the last feasible state of its walker.
 
-    The price is quadratic and soft, so that whole regions can change sides. Each part's shift grows while it overflows,
-    which centres the walker on the balance, as the multiplier of an augmented Lagrangian does.
+    The price is quadratic and soft, so that whole regions can change sides. Each part's shift grows while it is too
+    full, and falls while it is too empty. That centres the walker on the balance, as the multiplier of an augmented
+    Lagrangian does.
     """
 
     host_steps = "place", "positions", "range", "pad"
@@ -275,7 +277,7 @@ class PartitionSearch(PartitionKernel):
         stiffness = jnp.minimum(softest * stiffening, _STIFFEST) * weight / size**2
         options = state.stream, state.held, temperature, stiffness, shifts / stiffening
         walker, best, record = search_sweep(layout, key, walker, *options)
-        shifts = jnp.maximum(shifts + _SHIFT_RATE * (walker.loads - layout.capacity), 0)
+        shifts = layout.excess(walker.loads + shifts / _SHIFT_RATE) * _SHIFT_RATE
         is_lost = jnp.isinf(record.cut) & jnp.isinf(state.energy)
         position, energy = select(jnp.isfinite(record.cut), (best, record.cut), (state.position, state.energy))
         position = jnp.where(is_lost, walker.labels, position)
@@ -299,7 +301,7 @@ def _on_parts(model: Partition, rule: str, scan: str, sweep: str) -> PartitionKe
     if not model.size:
         raise ValueError("this graph has no sites to move; solve returns its one state")
     graph = model.graph.edges, model.weights, np.ones(model.size, np.int32)
-    layout = lay_out_parts(*graph, model.parts, model.capacity)
+    layout = lay_out_parts(*graph, model.parts, model.capacity, model.least)
     return PartitionKernel(layout, scales_of(*graph), model.offset, model.parts * model.capacity - model.size)
 
 

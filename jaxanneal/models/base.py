@@ -6,8 +6,8 @@ from collections.abc import Callable
 import jax
 import numpy as np
 
-from jaxanneal._runtime.arrays import Array, ArrayLike, PyTree, is_traced
-from jaxanneal._runtime.devices import hardware
+from jaxanneal._runtime.arrays import Array, ArrayLike, PyTree, is_inside_a_trace, is_traced
+from jaxanneal._runtime.host import to_device
 
 _WIDE = 1e4  # the ratio of large terms to small ones from which float32 keeps under three digits of the small
 
@@ -73,8 +73,15 @@ class Model(abc.ABC):
 
 
 def in_float64(tree: PyTree) -> PyTree:
-    """Concrete leaves on the host, with their floats widened."""
-    return jax.tree.map(lambda leaf: leaf.astype(float, copy=False) if leaf.dtype.kind == "f" else leaf, _on_host(tree))
+    """Concrete leaves on the host, with their floats widened.
+
+    Each is a new view, because JAX remembers what it made of an array in 32-bit mode, and reuses that in 64-bit mode.
+    """
+
+    def widen(leaf: np.ndarray) -> np.ndarray:
+        return (leaf.astype(float, copy=False) if leaf.dtype.kind == "f" else leaf).view()
+
+    return jax.tree.map(widen, _on_host(tree))
 
 
 def is_wide(*leaves: Array) -> bool:
@@ -85,13 +92,22 @@ def is_wide(*leaves: Array) -> bool:
     return bool(sizes.size and sizes.max() > _WIDE * np.partition(sizes, tenth)[tenth])
 
 
-def sharply(function: Callable[..., PyTree], model: PyTree, *args: PyTree) -> PyTree:
-    """`function(model, *args)`, in float64 on a CPU if all is concrete and the model's terms differ hugely."""
-    if is_traced(model, args) or not hardware().cpu or not is_wide(*filter(np.ndim, jax.tree.leaves(model))):
-        return function(model, *args)
+def largest_term(model: Model) -> float:
+    """The size of the largest finite number in a concrete model, other than its offset."""
+    terms = (leaf[np.isfinite(leaf)] for leaf in jax.tree.leaves(_on_host(model)) if leaf.ndim)
+    return max((float(abs(each).max(initial=0)) for each in terms), default=0.0)
+
+
+def summed_in_float64(function: Callable[..., PyTree], *args: PyTree) -> PyTree:
+    """`function(*args)`, computed in float64 if all is concrete, so that large terms can cancel.
+
+    The results are rounded to JAX's usual types.
+    """
+    if is_traced(args) or is_inside_a_trace():
+        return function(*args)
     with jax.enable_x64():
-        result = jax.device_get(function(*in_float64((model, *args))))
-    return jax.device_put(result)
+        result = jax.device_get(function(*in_float64(args)))
+    return to_device(result)
 
 
 def _on_host(tree: PyTree) -> PyTree:

@@ -12,7 +12,7 @@ from jaxanneal._runtime.arrays import Array, ArrayLike, Clamp, as_array, is_trac
 from jaxanneal._runtime.compiling.jit import bounded_jit
 from jaxanneal._runtime.pytrees import Content, pytree, static
 from jaxanneal._runtime.tracing.shelter import sheltered
-from jaxanneal.models.base import in_float64
+from jaxanneal.models.base import in_float64, summed_in_float64
 from jaxanneal.models.potts import MOST_LABELS, as_labels, label_type
 from jaxanneal.models.sites import FiniteModel, check_finite_model, over_states, split_clamp, sum_into
 
@@ -118,7 +118,7 @@ class FactorGraph(FiniteModel):
         return sum((each.sum() for each in entries), xp.where(xp.all(labels < self.levels), 0.0, -np.inf))
 
     def energy(self, states: ArrayLike) -> jax.Array:
-        return _energy(check_finite_model(self), self.as_states("states", states))
+        return summed_in_float64(_energy, check_finite_model(self), self.as_states("states", states))
 
     def host_energy(self, state: ArrayLike) -> float:
         model = in_float64(self)
@@ -140,7 +140,7 @@ class FactorGraph(FiniteModel):
     def rounding(self) -> float:
         tables = [np.nan_to_num(table, neginf=0).reshape(len(table), -1) for table in in_float64(self.tables)]
         total = sum(abs(table).max(1).sum() for table in tables) + abs(float(self.offset))
-        return 0.0 if total < 2**21 and not any((table % 1).any() for table in tables) else total * 2.0**-23
+        return 0.0 if total < 2**21 and not any((table % 1).any() for table in tables) else float(total) * 2.0**-23
 
     def __repr__(self) -> str:
         return f"FactorGraph({self.size} variables, {sum(map(len, self.scopes.groups))} factors)"

@@ -112,7 +112,7 @@ def _of_rows(model: Constrained) -> Iterator[Factor]:
 def _of_capacities(model: Partition) -> Iterator[Factor]:
     for is_in_part in np.eye(model.parts, dtype=np.int8):
         sizes = functools.reduce(np.add.outer, [is_in_part] * model.size, np.zeros((), np.int8))
-        yield Factor(tuple(range(model.size)), (sizes > model.capacity).astype(np.int32))
+        yield Factor(tuple(range(model.size)), model.misfits(sizes).astype(np.int32))
 
 
 def has_factors(model: FiniteModel) -> bool:

@@ -1,5 +1,6 @@
 """The pairwise binary model, its energy and its local fields."""
 
+import dataclasses
 import functools
 
 import jax
@@ -10,7 +11,7 @@ from jaxanneal._runtime.arrays import Array, ArrayLike, Clamp, chex, is_traced
 from jaxanneal._runtime.compiling.jit import bounded_jit
 from jaxanneal._runtime.pytrees import pytree, static
 from jaxanneal._runtime.tracing.shelter import sheltered
-from jaxanneal.models.base import in_float64
+from jaxanneal.models.base import in_float64, summed_in_float64
 from jaxanneal.models.graphs import Graph
 from jaxanneal.models.sites import SiteModel, as_sitewise, check_sites, each_state, split_clamp, sum_into
 
@@ -140,6 +141,16 @@ def in_spins(model: Ising) -> Ising:
     return Ising(model.couplings / 4, model.biases / 2 + totals / 4, offset, model.graph)
 
 
+def on_a_graph(model: Ising) -> Ising:
+    """A concrete model in float64. If it has a matrix, the non-zero entries become edges."""
+    model = in_float64(model)
+    if model.graph is not None:
+        return model
+    matrix = np.asarray(model.matrix())
+    pairs = np.argwhere(np.triu(matrix) != 0)
+    return dataclasses.replace(model, couplings=matrix[*pairs.T], graph=Graph(pairs, model.size))
+
+
 @sheltered
 def local_fields(model: Ising, states: ArrayLike) -> jax.Array:
     """f = Ws + b for states [..., n]. Raising site i by d changes the energy by -d f_i.
@@ -149,7 +160,7 @@ def local_fields(model: Ising, states: ArrayLike) -> jax.Array:
     [-1.5, 2.0]
     """
     check_model(model)
-    return _local_fields(model, as_sitewise("states", states, model.num_sites))
+    return summed_in_float64(_local_fields, model, as_sitewise("states", states, model.num_sites))
 
 
 def energy(model: Ising, states: ArrayLike) -> jax.Array:
@@ -157,7 +168,7 @@ def energy(model: Ising, states: ArrayLike) -> jax.Array:
     states = as_sitewise("states", states, model.num_sites)
     if not jnp.issubdtype(states.dtype, jnp.floating):
         as_states("states", states, model.num_sites, model.binary)
-    return _energy(model, states)
+    return summed_in_float64(_energy, model, states)
 
 
 @bounded_jit()

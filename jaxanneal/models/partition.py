@@ -2,6 +2,7 @@
 
 import functools
 import math
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -27,7 +28,7 @@ class Partition(FiniteModel):
         offset: a constant, which `partition` leaves at 0.
         graph: it has no loops or repeated edges.
         parts: how many there are.
-        capacity: the most sites in one part.
+        capacity, least: the most and the fewest sites in one part.
 
     >>> import jaxanneal as ja
     >>> halves = ja.partition(ja.graphs.lattice(6))
@@ -40,6 +41,7 @@ class Partition(FiniteModel):
     graph: Graph = static()
     parts: int = static()
     capacity: int = static()
+    least: int = static(default=0)
 
     @property
     def num_sites(self) -> int:
@@ -57,7 +59,7 @@ class Partition(FiniteModel):
         return as_labels(name, values, self.num_sites, self.parts)
 
     def features(self, states: jax.Array) -> jax.Array:
-        return jax.nn.one_hot(states, self.parts)
+        return jax.nn.one_hot(states.astype(int), self.parts)
 
     def energy(self, states: ArrayLike) -> Array:
         states = check_finite_model(self).as_states("states", states)
@@ -82,11 +84,15 @@ class Partition(FiniteModel):
         return namespace(states).stack([(states == part).sum(-1) for part in range(self.parts)], -1)
 
     def feasible(self, states: ArrayLike) -> Array:
-        return (self.sizes(states) <= self.capacity).all(-1)
+        return ~self.misfits(self.sizes(states)).any(-1)
 
     def violated(self, state: ArrayLike) -> np.ndarray:
-        """The parts that have too many sites."""
-        return np.flatnonzero(self.sizes(state) > self.capacity)
+        """The parts that have too many sites, or too few."""
+        return np.flatnonzero(self.misfits(self.sizes(state)))
+
+    def misfits(self, sizes: Any) -> Any:
+        """Which of some sizes a part may not have."""
+        return (sizes > self.capacity) | (sizes < self.least)
 
     @functools.cached_property
     def rounding(self) -> float:
@@ -108,7 +114,8 @@ def partition(
     """Split a graph into parts of equal size, with the least weight of edges between them.
 
     A state gives each site a label from 0 to parts - 1, and its energy is the weight of the edges whose ends differ.
-    It is feasible if no part has more than (1 + imbalance) ceil(n / parts) sites.
+    It is feasible if the parts' sizes differ by one at most. With an `imbalance`, each part may have from one site to
+    (1 + imbalance) ceil(n / parts).
 
     Args:
         graph: a `Graph`, a list of edges, whose repeats are summed, or a NetworkX graph. A loop is never cut.
@@ -130,4 +137,5 @@ def partition(
     size = cuts.size
     # The margin keeps a product such as 1.15 * 20 from rounding down to 22.
     capacity = min(math.floor((1 + float(slack)) * -(-size // parts) * (1 + 1e-7)), size)
-    return Partition(-2 * cuts.couplings, np.zeros(()), cuts.graph, parts, capacity)
+    least = min(size // parts, 1) if slack else size // parts
+    return Partition(-2 * cuts.couplings, np.zeros(()), cuts.graph, parts, capacity, least)

@@ -12,7 +12,7 @@ from jaxanneal._runtime.arrays import Array, ArrayLike, Clamp, as_array, as_coun
 from jaxanneal._runtime.compiling.jit import bounded_jit
 from jaxanneal._runtime.pytrees import pytree, static
 from jaxanneal._runtime.tracing.shelter import sheltered
-from jaxanneal.models.base import in_float64
+from jaxanneal.models.base import in_float64, summed_in_float64
 from jaxanneal.models.encodings import as_offset, check_scale
 from jaxanneal.models.graphs import Graph, is_network, unpack_network
 from jaxanneal.models.sites import SiteModel, as_sitewise, each_state, split_clamp, sum_into
@@ -102,7 +102,7 @@ class Potts(SiteModel):
         return jnp.asarray(sum_into(np.r_[i, j], jnp.concatenate(ends), self.num_sites))
 
     def energy(self, states: ArrayLike) -> jax.Array:
-        return _energy(self, self.as_states("states", states))
+        return summed_in_float64(_energy, self, self.as_states("states", states))
 
     def host_energy(self, state: ArrayLike) -> float:
         model = in_float64(self)

@@ -57,7 +57,7 @@ class Greedy:
         state = state.astype(np.int8)
         loads = rows.total(rows.values * state[rows.sites])
         for _ in range(_MOST_ROUNDS):
-            costs = _flip_costs(self.objective, state)
+            costs = self.objective.flip_costs(state)
             violation = self._violation(loads)
             if only_violated:
                 movable = np.bincount(rows.sites[(violation > 0)[rows.owners]], minlength=len(state)) > 0
@@ -154,15 +154,6 @@ class _Flips(NamedTuple):
             moved[order] = before - before[firsts]
             disturbed |= abs(self.added_violation(moved) - alone) > _NOTHING
         return self.total(disturbed) == 0
-
-
-def _flip_costs(objective: Polynomial, state: np.ndarray) -> np.ndarray:
-    """What a flip of each site would add to the objective, [n]."""
-    terms = objective.terms
-    is_zero = (state[terms.sites] > 0) != (terms.values > 0)
-    others_are_one = terms.total(is_zero)[terms.owners] == is_zero
-    changes = objective.coefficients[terms.owners] * others_are_one * np.where(is_zero, 1, -1)
-    return np.bincount(terms.sites, changes, len(state))
 
 
 def _first_in_their_terms(objective: Polynomial, places: np.ndarray) -> np.ndarray:

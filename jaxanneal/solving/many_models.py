@@ -11,9 +11,9 @@ from jaxanneal._runtime.host import fold_in
 from jaxanneal.drivers.anneal import anneal
 from jaxanneal.kernels.spin import padded_kernel
 from jaxanneal.models.graphs import Graph
-from jaxanneal.models.ising import Ising, check_model, in_spins
+from jaxanneal.models.ising import Ising, check_model, in_spins, on_a_graph
 from jaxanneal.schedules import compiled_range, geometric
-from jaxanneal.solving.presolve import edges_of, on_a_graph
+from jaxanneal.solving.presolve import edges_of
 from jaxanneal.sweeps.spins.layout import room_needed
 
 _ROOM = 2**14  # sites in a batch

@@ -15,10 +15,10 @@ from jaxanneal._runtime.devices import hardware
 from jaxanneal.kernels.rows.products import RowKernel
 from jaxanneal.kernels.rows.selection import as_selection
 from jaxanneal.kernels.spin import is_default_metropolis, padded_kernel
-from jaxanneal.models.base import Model, in_float64, is_wide
+from jaxanneal.models.base import Model, is_wide
 from jaxanneal.models.factor_graph import FactorGraph
 from jaxanneal.models.graphs import Graph
-from jaxanneal.models.ising import Ising
+from jaxanneal.models.ising import Ising, on_a_graph
 from jaxanneal.models.local import as_qubo
 from jaxanneal.models.rows.constraints import Constrained
 from jaxanneal.models.rows.forced import without_forced
@@ -131,16 +131,6 @@ def _reduced(model: Ising) -> Reduced:
         if reduced.model.size < (1 - _WORTH_IT) * model.size:
             return reduced
     return Reduced(model, lambda states: states, lambda states: states)
-
-
-def on_a_graph(model: Ising) -> Ising:
-    """A concrete model in float64. If it has a matrix, the non-zero entries become edges."""
-    model = in_float64(model)
-    if model.graph is not None:
-        return model
-    matrix = np.asarray(model.matrix())
-    pairs = np.argwhere(np.triu(matrix) != 0)
-    return dataclasses.replace(model, couplings=matrix[*pairs.T], graph=Graph(pairs, model.size))
 
 
 def edges_of(model: Ising) -> np.ndarray:

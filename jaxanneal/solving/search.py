@@ -79,6 +79,7 @@ class Search:
     outer: "Search | None" = None  # the search that this one is a part of, and whose reasons to end it shares
     team: Team | None = None  # the other processes of the job, if they search too
     method: Method = dataclasses.field(init=False)
+    interrupted: bool = False
     proven: bool = False  # whether `state` is known to be the optimum
     proof: str = "enumeration"  # how, if so
     start: PyTree = None
@@ -93,7 +94,6 @@ class Search:
     last_run: Run | None = None
     _final_reason: list[str | None] = dataclasses.field(default_factory=list)  # once the processes have agreed on it
     _began: bool = False
-    _interrupted: bool = False
     _false_arrival: float = math.inf  # the lowest float32 energy that seemed to reach the target, and did not
     _stopped_run: bool = False  # whether `_stop` ended the latest run
     _margin: float = 0.0  # half the time of a slow chunk
@@ -132,7 +132,7 @@ class Search:
     def _own_reason(self) -> str | None:
         if self.outer is not None and (reason := self.outer.reason()):
             return reason
-        if self._interrupted:
+        if self.interrupted:
             return "interrupt"
         if self.feasible and self._reaches_target(self.energy, 1e-12):
             return "target"
@@ -203,7 +203,7 @@ class Search:
         def interrupt(*_: object) -> None:
             if not self._began:  # there is no answer to return yet
                 raise KeyboardInterrupt
-            self._interrupted = True
+            self.interrupted = True
             signal.signal(signal.SIGINT, previous)
 
         with contextlib.ExitStack() as stack:

@@ -89,7 +89,7 @@ class Solution:
     @property
     def is_imprecise(self) -> bool:
         """Whether `precision` is too large to be left unsaid."""
-        return self.precision >= 0.5 or self.precision > 1e-12 * abs(self.objective) + 1e-9
+        return bool(self.precision >= 0.5 or self.precision > 1e-12 * abs(self.objective) + 1e-9)
 
     def __repr__(self) -> str:
         rows = f", violated={reprlib.repr(self.violated)}" * bool(self.violated)
@@ -117,7 +117,7 @@ def solution_of(
         best_state=state,
         best_energy=energy + 0.0,  # so that it is never -0
         objective=whole.sign * energy + 0,
-        precision=whole.precision(state, energy),
+        precision=float(whole.precision(state, energy)),
         feasible=search.feasible,
         violated=search.violated,
         stopped=search.reason() or otherwise,
@@ -149,7 +149,7 @@ def with_answers(solution: Solution, answers: Top, began: float) -> Solution:
         best_state=state,
         best_energy=energy + 0.0,
         objective=task.sign * energy + 0,
-        precision=task.precision(state, energy),
+        precision=float(task.precision(state, energy)),
         feasible=True,
         violated=(),
         top_states=answers.states,

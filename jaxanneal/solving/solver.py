@@ -17,7 +17,7 @@ from jaxanneal._runtime.host import fold_in
 from jaxanneal._runtime.keywords import also_named
 from jaxanneal._runtime.warn import warn
 from jaxanneal.drivers.replicas import prepare_alike
-from jaxanneal.exact.narrow import eliminated_optimum
+from jaxanneal.exact.narrow import eliminated_optima
 from jaxanneal.exact.on_host import small_optima
 from jaxanneal.models.sites import check_finite_model
 from jaxanneal.solving.budget import spend
@@ -81,8 +81,8 @@ def solve(
         devices: those to search on, all local ones by default. With `jax.devices()`, each process of a job searches
             with its own noise, and all return the best answer. The fields about runs are each process's own.
         top: how many distinct feasible answers to return, as `top_states` and `top_energies`, up to 10,000. They are
-            the very best if the problem is enumerated, and otherwise the best that were found. A fifth of a
-            `time_limit` goes to looking for them.
+            the very best if the problem is enumerated or eliminated, and otherwise the best that were found. A fifth of
+            a `time_limit` goes to looking for them.
 
     >>> import jaxanneal as ja
     >>> ja.solve(0, ja.maxcut(1, graph=ja.graphs.lattice((20, 20))))
@@ -111,12 +111,14 @@ def solve(
     request = Request(method, sweeps, replicas)
     start = getattr(start, "best_state", start)
     with caching(cache), timing_compilation():
-        optima = None if strategy is not None else _enumerated(whole, request, start, top)
-        proof = "enumeration"
-        if optima is None and strategy is None and top == 1:
-            optima = _eliminated(whole, request, start, time_limit)
-            proof = "elimination"
-        presolved = presolve(whole, method) if optima is None else Presolved(whole)
+        optima, proof, presolved, interrupted = None, "", Presolved(whole), False
+        try:
+            if strategy is None:
+                optima, proof = _exact_answers(whole, request, start, top, time_limit)
+            if optima is None:
+                presolved = presolve(whole, method)
+        except KeyboardInterrupt:  # the search then gives its first answer, and ends
+            interrupted = True
         task = presolved.task
         if start is not None and task is not whole:
             start = presolved.restrict(np.asarray(check_finite_model(whole.model).as_states("start", start)))
@@ -141,6 +143,7 @@ def solve(
             proven=optima is not None,
             proof=proof,
             team=team,
+            interrupted=interrupted,
         )
         if optima is None:
             _search(search, strategy, start)
@@ -161,28 +164,18 @@ def solve(
     return solution
 
 
-def _enumerated(task: Task, request: Request, start: PyTree, count: int) -> np.ndarray | None:
-    """The best `count` states of a small problem, if the user has left the method open."""
-    if task.model is None or not _is_open(task, request):
-        return None
-    return _after_checking(task, start, small_optima(task.model, task.clamp, count))
-
-
-def _eliminated(task: Task, request: Request, start: PyTree, time_limit: float | None) -> np.ndarray | None:
-    """The best state of a narrow problem, likewise, as [1, n]."""
-    optimum = eliminated_optimum(task.model, task.clamp, time_limit) if _is_open(task, request) else None
-    return _after_checking(task, start, None if optimum is None else optimum[None])
-
-
-def _is_open(task: Task, request: Request) -> bool:
-    return task.given is task.model and request == Request("auto", None, None)
-
-
-def _after_checking(task: Task, start: PyTree, optima: np.ndarray | None) -> np.ndarray | None:
-    """A wrong start is still an error, although it is not needed."""
-    if optima is not None and start is not None:
+def _exact_answers(
+    task: Task, request: Request, start: PyTree, count: int, time_limit: float | None
+) -> tuple[np.ndarray | None, str]:
+    """The best `count` states of a small or narrow problem, and how they were found, if the method is left open."""
+    if task.model is None or task.given is not task.model or request != Request("auto", None, None):
+        return None, ""
+    optima, proof = small_optima(task.model, task.clamp, count), "enumeration"
+    if optima is None:
+        optima, proof = eliminated_optima(task.model, task.clamp, count, time_limit), "elimination"
+    if optima is not None and start is not None:  # a wrong start is still an error, although it is not needed
         prepare_alike(task.kernel, start, task.clamp, "comparing")
-    return optima
+    return optima, proof
 
 
 def _polished(state: PyTree, whole: Task, presolved: Presolved) -> PyTree:

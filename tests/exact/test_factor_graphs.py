@@ -237,7 +237,7 @@ def test_a_uai_file_with_its_evidence(eliminating, tmp_path, capsys, evidence):
         (RAIN.replace("6\n", "5\n"), "0", "needs 6"),
         (RAIN, "1 1 3", "from 0 to 2"),
         (RAIN, "2 0 0 1 2", "probability 0"),
-        (RAIN, "2\n1 0 0\n1 1 1\n", "only one case"),
+        (RAIN, "2\n1 0 0\n1 1 1\n", "2 cases of evidence"),
     ],
 )
 def test_a_bad_uai_file_names_its_cause(tmp_path, text, evidence, cause):

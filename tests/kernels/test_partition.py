@@ -16,7 +16,8 @@ NODES = np.random.default_rng(1).uniform(-0.5, 2, 7)
 
 def cuts(parts, capacity):
     states = truth.all_states(7, range(parts))
-    fits = (states[..., None] == np.arange(parts)).sum(1).max(1) <= capacity
+    sizes = (states[..., None] == np.arange(parts)).sum(1)
+    fits = (sizes.max(1) <= capacity) & (sizes.min(1) > 0)
     return states, np.where(fits, np.not_equal(*states.T[GRAPH.edges.T]).T @ WEIGHTS, np.inf)
 
 

@@ -13,7 +13,7 @@ from jaxanneal._runtime.arrays import Array, ArrayLike, as_finite, chex, namespa
 from jaxanneal._runtime.compiling.jit import bounded_jit
 from jaxanneal._runtime.pytrees import pytree, static
 from jaxanneal._runtime.tracing.shelter import sheltered
-from jaxanneal.models.base import sharply
+from jaxanneal.models.base import summed_in_float64
 from jaxanneal.models.ising import Ising, as_states, rounding_of
 from jaxanneal.models.rows.matrix import Rows, as_size, flattened
 from jaxanneal.models.sites import FiniteModel, as_sitewise, check_finite_model, over_states
@@ -57,7 +57,7 @@ class Polynomial(FiniteModel):
 
     def energy(self, states: ArrayLike) -> jax.Array:
         states = as_sitewise("states", states, check_finite_model(self).num_sites)
-        return sharply(
+        return summed_in_float64(
             _energy, self, states if jnp.issubdtype(states.dtype, jnp.floating) else self.as_states("states", states)
         )
 
@@ -65,6 +65,15 @@ class Polynomial(FiniteModel):
         factors = np.asarray(self.as_states("state", state), float)[self.terms.sites]
         products = self.terms.reduce(np.multiply, np.where(self.terms.values > 0, factors, 1 - factors), 1)
         return float(np.asarray(self.offset, float) + np.asarray(self.coefficients, float) @ products)
+
+    def flip_costs(self, state: np.ndarray) -> np.ndarray:
+        """What a flip of each site of one concrete state would add to the energy, [n]."""
+        terms = self.terms
+        is_off = (state[terms.sites] > 0) != (terms.values > 0)
+        off_in_term = terms.total(is_off)[terms.owners]
+        of_bits = np.where(is_off, 1, -1) * (off_in_term == is_off)
+        changes = of_bits if self.binary else np.where(off_in_term % 2, 2, -2)
+        return np.bincount(terms.sites, self.coefficients[terms.owners] * changes, len(state))
 
     @functools.cached_property
     def rounding(self) -> float:

@@ -129,11 +129,12 @@ class _Cycles(Method):
         return Run(labels[:, :size], energies, len(trace.energy), final[:, :size], trace)
 
     def _kernel(self, level: Level) -> PartitionSearch:
-        """A coarse graph may not be able to balance exactly, so its parts get room for one more typical site."""
+        """A coarse graph may not be able to balance exactly, so its parts may be off by one typical site."""
         model = self.model
         graph = level.edges, level.weights, level.sizes
-        capacity = max(model.capacity, -(-model.size // model.parts) + int(np.median(level.sizes)) - 1)
-        layout = lay_out_parts(*graph, model.parts, model.capacity if level is self.finest else capacity)
+        leeway = 0 if level is self.finest else int(np.median(level.sizes)) - 1
+        capacity = max(model.capacity, -(-model.size // model.parts) + leeway)
+        layout = lay_out_parts(*graph, model.parts, capacity, min(model.least, model.size // model.parts - leeway))
         if hardware().cpu:
             layout = layout.padded(*self._shape(len(level.sizes), len(layout.edges.rows)))
         return PartitionSearch(layout, scales_of(*graph), model.offset, 0)

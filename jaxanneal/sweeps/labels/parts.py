@@ -29,13 +29,14 @@ class PartLayout:
     Attributes:
         edges: each site's neighbours, with the weights as steps.
         sizes: how many of the model's sites each site stands for, [n]. An idle site has 0.
-        capacity: the most that a part may hold.
+        capacity, least: the most and the least that a part may hold.
         used: how many sites move. Any others only fill a shape.
     """
 
     edges: Entries
     sizes: Array
     capacity: Array
+    least: Array
     used: Array
     parts: int = static()
 
@@ -56,6 +57,10 @@ class PartLayout:
         if xp is np:
             return np.stack([np.bincount(each, self.sizes, self.parts) for each in labels.T], 1).astype(np.int32)
         return lax.map(lambda part: jnp.sum(jnp.where(labels == part, self.sizes[:, None], 0), 0), self._parts)
+
+    def excess(self, loads: Any) -> Any:
+        """How far each load is over the capacity or, as a negative number, under the least."""
+        return loads - library(loads).clip(loads, self.least, self.capacity)
 
     def cut(self, labels: jax.Array) -> jax.Array:
         """The weight of the edges between parts, [R]."""
@@ -105,7 +110,9 @@ class PartLayout:
         return jnp.asarray(self.used) if hardware().cpu else self.num_sites
 
 
-def lay_out_parts(edges: np.ndarray, weights: Array, sizes: np.ndarray, parts: int, capacity: int) -> PartLayout:
+def lay_out_parts(
+    edges: np.ndarray, weights: Array, sizes: np.ndarray, parts: int, capacity: int, least: int
+) -> PartLayout:
     sites, others = np.r_[edges, edges[:, ::-1]].T
     order = np.argsort(sites, stable=True)
     degrees = np.bincount(sites, minlength=len(sizes))
@@ -113,7 +120,7 @@ def lay_out_parts(edges: np.ndarray, weights: Array, sizes: np.ndarray, parts: i
     steps = namespace(weights).append(namespace(weights).tile(weights, 2)[order], 0)
     width = 0 if hardware().cpu else max(int(degrees.max(initial=0)), 1)
     table = Entries(np.r_[0, degrees.cumsum()].astype(np.uint32), np.r_[others[order], 0].astype(np.uint32), steps)
-    counts = np.array(capacity, np.int32), np.array(len(sizes), np.uint32)
+    counts = np.array(capacity, np.int32), np.array(least, np.int32), np.array(len(sizes), np.uint32)
     return PartLayout(dataclasses.replace(table, width=width), sizes.astype(np.int32), *counts, parts)
 
 
@@ -146,13 +153,12 @@ def search_sweep(
 ) -> tuple[Walker, jax.Array, Record]:
     """Offer each site one move. Returns the walker, the best feasible labels that it passed, and their record.
 
-    A part that is d over the capacity less its shift [parts, R] costs `stiffness` [R] times d^2.
+    A part whose load plus its shift [parts, R] is d outside its limits costs `stiffness` [R] times d^2.
     """
     draws = noise.independent(noise.raw, key, stream)
-    capacity = layout.capacity
 
     def penalty(load: jax.Array, shift: jax.Array) -> jax.Array:
-        return jnp.maximum((load - capacity).astype(shift.dtype) + shift, 0) ** 2
+        return layout.excess(load.astype(shift.dtype) + shift) ** 2
 
     def visit(site: jax.Array, carry: PyTree) -> PyTree:
         walker, record = carry
@@ -167,7 +173,8 @@ def search_sweep(
         strain += penalty(joining + size, shift_joined) - penalty(joining, shift_joined)
         made = (rise + stiffness * strain < temperature * noise.exponential(bits)) & (new != old) & (size > 0)
         made = lax.optimization_barrier(made if held is None else made & ~rows(held, site))
-        spilled = jnp.clip(joining + size - capacity, 0, size) - jnp.clip(leaving - capacity, 0, size)
+        spilled = abs(layout.excess(joining + size)) - abs(layout.excess(joining))
+        spilled += abs(layout.excess(leaving - size)) - abs(layout.excess(leaving))
         new = jnp.where(made, new, old)
         walker = Walker(
             lax.dynamic_update_index_in_dim(walker.labels, new, site, 0),
@@ -180,7 +187,7 @@ def search_sweep(
         return walker, Record(overflow, record.moves + made, *best)
 
     zero = jnp.zeros(len(stream), jnp.uint32)
-    first = Record(jnp.maximum(walker.loads - capacity, 0).sum(0, dtype=jnp.int32), zero, walker.cut + jnp.inf, zero)
+    first = Record(abs(layout.excess(walker.loads)).sum(0, dtype=jnp.int32), zero, walker.cut + jnp.inf, zero)
     after, record = in_turn(layout.turns, visit, (walker, first), walker.labels)
     is_earlier = lax.iota(jnp.uint32, layout.num_sites)[:, None] < record.turn
     return after, jnp.where(is_earlier, after.labels, walker.labels), record
@@ -216,7 +223,7 @@ def exact_sweep(
     held: jax.Array | None,
     temperature: jax.Array,
 ) -> tuple[Walker, jax.Array]:
-    """Offer each site a label whose part has room, and then an exchange of labels with a random site.
+    """Offer each site a label that keeps the sizes in their limits, and then an exchange with a random site.
 
     Each move is reversible. Returns the walker and the number of moves made.
     """
@@ -239,7 +246,8 @@ def exact_sweep(
         new = (draws(3 * site) % np.uint32(layout.parts)).astype(old.dtype)
         rise = layout.price(labels, site, old, new)
         made = passes(rise, draws(3 * site + 1), site) & (new != old)
-        made = lax.optimization_barrier(made & (layout.entry_of(loads, new) < layout.capacity))
+        leaving, joining = (layout.entry_of(loads, label) for label in (old, new))
+        made = lax.optimization_barrier(made & (joining < layout.capacity) & (leaving > layout.least))
         own = jnp.where(made, new, old)
         labels = put(labels, site, own)
         loads = layout.moved(loads, old, own, 1)

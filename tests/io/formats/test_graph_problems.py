@@ -26,7 +26,7 @@ def best(path, **options):
         ("a.txt", "3 14\n" + QAP[2:], {"kind": "qap"}, 14),
         ("a.txt", QAP + "100 0 0\n0 0 0\n0 0 0\n", {"kind": "qap"}, 22),
         ("a.graph", METIS, {}, 1),
-        ("a.txt", METIS.rstrip(), {"parts": 3}, 1),
+        ("a.txt", METIS.rstrip(), {"parts": 3, "imbalance": 0.01}, 1),
         ("a.txt", METIS.replace("\n", "\r\n"), {"kind": "maxcut"}, 5),
         ("a.graph", "4 3 001\n2 5\n1 5 3 2\n2 2 4 7\n3 7\n", {}, 2),
         ("a.graph", "3 2 10\n2 2\n5 1 3\n2 2\n", {"kind": "independent-set"}, 5),
