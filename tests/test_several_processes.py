@@ -33,7 +33,7 @@ def runs(devices):
         "jit": jax.jit(lambda key: ja.anneal(key, MODEL, np.ones(5), **options).states)(jax.random.key(0)),
         "sample": ja.sample(None, MODEL, 2.0, samples=3, start=half, **options).values,
         "tempering": ja.parallel_tempering(0, MODEL, [1.0, 2.0], sweeps=8, **options).values,
-        "population": ja.population_anneal(0, MODEL, np.geomspace(4, 1, 20), **options).final_states,
+        "population": ja.population_anneal(0, MODEL, np.geomspace(4, 2, 20), **options).final_states,
         "ais": ja.ais(0, MODEL, 5.0, sweeps=50, **options).final_states,
         "fit": ja.fit(0, ja.rbm(0, 12, 30), TABLE, statistics=ja.Sampled(), steps=5, devices=devices).machine.couplings,
     }

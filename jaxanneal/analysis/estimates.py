@@ -1,5 +1,6 @@
 """Expectations from Markov chains, with error bars that allow for their correlation."""
 
+import dataclasses
 import operator
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -14,7 +15,14 @@ from jaxanneal._runtime.tracing.shelter import sheltered
 _LEAST_SAMPLES = 4  # two for each half of a chain
 _TAIL = 0.025  # the share of the samples on each side that may be wild
 _WILD = 3  # how far beyond the rest a sample is wild, in multiples of their range: 14 standard deviations of a Gaussian
-_STUCK = np.inf, 0, np.inf, np.inf  # the `stderr`, `ess`, `autocorrelation_time` and `r_hat` of chains that never moved
+_MIXED = 1.01  # the highest `r_hat` of chains that agree
+_APART = 1.1  # an `r_hat` that chance does not explain
+_FROZEN = (
+    np.inf,
+    0,
+    np.inf,
+    np.inf,
+)  # the `stderr`, `ess`, `autocorrelation_time` and `r_hat` of chains that never moved
 
 
 @pytree
@@ -27,7 +35,10 @@ class Estimate:
         ess: the number of independent samples that would give that error.
         autocorrelation_time: samples per independent one, 1 + 2 (the sum of the autocorrelations).
         r_hat: 1 if the halves of all chains agree. Above 1.01, burn in or sample for longer.
-        mixed: whether `r_hat` is at most 1.01. If nothing ever changed, `r_hat` and `stderr` are inf and `ess` is 0.
+        stuck: whether the run has plainly not mixed: `r_hat` is above 1.1 for its energy or some entry, or above 1.01
+            for most entries. An entry on which the chains agree may then be wrong too.
+        mixed: whether `r_hat` is at most 1.01, in a run that is not `stuck`. If nothing ever changed, `r_hat` and
+            `stderr` are inf and `ess` is 0.
 
     >>> import numpy as np, jaxanneal as ja
     >>> found = ja.estimate(np.random.default_rng(0).normal(3, 1, (1250, 8)))
@@ -40,10 +51,12 @@ class Estimate:
     ess: PyTree
     autocorrelation_time: PyTree
     r_hat: PyTree
+    stuck: PyTree = None
 
     @property
     def mixed(self) -> PyTree:
-        return jax.tree.map(lambda r_hat: r_hat <= 1.01, self.r_hat)
+        agree = jax.tree.map(lambda r_hat: r_hat <= _MIXED, self.r_hat)
+        return agree if self.stuck is None else jax.tree.map(lambda agree, stuck: agree & ~stuck, agree, self.stuck)
 
     def __repr__(self) -> str:
         return summary(self, "mean", "stderr", "ess", "autocorrelation_time", "r_hat")
@@ -63,7 +76,7 @@ class Series(NamedTuple):
 
     def estimate(self, values: Array) -> Estimate:
         """The estimate of the mean of `values`, which are some function of the chains and have their shape."""
-        return Estimate(*_fields(values, _moved(self._replace(chains=values))))
+        return _estimates([self._replace(chains=values)], [], self.apart)[0]
 
 
 @sheltered
@@ -82,13 +95,35 @@ def estimate(values: Any, *, pool: bool = True, axis: int | None = None) -> Esti
     5
     """
     witnesses = [as_series(values, pool, axis, "energies")] if hasattr(values, "final_states") else []
+    has_rungs = hasattr(values, "swap_rates")
     values, axis = _recorded(values, axis, "values")
     leaves, structure = jax.tree.flatten(values, is_leaf=lambda node: isinstance(node, list))
     series = [as_series(leaf, pool, axis) for leaf in leaves]
-    # One constant among values that vary may be a clamped site. If all are constant, the chains are stuck.
-    moved = sum(_moved(each) for each in series + [each for each in witnesses if pool or _fits(each, series)]) > 0
-    found = zip(*(_fields(each.chains, moved) for each in series), strict=True)
-    return Estimate(*(jax.tree.unflatten(structure, field) for field in found))
+    witnesses = [each for each in witnesses if pool or _fits(each, series)]
+    found = [vars(each).values() for each in _estimates(series, witnesses, series[0].apart + has_rungs)]
+    return Estimate(*(jax.tree.unflatten(structure, field) for field in zip(*found, strict=True)))
+
+
+def _estimates(series: list[Series], witnesses: list[Series], laws: int) -> list[Estimate]:
+    """An estimate for each of some series from one run. `witnesses` are others, which only show whether it is stuck.
+
+    The first `laws` axes of an estimate count separate laws, such as the rungs of a ladder.
+    """
+    # One constant among values that vary may be a clamped site. If all are constant, the chains are frozen.
+    moved = sum(_moved(each) for each in series + witnesses) > 0
+    found = [Estimate(*_fields(each.chains, moved)) for each in series + witnesses]
+    xp = namespace(found)
+    r_hats = xp.concatenate([each.r_hat.reshape(*each.r_hat.shape[:laws], -1) for each in found], -1)
+    stuck = (r_hats > _APART).any(-1) | ((r_hats > _MIXED).mean(-1) > 0.5)
+    return [dataclasses.replace(each, stuck=_for_each_entry(stuck, each.r_hat)) for each in found[: len(series)]]
+
+
+def _for_each_entry(flags: Array, entries: Array) -> Array:
+    """Flags along the first axes of `entries`, repeated along the others."""
+    xp = namespace(flags)
+    return xp.broadcast_to(xp.reshape(flags, xp.shape(flags) + (1,) * (entries.ndim - xp.ndim(flags))), entries.shape)[
+        ()
+    ]
 
 
 def as_series(values: Any, pool: bool = True, axis: int | None = None, field: str = "values") -> Series:
@@ -173,9 +208,9 @@ def _moved(series: Series) -> Array:
 
 def _fields(chains: Array, moved: Any) -> tuple[Array, ...]:
     mean, *errors = _diagnose_robustly(chains)
-    xp = namespace(moved)
-    stuck = ~xp.reshape(moved, xp.shape(moved) + (1,) * (mean.ndim - xp.ndim(moved)))
-    return mean, *(xp.where(stuck, flag, error)[()] for flag, error in zip(_STUCK, errors, strict=True))
+    is_frozen = ~_for_each_entry(moved, mean)
+    pairs = zip(_FROZEN, errors, strict=True)
+    return mean, *(namespace(moved).where(is_frozen, flag, error)[()] for flag, error in pairs)
 
 
 @sheltered
@@ -239,8 +274,8 @@ def _diagnose(chains: Array) -> tuple[Array, ...]:
     shifted = chains - chains[0, 0]  # so that a constant is exactly zero
     halves = xp.concatenate([shifted[:length], shifted[-length:]], 1)
     means = halves.mean(0)
-    power = (abs(xp.fft.rfft(halves - means, 2 * length, 0)) ** 2).mean(1)
-    covariance = xp.fft.irfft(power, 2 * length, 0)[:length] / length
+    spectra = xp.fft.rfft(halves - means, 2 * length, 0)
+    covariance = xp.fft.irfft((abs(spectra) ** 2).mean(1), 2 * length, 0)[:length] / length
     between = means.var(0, ddof=1)
     within = covariance[0] * length / (length - 1)
     variance = covariance[0] + between
@@ -249,8 +284,19 @@ def _diagnose(chains: Array) -> tuple[Array, ...]:
         # Disagreement between chains counts as correlation at every lag.
         correlation = 1 - (within - covariance) / variance
         correlation = xp.concatenate([xp.ones_like(correlation[:1]), correlation[1:]])
-        pairs = correlation[: length - 1 : 2] + correlation[1::2]
-        falling = np.minimum.accumulate(pairs) if xp is np else jax.lax.cummin(pairs)
-        time = xp.maximum(2 * xp.maximum(falling, 0).sum(0) - 1, 1 / np.log10(max(total, 10)))
+        time = xp.maximum(_summed_over_lags(correlation), 1 / np.log10(max(total, 10)))
+        if chains.shape[1] % 2 == 0:  # neighbouring chains are correlated if they trade sites, as in `houdayer`
+            shared = (spectra[:, ::2] * spectra[:, 1::2].conj()).real.mean(1)
+            apart = means - means.mean(0)
+            cross = xp.fft.irfft(shared, 2 * length, 0)[:length] / length + (apart[::2] * apart[1::2]).mean(0)
+            time = xp.maximum(time, _summed_over_lags(correlation + cross / variance))
         time, r_hat = (xp.where(variance == 0, 1, value) for value in (time, xp.sqrt(variance / within)))
     return chains.mean((0, 1)), xp.sqrt(variance * time / total), total / time, time[()], r_hat[()]
+
+
+def _summed_over_lags(correlation: Array) -> Array:
+    """The sum over positive and negative lags, cut off by Geyer's initial monotone sequence."""
+    xp = namespace(correlation)
+    pairs = correlation[:-1:2] + correlation[1::2]
+    falling = np.minimum.accumulate(pairs) if xp is np else jax.lax.cummin(pairs)
+    return 2 * xp.maximum(falling, 0).sum(0) - correlation[0]

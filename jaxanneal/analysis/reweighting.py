@@ -10,9 +10,10 @@ from scipy import optimize, sparse, special
 from jaxanneal._runtime.arrays import Array, ArrayLike, PyTree, as_temperature, is_traced
 from jaxanneal._runtime.pytrees import pytree, summary
 from jaxanneal._runtime.warn import warn
-from jaxanneal.analysis.estimates import fine_energies
+from jaxanneal.analysis.estimates import estimate, fine_energies
 
 _BLOCKS = 64  # groups of samples whose scatter gives the standard errors
+_LEAST_SPANS = 8  # of time in each chain, from which the correlation between spans is estimated
 _LEAST_ESS = 50  # samples that must carry an estimate, or it gets a warning
 _LEAST_SHARED = 10  # samples that must link every temperature to the others, likewise
 
@@ -68,7 +69,7 @@ def reweight(samples: Any, temperatures: ArrayLike | None = None, *, at: ArrayLi
     """ln Z, the energy, the specific heat and the mean of what was recorded, at any temperatures near the sampled ones.
 
     It warns where under 50 samples carry an estimate, and if the sampled temperatures are too far apart to be joined.
-    The errors come from 64 blocks, which are whole chains where there are enough. Not for `jit` or `vmap`.
+    Not for `jit` or `vmap`.
 
     Args:
         samples: a result of `sample` or `parallel_tempering`, whose replicas differ only in temperature.
@@ -86,7 +87,7 @@ def reweight(samples: Any, temperatures: ArrayLike | None = None, *, at: ArrayLi
     at = np.atleast_1d(sampled[np.sort(first)] if at is None else np.asarray(as_temperature("at", at, positive=True)))
     if at.ndim != 1 or not at.size:
         raise ValueError(f"at must list temperatures, not have shape {list(at.shape)}")
-    blocks = _blocks(len(energies), which, counts)
+    blocks, spans = _blocks(len(energies), which, counts)
     centre = energies.mean()
     pool = _Pool(
         (energies - centre).ravel(), 1 / distinct, counts * len(energies), np.tile(which, len(energies)), blocks
@@ -99,7 +100,7 @@ def reweight(samples: Any, temperatures: ArrayLike | None = None, *, at: ArrayLi
     means[0], means[1] = means[0] - centre / at[:, None], means[1] + centre
     means[0] = means[0] - means[0][0]
     shifts[0] = shifts[0] - shifts[0][0]
-    errors = [np.sqrt(pool.count * each.var(1, ddof=1)) for each in shifts]
+    errors = [_stderr_of_sum(each, spans) for each in shifts]
     _warn_of_doubt(at, np.array(ess), pool.shared)
 
     def curves(log_z: np.ndarray, energy: np.ndarray, variance: np.ndarray, *rest: np.ndarray) -> Curves:
@@ -139,12 +140,26 @@ def _as_columns(samples: Any, temperatures: ArrayLike | None) -> tuple[np.ndarra
     return energies.reshape(len(energies), -1), np.broadcast_to(given, energies.shape[1:]).ravel(), flat
 
 
-def _blocks(length: int, which: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """The block of each sample. All blocks are equally large, but for rounding, and have every temperature."""
+def _blocks(length: int, which: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, int]:
+    """The block of each sample, and the number of spans of time. A block is one span of one group of chains.
+
+    All blocks are equally large, but for rounding, and have every temperature.
+    """
     ranks = np.argsort(np.argsort(which, kind="stable")) - (np.cumsum(counts) - counts)[which]
     groups = max(count for count in range(1, 2 * _BLOCKS) if not (counts % count).any())
-    spans = min(-(-_BLOCKS // groups) if groups < _BLOCKS // 2 else 1, length)
-    return (np.arange(length)[:, None] * spans // length * groups + ranks % groups).ravel()
+    spans = min(max(-(-_BLOCKS // groups), _LEAST_SPANS), length)
+    return (np.arange(length)[:, None] * spans // length * groups + ranks * groups // counts[which]).ravel(), spans
+
+
+def _stderr_of_sum(shifts: np.ndarray, spans: int) -> np.ndarray:
+    """The error of the sum of `shifts` [temperatures, blocks, k] over the blocks, which may be correlated in time."""
+    count = shifts.shape[1]
+    independent = np.sqrt(count * shifts.var(1, ddof=1))
+    if spans < _LEAST_SPANS:
+        return independent
+    chains = np.moveaxis(shifts, 1, 0).reshape(spans, count // spans, *independent.shape)
+    times = estimate(chains, axis=0).autocorrelation_time
+    return independent * np.sqrt(np.clip(np.nan_to_num(times), 1, count))
 
 
 class _Pool:
@@ -177,7 +192,6 @@ class _Pool:
         self.level = level
         self.repeats = repeats
         self.blocks = blocks
-        self.count = blocks.max() + 1
         self.density = special.logsumexp(exponents + free, 1)
         self.shares = special.softmax(exponents + free, 1)
         self.shared = np.linalg.eigvalsh(stiffness)[1:2].min(initial=np.inf)  # the samples across the weakest link

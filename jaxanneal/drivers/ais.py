@@ -17,27 +17,30 @@ from jaxanneal._runtime.arrays import (
     as_count,
     as_key,
     as_temperature,
-    is_traced,
 )
 from jaxanneal._runtime.compiling.jit import bounded_jit
 from jaxanneal._runtime.devices import Devices, hardware, placed
 from jaxanneal._runtime.keywords import also_named, either
 from jaxanneal._runtime.pytrees import pytree, summary
-from jaxanneal._runtime.warn import warn
 from jaxanneal.drivers.gradients.covariance import with_slope_of_log_z
 from jaxanneal.drivers.loop import Carry, Chains, Chunk, Driver, Start, run
+from jaxanneal.drivers.precision import in_enough_precision
 from jaxanneal.drivers.records import warn_if_cut
 from jaxanneal.drivers.replicas import Replicas, plan_replicas, prepare_alike, refuse_pairs, spread_over
-from jaxanneal.drivers.weights import Sum, effective_size, from_infinity, log_gain, normalise
+from jaxanneal.drivers.weights import (
+    Sum,
+    effective_size,
+    from_infinity,
+    has_collapsed,
+    log_gain,
+    normalise,
+    warn_of_collapse,
+)
 from jaxanneal.kernels import Kernel, State
 from jaxanneal.kernels.choice import as_exact_kernel
 from jaxanneal.kernels.spin import slightly_lazy_metropolis
 from jaxanneal.kernels.state import advance
 from jaxanneal.models import Model
-
-# The weights have collapsed if their effective sample size is below either of these.
-_LEAST_ESS = 10
-_LEAST_SHARE = 0.05  # of the replicas
 
 
 @pytree
@@ -146,6 +149,7 @@ class _Machine(Protocol):
 
 @also_named(model="problem")
 @placed
+@in_enough_precision
 def ais(
     key: KeyLike,
     problem: Model | Kernel | _Machine,
@@ -221,19 +225,6 @@ def judge(log_weights: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
     count = log_weights.shape[-1]
     stderr = jnp.sqrt(jnp.sum((shares - 1 / count) ** 2, -1) * count / (count - 1))
     return log_z, stderr, jnp.where(log_z > -jnp.inf, effective_size(shares), 0)
-
-
-def has_collapsed(ess: Array, replicas: int) -> Array:
-    return ess < max(min(_LEAST_ESS, replicas / 2), _LEAST_SHARE * replicas)
-
-
-def warn_of_collapse(ess: jax.Array, replicas: int) -> None:
-    if not is_traced(ess) and has_collapsed(np.asarray(ess), replicas):
-        warn(
-            f"the weights have collapsed: the effective sample size is {ess:.1f} of {replicas} replicas, so ln Z is "
-            "probably too low by more than its standard error; use more steps, or more replicas if few "
-            "states are feasible"
-        )
 
 
 @pytree

@@ -123,8 +123,8 @@ def anneal(
     >>> ja.anneal(jax.random.key(0), ja.maxcut(1, graph=ja.graphs.lattice((6, 6))))
     AnnealResult(best_energy=-72, states=[64, 36])
     """
-    key, earlier = key_and_checkpoint(key, start, "anneal")
     kernel = as_search_kernel(problem)
+    key, earlier = key_and_checkpoint(key, start, kernel, "anneal")
     start, record = resume(kernel, start)
     start, clamp, implied = kernel.prepare(start, clamp)
     driver = Annealing(kernel, plan_replicas(kernel, replicas, {"start or clamp": implied}, devices))

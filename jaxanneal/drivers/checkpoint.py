@@ -7,9 +7,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxanneal._runtime.arrays import Array, KeyLike, PyTree, as_key, is_traced
+from jaxanneal._runtime.arrays import Array, KeyLike, PyTree, as_key, is_inside_a_trace, is_traced
 from jaxanneal._runtime.pytrees import pytree, static
-from jaxanneal.kernels.state import State
+from jaxanneal.kernels.base import Kernel
+from jaxanneal.kernels.shared.binding import model_of, unbound
+from jaxanneal.kernels.state import State, states_and_energies
+
+_FLOAT32 = 1e-5  # the share of an energy by which two sums of it may differ
+_CURE = "a key of None continues a run with the same model and clamp, so give those, or give a key for a new run"
 
 
 @pytree
@@ -23,6 +28,7 @@ class Checkpoint:
         replicas: how many there are.
         own: the arrays that the replicas carry, with the replica axis last.
         shared: the driver's other arrays.
+        clamp: the arrays of the run's clamp. It is None in files that did not record it.
     """
 
     key_data: Array
@@ -32,12 +38,15 @@ class Checkpoint:
     replicas: int = static()
     own: tuple[Array, ...] = ()
     shared: tuple[Array, ...] = ()
+    clamp: tuple[Array, ...] | None = None
 
     def __repr__(self) -> str:
         return f"Checkpoint({self.driver}, after {self.sweeps} sweeps)"
 
 
-def key_and_checkpoint(key: KeyLike | None, start: PyTree, driver: str) -> tuple[jax.Array, Checkpoint | None]:
+def key_and_checkpoint(
+    key: KeyLike | None, start: PyTree, kernel: Kernel, driver: str
+) -> tuple[jax.Array, Checkpoint | None]:
     """The key of a run and, if the user's is None, the checkpoint of the earlier result that `start` must be."""
     if key is not None:
         return as_key(key), None
@@ -49,8 +58,37 @@ def key_and_checkpoint(key: KeyLike | None, start: PyTree, driver: str) -> tuple
             "a run can be continued only from one result that is not an argument of jit or vmap; "
             "close over it, or give a key"
         )
-    key = jax.random.wrap_key_data(checkpoint.key_data, impl=checkpoint.key_kind)
-    return key, dataclasses.replace(checkpoint, sweeps=int(checkpoint.sweeps))
+    _check_same_energy(kernel, start)
+    own_key = jax.random.wrap_key_data(checkpoint.key_data, impl=checkpoint.key_kind)
+    return own_key, dataclasses.replace(checkpoint, sweeps=int(checkpoint.sweeps))
+
+
+def _check_same_energy(kernel: Kernel, earlier: Any) -> None:
+    """Refuse to continue a run whose states have other energies under `kernel`. That shows any change that matters."""
+    if hasattr(earlier, "best_states"):
+        states, before = earlier.best_states, earlier.best_energies
+    else:
+        states, before = earlier.final_states, earlier.energies[-1]
+    if is_traced(kernel, states) or is_inside_a_trace():
+        return
+    try:
+        start = kernel.prepare(states, None)[0]
+    except (TypeError, ValueError):  # another shape, which is refused later; or a file has lost the states' class
+        return
+    before = np.asarray(before, float)
+    now = np.asarray(states_and_energies(unbound(kernel), start, None, len(before))[1], float)
+    is_known = np.isfinite(before)
+    rounding = 4 * getattr(model_of(kernel), "rounding", 0.0) + _FLOAT32 * abs(before[is_known]).max(initial=0)
+    if not (abs(now[is_known] - before[is_known]) <= rounding).all():
+        raise ValueError(f"this is another model, since the run's states have other energies in it; {_CURE}")
+
+
+def check_same_clamp(earlier: Checkpoint, clamp: PyTree) -> None:
+    leaves = jax.tree.leaves(clamp)
+    if earlier.clamp is None or is_traced(leaves, earlier.clamp):
+        return
+    if len(leaves) != len(earlier.clamp) or not all(map(np.array_equal, leaves, earlier.clamp)):
+        raise ValueError(f"this run had another clamp; {_CURE}")
 
 
 def moving_part(state: State | None) -> PyTree:

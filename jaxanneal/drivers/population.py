@@ -18,6 +18,7 @@ from jaxanneal._runtime.arrays import (
     PyTree,
     as_count,
     as_temperature,
+    is_traced,
     namespace,
 )
 from jaxanneal._runtime.devices import Devices, hardware, placed
@@ -29,11 +30,11 @@ from jaxanneal.drivers.anneal import Annealing, AnnealResult, Trace, as_schedule
 from jaxanneal.drivers.checkpoint import Checkpoint, key_and_checkpoint, moving_part, with_moving_part
 from jaxanneal.drivers.gradients.covariance import with_slope_of_log_z
 from jaxanneal.drivers.loop import Carry, Chains, Chunk, Start, Stop, run
-from jaxanneal.drivers.precision import rescored
+from jaxanneal.drivers.precision import in_enough_precision, rescored
 from jaxanneal.drivers.records import Observe, blank, is_paired, observed, warn_if_cut, write
 from jaxanneal.drivers.replicas import plan_replicas, prepare_alike, refuse_pairs
 from jaxanneal.drivers.resampling import Population, is_uneven, resample
-from jaxanneal.drivers.weights import Sum, from_infinity, log_gain, normalise
+from jaxanneal.drivers.weights import Sum, from_infinity, has_collapsed, log_gain, normalise, warn_of_collapse
 from jaxanneal.kernels import Kernel, State
 from jaxanneal.kernels.choice import as_exact_kernel, as_search_kernel
 from jaxanneal.kernels.spin import slightly_lazy_metropolis
@@ -76,8 +77,10 @@ class PopulationResult(AnnealResult):
     Attributes:
         log_z: ln Z there, which can be differentiated in the model and that temperature. It is NaN with `search`,
             with a key and a `start`, and for a kernel that has no `log_volume`.
-        stderr: its standard error, from the sizes of the families. It needs some dozens of them.
+        stderr: its standard error, from the sizes of the families.
         families: how many of the first replicas have descendants.
+        ess: the number of equal families that would give that error, and at most `families`.
+        collapsed: whether that is under 10 or under 5% of the replicas, as for `ais`. Trust neither number then.
 
     >>> import jaxanneal as ja
     >>> ring = ja.ising(1.0, graph=ja.graphs.lattice(10))
@@ -91,12 +94,23 @@ class PopulationResult(AnnealResult):
     stderr: jax.Array
     families: jax.Array
 
+    @property
+    def ess(self) -> Array:
+        xp = namespace(self.stderr)
+        ess = xp.minimum(1 / (xp.asarray(self.stderr) ** 2 + 1 / self.energies.shape[-1]), xp.asarray(self.families))
+        return xp.where(xp.asarray(self.log_z) == -np.inf, 0, ess)[()]
+
+    @property
+    def collapsed(self) -> Array:
+        return has_collapsed(self.ess, self.energies.shape[-1])
+
     def __repr__(self) -> str:
         return summary(self, "best_energy", "log_z", "families")
 
 
 @also_named(model="problem")
 @placed
+@in_enough_precision
 def population_anneal(
     key: KeyLike | None,
     problem: Model | Kernel,
@@ -116,6 +130,8 @@ def population_anneal(
 ) -> PopulationResult:
     """Anneal weighted replicas from T = inf, and resample them whenever the weights have grown uneven.
 
+    It warns if ln Z rests on too few families. More sweeps cure that sooner than more replicas.
+
     Args:
         schedule: one positive temperature per sweep. The default runs from T = inf to where the problem freezes
             or, for a kernel with a `log_prior`, to T = 1, where `log_z` is the evidence.
@@ -133,8 +149,8 @@ def population_anneal(
     >>> round(float(ja.population_anneal(0, ring, ja.schedules.geometric(5, 2, steps=100)).log_z), 1)
     8.1
     """
-    key, earlier = key_and_checkpoint(key, start, "population_anneal")
     kernel = as_search_kernel(problem) if search else as_exact_kernel(problem, slightly_lazy_metropolis)
+    key, earlier = key_and_checkpoint(key, start, kernel, "population_anneal")
     if not search:
         warn_if_cut(kernel)
         refuse_pairs(kernel)
@@ -184,7 +200,10 @@ def population_anneal(
     checkpoint = _with_last_stage(checkpoint, trace.temperature, first, has_log_z)
     trace = _rows(trace, slice(lead_in, None)) if lead_in else trace
     log_z: PyTree = with_slope_of_log_z(problem, temperatures[-1], _rows(trace.log_z, -1), found[-1])
-    return rescored(problem, PopulationResult(*(*found, trace, log_z, stderr, families), checkpoint=checkpoint))
+    result = PopulationResult(*(*found, trace, log_z, stderr, families), checkpoint=checkpoint)
+    if not is_traced(result):
+        warn_of_collapse(result.ess, spread.count)
+    return rescored(problem, result)
 
 
 def _with_last_stage(checkpoint: Checkpoint, temperatures: Array, first: int, has_log_z: bool) -> Checkpoint:

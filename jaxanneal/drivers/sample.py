@@ -4,6 +4,7 @@ import dataclasses
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from jaxanneal._runtime.arrays import (
     Array,
@@ -20,10 +21,11 @@ from jaxanneal._runtime.host import float_type
 from jaxanneal._runtime.keywords import also_named
 from jaxanneal._runtime.pytrees import alias, pytree, static, summary
 from jaxanneal._runtime.tracing.control import select
+from jaxanneal._runtime.warn import warn
 from jaxanneal.drivers.checkpoint import Checkpoint, key_and_checkpoint, moving_part, with_moving_part
 from jaxanneal.drivers.gradients.covariance import with_slopes_of_means
 from jaxanneal.drivers.loop import Carry, Chains, Chunk, Driver, Start, run
-from jaxanneal.drivers.precision import with_fine_energies
+from jaxanneal.drivers.precision import in_enough_precision, with_fine_energies
 from jaxanneal.drivers.records import (
     Observe,
     Thinning,
@@ -85,6 +87,7 @@ class Samples:
 
 @also_named(model="problem")
 @placed
+@in_enough_precision
 def sample(
     key: KeyLike | None,
     problem: Model | Kernel,
@@ -124,8 +127,8 @@ def sample(
     >>> ja.sample(jax.random.key(0), ferromagnet, [2.0, 2.3, 3.0], samples=100, observe=lambda s: s.mean())
     Samples(values=[100, 3], energies=[100, 3])
     """
-    key, earlier = key_and_checkpoint(key, start, "sample")
     kernel = as_exact_kernel(problem)
+    key, earlier = key_and_checkpoint(key, start, kernel, "sample")
     burn_in = (0 if earlier else _BURN_IN) if burn_in is None else as_count("burn_in", burn_in, 0)
     thin = as_count("thin", thin)
     if (samples is None) == (sweeps is None):
@@ -159,7 +162,18 @@ def sample(
 
     alike = not temperature.ndim and all(leaf.ndim == 1 for leaf in jax.tree.leaves(clamp))
     result = with_slopes_of_means(draw, problem, kernel, temperature, observe, alike)
-    return check_finite(with_fine_energies(problem, result))
+    result = check_finite(with_fine_energies(problem, result))
+    _warn_if_still(result.acceptance, kernel.least_acceptance, count * thin)
+    return result
+
+
+def _warn_if_still(acceptance: Array, least: float, sweeps: int) -> None:
+    is_telling = least * sweeps * len(acceptance) >= 1  # a shorter run may accept nothing by chance
+    if is_telling and not is_traced(acceptance) and (share := np.asarray(acceptance).mean()) < least:
+        warn(
+            f"the chains accepted {share:.2%} of their moves, so the samples have hardly left their start; "
+            "use a smaller step, such as random_walk(scale) with 2.4/sqrt(entries) times the width of the target"
+        )
 
 
 def _default_replicas(kernel: Kernel, observe: Observe, samples: int) -> int:

@@ -29,7 +29,7 @@ from jaxanneal.drivers.checkpoint import Checkpoint, key_and_checkpoint, moving_
 from jaxanneal.drivers.gradients.covariance import with_slopes_of_means
 from jaxanneal.drivers.ladders import Ladders, inverse, respace
 from jaxanneal.drivers.loop import Carry, Chains, Chunk, Driver, Start, Stop, run
-from jaxanneal.drivers.precision import rescored, with_fine_energies
+from jaxanneal.drivers.precision import in_enough_precision, rescored, with_fine_energies
 from jaxanneal.drivers.records import (
     Observe,
     Thinning,
@@ -105,6 +105,7 @@ class TemperingResult:
 
 @also_named(model="problem")
 @placed
+@in_enough_precision
 def parallel_tempering(
     key: KeyLike | None,
     problem: Model | Kernel,
@@ -147,8 +148,8 @@ def parallel_tempering(
     >>> ja.parallel_tempering(0, ja.ising(1.0, graph=ja.graphs.lattice((8, 8))), [1.5, 2, 2.5, 3], sweeps=500)
     TemperingResult(best_energy=-128, values=[500, 32, 4, 64])
     """
-    key, earlier = key_and_checkpoint(key, start, "parallel_tempering")
     kernel = as_search_kernel(problem) if search else as_exact_kernel(problem)
+    key, earlier = key_and_checkpoint(key, start, kernel, "parallel_tempering")
     if stop is not None and not search:
         raise ValueError("a run that stops at a low energy would bias its samples; stop needs search=True")
     if isinstance(start, TemperingResult) and (temperatures is None or earlier):

@@ -7,8 +7,13 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxanneal import schedules
-from jaxanneal._runtime.arrays import Array, namespace
+from jaxanneal._runtime.arrays import Array, is_traced, namespace
+from jaxanneal._runtime.warn import warn
 from jaxanneal.kernels import Kernel
+
+# The weights have collapsed if their effective sample size is below either of these.
+_LEAST_ESS = 10
+_LEAST_SHARE = 0.05  # of the replicas
 
 
 class Sum(NamedTuple):
@@ -36,6 +41,20 @@ def normalise(log_weights: jax.Array) -> tuple[jax.Array, jax.Array]:
 
 def effective_size(shares: jax.Array) -> jax.Array:
     return 1 / jnp.sum(shares**2, -1)
+
+
+def has_collapsed(ess: Array, replicas: int) -> Array:
+    """Whether too few replicas carry an estimate of ln Z for it or its error to be trusted. Every driver asks here."""
+    return ess < max(min(_LEAST_ESS, replicas / 2), _LEAST_SHARE * replicas)
+
+
+def warn_of_collapse(ess: Array, replicas: int) -> None:
+    if not is_traced(ess) and has_collapsed(np.asarray(ess), replicas):
+        warn(
+            f"the weights have collapsed: the effective sample size is {ess:.1f} of {replicas} replicas, so ln Z is "
+            "probably too low by more than its standard error; use more steps, or more replicas if few "
+            "states are feasible"
+        )
 
 
 def choose_parents(shares: jax.Array, uniform: jax.Array) -> jax.Array:

@@ -172,6 +172,11 @@ class Equilibrium:
         """The state with its step sizes adapted to the last sweep. `sample` calls it in the first 3/4 of a burn-in."""
         return state
 
+    @property
+    def least_acceptance(self) -> float:
+        """The share of moves below which `sample` warns. Discrete states may rightly never move when cold."""
+        return 0.0
+
     def trapped(self, state: State) -> Array | bool:
         """Whether the last state of a sampling run shows that its chains cannot reach each other."""
         return False

@@ -230,9 +230,12 @@ def _implicit_jvp(primals: PyTree, tangents: PyTree) -> tuple[Messages, Messages
 
 
 @bounded_jit(static=(0,))
-def _propagate(forbids: bool, graph: FactorGraph, wiring: _Wiring, temperature: Array, controls: PyTree) -> Beliefs:
+def _propagate(
+    forbids: bool, graph: FactorGraph, wiring: _Wiring, barred: Array, temperature: Array, controls: PyTree
+) -> Beliefs:
+    """`barred` marks the labels that a clamp rules out, [n, labels]. It is data, so new evidence compiles nothing."""
     tables = tuple(jnp.maximum(jnp.moveaxis(table, 0, -1), _NEVER) for table in graph.tables if table.ndim > 2)
-    biases = jnp.maximum(graph.biases().T, _NEVER)
+    biases = jnp.where(barred, _NEVER, jnp.maximum(graph.biases(), _NEVER)).T
     network = _Network(wiring, tables, biases, jnp.asarray(temperature, float), forbids)
     fixed = lax.stop_gradient(network)
     typical = _largest([abs(_allowed_part(table)).mean() for table in (*fixed.tables, fixed.biases)]) + 1e-30
@@ -247,7 +250,7 @@ def _propagate(forbids: bool, graph: FactorGraph, wiring: _Wiring, temperature: 
     gains, bans = network.totals(messages)
     beliefs = gains if bans is None else jnp.where(bans > 0, _NEVER, gains)
     of_sites = network.over_axis(beliefs)
-    is_empty = _is_never(of_sites).any()
+    is_empty = _is_never(of_sites).any() | jnp.isinf(graph.offset)
     cavities = network.cavities(messages, gains - of_sites, bans)
     of_factors = (network.summed(table, own, None).sum() for table, own in zip(tables, cavities, strict=True))
     free_energy = jnp.where(is_empty, jnp.inf, graph.offset - sum(of_factors, of_sites.sum()))
@@ -304,8 +307,11 @@ def belief_propagation(
         raise ValueError(f"damping must be from 0 to below 1, not {damping}")
     default = 1e-10 if float_type() == np.float64 else 1e-5
     tolerance = as_finite("tolerance", default if tolerance is None else tolerance)
-    graph = as_factor_graph(model, clamp)
-    forbids = not graph.scopes.exists.all() or any(is_traced(each) or np.isinf(each).any() for each in graph.tables)
+    graph = as_factor_graph(model)
+    held, values = clamp or (np.zeros(model.size, bool), np.zeros(model.size))
+    barred = held[:, None] & (values[:, None] != model.alphabet)
+    forbids = clamp is not None or not graph.scopes.exists.all()
+    forbids = forbids or any(is_traced(each) or np.isinf(each).any() for each in graph.tables)
     controls = damping, tolerance, as_count("max_iterations", max_iterations)
-    found = _propagate(bool(forbids), graph, _wiring_of(graph.scopes), temperature, controls)
+    found = _propagate(bool(forbids), graph, _wiring_of(graph.scopes), barred, temperature, controls)
     return dataclasses.replace(found, means=as_means(model, found.means))

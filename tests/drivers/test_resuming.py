@@ -91,6 +91,7 @@ def test_what_cannot_go_on_says_so(tmp_path):
         jax.tree.map(assert_array_equal, ja.load(tmp_path / "result"), result)
 
 
+@pytest.mark.filterwarnings("ignore:the weights have collapsed")
 def test_results_of_runs_of_any_length_can_be_carried_by_a_users_loop():
     ring = ja.ising(1.0, graph=ja.graphs.lattice(8))
     for run in (

@@ -16,7 +16,7 @@ from jaxanneal._runtime.host import float_type, fold_in, to_device
 from jaxanneal._runtime.processes import stopping_together
 from jaxanneal._runtime.progress import open_bar
 from jaxanneal._runtime.tracing.refusal import detached, without_gradient
-from jaxanneal.drivers.checkpoint import Checkpoint
+from jaxanneal.drivers.checkpoint import Checkpoint, check_same_clamp
 from jaxanneal.drivers.loop.driver import Driver, Paced, Start, Stop
 from jaxanneal.drivers.loop.on_host import ConcreteRun
 from jaxanneal.drivers.loop.programs import Plan, begin_run, finish_run, fixed_stages, scan_chunks
@@ -47,6 +47,7 @@ def run(
     end = as_count("the sweeps of the whole run", first + (schedule if isinstance(schedule, int) else len(schedule)))
     plan = Plan(first, max(driver.last_checkpoint(end), first), end)
     if earlier is not None:
+        check_same_clamp(earlier, start.clamp)
         start = start._replace(kept=(earlier.own, earlier.shared))
     inputs = driver, start, np.zeros(0) if isinstance(schedule, int) else schedule
     if not is_traced(key, inputs) and not is_inside_a_trace():
@@ -58,9 +59,9 @@ def run(
         outputs = without_gradient(outputs, inputs, at_once=driver.draws_samples) if is_traced(inputs) else outputs
         sweeps = plan.checkpoint
     result, reports, kept = outputs
-    own, shared = (tuple(jax.tree.leaves(part)) for part in kept)
+    arrays = (tuple(jax.tree.leaves(part)) for part in (*kept, start.clamp))
     kind = str(jax.random.key_impl(key))
-    checkpoint = Checkpoint(jax.random.key_data(key), kind, name, np.int32(sweeps), driver.spread.count, own, shared)
+    checkpoint = Checkpoint(jax.random.key_data(key), kind, name, np.int32(sweeps), driver.spread.count, *arrays)
     return result, reports, checkpoint
 
 

@@ -8,17 +8,22 @@ import dataclasses
 import inspect
 from collections.abc import Callable
 
+from jaxanneal.analysis.estimates import Estimate
+from jaxanneal.analysis.reweighting import Curves, Reweighted
+from jaxanneal.analysis.time_to_solution import TimeToSolution
 from jaxanneal.drivers.ais import AISResult
 from jaxanneal.drivers.anneal import AnnealResult, Trace
 from jaxanneal.drivers.checkpoint import Checkpoint
 from jaxanneal.drivers.population import PopulationResult, PopulationTrace
 from jaxanneal.drivers.sample import Samples
 from jaxanneal.drivers.tempering import TemperingResult
+from jaxanneal.exact.enumeration import Moments
 from jaxanneal.learning.inverse.couplings import InverseResult
 from jaxanneal.learning.machines.categorical import CategoricalRBM
 from jaxanneal.learning.machines.general import BoltzmannMachine
 from jaxanneal.learning.machines.restricted import RBM
 from jaxanneal.learning.machines.whitening import Whitening
+from jaxanneal.learning.objectives.estimated_likelihood import LikelihoodEstimate
 from jaxanneal.learning.objectives.likelihood import Likelihood
 from jaxanneal.learning.objectives.pseudo_likelihood import PseudoLikelihood
 from jaxanneal.learning.statistics.moments import Exact, MeanField, Sampled
@@ -28,6 +33,7 @@ from jaxanneal.learning.training.results import Best, FitResult, History
 from jaxanneal.learning.training.step import TrainState
 from jaxanneal.meanfield.annealing import MeanFieldAnnealResult
 from jaxanneal.meanfield.iteration import MeanFieldResult
+from jaxanneal.meanfield.propagation import Beliefs
 from jaxanneal.models.assignment import QuadraticAssignment
 from jaxanneal.models.colouring import Colouring, FewestColours
 from jaxanneal.models.dense_memory import DenseMemory
@@ -43,6 +49,8 @@ from jaxanneal.models.rows.limits import Limits
 from jaxanneal.models.rows.matrix import Rows
 from jaxanneal.models.rows.polynomials import Polynomial
 from jaxanneal.models.tsp import TSP
+from jaxanneal.solving.many_models import Answers
+from jaxanneal.solving.solution import Solution
 
 STORED: dict[str, type] = {
     "Ising": Ising,
@@ -88,10 +96,33 @@ STORED: dict[str, type] = {
     "MeanFieldResult": MeanFieldResult,
     "MeanFieldAnnealResult": MeanFieldAnnealResult,
     "Checkpoint": Checkpoint,
+    "Solution": Solution,
+    "Answers": Answers,
+    "Moments": Moments,
+    "Beliefs": Beliefs,
+    "Estimate": Estimate,
+    "Reweighted": Reweighted,
+    "Curves": Curves,
+    "TimeToSolution": TimeToSolution,
+    "LikelihoodEstimate": LikelihoodEstimate,
 }
 
-RUNS = AnnealResult, Samples, TemperingResult, AISResult, MeanFieldResult
-"""The results of drivers, in which NaN and inf have a meaning."""
+ON_HOST = Solution, Answers, Reweighted, TimeToSolution
+"""The results whose arrays are NumPy's."""
+
+RESULTS = (
+    AnnealResult,
+    Samples,
+    TemperingResult,
+    AISResult,
+    MeanFieldResult,
+    Moments,
+    Beliefs,
+    Estimate,
+    LikelihoodEstimate,
+    *ON_HOST,
+)
+"""The results that hold no model. NaN and inf have a meaning in them, and so may a class of the user's."""
 
 READ_ONLY: dict[str, Callable[..., object]] = {
     "ModelLikelihood": lambda free: Likelihood(free, Exact()),

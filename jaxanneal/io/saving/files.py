@@ -13,7 +13,7 @@ from jaxanneal._runtime.atomic import write_atomically
 from jaxanneal._runtime.keywords import also_named
 from jaxanneal.io.lines import FormatError, quote
 from jaxanneal.io.saving import outline
-from jaxanneal.io.saving.classes import RUNS
+from jaxanneal.io.saving.classes import RESULTS
 from jaxanneal.learning.inverse.couplings import InverseResult
 from jaxanneal.learning.machines.boltzmann import Machine, check_machine
 from jaxanneal.learning.machines.general import BoltzmannMachine
@@ -29,9 +29,9 @@ TREE_VERSION = "2"  # any object, with an outline
 
 @also_named(model="machine")
 def save(path: str | os.PathLike[str], machine: Any) -> None:
-    """Write a machine, a model, or the result of a driver, of `fit` or of an inverse problem, to a safetensors file.
+    """Write a machine, a model, or any result, such as that of `solve`, a driver or `fit`, to a safetensors file.
 
-    A failure leaves any earlier file there as it was.
+    A failure leaves any earlier file there as it was. A file that is read-only is not replaced.
 
     >>> import jaxanneal as ja
     >>> ja.save("ring.safetensors", ja.ising(1.0, graph=ja.graphs.lattice(6)))
@@ -42,7 +42,7 @@ def save(path: str | os.PathLike[str], machine: Any) -> None:
     if isinstance(learned, Model | InverseResult):
         if any(np.isnan(leaf).any() for leaf in jax.tree.leaves(learned)):
             raise ValueError("the model contains NaN, so it was not saved")
-    elif not isinstance(machine, RUNS):
+    elif not isinstance(machine, RESULTS):
         check_machine(learned)
         for place, leaf in jax.tree.leaves_with_path(learned):
             if not np.isfinite(leaf).all():

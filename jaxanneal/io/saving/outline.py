@@ -10,7 +10,7 @@ import numpy as np
 
 from jaxanneal._runtime.arrays import Array, is_traced
 from jaxanneal.io.lines import quote
-from jaxanneal.io.saving.classes import ADDED_FIELDS, READ_ONLY, RUNS, STORED, STORED_NAMES, stored_fields
+from jaxanneal.io.saving.classes import ADDED_FIELDS, ON_HOST, READ_ONLY, RESULTS, STORED, STORED_NAMES, stored_fields
 from jaxanneal.io.saving.functions import with_code, without_code
 from jaxanneal.learning.training.optimizers import Stored
 from jaxanneal.learning.training.step import TrainState
@@ -47,11 +47,11 @@ def take_apart(thing: Any) -> dict[str, np.ndarray]:
                 if getattr(node, name) is not None or (type(node), name) not in ADDED_FIELDS
             }
             return {STORED_NAMES[type(node)]: fields}
-        if ".values" in place or (isinstance(thing, RUNS) and "state" in place):
+        if ".values" in place or isinstance(thing, RESULTS):
             # A user's own states, and what `observe` returned, keep their arrays and their names.
-            return outline(
-                {jax.tree_util.keystr(path, simple=True): leaf for path, leaf in jax.tree.leaves_with_path(node)}, ""
-            )
+            named = {jax.tree_util.keystr(path, simple=True): leaf for path, leaf in jax.tree.leaves_with_path(node)}
+            if "" not in named:
+                return outline(named, "")
         raise TypeError(
             f"{type(node).__name__} is no class of jaxanneal's, and a file cannot hold code; save its arrays"
         )
@@ -78,7 +78,8 @@ def put_together(tensors: dict[str, np.ndarray], like: EnergyModel | None = None
             return {build(name): build(item) for name, item in content}
         if (make := STORED.get(kind) or READ_ONLY.get(kind)) is None:
             raise ValueError(f"it holds a {quote(kind)}, which this release does not know; upgrade jaxanneal")
-        made = make(**{name: build(item) for name, item in content.items()})
+        fields = {name: build(item) for name, item in content.items()}
+        made = make(**(jax.device_get(fields) if make in ON_HOST else fields))
         return with_code(made, like) if isinstance(made, EnergyModel) else made
 
     try:

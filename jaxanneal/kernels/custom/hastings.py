@@ -23,6 +23,7 @@ from jaxanneal.kernels.shared.move_costs import count_changes
 from jaxanneal.kernels.state import State
 from jaxanneal.sweeps import noise
 
+_FEW_MOVES = 0.005  # a walk on real numbers that accepts less than this has far too long a step
 _LOCAL = 32  # if a proposal changes at most one entry in this many, a sweep makes several proposals
 
 
@@ -54,6 +55,11 @@ class Hastings(ChainKernel):
     @property
     def has_prior(self) -> bool:
         return self.log_prior is not None
+
+    @property
+    def least_acceptance(self) -> float:
+        is_real = any(jnp.issubdtype(leaf.dtype, jnp.floating) for leaf in jax.tree.leaves(self.start))
+        return _FEW_MOVES if is_real and self.space is None else 0.0
 
     def for_annealing(self) -> "Hastings":
         return dataclasses.replace(self, moves=self.moves or int(np.clip(self.size, 10, 100)))

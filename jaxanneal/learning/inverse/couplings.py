@@ -81,7 +81,8 @@ def inverse_ising(
             whose couplings are not zero.
         l1, l2: the penalties on the couplings. If you give one, the other is 0.
         weights: how many samples each row counts for. If they add up to less than their effective number,
-            only their proportions count.
+            only their proportions count. Without them, rows that repeat or resemble earlier ones, as in a time
+            series, count for less in the choice of penalties.
         steps: the most gradients for the last fit.
 
     >>> import jaxanneal as ja
@@ -169,6 +170,7 @@ def _invert(
 ) -> InverseResult:
     rows = as_rows(zeros, samples)
     steps = as_count("steps", steps)
+    has_weights = weights is not None
     weights = np.ones(len(rows)) if weights is None else as_weights(weights, len(rows))
     count = namespace(weights).maximum(weights.sum(), weights.sum() ** 2 / (weights**2).sum())
     problem = jax.device_put(regressions.Problem(zeros, rows, weights / weights.sum(), count))
@@ -176,10 +178,11 @@ def _invert(
     if l1 is not None or l2 is not None:
         fit = fit._replace(l1=_as_penalty("l1", l1), l2=_as_penalty("l2", l2))
     else:
+        problem = problem if has_weights else regressions.with_effective_rows(problem, data, fit)
         fit = choose_penalties(problem, data, fit)
     tolerance = 1e-5 if len(rows) * zeros.couplings.size <= _SMALL else 0.02 / problem.samples**0.5
     fit = regressions.solve(problem, data, fit, tolerance, steps)
-    model = regressions.as_model(problem.model, data, fit.place)
+    model = regressions.final_model(problem, data, fit)
     bounded = jnp.array(True)
     if is_traced(fit) or fit.l1 + fit.l2 == 0:
         bounded = (fit.l1 + fit.l2 > 0) | ~regressions.is_unbounded(problem, data, fit)

@@ -14,6 +14,7 @@ import numpy as np
 from jaxanneal._runtime.arrays import Array
 from jaxanneal._runtime.compiling.jit import bounded_jit
 from jaxanneal._runtime.tracing.control import select
+from jaxanneal.learning.inverse.independence import rows_per_sample
 from jaxanneal.learning.inverse.proximal import minimise
 from jaxanneal.learning.machines.pairs import pairs_of
 from jaxanneal.learning.objectives.pseudo_likelihood import loss_and_gradient
@@ -23,6 +24,9 @@ _ROUGH = 0.2  # a trial fit ends when its gradient is this share of the sampling
 _ROUGH_STEPS = 40  # or after this many steps
 _ROUNDS = 3  # trial fits in which the width of the prior is chosen
 _WEAK = 1.0  # the precision of a prior that only keeps couplings finite
+_NEVER = -100.0  # the bias of an absent label during the fit
+_PROBED_ROWS = 2**13  # from which the effective number of rows is estimated
+_PROBED_ENTRIES = 2**24
 _LET_IN = 2.5  # standard errors at which the L1 fit admits a coupling
 
 
@@ -82,7 +86,9 @@ def summarise(problem: Problem) -> tuple[Summary, Fit]:
     covariances = pairs.by_edge(products) - means[i, :, None] * means[j, None]
     curvatures = (variances[i, :, None] * variances[j, None]).ravel()
     logs = [jnp.log(jnp.where(share > 0, share, rare)) for share in (on, off)]
-    biases = (logs[0] - logs[1]) / 2 if spins else logs[0] - logs[0].mean(1, keepdims=True)
+    # With any finite bias for a label that never occurs, the other labels' biases would rise for ever.
+    of_labels = jnp.where(on > 0, logs[0] - logs[0].mean(1, keepdims=True, where=on > 0), _NEVER)
+    biases = (logs[0] - logs[1]) / 2 if spins else of_labels
     zero = jnp.zeros(())
     place = jnp.concatenate([0 * curvatures, biases.ravel()])
     start = Fit(place, zero, jnp.array(False), jnp.int32(0), zero, zero, curvatures > 0)
@@ -95,6 +101,17 @@ def as_model(model: Any, summary: Summary, place: jax.Array) -> Any:
     model = dataclasses.replace(model, couplings=couplings.reshape(model.couplings.shape))
     biases -= pairs_of(model).pull(summary.means[None]).ravel()
     return dataclasses.replace(model, biases=biases.reshape(model.biases.shape))
+
+
+@bounded_jit()
+def final_model(problem: Problem, summary: Summary, fit: Fit) -> Any:
+    """The model of a fit, in which a label that never occurs has the chance of half a sample."""
+    couplings, biases = jnp.split(fit.place, [problem.model.couplings.size])
+    biases = biases.reshape(summary.means.shape)
+    if not pairs_of(problem.model).has_spins:
+        rare = jax.nn.logsumexp(biases, 1, keepdims=True) + jnp.log(0.5 / problem.samples)
+        biases = jnp.where(summary.means > 0, biases, rare)
+    return as_model(problem.model, summary, jnp.append(couplings, biases))
 
 
 @bounded_jit()
@@ -131,6 +148,20 @@ def solve(
 def _roughly(problem: Problem, summary: Summary, start: Fit, precision: Array | float, l1: Array | None = None) -> Fit:
     start = start._replace(l2=jnp.asarray(2 * precision / problem.samples, float))
     return solve(problem, summary, start, _ROUGH / problem.samples**0.5, _ROUGH_STEPS, l1)
+
+
+def with_effective_rows(problem: Problem, summary: Summary, start: Fit) -> Problem:
+    """The problem with fewer `samples`, if its rows are not independent."""
+    fit = _roughly(problem, summary, start, _first_precision(summary, problem.samples))
+    return problem._replace(samples=problem.samples / _rows_per_sample(problem, summary, fit))
+
+
+@bounded_jit()
+def _rows_per_sample(problem: Problem, summary: Summary, fit: Fit) -> jax.Array:
+    pairs = pairs_of(as_model(problem.model, summary, fit.place))
+    count = min(len(problem.rows), _PROBED_ROWS, _PROBED_ENTRIES // pairs.width + 1)
+    features = pairs.features(problem.rows.take(np.arange(count)))
+    return rows_per_sample(features, pairs.conditionals(features)[1])
 
 
 def with_ridge(problem: Problem, summary: Summary, fit: Fit) -> Fit:

@@ -15,9 +15,9 @@ from jaxanneal._runtime.keywords import either
 from jaxanneal._runtime.pytrees import pytree, summary
 from jaxanneal._runtime.tracing.shelter import sheltered
 from jaxanneal._runtime.warn import warn
-from jaxanneal.drivers.ais import Cooling, judge, warn_of_collapse, weigh
+from jaxanneal.drivers.ais import Cooling, judge, weigh
 from jaxanneal.drivers.replicas import Replicas, spread_over
-from jaxanneal.drivers.weights import normalise
+from jaxanneal.drivers.weights import normalise, warn_of_collapse
 from jaxanneal.kernels import gibbs
 from jaxanneal.learning import model_posteriors
 from jaxanneal.learning.machines.base import as_rows, is_cheap

@@ -16,8 +16,18 @@ if TYPE_CHECKING:  # optax takes a while to import, which the command line need 
     from optax import GradientTransformation
 
 _NEEDS_VALUE = (
-    "this optimizer needs the loss's value (as lbfgs, polyak_sgd and reduce_on_plateau do), but sampling has only a "
+    "this optimizer needs the loss's value (as lbfgs, sophia and reduce_on_plateau do), but sampling has only a "
     "gradient; use one such as adam, or statistics=ja.Exact(), or objective=ja.PseudoLikelihood()"
+)
+_UNSUITED = (
+    "this optimizer needs more than the batch's mean gradient, the parameters and the loss. The Boltzmann rule gives "
+    "no gradient for each row, as dpsgd needs; and lookahead must be outermost, with the chain inside it."
+)
+_MISFITS = TypeError, ValueError, AttributeError  # what optax raises when it is not given what it needs
+_WAYS_TO_GIVE_A_LOSS = (  # the extra arguments of line searches, of sophia, and of sam
+    lambda loss, machine, gradient: {"value": loss(machine), "grad": gradient, "value_fn": loss},
+    lambda loss, machine, gradient: {"obj_fn": loss},
+    lambda loss, machine, gradient: {"grad_fn": lambda machine, _: jax.grad(loss)(machine)},
 )
 _ANOTHER = (
     "the result was trained with another kind of optimizer; pass that one, or the result's .machine to start afresh"
@@ -79,21 +89,23 @@ def update(
     step = functools.partial(optax.with_extra_args_support(_with_one_set(optimizer)).update, gradient, state, machine)
     try:
         updates, state = step()
-    except (TypeError, ValueError):
-        if not _runs_with_a_loss(step, gradient):
-            raise
+    except _MISFITS as error:
+        with_a_loss = next((extras for extras in _WAYS_TO_GIVE_A_LOSS if _runs_with(step, extras, gradient)), None)
+        if with_a_loss is None:
+            raise TypeError(f"{_UNSUITED} It said: {error}") from error
         if not objective.has_loss(machine, len(batch)):
             raise TypeError(_NEEDS_VALUE) from None
-        loss = loss_function(objective, batch)
-        updates, state = step(value=loss(machine), grad=gradient, value_fn=loss)
+        updates, state = step(**with_a_loss(loss_function(objective, batch), machine, gradient))
+    if [*map(jnp.shape, jax.tree.leaves(updates))] != [*map(jnp.shape, jax.tree.leaves(machine))]:
+        raise TypeError(f"{_UNSUITED} Its updates do not have the shapes of the parameters.")
     return optax.apply_updates(machine, updates), state
 
 
-def _runs_with_a_loss(step: Callable[..., PyTree], gradient: Any) -> bool:
+def _runs_with(step: Callable[..., PyTree], extras: Callable[..., dict[str, Any]], gradient: Any) -> bool:
     """Whether a step that failed on the gradient alone can be traced once it is given a loss."""
     try:
-        jax.eval_shape(lambda: step(value=jnp.zeros(()), grad=gradient, value_fn=lambda _: jnp.zeros(())))
-    except (TypeError, ValueError):
+        jax.eval_shape(lambda: step(**extras(lambda _: jnp.zeros(()), gradient, gradient)))
+    except _MISFITS:
         return False
     return True
 

@@ -80,6 +80,8 @@ def test_stored_runs_still_load_and_go_on():
 
 LATER_CLASSES = {"IndependentSet", "Partition", "QuadraticAssignment", "EnergyModel", "DenseMemory", "CategoricalRBM"}
 LATER_CLASSES |= {"FactorGraph", "Scopes", "Whitening"}
+RESULTS = {"Solution", "Answers", "Moments", "Beliefs", "Estimate", "Reweighted", "Curves", "TimeToSolution"}
+RESULTS |= {"LikelihoodEstimate"}  # 5d27a08 could save none of these
 
 
 def test_a_file_of_the_later_classes_still_loads():
@@ -97,7 +99,7 @@ def test_a_file_of_version_2_still_loads():
     """With the files of runs and of later classes, it has every class that a file can hold."""
     tensors = dict(np.load(Path(__file__).with_name("classes-2.npz")))
     outlines = b"".join(each["outline"].tobytes() for each in (tensors, np.load(STORED_RUNS)))
-    assert all(f'"{name}"' in outlines.decode() for name in STORED.keys() - LATER_CLASSES)
+    assert all(f'"{name}"' in outlines.decode() for name in STORED.keys() - LATER_CLASSES - RESULTS)
     *models, inverse, model_run, run, general = outline.put_together(tensors)
     assert [*map(jax.tree.structure, models[:8])] == [*map(jax.tree.structure, MODELS[:-1])]
     assert inverse.converged and model_run.best.step == 0 and run.state.chains.age == 2 and general.free == ja.Exact()
