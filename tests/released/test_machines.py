@@ -5,7 +5,7 @@ import pytest
 import safetensors
 
 import jaxanneal as ja
-from tests.io.saving.released.write import FOLDER, arrays, train_on
+from tests.released.machines.write import FOLDER, arrays, train_on
 
 FILES = sorted(path.stem for path in FOLDER.glob("*.safetensors"))
 
