@@ -150,7 +150,7 @@ def pages():
         "# API reference",
         "Names are relative to `jaxanneal`. `docs/make_api.py` writes these pages from the docstrings.",
         "Later releases keep every name here, with its arguments and fields, and whatever the manual shows. "
-        "Module paths keep importing. A helper that no page mentions may change or go.",
+        "A module path or a helper that no page mentions may change or go.",
     ]
     found = {}
     for topic, names in TOPICS.items():

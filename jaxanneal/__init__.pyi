@@ -9,6 +9,7 @@ from . import solving as solving
 from ._runtime.compiling.cache import configure_cache as configure_cache
 from ._runtime.devices import configure_cpu as configure_cpu
 from .analysis import observables as observables
+from .analysis import reweighting as reweighting
 from .analysis.estimates import Estimate as Estimate
 from .analysis.estimates import disorder_average as disorder_average
 from .analysis.estimates import estimate as estimate

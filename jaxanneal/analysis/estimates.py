@@ -146,10 +146,6 @@ def as_series(values: Any, pool: bool = True, axis: int | None = None, field: st
     return Series(chains, time + (not pool))
 
 
-def as_chains(values: Any) -> Array:
-    return as_series(values).chains
-
-
 def _recorded(values: Any, axis: int | None, field: str) -> tuple[PyTree, int | None]:
     if not hasattr(values, "final_states"):
         return values, axis

@@ -16,7 +16,6 @@ from jaxanneal._runtime.warn import warn
 from jaxanneal.analysis.observables import Paired
 from jaxanneal.drivers.replicas import Replicas
 from jaxanneal.kernels import Kernel, State
-from jaxanneal.kernels.state import keep_better as keep_better
 
 Observe = Callable[..., PyTree] | None
 

@@ -15,8 +15,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from jaxanneal._runtime import unstable
 from jaxanneal._runtime.arrays import Array, Clamp, PyTree, as_count, chex, is_traced
-from jaxanneal._runtime.devices import Devices as Devices
-from jaxanneal._runtime.devices import Hardware, hardware, local_devices, spans_processes
+from jaxanneal._runtime.devices import Devices, Hardware, hardware, local_devices, spans_processes
 from jaxanneal._runtime.host import float_type, to_host
 from jaxanneal._runtime.unstable import may_be_tracing
 from jaxanneal.kernels import Kernel, State
@@ -125,8 +124,6 @@ class Replicas:
         state = self.init(kernel, key, None, clamp)
         return self.run(lambda common, state: common[0].draw_at_infinity(common[1], state), (kernel, key), state)
 
-    melt = draw_at_infinity
-
     def zeros(self, *shape: int) -> jax.Array:
         """Zeros of that shape for each replica."""
         return self.pad(self.xp.zeros((*shape, self.count), float_type()))
@@ -194,9 +191,6 @@ class Collective(NamedTuple):
         """All the real replicas, from each device's own."""
         whole = leaf if self.axis is None else lax.all_gather(leaf, self.axis, axis=leaf.ndim - 1, tiled=True)
         return whole[..., : self.replicas]
-
-
-Meeting = Collective
 
 
 def _on_every_process(sharding: NamedSharding, leaf: PyTree) -> PyTree:

@@ -8,7 +8,6 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxanneal._runtime.aliases import moved_names
 from jaxanneal._runtime.arrays import Array, PyTree
 from jaxanneal._runtime.compiling.jit import bounded_jit
 from jaxanneal.exact.spaces import Enumerable, space_of
@@ -120,6 +119,3 @@ def enumerated_draws(model: Enumerable, clamp: Held, temperature: Array, fractio
 
     numbers = lax.scan(visit, firsts, jnp.arange(0, space.total, space.chunk, np.int32))[0]
     return space.states(numbers), jnp.isposinf(floor)
-
-
-__getattr__ = moved_names(__name__)

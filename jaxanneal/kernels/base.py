@@ -5,12 +5,9 @@ import abc
 import jax
 
 from jaxanneal._runtime.arrays import Array, PyTree
-from jaxanneal._runtime.pytrees import alias
 from jaxanneal._runtime.tracing.refusal import for_users
 from jaxanneal.kernels.capabilities import Bookkeeping, Equilibrium, Searching, Sharing, Sizing
 from jaxanneal.kernels.state import State
-
-_RENAMED = {"melt": "draw_at_infinity", "melted": "draw_one", "settles": "keeps_last_state"}
 
 
 class Kernel(Sizing, Bookkeeping, Searching, Equilibrium, Sharing, abc.ABC):
@@ -47,17 +44,9 @@ class Kernel(Sizing, Bookkeeping, Searching, Equilibrium, Sharing, abc.ABC):
         """The states as the user writes them, with the replica axis first."""
 
     def __init_subclass__(cls, **options: object) -> None:
-        """Let a subclass define, and a caller use, either name of each member in `_RENAMED`.
-
-        The library's own kernels are also made safe to call from a user's loop.
-        """
+        """Make the library's own kernels safe to call from a user's loop."""
         super().__init_subclass__(**options)
         if cls.__module__.startswith("jaxanneal."):
             for name in {"init", "step", "energy", "positions", "descend"} & set(vars(cls)):
                 is_guarded = name in ("step", "energy") and name not in getattr(cls, "has_gradients", ())
                 setattr(cls, name, for_users(vars(cls)[name], refuse_gradients=is_guarded))
-        for old, new in _RENAMED.items():
-            if old in vars(cls):
-                setattr(cls, new, alias(old))
-            elif new in vars(cls):
-                setattr(cls, old, vars(cls)[new])

@@ -132,12 +132,6 @@ class Searching:
         """This kernel with any shortcuts that find minima sooner but would spoil samples."""
         return self
 
-    # Released names. No driver calls `packing`.
-    settles = keeps_last_state
-
-    def packing(self, state: State) -> None:
-        return None
-
 
 class Equilibrium:
     """What sampling and estimates of ln Z need.
@@ -180,8 +174,6 @@ class Equilibrium:
     def trapped(self, state: State) -> Array | bool:
         """Whether the last state of a sampling run shows that its chains cannot reach each other."""
         return False
-
-    melt = draw_at_infinity  # a released name
 
 
 class Sharing:

@@ -176,9 +176,6 @@ def slightly_lazy_metropolis(model: Model) -> SiteKernel:
     return _bind(model, "slightly_lazy", "systematic", "auto")
 
 
-brisk_metropolis = slightly_lazy_metropolis
-
-
 def padded_kernel(
     model: Ising, room: int | None = None, rule: str = "metropolis", scan: str = "systematic"
 ) -> SpinKernel:

@@ -90,9 +90,6 @@ def slightly_lazy_exponential(bits: jax.Array, eager: Array | bool = False) -> j
     return jnp.where(eager | (bits & 15 != 0), exponential(bits), -jnp.inf)
 
 
-brisk_exponential = slightly_lazy_exponential
-
-
 def logistic(bits: jax.Array) -> jax.Array:
     """P(noise > x) = sigmoid(-x)."""
     return _log(_centred(~bits) / _centred(bits))

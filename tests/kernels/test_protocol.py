@@ -1,14 +1,12 @@
 """What a user can add without touching the package."""
 
-import dataclasses
-
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 
 import jaxanneal as ja
-from jaxanneal.kernels import Kernel, State, pytree
+from jaxanneal.kernels import Kernel, pytree
 from tests import truth
 from tests.kernels import clocks
 from tests.kernels.clocks import MODEL, Turn
@@ -90,51 +88,6 @@ def test_what_is_missing_is_named():
     with pytest.raises(ValueError, match="mean-field is for"):
         ja.solve(0, MODEL, method="mean-field")
     assert Kernel.__abstractmethods__ == {"init", "step", "energy", "positions"}
-
-
-@jax.tree_util.register_dataclass
-@dataclasses.dataclass(frozen=True, eq=False)
-class Coins(Kernel):
-    """Every member under its first released name. E is `bias` times the number of heads, of three."""
-
-    bias: jax.Array
-    offset, work, size, settles = 0.0, 3, 3, False
-
-    def prepare(self, start, clamp):
-        return start, None, None
-
-    def init(self, key, replicas, start=None, clamp=None):
-        stream = jnp.arange(replicas, dtype=jnp.uint32)
-        return self.refresh(State(jnp.zeros((3, replicas), int), jnp.zeros(replicas), stream, None))
-
-    def step(self, key, state, temperature):
-        draws = jax.vmap(lambda s: jax.random.uniform(jax.random.fold_in(key, s), (3,)), 0, 1)(state.stream)
-        heads = (draws < jax.nn.sigmoid(-self.bias / temperature)).astype(int)
-        return self.refresh(dataclasses.replace(state, position=heads)), jnp.ones_like(state.energy)
-
-    def melt(self, key, state):
-        return self.step(key, state, jnp.inf)[0]
-
-    def energy(self, state):
-        return self.bias * state.position.sum(0)
-
-    def positions(self, state):
-        return state.position.T
-
-    def descend(self, state):
-        return state
-
-    def temperature_range(self):
-        return 2 * self.bias, self.bias / 10
-
-    def log_volume(self, clamp):
-        return 3 * np.log(2)
-
-
-@pytest.mark.slow
-def test_a_kernel_written_for_the_first_protocol_still_runs():
-    found = ja.ais(0, Coins(jnp.array(1.0)), 1.0, steps=2, replicas=4096)  # too few steps to forget a wrong start
-    assert abs(found.log_z - 3 * np.log1p(np.exp(-1))) < truth.SIGMAS * found.stderr
 
 
 def test_classes_with_the_same_fields_never_share_a_program():

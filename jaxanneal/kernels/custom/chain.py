@@ -175,9 +175,6 @@ def chain_fields(
     return bind(energy, state), state, bind(start, key) if callable(start) else None, log_volume
 
 
-settle = chain_fields
-
-
 @sheltered
 def lift(
     energy: Energy, step: Callable[..., tuple[PyTree, ArrayLike]], start: PyTree, *, log_volume: ArrayLike | None = None

@@ -3,7 +3,3 @@
 Start with `products`, for polynomials and soft clauses. `constrained` adds linear constraints, whose penalty weights
 are in `penalties`. `conflicts` is far faster for independent sets and vertex covers.
 """
-
-from jaxanneal._runtime.aliases import moved_names
-
-__getattr__ = moved_names(__name__)

@@ -2,7 +2,3 @@
 
 Start with `couplings`. It sets up the convex problem in `regressions`, which `proximal` solves.
 """
-
-from jaxanneal._runtime.aliases import moved_names
-
-__getattr__ = moved_names(__name__)

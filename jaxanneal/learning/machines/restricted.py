@@ -31,7 +31,6 @@ from jaxanneal.models.graphs import Graph
 from jaxanneal.models.ising import Ising
 from jaxanneal.models.potts import as_levels
 
-Bipartite = Layers
 _DEEPER_PACE = 0.3  # the default optimiser's steps in the deeper layers, relative to the first; larger ones freeze them
 _LOPSIDED = 0.6  # the size of the data's mean spin from which any optimiser starts from the base rates
 _CHECKED_FROM = 2**15  # sweeps of single chains in a run, beside which the check of mixing costs little
@@ -187,13 +186,6 @@ class RBM(Machine):
         """The fields of the visible units on the first hidden layer, with its biases."""
         pushed = (self.inward(visible) - self._centres) * self._precision
         return matmul(pushed, self.couplings) + self.biases[self._first]
-
-    def visible_fields(self, hidden: jax.Array) -> jax.Array:
-        """The fields of the first hidden layer on the visible units, with their biases.
-
-        For Gaussian units, the mean of u.
-        """
-        return jnp.einsum("...h,vh->...v", hidden, self.couplings, precision="highest") + self.biases[: self.outputs]
 
     def phase(self, clamped: jax.Array, known: jax.Array | None = None) -> Phase:
         if not clamped.shape[1]:

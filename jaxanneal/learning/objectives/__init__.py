@@ -2,7 +2,3 @@
 
 `base` is the protocol, and `likelihood` is the default objective.
 """
-
-from jaxanneal._runtime.aliases import moved_names
-
-__getattr__ = moved_names(__name__)

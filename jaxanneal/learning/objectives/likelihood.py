@@ -72,9 +72,6 @@ class Likelihood(Objective):
 _EXACT = Likelihood(Exact(), Exact())
 
 
-Phases = Likelihood
-
-
 @bounded_jit()
 def contrast(key: jax.Array, machine: Learner, batch: Array, phases: Any, chains: PyTree = None) -> PyTree:
     """The gradient on a batch, and the chains after it."""

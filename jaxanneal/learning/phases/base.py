@@ -29,9 +29,6 @@ class Draws(NamedTuple):
     variances: jax.Array | None = None
 
 
-Estimate = Draws
-
-
 class Phase(abc.ABC):
     """A machine with its leading units clamped to each of P patterns. The other k units then form an Ising model.
 

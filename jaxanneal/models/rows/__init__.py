@@ -2,7 +2,3 @@
 
 Start with `polynomials` and `constraints`. Both keep their structure in the sparse matrix of `matrix`.
 """
-
-from jaxanneal._runtime.aliases import moved_names
-
-__getattr__ = moved_names(__name__)

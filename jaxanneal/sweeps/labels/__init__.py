@@ -3,7 +3,3 @@
 `layout` has the sweeps, and `building` binds a model to them. `colouring` is a faster sweep for graph colouring.
 `factors` serves factor graphs, and `parts` serves partitions.
 """
-
-from jaxanneal._runtime.aliases import moved_names
-
-__getattr__ = moved_names(__name__)
