@@ -4,20 +4,15 @@ Each function gives `steps` temperatures and holds each for `hold` sweeps. In pl
 the length of the whole schedule. End points and rates may be traced.
 """
 
-from typing import Any
-
 import jax
 import numpy as np
 
 from jaxanneal._runtime.arrays import Array, ArrayLike, as_count, as_finite, as_temperature, is_traced, namespace
-from jaxanneal._runtime.compiling.jit import bounded_jit
-from jaxanneal._runtime.compiling.memo import remembered
-from jaxanneal._runtime.host import frozen, to_host
+from jaxanneal._runtime.host import to_device
 from jaxanneal._runtime.keywords import also_named
 from jaxanneal._runtime.tracing.shelter import sheltered
 from jaxanneal.kernels import Kernel, as_kernel, metropolis
-from jaxanneal.kernels.shared.binding import unbound
-from jaxanneal.kernels.shared.host import can_on_host
+from jaxanneal.kernels.shared.temperatures import range_of
 from jaxanneal.models import Model
 
 
@@ -104,25 +99,7 @@ def temperature_range(problem: Model | Kernel) -> tuple[jax.Array, jax.Array]:
     True
     """
     ends = range_of(as_kernel(problem, metropolis))
-    return ends if is_traced(ends) else jax.device_put(ends)
-
-
-def range_of(kernel: Kernel) -> tuple[Any, Any]:
-    """`temperature_range` of a kernel, which may be left on the host."""
-    kernel = unbound(kernel)
-    if can_on_host(kernel, "range") and not is_traced(kernel):
-        return _range_on_host(to_host(kernel))
-    return compiled_range(kernel)
-
-
-@remembered
-def _range_on_host(kernel: Any) -> tuple[np.ndarray, np.ndarray]:
-    return frozen(kernel.range_on_host())
-
-
-@bounded_jit()
-def compiled_range(kernel: Kernel) -> tuple[jax.Array, jax.Array]:
-    return jax.lax.stop_gradient(kernel).temperature_range()
+    return ends if is_traced(ends) else to_device(ends)
 
 
 def _count_steps(steps: int | None, sweeps: int | None, hold: int) -> int:

@@ -1,8 +1,7 @@
-"""Running the short steps of a call in NumPy.
+"""Arrays and keys on the host.
 
-XLA takes 10 to 20 ms to compile each fused kernel, however little the kernel does. So with concrete arguments on a
-CPU, only the loop of sweeps is compiled. Tables, starts and results are computed on the host instead, by the same
-functions: they pick their array library with `library`.
+XLA takes 10 to 20 ms to compile each fused kernel, however little the kernel does. So the tables of a concrete model
+are built in NumPy, and a concrete key is folded there.
 """
 
 from types import ModuleType
@@ -14,9 +13,6 @@ import numpy as np
 
 from jaxanneal._runtime import unstable
 from jaxanneal._runtime.arrays import Array, ArrayLike, PyTree, is_traced
-
-MOST_ENTRIES = 2**20
-"""The largest array that a step on the host may work on. With more, compiled code repays its compilation."""
 
 _ROTATIONS = (13, 15, 26, 6), (17, 29, 16, 24)  # of Threefry-2x32
 _PARITY = 0x1BD11BDA
@@ -54,7 +50,10 @@ def to_device(tree: PyTree) -> PyTree:
     def put(leaf: Any) -> jax.Array:
         if is_traced(leaf) or (isinstance(leaf, jax.Array) and leaf.is_fully_addressable):
             return leaf
-        return unstable.put_uncommitted(np.array(leaf, jax.dtypes.canonicalize_dtype(np.asarray(leaf).dtype)), device)
+        array = np.asarray(leaf)
+        is_safe = not array.flags.writeable and array.flags.c_contiguous  # the device may use its memory
+        array = np.array(array, jax.dtypes.canonicalize_dtype(array.dtype), copy=None if is_safe else True)
+        return unstable.put_uncommitted(array, device)
 
     return jax.tree.map(put, tree) if jax.sharding.get_abstract_mesh().empty else jax.device_put(tree)
 
@@ -112,3 +111,9 @@ def fold_in(key: jax.Array, number: int) -> jax.Array:
     """`jax.random.fold_in`, which compiles nothing if the key is concrete."""
     words = host_key(key)
     return jax.random.fold_in(key, np.uint32(number)) if words is None else device_key(fold_words(words, number))
+
+
+def folded_words(key: jax.Array, count: int) -> list[Array]:
+    """`fold_in` of 0, 1 and so on. A key of JAX's default kind gives words, which a program takes sooner than a key."""
+    words = host_key(key)
+    return [fold_in(key, number) if words is None else fold_words(words, number) for number in range(count)]

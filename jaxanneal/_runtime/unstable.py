@@ -55,6 +55,10 @@ _NEWEST_TESTED = (0, 12)
 # Hints to the CPU compiler
 
 
+CPU_COMPILER_OPTIONS = {"xla_backend_optimization_level": 1} if jax.__version_info__[:2] <= _NEWEST_TESTED else None
+"""LLVM's first level compiles a sixth sooner. Its loops are as fast, and faster where the next would unroll them."""
+
+
 def as_one_step(function: Callable[..., Any]) -> Callable[..., Any]:
     """Mark `function` as a CPU kernel of its own, which nothing is fused into or out of.
 
@@ -119,9 +123,10 @@ def _has_flag(name: str) -> bool:
 # Compiled programs
 
 
-def forget_programs(jitted: Any) -> None:
-    """Free the compiled programs of one jitted function."""
-    getattr(jitted, "clear_cache", jax.clear_caches)()
+def forget_programs(*jitted: Any) -> None:
+    """Free the compiled programs of some jitted functions."""
+    for function in jitted:
+        getattr(function, "clear_cache", jax.clear_caches)()
 
 
 def may_be_tracing() -> bool:
@@ -140,13 +145,6 @@ def put_uncommitted(array: np.ndarray, device: Any) -> jax.Array:
     if _put is None or _ShapedArray is None or _on_one_device is None:
         return jax.device_put(array)
     return _put(_ShapedArray(array.shape, array.dtype), _on_one_device(device), [array], [device], committed=False)
-
-
-def put_in_parts(array: np.ndarray, sharding: jax.sharding.NamedSharding, parts: list[np.ndarray]) -> jax.Array:
-    """`jax.device_put(array, sharding)` in a fifth of the time, given the part for each device of its mesh."""
-    if _put is None or _ShapedArray is None:
-        return jax.device_put(array, sharding)
-    return _put(_ShapedArray(array.shape, array.dtype), sharding, parts, list(sharding.mesh.devices), committed=True)
 
 
 def call_host(function: Callable[..., Any], handle: Any, *args: Any) -> Any:

@@ -5,4 +5,4 @@ Start with `estimates`, which `observables` builds on. `reweighting` joins sampl
 
 import lazy_loader
 
-__getattr__, __dir__, _ = lazy_loader.attach(__name__, ["observables"])  # `jaxanneal.observables` is read from here
+__getattr__, __dir__, _ = lazy_loader.attach(__name__, ["observables", "reweighting"])  # `jaxanneal` reads them here

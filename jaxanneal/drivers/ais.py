@@ -23,7 +23,7 @@ from jaxanneal._runtime.devices import Devices, hardware, placed
 from jaxanneal._runtime.keywords import also_named, either
 from jaxanneal._runtime.pytrees import pytree, summary
 from jaxanneal.drivers.gradients.covariance import with_slope_of_log_z
-from jaxanneal.drivers.loop import Carry, Chains, Chunk, Driver, Start, run
+from jaxanneal.drivers.loop import Carry, Chunk, Driver, Start, run
 from jaxanneal.drivers.precision import in_enough_precision
 from jaxanneal.drivers.records import warn_if_cut
 from jaxanneal.drivers.replicas import Replicas, plan_replicas, prepare_alike, refuse_pairs, spread_over
@@ -36,7 +36,7 @@ from jaxanneal.drivers.weights import (
     normalise,
     warn_of_collapse,
 )
-from jaxanneal.kernels import Kernel, State
+from jaxanneal.kernels import Kernel, Sizing, State
 from jaxanneal.kernels.choice import as_exact_kernel
 from jaxanneal.kernels.spin import slightly_lazy_metropolis
 from jaxanneal.kernels.state import advance
@@ -73,21 +73,11 @@ class AISResult:
         return summary(self, "log_z", "stderr", "ess")
 
 
-class Path(abc.ABC):
+class Path(Sizing, abc.ABC):
     """A family of laws, indexed by an inverse temperature, whose ln Z is known at 0. Subclasses are pytrees."""
 
     least_steps: ClassVar[int] = 2000
     """The shortest default schedule."""
-
-    @property
-    @abc.abstractmethod
-    def size(self) -> int:
-        """As for a kernel."""
-
-    @property
-    @abc.abstractmethod
-    def work(self) -> int:
-        """As for a kernel."""
 
     @abc.abstractmethod
     def temperatures(self, steps: int) -> Array:
@@ -233,21 +223,18 @@ class _Weighing(Driver[tuple]):
 
     kernel: Path  # type: ignore[assignment]
 
-    def start(self, key: jax.Array, start: Start) -> State:
-        return self.kernel.start(self.spread, key)
-
-    def begin(self, state: State, record: State | None) -> Carry:
+    def begin(self, key: jax.Array, start: Start) -> Carry:
         zeros = self.spread.zeros()
-        return Carry(Chains(state, None, (Sum(zeros, zeros), zeros)))
+        return Carry(self.kernel.start(self.spread, key), own=(Sum(zeros, zeros), zeros))
 
-    def sweep(self, chunk: Chunk, key: jax.Array, index: jax.Array, chains: Chains, shared: PyTree) -> Chains:
-        weights, earlier = chains.own
+    def sweep(self, chunk: Chunk, key: jax.Array, index: jax.Array, carry: Carry) -> Carry:
+        weights, earlier = carry.own
         beta = 1 / chunk.temperatures[index - chunk.begin]
-        state, gain = self.kernel.move(key, chains.state, earlier[0], beta)
-        return Chains(state, None, (weights.add(gain), jnp.full_like(earlier, beta)))
+        state, gain = self.kernel.move(key, carry.state, earlier[0], beta)
+        return Carry(state, own=(weights.add(gain), jnp.full_like(earlier, beta)))
 
-    def finish(self, carry: Carry, descend: bool) -> tuple:
-        state, weights = self.spread.collect((carry.chains.state, carry.chains.own[0]))
+    def finish(self, carry: Carry) -> tuple:
+        state, weights = self.spread.collect((carry.state, carry.own[0]))
         states, shift = self.kernel.finish(state)
         return weights.total, shift, states
 

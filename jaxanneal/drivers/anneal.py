@@ -1,8 +1,7 @@
 """Simulated annealing."""
 
 import dataclasses
-import functools
-from typing import Any
+from typing import Any, cast
 
 import jax
 import jax.numpy as jnp
@@ -13,13 +12,12 @@ from jaxanneal._runtime.devices import Devices, placed
 from jaxanneal._runtime.keywords import also_named
 from jaxanneal._runtime.pytrees import alias, pytree, summary
 from jaxanneal.drivers.checkpoint import Checkpoint, key_and_checkpoint
-from jaxanneal.drivers.loop import Carry, Chains, Chunk, Driver, Start, Stop, run
+from jaxanneal.drivers.loop import Carry, Chunk, Driver, Start, Stop, first_states, run, step
 from jaxanneal.drivers.precision import rescored
-from jaxanneal.drivers.records import polish, winners, write
+from jaxanneal.drivers.records import Sites, winners, write
 from jaxanneal.drivers.replicas import plan_replicas
 from jaxanneal.kernels import Kernel, State
 from jaxanneal.kernels.choice import as_search_kernel
-from jaxanneal.kernels.state import keep_better
 from jaxanneal.models import Model
 
 _LOGGED = 256  # sweeps in a chunk at most, since a short run pays for the whole of its log
@@ -130,11 +128,9 @@ def anneal(
     driver = Annealing(kernel, plan_replicas(kernel, replicas, {"start or clamp": implied}, devices))
     temperatures = as_schedule(kernel, schedule, sweeps)
     descend = schedule is None if descend is None else descend
-    options: dict[str, Any] = {"descend": descend, "progress": progress, "stop": stop}
-    found, trace, checkpoint = run(
-        key, driver, Start(start, record, clamp), temperatures, name="anneal", earlier=earlier, **options
-    )
-    return rescored(problem, AnnealResult(*(*found, trace), checkpoint=checkpoint))
+    options: dict[str, Any] = {"descend": descend, "progress": progress, "stop": stop, "earlier": earlier}
+    result, trace, checkpoint = run(key, driver, Start(start, record, clamp), temperatures, name="anneal", **options)
+    return rescored(problem, dataclasses.replace(result, trace=trace, checkpoint=checkpoint))
 
 
 def resume(kernel: Kernel, start: PyTree) -> tuple[PyTree, PyTree]:
@@ -160,47 +156,30 @@ def as_schedule(kernel: Kernel, schedule: ArrayLike | None, sweeps: int | None) 
 
 
 @pytree
-class Annealing(Driver[tuple]):
-    """Each replica logs its energy, its best and its acceptance after every sweep of a chunk."""
-
-    works_on_host = True
+class Annealing(Driver[AnnealResult]):
+    """In its `scratch`, each replica logs its energy, its best and its acceptance after every sweep of a chunk."""
 
     @property
     def length(self) -> int:
         return min(super().length, _LOGGED)
 
-    @property
-    def can_join_runs(self) -> bool:
-        return type(self) is Annealing and getattr(self.kernel, "can_join_runs", False)
+    def begin(self, key: jax.Array, start: Start) -> Carry:
+        state, best = first_states(self, key, start)
+        return Carry(state, best, scratch=self.spread.zeros(self.length, 3))
 
-    def begin(self, state: State, record: State | None) -> Carry:
-        best = record if self.kernel.keeps_last_state else keep_better(record, state)
-        return Carry(Chains(state, best, self.spread.zeros(self.length, 3)))
-
-    def sweep(self, chunk: Chunk, key: jax.Array, index: jax.Array, chains: Chains, shared: PyTree) -> Chains:
-        (state, best, log), acceptance = self.step(key, chains, chunk.temperatures[index - chunk.begin])
-        lowest = state if best is None or self.kernel.keeps_last_state else best
-        return Chains(
-            state, best, write(log, jnp.stack([state.energy, lowest.energy, acceptance]), index - chunk.begin)
-        )
+    def sweep(self, chunk: Chunk, key: jax.Array, index: jax.Array, carry: Carry) -> Carry:
+        row = index - chunk.begin
+        carry, acceptance = step(self.kernel, key, carry, chunk.temperatures[row])
+        best = carry.state if carry.best is None or self.kernel.keeps_last_state else carry.best
+        logged = jnp.stack([carry.state.energy + self.kernel.offset, best.energy + self.kernel.offset, acceptance])
+        return carry._replace(scratch=write(carry.scratch, logged, row))
 
     def report(self, carry: Carry, temperatures: jax.Array) -> Trace:
-        log = self.spread.collect(carry.chains.own)[: len(temperatures)]
-        energy, lowest, acceptance = log.swapaxes(0, 1)
-        offset = self.kernel.offset
-        count = self.spread.count
-        in_order = count <= 32 and not self.spread.on_host  # XLA's order on a short axis depends on the devices
-        accepted = functools.reduce(jnp.add, acceptance.T) if in_order else acceptance.sum(1)
-        return Trace(temperatures, energy.mean(1) + offset, lowest.min(1) + offset, accepted / count)
+        energy, lowest, acceptance = self.spread.collect(carry.scratch)[: len(temperatures)].swapaxes(0, 1)
+        return Trace(temperatures, energy.mean(1), lowest.min(1), acceptance.mean(1))
 
-    def finish(self, carry: Carry, descend: bool) -> tuple:
-        """The fields of an `AnnealResult` up to the trace."""
-        kernel = self.kernel
-        state, record, _ = carry.chains
-        if record is None or kernel.keeps_last_state:
-            best = keep_better(record, polish(kernel, self.spread, state, descend))
-        else:
-            best = polish(kernel, self.spread, record, descend)
-            best = best if descend else keep_better(best, state)
-        state, best = self.spread.collect((state, best))
-        return *winners(kernel, best), kernel.positions(state)
+    def finish(self, carry: Carry) -> AnnealResult:
+        """The result, but for the trace and the checkpoint."""
+        found = winners(self.kernel, self.spread, cast(State, carry.best))
+        final_states = Sites(self.spread.positions(self.kernel, carry.state))
+        return AnnealResult(**found._asdict(), final_states=final_states, trace=cast(Trace, None))

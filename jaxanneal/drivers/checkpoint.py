@@ -11,7 +11,7 @@ from jaxanneal._runtime.arrays import Array, KeyLike, PyTree, as_key, is_inside_
 from jaxanneal._runtime.pytrees import pytree, static
 from jaxanneal.kernels.base import Kernel
 from jaxanneal.kernels.shared.binding import model_of, unbound
-from jaxanneal.kernels.state import State, states_and_energies
+from jaxanneal.kernels.state import states_and_energies
 
 _FLOAT32 = 1e-5  # the share of an energy by which two sums of it may differ
 _CURE = "a key of None continues a run with the same model and clamp, so give those, or give a key for a new run"
@@ -89,15 +89,6 @@ def check_same_clamp(earlier: Checkpoint, clamp: PyTree) -> None:
         return
     if len(leaves) != len(earlier.clamp) or not all(map(np.array_equal, leaves, earlier.clamp)):
         raise ValueError(f"this run had another clamp; {_CURE}")
-
-
-def moving_part(state: State | None) -> PyTree:
-    """What a checkpoint keeps of a state. The clamp and the streams are made again."""
-    return state and (state.position, state.energy, state.data)
-
-
-def with_moving_part(state: Any, part: PyTree) -> Any:
-    return state and state.replace(position=part[0], energy=part[1], data=part[2])
 
 
 def filled_like(fresh: PyTree, stored: tuple[Array, ...], replicas: int | None) -> PyTree:

@@ -4,7 +4,6 @@ Ladders lie side by side on the replica axis, so that slot `ladder * rungs + run
 Replicas keep their places on that axis and trade slots, so no state is ever moved.
 """
 
-from types import ModuleType
 from typing import NamedTuple
 
 import jax
@@ -13,7 +12,6 @@ import numpy as np
 from jax import lax
 
 from jaxanneal._runtime.arrays import Array
-from jaxanneal._runtime.host import float_type
 
 
 class Ladders(NamedTuple):
@@ -34,9 +32,9 @@ class Ladders(NamedTuple):
     chances: jax.Array
 
     @staticmethod
-    def start(replicas: int, rungs: int, xp: ModuleType = jnp) -> "Ladders":
-        rung = xp.arange(replicas, dtype=np.int32) % rungs
-        return Ladders(rung, (rung == 0).astype(np.int32), xp.zeros_like(rung), rung, xp.zeros(replicas, float_type()))
+    def start(replicas: int, rungs: int) -> "Ladders":
+        rung = jnp.arange(replicas, dtype=np.int32) % rungs
+        return Ladders(rung, (rung == 0).astype(np.int32), jnp.zeros_like(rung), rung, jnp.zeros(replicas))
 
     def by_slot(self, values: jax.Array, rungs: int) -> jax.Array:
         """Replicas' values [..., R] in the order of the slots."""
@@ -70,8 +68,6 @@ def inverse(order: jax.Array) -> jax.Array:
 
 def _pick(values: jax.Array, places: jax.Array, rungs: int) -> jax.Array:
     """For each slot or replica, the value at that place in its own ladder."""
-    if isinstance(values, np.ndarray):
-        return values[..., np.arange(len(places)) // rungs * rungs + places]
     first = lax.iota(jnp.int32, len(places)) // rungs * rungs
     return values.at[..., first + places].get(mode="promise_in_bounds")
 

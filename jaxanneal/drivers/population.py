@@ -27,9 +27,9 @@ from jaxanneal._runtime.pytrees import pytree, static, summary
 from jaxanneal._runtime.tracing.control import when
 from jaxanneal._runtime.warn import warn
 from jaxanneal.drivers.anneal import Annealing, AnnealResult, Trace, as_schedule, resume
-from jaxanneal.drivers.checkpoint import Checkpoint, key_and_checkpoint, moving_part, with_moving_part
+from jaxanneal.drivers.checkpoint import Checkpoint, key_and_checkpoint
 from jaxanneal.drivers.gradients.covariance import with_slope_of_log_z
-from jaxanneal.drivers.loop import Carry, Chains, Chunk, Start, Stop, run
+from jaxanneal.drivers.loop import Carry, Chunk, Stages, Start, Stop, first_states, run, step
 from jaxanneal.drivers.precision import in_enough_precision, rescored
 from jaxanneal.drivers.records import Observe, blank, is_paired, observed, warn_if_cut, write
 from jaxanneal.drivers.replicas import plan_replicas, prepare_alike, refuse_pairs
@@ -38,7 +38,6 @@ from jaxanneal.drivers.weights import Sum, from_infinity, has_collapsed, log_gai
 from jaxanneal.kernels import Kernel, State
 from jaxanneal.kernels.choice import as_exact_kernel, as_search_kernel
 from jaxanneal.kernels.spin import slightly_lazy_metropolis
-from jaxanneal.kernels.state import keep_better
 from jaxanneal.models import Model
 from jaxanneal.sweeps import noise
 
@@ -189,18 +188,25 @@ def population_anneal(
     temperatures = namespace(before, temperatures).concatenate([before, temperatures])
 
     first = earlier.sweeps if earlier else 0
-    driver = _Resampling(kernel, spread, first + len(temperatures), temperatures[0], clamp, observe, has_log_z)
+    stages = Stages(burn_in=0, thin=_INTERVAL, period=_INTERVAL)
+    driver = _Resampling(
+        kernel, spread, first + len(temperatures), temperatures[0], has_log_z, stages=stages, observe=observe
+    )
     ends = itertools.count(driver.length, driver.length)
     watch = stop and (lambda energy: (next(ends) > lead_in) & bool(stop(energy)))
     descend = schedule is None if descend is None else descend
     options: dict[str, Any] = {"descend": descend, "progress": progress, "stop": watch, "earlier": earlier}
-    (*found, stderr, families), trace, checkpoint = run(
+    # The last stage ends in a resampling, which a longer run might not make. So the checkpoint comes before it.
+    options["keep_after"] = (len(temperatures) - 1) // _INTERVAL * _INTERVAL
+    (found, stderr, families), trace, checkpoint = run(
         key, driver, Start(start, record, clamp), temperatures, name="population_anneal", **options
     )
     checkpoint = _with_last_stage(checkpoint, trace.temperature, first, has_log_z)
     trace = _rows(trace, slice(lead_in, None)) if lead_in else trace
-    log_z: PyTree = with_slope_of_log_z(problem, temperatures[-1], _rows(trace.log_z, -1), found[-1])
-    result = PopulationResult(*(*found, trace, log_z, stderr, families), checkpoint=checkpoint)
+    log_z: PyTree = with_slope_of_log_z(problem, temperatures[-1], _rows(trace.log_z, -1), found.final_states)
+    result = PopulationResult(
+        **vars(found) | {"trace": trace, "checkpoint": checkpoint}, log_z=log_z, stderr=stderr, families=families
+    )
     if not is_traced(result):
         warn_of_collapse(result.ess, spread.count)
     return rescored(problem, result)
@@ -231,59 +237,50 @@ def _rows(tree: PyTree, index: int | slice) -> PyTree:
 
 @pytree
 class _Resampling(Annealing):
-    """Each replica carries its gain in log weight and a log of one stage. The devices share a `Population`, and the
-    trace of a chunk, stage by stage.
-    """
+    """A replica's `scratch` has its gain in log weight and a log of one stage. The devices share a `Population`."""
 
     sweeps: int
     hottest: Array
-    clamp: PyTree
-    observe: Observe = static()
     has_log_z: bool = static()
-    period = _INTERVAL
-    resumes_exactly = True
+    replicas_meet = True
 
     @property
     def length(self) -> int:
         return _INTERVAL * max(super().length // _INTERVAL, 1)
 
-    def start(self, key: jax.Array, start: Start) -> State:
-        if self.has_log_z:
-            return self.spread.draw_at_infinity(self.kernel, key, start.clamp)
-        return super().start(key, start)
-
-    def begin(self, state: State, record: State | None) -> Carry:
+    def begin(self, key: jax.Array, start: Start) -> Carry:
         spread = self.spread
+        if self.has_log_z:
+            state = best = spread.draw_at_infinity(self.kernel, key, start.clamp)
+        else:
+            state, best = first_states(self, key, start)  # type: ignore[assignment]
         zero = jnp.zeros(())
-        log_z, beta = (self.kernel.log_volume(self.clamp), 0) if self.has_log_z else (jnp.nan, 1 / self.hottest)
+        log_z, beta = (self.kernel.log_volume(start.clamp), 0) if self.has_log_z else (jnp.nan, 1 / self.hottest)
         weights = jnp.zeros(spread.count)
         family = jnp.arange(spread.count)
         population = Population(weights, family, Sum(zero + jnp.asarray(log_z), zero), zero + beta, zero)
         log = blank(lambda: self._row(state, state, state.energy, state.energy), _INTERVAL, spread.count)
         shapes = jax.eval_shape(self._weigh, population, log, jnp.ones(_INTERVAL))[0]
-        traces = jax.tree.map(lambda leaf: jnp.zeros((self.length // _INTERVAL, *leaf.shape), leaf.dtype), shapes)
-        chains = Chains(state, keep_better(record, state), (spread.zeros(), spread.pad(log)))
-        return Carry(chains, None, spread.alike((population, traces)))
+        trace = jax.tree.map(lambda leaf: jnp.zeros((self.length // _INTERVAL, *leaf.shape), leaf.dtype), shapes)
+        scratch = spread.zeros(), spread.pad(log)
+        return Carry(state, best, scratch=scratch, shared=spread.alike(population), trace=spread.alike(trace))
 
-    def sweep(self, chunk: Chunk, key: jax.Array, index: jax.Array, chains: Chains, shared: PyTree) -> Chains:
-        gained, log = chains.own
+    def sweep(self, chunk: Chunk, key: jax.Array, index: jax.Array, carry: Carry) -> Carry:
+        gained, log = carry.scratch
         place = index - chunk.begin
         turn = index % _INTERVAL
         beta = 1 / chunk.temperatures[place]
-        earlier = jnp.where(turn == 0, shared[0].beta, 1 / chunk.temperatures[place - 1])
-        gained = jnp.where(turn == 0, 0, gained) + log_gain(chains.state.energy, earlier, beta)
-        (state, best, _), acceptance = self.step(key, chains, 1 / beta)
-        return Chains(state, best, (gained, write(log, self._row(state, best or state, gained, acceptance), turn)))
-
-    def stage_end(self, first: jax.Array) -> jax.Array:
-        return first + _INTERVAL
+        earlier = jnp.where(turn == 0, carry.shared.beta, 1 / chunk.temperatures[place - 1])
+        gained = jnp.where(turn == 0, 0, gained) + log_gain(carry.state.energy, earlier, beta)
+        carry, acceptance = step(self.kernel, key, carry, 1 / beta)
+        row = self._row(carry.state, carry.best or carry.state, gained, acceptance)
+        return carry._replace(scratch=(gained, write(log, row, turn)))
 
     def end_stage(self, chunk: Chunk, first: jax.Array, last: jax.Array, carry: Carry) -> Carry:
-        chains = carry.chains
-        population, traces = carry.shared
+        population = carry.shared
         row = last - first - 1
         temperatures = lax.dynamic_slice_in_dim(chunk.temperatures, first - chunk.begin, _INTERVAL)
-        trace, *weights = self._weigh(population, jax.tree.map(chunk.collective.gather, chains.own[1]), temperatures)
+        trace, *weights = self._weigh(population, jax.tree.map(chunk.collective.gather, carry.scratch[1]), temperatures)
         log_weights, growth, shares = (leaf[row] for leaf in weights)
         population = population._replace(
             # While every replica is at an infinite energy, none is preferred.
@@ -293,31 +290,18 @@ class _Resampling(Annealing):
         )
         due = is_uneven(shares, _RESAMPLE_BELOW) | (last == self.sweeps)
         renew = functools.partial(resample, chunk.collective, noise.sweep_key(chunk.key, ~first), shares)
-        state, population = when(due, renew, chains.state, population)
-        traces = write(traces, trace, (first - chunk.begin) // _INTERVAL)
-        return Carry(chains._replace(state=state), None, (population, traces))
-
-    def last_checkpoint(self, end: int) -> int:
-        """The last stage ends in a resampling, which a longer run might not make."""
-        return (end - 1) // _INTERVAL * _INTERVAL
-
-    def kept(self, carry: Carry) -> tuple[PyTree, PyTree]:
-        return (moving_part(carry.chains.state), moving_part(carry.chains.best)), carry.shared[0]
-
-    def resumed(self, carry: Carry, own: PyTree, shared: PyTree) -> Carry:
-        state, best = map(with_moving_part, carry.chains[:2], own)
-        return Carry(Chains(state, best, carry.chains.own), None, (shared, carry.shared[1]))
+        state, population = when(due, renew, carry.state, population)
+        trace = write(carry.trace, trace, (first - chunk.begin) // _INTERVAL)
+        return carry._replace(state=state, shared=population, trace=trace)
 
     def report(self, carry: Carry, temperatures: jax.Array) -> PopulationTrace:
-        return jax.tree.map(lambda leaf: lax.collapse(leaf, 0, 2), carry.shared[1])
+        trace = self.spread.whole(carry.trace)
+        return jax.tree.map(lambda leaf: leaf.reshape(self.length, *leaf.shape[2:])[: len(temperatures)], trace)
 
-    def finish(self, carry: Carry, descend: bool) -> tuple:
-        population = carry.shared[0]
-        if not descend:  # the last states then compete with the best, so they need fresh energies too
-            state = self.spread.run(Kernel.refresh, self.kernel, carry.chains.state)
-            carry = carry._replace(chains=carry.chains._replace(state=state))
-        stderr = population.stderr() if self.has_log_z else jnp.array(jnp.nan)
-        return *super().finish(carry, descend), stderr, population.families()
+    def finish(self, carry: Carry) -> Any:
+        """What annealing finds, the standard error of ln Z, and the number of families."""
+        stderr = carry.shared.stderr() if self.has_log_z else jnp.array(jnp.nan)
+        return super().finish(carry), stderr, carry.shared.families()
 
     def _row(self, state: State, best: State, gained: jax.Array, acceptance: jax.Array) -> PyTree:
         values = self.observe and observed(self.kernel, state, self.observe)

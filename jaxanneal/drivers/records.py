@@ -1,21 +1,20 @@
 """What drivers keep of a run: samples, and the best states."""
 
-import math
 import operator
 from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import lax
 
 from jaxanneal._runtime.arrays import Array, PyTree, is_traced, namespace
-from jaxanneal._runtime.host import library
+from jaxanneal._runtime.pytrees import pytree
 from jaxanneal._runtime.warn import warn
 from jaxanneal.analysis.observables import Paired
 from jaxanneal.drivers.replicas import Replicas
 from jaxanneal.kernels import Kernel, State
+from jaxanneal.sweeps.reading import rows
 
 Observe = Callable[..., PyTree] | None
 
@@ -60,55 +59,54 @@ def blank(function: Callable[[], PyTree], rows: int, replicas: int) -> PyTree:
     )
 
 
-def blank_samples(kernel: Kernel, state: State, observe: Observe, rows: int, spread: Replicas) -> PyTree:
+def blank_samples(kernel: Kernel, state: State, observe: Observe, rows: int, replicas: int) -> PyTree:
     """Room for `rows` results of `measure`."""
-    if spread.on_host and observe is None:  # the shapes are known without tracing
-        values = kernel.positions(jax.tree.map(lambda leaf: leaf[..., :1], state))[0]
-        return np.zeros((rows, *values.shape, spread.count), values.dtype), spread.zeros(rows)[..., : spread.count]
-    shapes = jax.eval_shape(lambda kernel, state: measure(kernel, state, observe), kernel, state)
-    return jax.tree.map(lambda leaf: spread.xp.zeros((rows, *leaf.shape[:-1], spread.count), leaf.dtype), shapes)
+    values = blank(lambda: observed(kernel, state, observe), rows, replicas)
+    return values, jnp.zeros((rows, replicas), state.energy.dtype)
 
 
 def write(records: PyTree, values: PyTree, row: Array) -> PyTree:
     return jax.tree.map(lambda old, new: lax.dynamic_update_index_in_dim(old, new, row, 0), records, values)
 
 
-class Thinning(NamedTuple):
-    """A sample every `thin` sweeps after `burn_in`."""
-
-    burn_in: int
-    thin: int
-
-    @property
-    def period(self) -> int:
-        return math.gcd(self.burn_in, self.thin)
-
-    def row(self, first: jax.Array) -> jax.Array:
-        """The sample that a stage from sweep `first` works toward. If it is cut short, the next stage overwrites it."""
-        return jnp.maximum(first - self.burn_in, 0) // self.thin
-
-    def due(self, first: jax.Array) -> jax.Array:
-        return self.burn_in + (self.row(first) + 1) * self.thin
-
-
 def by_sample(records: PyTree, replicas: int) -> PyTree:
     """[samples, ..., padded replicas] as [samples, R, ...]."""
-    return jax.tree.map(lambda leaf: library(leaf).moveaxis(leaf[..., :replicas], -1, 1), records)
+    return jax.tree.map(lambda leaf: jnp.moveaxis(leaf[..., :replicas], -1, 1), records)
 
 
-def polish(kernel: Kernel, spread: Replicas, best: State, descend: bool) -> State:
-    """The best states after any descent, with fresh energies. On the host, the loop has done this already."""
-    if spread.on_host:
-        return best
-    return spread.run(lambda kernel, best: kernel.refresh(kernel.descend(best) if descend else best), kernel, best)
+@pytree
+class Sites:
+    """Marks the arrays of a result whose last axis is the sites, so that the loop can cut off any idle ones."""
+
+    states: PyTree
 
 
-def winners(kernel: Kernel, best: State) -> tuple[PyTree, jax.Array, PyTree, jax.Array]:
-    """Each replica's best state and energy, and the best of all, which is chosen before the offset can blur it."""
-    states = kernel.positions(best)
-    winner = best.energy.argmin()
-    energies = best.energy + kernel.offset
-    return states, energies, jax.tree.map(lambda leaf: leaf[winner], states), energies[winner]
+def without_idle_sites(result: PyTree, size: int | None) -> PyTree:
+    """`result` with the marks removed, and with the marked arrays cut to `size` if that is given."""
+
+    def cut(node: PyTree) -> PyTree:
+        if not isinstance(node, Sites):
+            return node
+        return node.states if size is None else jax.tree.map(lambda leaf: leaf[..., :size], node.states)
+
+    return jax.tree.map(cut, result, is_leaf=lambda node: isinstance(node, Sites))
+
+
+class Winners(NamedTuple):
+    """Each replica's best state and energy, and the best of all."""
+
+    states: Sites
+    energies: jax.Array
+    best_state: Sites
+    best_energy: jax.Array
+
+
+def winners(kernel: Kernel, spread: Replicas, best: State) -> Winners:
+    states = Sites(spread.positions(kernel, best))
+    energies = spread.collect(best.energy)
+    winner = energies.argmin().astype(jnp.uint32)  # before the offset can blur it
+    energies += kernel.offset
+    return Winners(states, energies, jax.tree.map(lambda leaf: rows(leaf, winner), states), rows(energies, winner))
 
 
 def finite_along(axis: int) -> property:

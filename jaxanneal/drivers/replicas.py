@@ -4,7 +4,6 @@ import dataclasses
 import functools
 import weakref
 from collections.abc import Callable
-from types import ModuleType
 from typing import Any, NamedTuple
 
 import jax
@@ -13,10 +12,10 @@ import numpy as np
 from jax import lax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from jaxanneal._runtime import unstable
-from jaxanneal._runtime.arrays import Array, Clamp, PyTree, as_count, chex, is_traced
+from jaxanneal._runtime.arrays import Array, Clamp, PyTree, as_count, is_traced
+from jaxanneal._runtime.compiling.jit import bounded_jit
 from jaxanneal._runtime.devices import Devices, Hardware, hardware, local_devices, spans_processes
-from jaxanneal._runtime.host import float_type, to_host
+from jaxanneal._runtime.host import to_host
 from jaxanneal._runtime.unstable import may_be_tracing
 from jaxanneal.kernels import Kernel, State
 
@@ -35,7 +34,6 @@ class Replicas:
         group: the replicas that must stay on one device, such as a ladder.
         pairs: whether two neighbouring groups must, too.
         spare: devices that one run is too small for, over which the runs of a `vmap` may be spread.
-        on_host: whether the arrays are NumPy's, before `distribute` or after the run.
     """
 
     count: int
@@ -43,13 +41,7 @@ class Replicas:
     group: int = 1
     hardware: Hardware = dataclasses.field(default_factory=hardware)
     pairs: bool = False
-    on_host: bool = False
     spare: tuple[Any, ...] = ()
-
-    @property
-    def xp(self) -> ModuleType:
-        """The array library for a driver's `begin`, `report` and `finish`."""
-        return np if self.on_host else jnp
 
     @property
     def padding(self) -> int:
@@ -75,10 +67,6 @@ class Replicas:
         if self.mesh is None:
             return tree
 
-        if self.on_host:
-            kept = np.minimum(np.arange(self.count + self.padding), self.count - 1)
-            return jax.tree.map(lambda leaf: leaf[..., kept], tree) if self.padding else tree
-
         def pad(leaf: jax.Array) -> jax.Array:
             leaf = jnp.pad(leaf, [(0, 0)] * (leaf.ndim - 1) + [(0, self.padding)], mode="edge")
             return lax.with_sharding_constraint(leaf, NamedSharding(self.mesh, _last_axis(leaf)))  # type: ignore[arg-type]
@@ -86,55 +74,56 @@ class Replicas:
         return jax.tree.map(pad, tree)
 
     def init(self, kernel: Kernel, key: jax.Array, start: PyTree, clamp: PyTree) -> State:
-        """`kernel.init`, spread over the devices."""
+        """`kernel.init`, spread over the devices, with energies of zero."""
         state = kernel.init(key, self.count, start, clamp)
-        for leaf in jax.tree.leaves(state):
-            chex.assert_axis_dimension(leaf, -1, self.count, custom_message="A State has the replica axis last.")
-        # Each device computes its own energies. Left to divide that loop itself, XLA may communicate at every site.
-        state = self.pad(state.replace(energy=jnp.zeros_like(state.energy)))
-        return self.run(Kernel.refresh, kernel, state.replace(stream=self.streams()))
+        shapes = [list(leaf.shape) for leaf in jax.tree.leaves(state)]
+        if any(shape[-1:] != [self.count] for shape in shapes):
+            raise ValueError(f"each array of a State must have the {self.count} replicas last, but init gave {shapes}")
+        # Each device must compute its own energies. Left to divide that loop itself, XLA may communicate at every site.
+        return self.pad(state.replace(energy=jnp.zeros_like(state.energy))).replace(stream=self.streams())
 
     def streams(self) -> jax.Array:
         """The numbers of all the replicas, padding included."""
         filled = self.filled()
-        return filled.pad(self.xp.arange(filled.count, dtype=np.uint32))
+        return filled.pad(jnp.arange(filled.count, dtype=np.uint32))
 
     def filled(self) -> "Replicas":
         """The same devices, with the padding counted as replicas."""
         return dataclasses.replace(self, count=self.count + self.padding)
 
-    def distribute(self, own: PyTree, shared: PyTree = None) -> tuple[PyTree, PyTree]:
-        """Put padded host arrays on the devices: `own` divided along its last axis, and `shared` whole on each."""
-        if self.mesh is None:
-            return own, shared
-        mesh = self.mesh
-
-        def divided(leaf: np.ndarray) -> jax.Array:
-            parts = [part.copy() for part in np.split(leaf, mesh.size, -1)]
-            return unstable.put_in_parts(leaf, NamedSharding(mesh, _last_axis(leaf)), parts)
-
-        def whole(leaf: np.ndarray) -> jax.Array:
-            parts = [np.array(leaf) for _ in range(mesh.size)]
-            return unstable.put_in_parts(leaf, NamedSharding(mesh, PartitionSpec()), parts)
-
-        return jax.tree.map(divided, to_host(own)), jax.tree.map(whole, to_host(shared))
-
     def draw_at_infinity(self, kernel: Kernel, key: jax.Array, clamp: PyTree) -> State:
-        """Replicas from the law at T = inf."""
+        """Replicas from the law at T = inf, with energies of zero."""
         state = self.init(kernel, key, None, clamp)
-        return self.run(lambda common, state: common[0].draw_at_infinity(common[1], state), (kernel, key), state)
+        state = self.run(lambda common, state: common[0].draw_at_infinity(common[1], state), (kernel, key), state)
+        return state.replace(energy=self.zeros())
 
     def zeros(self, *shape: int) -> jax.Array:
         """Zeros of that shape for each replica."""
-        return self.pad(self.xp.zeros((*shape, self.count), float_type()))
+        return self.pad(jnp.zeros((*shape, self.count)))
 
     def collect(self, tree: PyTree) -> PyTree:
-        """The inverse of `pad`: every device gets all the real replicas."""
-        return jax.tree.map(lambda leaf: self.xp.asarray(leaf)[..., : self.count], self.alike(tree))
+        """The inverse of `pad`: all the real replicas, as `whole` gives them."""
+        return jax.tree.map(lambda leaf: leaf[..., : self.count], self.whole(tree))
+
+    def positions(self, kernel: Kernel, state: State) -> PyTree:
+        """The users' states of all the real replicas, on every device. Each device converts its own."""
+        convert = type(kernel).positions
+        if self.mesh is not None and all(leaf.size for leaf in jax.tree.leaves(state)):
+            specs = PartitionSpec(), jax.tree.map(_last_axis, state)
+            convert = jax.shard_map(
+                convert, mesh=self.mesh, in_specs=specs, out_specs=PartitionSpec(_AXIS), check_vma=False
+            )
+        return jax.tree.map(lambda leaf: leaf[: self.count], self.alike(convert(kernel, state)))
+
+    def whole(self, tree: PyTree) -> PyTree:
+        """`tree`, whole on every device or, if it is concrete, on the host."""
+        if is_traced(tree):
+            return self.alike(tree)
+        return jax.tree.map(np.asarray, _gathered(self, tree) if self.spans_processes else tree)
 
     def alike(self, tree: PyTree) -> PyTree:
         """`tree`, whole on every device."""
-        if self.mesh is None or self.on_host:
+        if self.mesh is None:
             return tree
         return lax.with_sharding_constraint(tree, NamedSharding(self.mesh, PartitionSpec()))
 
@@ -179,6 +168,11 @@ class Replicas:
             together, mesh=self.mesh, in_specs=(alike, specs), out_specs=(specs, alike), check_vma=False
         )
         return mapped(common, own)
+
+
+@bounded_jit(static=(0,))
+def _gathered(spread: Replicas, tree: PyTree) -> PyTree:
+    return spread.alike(tree)
 
 
 class Collective(NamedTuple):

@@ -1,6 +1,8 @@
 """Sampling the Boltzmann law at fixed temperatures."""
 
 import dataclasses
+import math
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -17,36 +19,33 @@ from jaxanneal._runtime.arrays import (
     is_traced,
 )
 from jaxanneal._runtime.devices import Devices, hardware, placed
-from jaxanneal._runtime.host import float_type
 from jaxanneal._runtime.keywords import also_named
-from jaxanneal._runtime.pytrees import alias, pytree, static, summary
+from jaxanneal._runtime.pytrees import alias, pytree, summary
 from jaxanneal._runtime.tracing.control import select
 from jaxanneal._runtime.warn import warn
-from jaxanneal.drivers.checkpoint import Checkpoint, key_and_checkpoint, moving_part, with_moving_part
+from jaxanneal.drivers.checkpoint import Checkpoint, key_and_checkpoint
 from jaxanneal.drivers.gradients.covariance import with_slopes_of_means
-from jaxanneal.drivers.loop import Carry, Chains, Chunk, Driver, Start, run
+from jaxanneal.drivers.loop import Carry, Chunk, Driver, Stages, Start, run, step
 from jaxanneal.drivers.precision import in_enough_precision, with_fine_energies
 from jaxanneal.drivers.records import (
     Observe,
-    Thinning,
+    Sites,
     blank_samples,
     by_sample,
     check_finite,
     finite_along,
     is_paired,
     measure,
-    observed,
     observed_bytes,
     once_for_each_pair,
     write,
 )
 from jaxanneal.drivers.replicas import plan_replicas
-from jaxanneal.kernels import Kernel, State
+from jaxanneal.kernels import Kernel
 from jaxanneal.kernels.choice import as_exact_kernel
 from jaxanneal.models import Model
 
 _BURN_IN = 1000  # sweeps by default
-_PADDED_FROM = 128  # sites; below this, recording the idle ones would slow a run by more than a quarter
 
 
 @pytree
@@ -155,9 +154,10 @@ def sample(
         )
 
     def draw(kernel: Kernel, temperature: Array, observe: Observe) -> Samples:
-        driver = _Sampling(kernel, spread, temperature, Thinning(first + burn_in, thin), count, observe)
-        fresh = Start(start, None, clamp)
-        result, _, checkpoint = run(key, driver, fresh, total, progress=progress, name="sample", earlier=earlier)
+        stages = Stages(first + burn_in, thin, period=math.gcd(first + burn_in, thin) if count > 1 else 0)
+        driver = _Sampling(kernel, spread, temperature, stages=stages, samples=count, observe=observe)
+        options: dict[str, Any] = {"progress": progress, "earlier": earlier, "keep_after": total}
+        result, _, checkpoint = run(key, driver, Start(start, None, clamp), total, name="sample", **options)
         return dataclasses.replace(result, checkpoint=checkpoint)
 
     alike = not temperature.ndim and all(leaf.ndim == 1 for leaf in jax.tree.leaves(clamp))
@@ -186,83 +186,49 @@ def _default_replicas(kernel: Kernel, observe: Observe, samples: int) -> int:
     )
 
 
+class _Counts(NamedTuple):
+    """Each replica's total acceptance since the burn-in, and the number of sweeps in that total."""
+
+    accepted: jax.Array
+    sweeps: jax.Array
+
+
 @pytree
 class _Sampling(Driver[Samples]):
-    """Each replica carries its temperature, its total acceptance, and the number of sweeps in that total.
-
-    A stage ends at each sample.
-    """
+    """Each replica has its `_Counts`, and its temperature in its `scratch`. A stage ends at each sample."""
 
     temperature: Array
-    thinning: Thinning
-    samples: int = static()
-    observe: Observe = static()
-    draws_samples = works_on_host = True
+    stages: Stages = dataclasses.field(kw_only=True)
 
-    @property
-    def may_pad(self) -> bool:
-        return self.observe is None and self.kernel.size >= _PADDED_FROM
+    def begin(self, key: jax.Array, start: Start) -> Carry:
+        spread = self.spread
+        state = spread.init(self.kernel, key, start.states, start.clamp)
+        samples = spread.pad(blank_samples(self.kernel, state, self.observe, self.samples, spread.count))
+        temperatures = spread.pad(jnp.zeros(spread.count) + self.temperature)
+        return Carry(state, own=_Counts(spread.zeros(), spread.zeros()), scratch=temperatures, samples=samples)
 
-    @property
-    def can_join_runs(self) -> bool:
-        """An `observe` that closes over a mapped value could not be given that value for each replica."""
-        if not getattr(self.kernel, "can_join_runs", False) or self.observe is None:
-            return getattr(self.kernel, "can_join_runs", False)
-        state = jax.eval_shape(lambda: self.kernel.init(jax.random.key(0), 2))
-        return not is_traced(
-            jax.make_jaxpr(lambda kernel, state: observed(kernel, state, self.observe))(self.kernel, state).consts
+    def sweep(self, chunk: Chunk, key: jax.Array, index: jax.Array, carry: Carry) -> Carry:
+        carry, acceptance = step(self.kernel, key, carry, carry.scratch)
+        if (tuned := self.kernel.tuned(carry.state)) is not carry.state:
+            # The last quarter lets the chains forget that their step sizes depended on their past.
+            carry = carry._replace(state=select(index < self.stages.burn_in // 4 * 3, tuned, carry.state))
+        counts = index >= self.stages.burn_in
+        return carry._replace(
+            own=_Counts(carry.own.accepted + jnp.where(counts, acceptance, 0), carry.own.sweeps + counts)
         )
 
-    def begin(self, state: State, record: State | None) -> Carry:
-        spread = self.spread
-        records = blank_samples(self.kernel, state, self.observe, self.samples, spread)
-        temperature, records = spread.pad((spread.xp.zeros(spread.count, float_type()) + self.temperature, records))
-        return Carry(Chains(state, None, (temperature, spread.zeros(), spread.zeros())), records)
-
-    def sweep(self, chunk: Chunk, key: jax.Array, index: jax.Array, chains: Chains, shared: PyTree) -> Chains:
-        temperature, accepted, counted = chains.own
-        chains, acceptance = self.step(key, chains, temperature)
-        if (tuned := self.kernel.tuned(chains.state)) is not chains.state:
-            # The last quarter lets the chains forget that their step sizes depended on their past.
-            chains = chains._replace(state=select(index < self.thinning.burn_in // 4 * 3, tuned, chains.state))
-        counts = index >= self.thinning.burn_in
-        return chains._replace(own=(temperature, accepted + jnp.where(counts, acceptance, 0), counted + counts))
-
-    def stage_end(self, first: jax.Array) -> jax.Array:
-        return self.thinning.due(first)
-
-    @property
-    def period(self) -> int:
-        return self.thinning.period if self.samples > 1 else 0
-
     def end_stage(self, chunk: Chunk, first: jax.Array, last: jax.Array, carry: Carry) -> Carry:
-        taken = measure(self.kernel, carry.chains.state, self.observe)
-        return carry._replace(records=write(carry.records, taken, self.thinning.row(first)))
+        taken = measure(self.kernel, carry.state, self.observe)
+        return carry._replace(samples=write(carry.samples, taken, self.stages.row(first)))
 
-    def end_chunk(self, state: State) -> State:
-        return state  # nothing here is decided by a running energy
-
-    def kept(self, carry: Carry) -> tuple[PyTree, PyTree]:
-        """A kernel that can start on the host has no use for its running energies here, and they may be unset."""
-        position, energy, data = moving_part(carry.chains.state)
-        has_no_energy = "place" in vars(type(self.kernel)).get("host_steps", ())
-        return (position, None if has_no_energy else energy, data, carry.chains.own[1:]), None
-
-    def resumed(self, carry: Carry, own: PyTree, shared: PyTree) -> Carry:
-        position, energy, data, counters = own
-        state, _, (temperature, *_) = carry.chains
-        state = with_moving_part(state, (position, state.energy if energy is None else energy, data))
-        return carry._replace(chains=Chains(state, None, (temperature, *counters)))
-
-    def finish(self, carry: Carry, descend: bool) -> Samples:
-        state, accepted, counted = self.spread.collect((carry.chains.state, *carry.chains.own[1:]))
-        values, energies = by_sample(carry.records, self.spread.count)
-        acceptance = accepted / counted
+    def finish(self, carry: Carry) -> Samples:
+        state, counts = self.spread.collect((carry.state, carry.own))
+        values, energies = by_sample(carry.samples, self.spread.count)
         return Samples(
-            once_for_each_pair(values, self.observe),
-            energies + self.kernel.offset,
-            self.kernel.positions(state),
-            acceptance,
-            self.kernel.trapped(state),
-            energies,
+            values=Sites(once_for_each_pair(values, self.observe)),
+            energies=energies + self.kernel.offset,
+            final_states=Sites(self.spread.positions(self.kernel, carry.state)),
+            acceptance=counts.accepted / counts.sweeps,
+            trapped=self.kernel.trapped(state),
+            energies_less_offset=energies,
         )

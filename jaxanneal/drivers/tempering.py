@@ -2,11 +2,12 @@
 
 import dataclasses
 import math
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 
 from jaxanneal import schedules
 from jaxanneal._runtime.arrays import (
@@ -20,19 +21,17 @@ from jaxanneal._runtime.arrays import (
     is_traced,
 )
 from jaxanneal._runtime.devices import Devices, placed
-from jaxanneal._runtime.host import library
 from jaxanneal._runtime.keywords import also_named
-from jaxanneal._runtime.pytrees import alias, pytree, static, summary
+from jaxanneal._runtime.pytrees import alias, pytree, summary
 from jaxanneal._runtime.tracing.control import when
 from jaxanneal.drivers.anneal import resume
-from jaxanneal.drivers.checkpoint import Checkpoint, key_and_checkpoint, moving_part, with_moving_part
+from jaxanneal.drivers.checkpoint import Checkpoint, key_and_checkpoint
 from jaxanneal.drivers.gradients.covariance import with_slopes_of_means
 from jaxanneal.drivers.ladders import Ladders, inverse, respace
-from jaxanneal.drivers.loop import Carry, Chains, Chunk, Driver, Start, Stop, run
+from jaxanneal.drivers.loop import Carry, Chunk, Driver, Stages, Start, Stop, first_states, run, step
 from jaxanneal.drivers.precision import in_enough_precision, rescored, with_fine_energies
 from jaxanneal.drivers.records import (
     Observe,
-    Thinning,
     blank_samples,
     by_sample,
     check_finite,
@@ -41,19 +40,19 @@ from jaxanneal.drivers.records import (
     measure,
     observed_bytes,
     once_for_each_pair,
-    polish,
     winners,
     write,
 )
 from jaxanneal.drivers.replicas import Replicas, plan_replicas, prepare_alike
 from jaxanneal.kernels import Kernel, State
 from jaxanneal.kernels.choice import as_exact_kernel, as_search_kernel
-from jaxanneal.kernels.state import keep_better
+from jaxanneal.kernels.shared.temperatures import range_of
 from jaxanneal.models import Model
 from jaxanneal.sweeps import noise
 
 _MOST_SAMPLES = 1000  # recorded by default
 _MOST_BYTES = 2**28  # in those samples
+_SEARCH_PERIOD = 8  # sweeps in an accelerator's stage, if no samples are kept
 _HOTTER = 1.5  # than annealing starts, so that the top rung forgets quickly
 _ROUNDS = np.array([1 / 32, 1 / 16, 1 / 8, 1 / 4, 1 / 2, 7 / 8, 1])  # where each ends, as a share of the burn-in
 
@@ -170,15 +169,15 @@ def parallel_tempering(
     if (thin := as_count("thin", thin)) > sweeps:
         raise ValueError(f"thin is {thin}, so {sweeps} sweeps would give no sample")
     rounds = np.append(first + burn_in * _ROUNDS, 2**31 - 1).astype(np.int32)
-    thinning = Thinning(first + burn_in, thin)
     samples = 0 if search else sweeps // thin
+    stages = Stages(first + burn_in, thin, math.gcd(first + burn_in, thin) if samples else _SEARCH_PERIOD, rounds)
     total = as_count("burn_in + sweeps", burn_in + sweeps)
 
     def draw(kernel: Kernel, temperatures: Array, observe: Observe) -> TemperingResult:
-        driver = _Tempering(kernel, spread, temperatures, rounds, tune, thinning, samples, observe)
+        driver = _Tempering(kernel, spread, temperatures, tune, stages=stages, samples=samples, observe=observe)
         options: dict[str, Any] = {"descend": search, "progress": progress, "stop": stop, "earlier": earlier}
         fresh = Start(start, record, clamp)
-        result, _, checkpoint = run(key, driver, fresh, total, name="parallel_tempering", **options)
+        result, _, checkpoint = run(key, driver, fresh, total, name="parallel_tempering", keep_after=total, **options)
         return dataclasses.replace(result, checkpoint=checkpoint)
 
     if search or tune:
@@ -204,7 +203,7 @@ def default_rungs(kernel: Kernel) -> int:
 
 def _as_ladder(kernel: Kernel, temperatures: ArrayLike | None, rungs: int | None) -> Array:
     if temperatures is None:
-        hot, cold = schedules.range_of(kernel)
+        hot, cold = range_of(kernel)
         rungs = default_rungs(kernel) if rungs is None else rungs
         return schedules.geometric(cold, _HOTTER * hot, steps=as_count("rungs", rungs, 2))
     temperatures = as_temperature("temperatures", temperatures, positive=True)
@@ -242,10 +241,9 @@ class _Shared(NamedTuple):
     done: jax.Array
 
     def swap_rates(self, chances: jax.Array) -> jax.Array:
-        xp = library(chances)
         totals = chances.reshape(-1, len(self.temperatures)).mean(0)[:-1]
-        sweeps = xp.maximum(self.done - self.counted_from, 1).astype(totals.dtype)
-        return xp.minimum(totals / sweeps, 1)  # rounding can take a rate over 1
+        sweeps = jnp.maximum(self.done - self.counted_from, 1).astype(totals.dtype)
+        return jnp.minimum(totals / sweeps, 1)  # rounding can take a rate over 1
 
 
 class _Report(NamedTuple):
@@ -258,63 +256,50 @@ def _reordered(tree: PyTree, order: jax.Array) -> PyTree:
 
 @pytree
 class _Tempering(Driver[TemperingResult]):
-    """The replicas carry their `Ladders`. A stage ends at each sample, and at each of the `rounds` of burn-in."""
+    """The replicas carry their `Ladders`. A stage ends at each sample, and at each round of the burn-in."""
 
     temperatures: Array
-    rounds: Array
     tune: bool
-    thinning: Thinning
-    samples: int = static()
-    observe: Observe = static()
+    stages: Stages = dataclasses.field(kw_only=True)
+    replicas_meet = True
 
-    works_on_host = resumes_exactly = True
-    may_pad = False
-
-    @property
-    def draws_samples(self) -> bool:
-        return self.samples > 0
-
-    def begin(self, state: State, record: State | None) -> Carry:
+    def begin(self, key: jax.Array, start: Start) -> Carry:
+        state, best = first_states(self, key, start)
         filled = self.spread.filled()
-        xp = filled.xp
-        records = blank_samples(self.kernel, state, self.observe, self.samples, filled) if self.samples else None
-        ladders, records = filled.pad((Ladders.start(filled.count, filled.group, xp), records))
-        shared = _Shared(xp.asarray(self.temperatures), xp.zeros((), np.int32), xp.zeros((), np.int32))
-        return Carry(Chains(state, keep_better(record, state), ladders), records, shared)
+        samples = blank_samples(self.kernel, state, self.observe, self.samples, filled.count) if self.samples else None
+        ladders, samples = filled.pad((Ladders.start(filled.count, filled.group), samples))
+        shared = _Shared(jnp.asarray(self.temperatures), jnp.zeros((), np.int32), jnp.zeros((), np.int32))
+        return Carry(state, best, own=ladders, samples=samples, shared=filled.alike(shared))
 
-    def sweep(self, chunk: Chunk, key: jax.Array, index: jax.Array, chains: Chains, shared: _Shared) -> Chains:
-        heat = shared.temperatures[chains.own.rung]
-        ladders = chains.own
+    def sweep(self, chunk: Chunk, key: jax.Array, index: jax.Array, carry: Carry) -> Carry:
+        ladders = carry.own
+        temperatures = carry.shared.temperatures[ladders.rung]
+        replicas = Carry(carry.state, carry.best)
         if self.kernel.pairs:
             order = ladders.in_pairs(self.spread.group)
-            moved = self.step(key, _reordered(chains._replace(own=None), order), heat[order])[0]
-            state, best, _ = _reordered(moved, inverse(order))
+            replicas = _reordered(
+                step(self.kernel, key, _reordered(replicas, order), temperatures[order])[0], inverse(order)
+            )
         else:
-            state, best, _ = self.step(key, chains, heat)[0]
+            replicas = step(self.kernel, key, replicas, temperatures)[0]
         # The highest streams belong to no replica.
-        draws = noise.independent(noise.exponential, key, ~state.stream)(jnp.uint32(0))
-        return Chains(state, best, ladders.exchange(state.energy, shared.temperatures, draws, index))
-
-    def stage_end(self, first: jax.Array) -> jax.Array:
-        return jnp.minimum(self.rounds[jnp.argmax(self.rounds > first)], self.thinning.due(first))
-
-    @property
-    def period(self) -> int:
-        return self.thinning.period if self.samples else 8
+        draws = noise.independent(noise.exponential, key, ~replicas.state.stream)(jnp.uint32(0))
+        return replicas._replace(own=ladders.exchange(replicas.state.energy, carry.shared.temperatures, draws, index))
 
     def end_stage(self, chunk: Chunk, first: jax.Array, last: jax.Array, carry: Carry) -> Carry:
         def end_round(ladders: Ladders, shared: _Shared) -> tuple[Ladders, _Shared]:
             spaced = respace(shared.temperatures, shared.swap_rates(chunk.collective.gather(ladders.chances)))
-            temperatures = jnp.where(self.tune & (last < self.thinning.burn_in), spaced, shared.temperatures)
+            temperatures = jnp.where(self.tune & (last < self.stages.burn_in), spaced, shared.temperatures)
             cleared = ladders._replace(trips=0 * ladders.trips, chances=0 * ladders.chances)
             return cleared, _Shared(temperatures, last, last)
 
-        (state, best, ladders), records, shared = carry
         if self.samples:
-            records = write(records, self._measure(state, ladders), self.thinning.row(first))
-        ended = jnp.any((first < self.rounds) & (self.rounds <= last))
-        ladders, shared = when(ended, end_round, ladders, shared._replace(done=last))
-        return Carry(Chains(state, best, ladders), records, shared)
+            taken = self._measure(carry.state, carry.own)
+            carry = carry._replace(samples=write(carry.samples, taken, self.stages.row(first)))
+        rounds = jnp.asarray(self.stages.other_ends)
+        has_ended = jnp.any((first < rounds) & (rounds <= last))
+        ladders, shared = when(has_ended, end_round, carry.own, carry.shared._replace(done=last))
+        return carry._replace(own=ladders, shared=shared)
 
     def _measure(self, state: State, ladders: Ladders) -> PyTree:
         """A sample, in the order of the slots."""
@@ -325,40 +310,31 @@ class _Tempering(Driver[TemperingResult]):
             taken = _reordered(measure(self.kernel, _reordered(state, order), self.observe), inverse(order))
         return jax.tree.map(lambda leaf: ladders.by_slot(leaf, self.spread.group), taken)
 
-    def kept(self, carry: Carry) -> tuple[PyTree, PyTree]:
-        state, best, ladders = carry.chains
-        return (moving_part(state), moving_part(best), ladders), carry.shared
-
-    def resumed(self, carry: Carry, own: PyTree, shared: PyTree) -> Carry:
-        state, best = map(with_moving_part, carry.chains[:2], own[:2])
-        return Carry(Chains(state, best, own[2]), carry.records, shared)
-
     def report(self, carry: Carry, temperatures: jax.Array) -> _Report:
-        assert carry.chains.best is not None
-        return _Report(self.spread.collect(carry.chains.best.energy).min(keepdims=True) + self.kernel.offset)
+        best = carry.best or carry.state
+        return _Report(self.spread.collect(best.energy).min(keepdims=True) + self.spread.whole(self.kernel.offset))
 
-    def finish(self, carry: Carry, descend: bool) -> TemperingResult:
-        kernel = self.kernel
-        spread = self.spread
-        (state, best, ladders), records, shared = carry
-        state, best, ladders = spread.collect((state, polish(kernel, spread, best or state, descend), ladders))
+    def finish(self, carry: Carry) -> TemperingResult:
+        kernel, spread = self.kernel, self.spread
+        state, ladders = spread.collect((carry.state, carry.own))
         state = jax.tree.map(lambda leaf: ladders.by_slot(leaf, spread.group), state)
-        records = by_sample(records or blank_samples(kernel, state, None, 0, spread), spread.count)
+        samples = by_sample(carry.samples or blank_samples(kernel, state, None, 0, spread.count), spread.count)
+        samples = lax.optimization_barrier(samples)  # fused with the reshaping, their transposition compiles slowly
         shape = spread.count // spread.group, spread.group
-        values, energies = jax.tree.map(lambda leaf: leaf.reshape(len(leaf), *shape, *leaf.shape[2:]), records)
-        rates = shared.swap_rates(ladders.chances)
-        trips = ladders.trips.reshape(shape)
-        found = winners(kernel, best)
+        values, energies = jax.tree.map(lambda leaf: leaf.reshape(len(leaf), *shape, *leaf.shape[2:]), samples)
+        found = winners(kernel, spread, cast(State, carry.best))
         return TemperingResult(
-            once_for_each_pair(values, self.observe),
-            energies + kernel.offset,
-            shared.temperatures,
-            rates,
-            trips.sum(1),
-            *found[2:],
-            *found[:2],
-            kernel.positions(state),
-            shared.done,
-            kernel.trapped(state),
-            energies,
+            values=once_for_each_pair(values, self.observe),
+            energies=energies + kernel.offset,
+            temperatures=carry.shared.temperatures,
+            swap_rates=carry.shared.swap_rates(ladders.chances),
+            round_trips=ladders.trips.reshape(shape).sum(1),
+            best_state=found.best_state,
+            best_energy=found.best_energy,
+            best_states=found.states,
+            best_energies=found.energies,
+            final_states=kernel.positions(state),
+            sweeps=carry.shared.done,
+            trapped=kernel.trapped(state),
+            energies_less_offset=energies,
         )

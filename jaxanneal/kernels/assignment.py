@@ -1,6 +1,7 @@
 """Metropolis swaps for quadratic assignment."""
 
 import dataclasses
+import functools
 from typing import Any
 
 import jax
@@ -9,18 +10,19 @@ import numpy as np
 from jax import lax
 from jax.scipy.special import gammaln
 
-from jaxanneal._runtime.arrays import Array, ArrayLike, Clamp, PyTree, namespace
+from jaxanneal._runtime.arrays import Array, ArrayLike, Clamp, PyTree, is_traced, namespace
+from jaxanneal._runtime.compiling.memo import remembered_on_host
 from jaxanneal._runtime.devices import hardware
-from jaxanneal._runtime.host import device_key, extended, float_type, library
 from jaxanneal._runtime.pytrees import pytree, static
 from jaxanneal._runtime.tracing.control import until_still
 from jaxanneal.kernels.choice import default_kernel
 from jaxanneal.kernels.shared.binding import BoundKernel, bound_to
-from jaxanneal.kernels.shared.host import OnHost
+from jaxanneal.kernels.shared.temperatures import not_compiled
 from jaxanneal.kernels.sites import rows_implied
 from jaxanneal.kernels.state import State, as_columns
 from jaxanneal.models.assignment import QuadraticAssignment, as_held_places, as_places
 from jaxanneal.sweeps import noise
+from jaxanneal.sweeps.permutations.orders import shuffled, with_idle_items
 from jaxanneal.sweeps.permutations.swaps import Tables, Walk, lay_out_assignment, sweep
 
 _PASSES = 4  # over all pairs in one sweep of a search; they share one table of fields
@@ -32,16 +34,15 @@ _COLD = 0.15  # the cold temperature over the median cost of each item's cheapes
 
 
 @pytree
-class AssignmentKernel(BoundKernel, OnHost):
+class AssignmentKernel(BoundKernel):
     """Offers each pair of items a swap of their places. A position holds each item's place, [n, R].
 
     A search makes a few such passes in a sweep. Its position is then the lowest state that the sweep went through,
-    and the state's `data` is where the sweep ended.
+    and the state's `data` is where the sweep ended. The next sweep goes on from there, unless it is at T = 0.
     """
 
     tables: Tables
     annealing: bool = static(default=False)
-    host_steps = "place", "positions", "range", "descend", "pad"
     uses_streams = True
 
     @property
@@ -69,6 +70,10 @@ class AssignmentKernel(BoundKernel, OnHost):
     def exact(self) -> bool:
         return not self.annealing
 
+    @property
+    def sweeps_to_descend(self) -> int:
+        return _DESCENT_SWEEPS if self.annealing else 0
+
     def for_annealing(self) -> "AssignmentKernel":
         return dataclasses.replace(self, annealing=True)
 
@@ -81,16 +86,12 @@ class AssignmentKernel(BoundKernel, OnHost):
         return start, clamp, rows_implied(self.size, start, clamp)
 
     def init(self, key: jax.Array, replicas: int, start: PyTree = None, clamp: PyTree = None) -> State:
-        return self.refresh(self.place(key, replicas, start, clamp))
-
-    def place(self, key: Any, replicas: int, start: PyTree, clamp: PyTree) -> State:
-        xp = library(key)
-        stream = xp.arange(replicas, dtype=np.uint32)
-        places = self._shuffled(key, stream) if start is None else as_columns(start, self.size, replicas, xp)
-        held = None if clamp is None else as_columns(clamp[0], self.size, replicas, xp)
+        stream = jnp.arange(replicas, dtype=np.uint32)
+        places = self._shuffled(key, stream) if start is None else as_columns(start, self.size, replicas)
+        held = None if clamp is None else as_columns(clamp[0], self.size, replicas)
         if held is not None:
-            places = _with_held_places(places, held, as_columns(clamp[1], self.size, replicas, xp))
-        return self._at(State(places, xp.zeros(replicas, float_type()), stream, held), places.astype(np.uint32))
+            places = _with_held_places(places, held, as_columns(clamp[1], self.size, replicas))
+        return self.refresh(self._at(State(places, jnp.zeros(replicas), stream, held), places.astype(np.uint32)))
 
     def draw_at_infinity(self, key: jax.Array, state: State) -> State:
         places = self._shuffled(key, state.stream)
@@ -101,7 +102,8 @@ class AssignmentKernel(BoundKernel, OnHost):
     def step(self, key: jax.Array, state: State, temperature: Array | float) -> tuple[State, jax.Array]:
         # Metropolis always passes a swap that costs nothing, so without laziness it could cycle.
         law = noise.exponential if self.annealing else noise.lazy_exponential
-        walk = self._sweep(law, key, state, state.data if self.annealing else state.position, temperature)
+        start = jnp.where(temperature == 0, state.position, state.data) if self.annealing else state.position
+        walk = self._sweep(law, key, state, start, temperature)
         share = walk.moves / jnp.maximum(self._passes * self.tables.num_pairs, 1)
         if self.annealing:
             return state.replace(position=walk.best.T, data=walk.places.T), share
@@ -122,56 +124,25 @@ class AssignmentKernel(BoundKernel, OnHost):
 
         return until_still(downhill, state, _DESCENT_SWEEPS)
 
-    def descend_on_host(self, state: State) -> State:
-        held = np.zeros(state.position.shape, bool) if state.held is None else state.held
-        held = held | (np.arange(self.size) >= self.tables.used)[:, None]
-        places = np.array(state.position)
-        for replica in range(places.shape[1]):
-            for _ in range(_DESCENT_SWEEPS * self.size):
-                lower = _steepest_swap(self.tables, places[:, replica], held[:, replica])
-                if np.array_equal(lower, places[:, replica]):
-                    break
-                places[:, replica] = lower
-        return self._at(state, places)
-
+    @not_compiled
     def temperature_range(self) -> tuple[jax.Array, jax.Array]:
-        places = self._shuffled(device_key(np.zeros(2, np.uint32)), jnp.zeros(1, np.uint32))[:, 0]
-        free = np.zeros(self.size, bool)
-        places = lax.fori_loop(0, self._probing_swaps, lambda _, old: _steepest_swap(self.tables, old, free), places)
-        return _range_from(self.tables.swap_costs(places))
-
-    def range_on_host(self) -> tuple[Any, Any]:
-        places = self._shuffled(np.zeros(2, np.uint32), np.zeros(1, np.uint32))[:, 0]
-        for _ in range(self._probing_swaps):
-            places = _steepest_swap(self.tables, places, np.zeros(self.size, bool))
-        return _range_from(self.tables.swap_costs(places))
-
-    def can_on_host(self, step: str, replicas: int) -> bool:
-        return (step != "descend" or self.size**4 <= _PROBING_WORK) and super().can_on_host(step, replicas)
+        return _range_of(self.tables) if is_traced(self) else _range_in_numpy(self.tables)
 
     def padded(self) -> "AssignmentKernel":
-        return dataclasses.replace(self, tables=self.tables.padded())
+        return dataclasses.replace(self, tables=self.tables.padded()) if hardware().cpu else self
 
-    def with_idle_sites(self, state: State, size: int) -> State:
-        idle = np.arange(self.size, size, dtype=np.uint32)[:, None].repeat(len(state.stream), 1)
-        held = None if state.held is None else extended(state.held, size, True)
-        return self._at(state.replace(held=held), np.concatenate([state.position, idle]))
+    def with_idle_sites(self, values: np.ndarray) -> np.ndarray:
+        return super().with_idle_sites(values) if values.dtype == bool else with_idle_items(values, self.size)
 
     @property
     def _passes(self) -> int:
         return _PASSES if self.annealing else 1
 
-    @property
-    def _probing_swaps(self) -> int:
-        return min(self.size, _PROBING_WORK // self.size**3)
-
     def _at(self, state: State, places: Any) -> State:
-        return state.replace(position=places, data=places.copy() if self.annealing else None)
+        return state.replace(position=places, data=places if self.annealing else None)
 
     def _shuffled(self, key: Any, stream: Any) -> Any:
-        xp = library(stream)
-        draws = noise.independent(noise.raw, key, stream)
-        return xp.argsort(draws(xp.arange(self.size, dtype=np.uint32)), 0, stable=True).astype(np.uint32)
+        return shuffled(key, stream, self.size, self.tables.used)
 
     def _sweep(self, law: noise.Law, key: jax.Array, state: State, places: jax.Array, temperature: Any) -> Walk:
         temperatures = jnp.broadcast_to(temperature, state.stream.shape).astype(state.energy.dtype)
@@ -186,20 +157,33 @@ def _with_held_places(places: Any, held: Any, wanted: Any) -> Any:
 
     An even draw of `places` so gives an even draw among the states that agree with the clamp.
     """
-    xp = namespace(places, held, wanted)
     size = len(places)
     is_taken = ((wanted[:, None] == np.arange(size)[:, None]) & held[:, None]).any(0)
-    free_places = xp.argsort(is_taken, 0, stable=True)
-    ranks = xp.argsort(xp.argsort(xp.where(held, size, places), 0), 0)
-    return xp.where(held, wanted, xp.take_along_axis(free_places, ranks, 0))
+    free_places = jnp.argsort(is_taken, 0, stable=True)
+    ranks = jnp.argsort(jnp.argsort(jnp.where(held, size, places), 0), 0)
+    return jnp.where(held, wanted, jnp.take_along_axis(free_places, ranks, 0))
 
 
-def _steepest_swap(tables: Tables, places: Any, held: Any) -> Any:
+def _range_of(tables: Tables) -> tuple[Any, Any]:
+    """Hot and cold, after a descent from one random state."""
+    size = len(tables.costs)
+    swaps = min(size, _PROBING_WORK // size**3)
+    places = np.asarray(shuffled(np.zeros(2, np.uint32), np.zeros(1, np.uint32), size, size)[:, 0])
+    if is_traced(tables):
+        places = lax.fori_loop(0, swaps, lambda _, places: _steepest_swap(tables, places), places)
+    else:
+        places = functools.reduce(lambda places, _: _steepest_swap(tables, places), range(swaps), places)
+    return _range_from(tables.swap_costs(places))
+
+
+_range_in_numpy = remembered_on_host(_range_of)
+
+
+def _steepest_swap(tables: Tables, places: Any) -> Any:
     """One state [n] after the swap that gains most, if any gains more than rounding could explain."""
     xp = namespace(tables, places)
     costs = tables.swap_costs(places)
-    ties = 1e-6 * abs(costs).max()
-    costs = xp.where(held | held[:, None] | (costs > -ties), 0, costs)
+    costs = xp.where(costs > -1e-6 * abs(costs).max(), 0, costs)
     first, second = xp.divmod(costs.argmin(), len(places))
     items = np.arange(len(places))
     return places[xp.where(items == first, second, xp.where(items == second, first, items))]

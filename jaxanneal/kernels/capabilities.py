@@ -4,6 +4,7 @@ from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 
 from jaxanneal._runtime.arrays import Array, Clamp, PyTree
@@ -46,6 +47,18 @@ class Sizing:
     def default_sweeps(self) -> int:
         """The length of the automatic schedule."""
         return 1000
+
+    def padded(self) -> Any:
+        """This concrete kernel with idle variables after its own, so that models of similar size share a program.
+
+        The idle variables must change no result. Drivers cut them from the last axis of the states.
+        """
+        return self
+
+    def with_idle_sites(self, values: np.ndarray) -> np.ndarray:
+        """One array of a prepared start or clamp, [..., n], extended to the size of this padded kernel."""
+        idle = np.ones((*values.shape[:-1], self.size - values.shape[-1]), values.dtype)
+        return np.concatenate([values, idle], -1)
 
     def _outline(self: Any) -> PyTree:
         """The shapes and types of one state as the user writes it."""
@@ -111,6 +124,14 @@ class Searching:
 
     keeps_last_state: ClassVar[bool] = False
     """Whether the answer of a run is its last state. If not, it is the best state on the way."""
+
+    @property
+    def sweeps_to_descend(self) -> int:
+        """The most sweeps in a descent, if sweeps at T = 0 make the same moves as `descend`. Otherwise 0.
+
+        A run then descends by the program that it has already compiled.
+        """
+        return 0
 
     def temperature_range(self: Any) -> tuple[jax.Array, jax.Array]:
         """A hot temperature, at which local minima are soon left, and a cold one, at which they are not."""

@@ -16,6 +16,7 @@ from jaxanneal._runtime.unstable import looped
 from jaxanneal.kernels.base import Kernel
 from jaxanneal.kernels.compose import Composite
 from jaxanneal.kernels.shared.binding import BoundKernel, bound_to, unbound
+from jaxanneal.kernels.shared.temperatures import not_compiled, range_of
 from jaxanneal.kernels.sites import SiteKernel
 from jaxanneal.kernels.spin import gibbs
 from jaxanneal.kernels.state import State
@@ -59,8 +60,9 @@ class ClusterKernel(BoundKernel):
     def positions(self, state: State) -> jax.Array:
         return self.sites.positions(state)
 
+    @not_compiled
     def temperature_range(self) -> tuple[jax.Array, jax.Array]:
-        return self.sites.temperature_range()
+        return range_of(self.sites)
 
     def step(self, key: jax.Array, state: State, temperature: Array | float) -> tuple[State, jax.Array]:
         move = looped(type(self)._move) if hardware().cpu else type(self)._move

@@ -2,7 +2,6 @@
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -14,7 +13,7 @@ from jaxanneal.kernels.base import Kernel
 from jaxanneal.kernels.choice import default_kernel
 from jaxanneal.kernels.labels import LabelKernel
 from jaxanneal.kernels.shared.binding import bound_to
-from jaxanneal.kernels.shared.host import OnHost
+from jaxanneal.kernels.shared.temperatures import not_compiled
 from jaxanneal.kernels.sites import SiteKernel
 from jaxanneal.kernels.spin import gibbs, metropolis
 from jaxanneal.kernels.state import State
@@ -37,16 +36,8 @@ class ColourSearch(LabelKernel):
     Forbidden labels fill the last word, so 32 numbers of colours share a program.
     """
 
-    host_steps = "place", "positions", "range", "descend", "pad"
     per_replica = ()
-
-    def can_on_host(self, step: str, replicas: int) -> bool:
-        if step in ("descend", "pad"):
-            return super().can_on_host(step, replicas)
-        return OnHost.can_on_host(self, step, replicas) and isinstance(self.layout.sweep, SiteLoop)
-
-    def range_on_host(self) -> tuple[Any, Any]:
-        return _HOT * self.layout.unit, _COLD * self.layout.unit
+    sweeps_to_descend = 0
 
     @property
     def work(self) -> int:
@@ -56,10 +47,11 @@ class ColourSearch(LabelKernel):
     def _levels(self) -> int:
         return self.layout.levels if is_traced(self) else int(np.isfinite(np.asarray(self.layout.biases)[0]).sum())
 
+    @not_compiled
     def temperature_range(self) -> tuple[jax.Array, jax.Array]:
         if not isinstance(self.layout.sweep, SiteLoop):
             return super().temperature_range()
-        return _HOT * jnp.asarray(self.layout.unit), _COLD * jnp.asarray(self.layout.unit)
+        return _HOT * self.layout.unit, _COLD * self.layout.unit
 
     def _step(self, key: jax.Array, state: State, temperature: jax.Array) -> tuple[State, jax.Array]:
         layout = self.layout

@@ -15,6 +15,7 @@ from jaxanneal._runtime.tracing.shelter import sheltered
 from jaxanneal.kernels.base import Kernel
 from jaxanneal.kernels.custom.hastings import Hastings
 from jaxanneal.kernels.shared.binding import BoundKernel, model_of, unbound
+from jaxanneal.kernels.shared.temperatures import not_compiled, range_of
 from jaxanneal.kernels.state import State, advance
 from jaxanneal.sweeps import noise
 
@@ -78,8 +79,9 @@ class Composite(Kernel):
     def positions(self, state: State) -> PyTree:
         return self.kernels[0].positions(_first(state))
 
+    @not_compiled
     def temperature_range(self) -> tuple[jax.Array, jax.Array]:
-        return self.kernels[0].temperature_range()
+        return range_of(self.kernels[0])
 
     def descend(self, state: State) -> State:
         return self.kernels[0].descend(_first(state)).replace(held=state.held)

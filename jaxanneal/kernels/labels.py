@@ -1,7 +1,5 @@
 """Heat-bath and Metropolis kernels for labels."""
 
-import dataclasses
-from types import ModuleType
 from typing import Any, ClassVar, cast
 
 import jax
@@ -50,13 +48,16 @@ def _unless_held(move: Move, held: jax.Array | None) -> Move:
     return move if held is None else move._replace(choose=choose)
 
 
-def heat_bath(source: noise.Source, temperature: jax.Array) -> Move:
-    """Draw from softmax(gains / T)."""
+def heat_bath(source: noise.Source, temperature: jax.Array, is_frozen: Array | bool = False) -> Move:
+    """Draw from softmax(gains / T). If it `is_frozen` at T = 0, a tie goes to the old label, or else to the first."""
     coldness = jnp.minimum(1 / temperature, jnp.finfo(jnp.result_type(float)).max)  # so that 0 / 0 is 0
+    # When frozen, the other labels together weigh less than the fixed draw.
+    others = jnp.where(is_frozen, 2.0**-20, 1)
 
-    def choose(sites: jax.Array, visits: jax.Array, old: jax.Array, _: jax.Array, gains: jax.Array) -> jax.Array:
+    def choose(sites: jax.Array, visits: jax.Array, old: jax.Array, labels: jax.Array, gains: jax.Array) -> jax.Array:
         weights = jnp.exp((gains - lax.optimization_barrier(_highest(gains))[..., None, :]) * coldness)
-        return draw_label(lax.optimization_barrier(jnp.where(gains > -jnp.inf, weights, 0)), source(visits))
+        weights = jnp.where(gains > -jnp.inf, weights * jnp.where(labels == old[..., None, :], 1, others), 0)
+        return draw_label(lax.optimization_barrier(weights), jnp.where(is_frozen, 2.0**-10, source(visits)))
 
     return Move(None, choose)
 
@@ -84,24 +85,11 @@ class LabelKernel(SiteKernel):
 
     layout: LabelLayout
 
-    host_steps = "place", "positions", "range", "descend", "pad"
     per_replica: ClassVar[tuple[str, ...]] = "biases", "offset", ".weight"
 
-    def can_on_host(self, step: str, replicas: int) -> bool:
-        if step in ("range", "descend"):
-            loop = self.layout.sweep
-            count = probing_replicas(self.size) if step == "range" else replicas
-            if not isinstance(loop, SiteLoop) or len(loop.neighbours) * self.layout.levels * count > _GAINS_ON_HOST:
-                return False
-        if step == "pad" and not (isinstance(self.layout.sweep, SiteLoop) and self.scan == "systematic"):
-            return False
-        return super().can_on_host(step, replicas)
-
-    def padded(self) -> "LabelKernel":
-        return dataclasses.replace(self, layout=self.layout.padded())
-
-    def descend_on_host(self, state: State) -> State:
-        return state.replace(position=self._descend_on_host(state.position, state.held, DESCENT_SWEEPS))
+    @property
+    def sweeps_to_descend(self) -> int:
+        return DESCENT_SWEEPS if self.annealing and self.rule == "gibbs" and self.scan == "systematic" else 0
 
     @property
     def work(self) -> int:
@@ -134,26 +122,21 @@ class LabelKernel(SiteKernel):
         if self.layout.biased and not is_traced(self):
             check_allowed(name, labels, np.asarray(self.layout.biases)[np.asarray(self.layout.ranks)], mask)
 
-    def _inward(self, values: Array, replicas: int, xp: ModuleType) -> jax.Array:
-        return self.layout.inward(values.astype(np.uint8), replicas, xp)
+    def _inward(self, values: Array, replicas: int) -> jax.Array:
+        return self.layout.inward(values.astype(np.uint8), replicas)
 
     def _place(self, key: jax.Array, stream: jax.Array, start: PyTree) -> jax.Array:
-        xp = library(stream)
         if start is not None:
-            return self._inward(start, len(stream), xp)
-        fractions = noise.independent(noise.fraction, key, stream)(xp.arange(self.size, dtype=np.uint32))
-        allowed = xp.asarray(self.layout.biases > -np.inf)
-        if xp is jnp:
-            return draw_label(allowed.astype(fractions.dtype)[..., None], fractions)
-        ranks = np.ceil(fractions * allowed.sum(1, keepdims=True).astype(np.float32)).astype(int) - 1
-        return xp.take_along_axis(np.argsort(~allowed, 1, stable=True).astype(np.uint8), ranks, 1)
+            return self._inward(start, len(stream))
+        fractions = noise.independent(noise.fraction, key, stream)(jnp.arange(self.size, dtype=np.uint32))
+        return draw_label(jnp.asarray(self.layout.biases > -np.inf, fractions.dtype)[..., None], fractions)
 
     def _step(self, key: jax.Array, state: State, temperature: jax.Array) -> tuple[State, jax.Array]:
         source, order_key = self._draw(
             noise.fraction if self.rule == "gibbs" else self._metropolis_law, key, state.stream
         )
         if self.rule == "gibbs":
-            move = heat_bath(source, temperature)
+            move = heat_bath(source, temperature, self.annealing and temperature == 0)
         else:
             offers = self._draw(noise.raw, noise.sweep_key(key, np.array(1)), state.stream)[0]
             move = metropolis_move(source, offers, temperature, self.layout.levels)
@@ -175,29 +158,33 @@ class LabelKernel(SiteKernel):
             self.layout.gains(self._descend(state, self._downhill(None), PROBING_SWEEPS).position)
         )
 
-    def _costs_on_host(self, position: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        labels = self._descend_on_host(position, None, PROBING_SWEEPS)
+    @property
+    def _is_quick_to_probe(self) -> bool:
+        slots = len(cast(SiteLoop, self.layout.sweep).neighbours)
+        return slots * self.layout.levels * probing_replicas(self.size) <= _GAINS_ON_HOST
+
+    def _costs_in_numpy(self, bits: Any) -> tuple[np.ndarray, np.ndarray]:
+        allowed = np.asarray(self.layout.biases) > -np.inf
+        ranks = np.ceil(noise.fraction(bits) * allowed.sum(1, keepdims=True).astype(np.float32)).astype(int) - 1
+        labels = np.take_along_axis(np.argsort(~allowed, 1, stable=True).astype(np.uint8), ranks, 1)
+        self._descend_in_numpy(labels)
         with np.errstate(divide="ignore", invalid="ignore"):  # of the entries that are masked out
             return usual_and_low_costs(
                 self.layout.gains_on_host(labels, block_of(cast(SiteLoop, self.layout.sweep), 0, self.size))
             )
 
-    def _descend_on_host(self, position: np.ndarray, held: np.ndarray | None, limit: int) -> np.ndarray:
+    def _descend_in_numpy(self, labels: np.ndarray) -> None:
         loop: Any = self.layout.sweep
-        labels = position.copy()
 
         def move(block: Block) -> bool:
             gains = self.layout.gains_on_host(labels, block)
             old = labels[block.sites]
             moves = gains.max(1) > np.take_along_axis(gains, old[:, None], 1)[:, 0]
-            if held is not None:
-                moves &= ~held[block.sites]
             sites, replicas = np.nonzero(moves)
             old[sites, replicas] = gains[sites, :, replicas].argmax(1)
             return len(sites) > 0
 
-        descend(independent_blocks(loop, loop.weights.weight != 0), move, limit)
-        return labels
+        descend(independent_blocks(loop, loop.weights.weight != 0), move, PROBING_SWEEPS)
 
 
 def usual_and_low_costs(gains: Any) -> tuple[Any, Any]:

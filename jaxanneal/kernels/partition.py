@@ -1,7 +1,7 @@
 """The two kernels of a balanced partition: one samples its feasible states, and the other searches them."""
 
 import dataclasses
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -11,13 +11,12 @@ from jax.scipy.special import gammaln, logsumexp
 
 from jaxanneal._runtime.arrays import Array, ArrayLike, Clamp, PyTree, namespace
 from jaxanneal._runtime.devices import hardware
-from jaxanneal._runtime.host import extended, float_type, library
 from jaxanneal._runtime.pytrees import pytree, static
 from jaxanneal._runtime.tracing.control import select, until_still, when
 from jaxanneal._runtime.unstable import looped
 from jaxanneal.kernels.choice import by_drivers_rule, default_kernel
 from jaxanneal.kernels.shared.binding import BoundKernel, unbound
-from jaxanneal.kernels.shared.host import OnHost
+from jaxanneal.kernels.shared.temperatures import not_compiled
 from jaxanneal.kernels.sites import DESCENT_SWEEPS, rows_implied
 from jaxanneal.kernels.spin import site_kernel
 from jaxanneal.kernels.state import State, as_columns
@@ -26,7 +25,7 @@ from jaxanneal.models.potts import as_labels
 from jaxanneal.models.sites import split_clamp, sum_into
 from jaxanneal.sweeps import noise
 from jaxanneal.sweeps.labels.parts import PartLayout, Walker, exact_sweep, lay_out_parts, search_sweep
-from jaxanneal.sweeps.ordering import bucket, roomy
+from jaxanneal.sweeps.padding import room_for
 
 MOST_SPARE_PLACES = 2048  # over all the parts, up to which the feasible states are counted for ln Z
 # Temperatures and stiffnesses, in units of a typical edge's weight. docs/methods.md explains them.
@@ -48,7 +47,7 @@ class Scales(NamedTuple):
 
 
 @pytree
-class PartitionKernel(BoundKernel, OnHost):
+class PartitionKernel(BoundKernel):
     """Metropolis on the feasible states, by moves into parts that have room and by exchanges of two sites' labels.
 
     Attributes:
@@ -59,7 +58,6 @@ class PartitionKernel(BoundKernel, OnHost):
     scales: Scales
     offset: Array  # type: ignore[assignment]
     spare: int = static()
-    host_steps: ClassVar[tuple[str, ...]] = "place", "positions", "range"
     uses_streams = tracks_energy = True
 
     @property
@@ -83,23 +81,19 @@ class PartitionKernel(BoundKernel, OnHost):
         return start, clamp, rows_implied(self.size, start, clamp)
 
     def init(self, key: jax.Array, replicas: int, start: PyTree = None, clamp: PyTree = None) -> State:
-        return self.refresh(self.place(key, replicas, start, clamp))
-
-    def place(self, key: Any, replicas: int, start: PyTree, clamp: PyTree) -> State:
-        xp = library(key)
-        stream = xp.arange(replicas, dtype=np.uint32)
+        stream = jnp.arange(replicas, dtype=np.uint32)
         labels = (
-            xp.zeros((self.size, replicas), np.uint8)
+            jnp.zeros((self.size, replicas), np.uint8)
             if start is None
-            else as_columns(start, self.size, replicas, xp).astype(np.uint8)
+            else as_columns(start, self.size, replicas).astype(np.uint8)
         )
-        held = None if clamp is None else as_columns(clamp[0], self.size, replicas, xp)
+        held = None if clamp is None else as_columns(clamp[0], self.size, replicas)
         if held is not None:
-            labels = xp.where(held, as_columns(clamp[1], self.size, replicas, xp).astype(np.uint8), labels)
-        state = State(labels, xp.zeros(replicas, float_type()), stream, held)
+            labels = jnp.where(held, as_columns(clamp[1], self.size, replicas).astype(np.uint8), labels)
+        state = State(labels, jnp.zeros(replicas), stream, held)
         if start is None:
             labels = self._dealt(key, state, self._evenly(self._held_loads(state)))
-        return self._at(state, labels)
+        return self.refresh(self._at(state, labels))
 
     def step(self, key: jax.Array, state: State, temperature: Array | float) -> tuple[State, jax.Array]:
         return looped(type(self)._step)(unbound(self), key, state, jnp.asarray(temperature, state.energy.dtype))
@@ -110,11 +104,9 @@ class PartitionKernel(BoundKernel, OnHost):
     def positions(self, state: State) -> jax.Array:
         return state.position.T.astype(np.int32)
 
+    @not_compiled
     def temperature_range(self) -> tuple[Any, Any]:
         return HOT * self.scales.strength, COLD * self.scales.weight
-
-    def range_on_host(self) -> tuple[Any, Any]:
-        return self.temperature_range()
 
     def log_volume(self, clamp: PyTree) -> Array | float | None:
         if self.spare > MOST_SPARE_PLACES:
@@ -160,30 +152,27 @@ class PartitionKernel(BoundKernel, OnHost):
         return own, jnp.concatenate([earlier, last[None]])
 
     def _held_loads(self, state: State) -> Any:
-        xp = library(state.position)
         if state.held is None:
-            return xp.zeros((self.layout.parts, len(state.stream)), np.int32)
-        return xp.stack([(state.held & (state.position == part)).sum(0) for part in range(self.layout.parts)])
+            return jnp.zeros((self.layout.parts, len(state.stream)), np.int32)
+        return jnp.stack([(state.held & (state.position == part)).sum(0) for part in range(self.layout.parts)])
 
     def _evenly(self, held: Any) -> Any:
         """How many free sites each part gets, [parts, R], if each site in turn goes to the smallest part."""
-        xp = library(held)
         free = self.layout.used.astype(np.int32) - held.sum(0)
-        ordered = xp.sort(held, 0)
-        ranks = xp.arange(1, self.layout.parts + 1)[:, None]
-        level = ((xp.cumsum(ordered, 0) + free) // ranks).min(0)  # to which the smaller parts can all be filled
-        counts = xp.maximum(level - held, 0)
+        ordered = jnp.sort(held, 0)
+        ranks = jnp.arange(1, self.layout.parts + 1)[:, None]
+        level = ((jnp.cumsum(ordered, 0) + free) // ranks).min(0)  # to which the smaller parts can all be filled
+        counts = jnp.maximum(level - held, 0)
         is_level = held <= level
-        return counts + (is_level & (xp.cumsum(is_level, 0) <= free - counts.sum(0)))
+        return counts + (is_level & (jnp.cumsum(is_level, 0) <= free - counts.sum(0)))
 
     def _dealt(self, key: Any, state: State, counts: Any) -> Any:
         """Labels [n, R] that deal the free sites at random, with so many `counts` [parts, R] in each part."""
-        xp = library(state.position)
-        draws = noise.independent(noise.raw, key, state.stream)(xp.arange(self.size, dtype=np.uint32)) >> 1
+        draws = noise.independent(noise.raw, key, state.stream)(jnp.arange(self.size, dtype=np.uint32)) >> 1
         is_last = (self.layout.sizes == 0)[:, None] | (False if state.held is None else state.held)
-        ranks = xp.argsort(xp.argsort(xp.where(is_last, np.uint32(2**31), draws), 0, stable=True), 0)
-        labels = sum((ranks >= end).astype(np.uint8) for end in xp.cumsum(counts, 0)[:-1])
-        return xp.where(is_last, state.position, labels)
+        ranks = jnp.argsort(jnp.argsort(jnp.where(is_last, np.uint32(2**31), draws), 0, stable=True), 0)
+        labels = sum((ranks >= end).astype(np.uint8) for end in jnp.cumsum(counts, 0)[:-1])
+        return jnp.where(is_last, state.position, labels)
 
     def _at(self, state: State, labels: Any) -> State:
         return state.replace(position=labels, data=self.layout.loads(labels))
@@ -221,8 +210,6 @@ class PartitionSearch(PartitionKernel):
     Lagrangian does.
     """
 
-    host_steps = "place", "positions", "range", "pad"
-
     @property
     def exact(self) -> bool:
         return False
@@ -237,16 +224,8 @@ class PartitionSearch(PartitionKernel):
         return state
 
     def padded(self) -> "PartitionSearch":
-        sites = roomy(self.size, 128)
-        entries = bucket(max(len(self.layout.edges.rows), 8 * sites))
-        is_padded = self.layout.used < self.size
-        return self if is_padded else dataclasses.replace(self, layout=self.layout.padded(sites, entries))
-
-    def with_idle_sites(self, state: State, size: int) -> State:
-        held = None if state.held is None else extended(state.held, size, True)
-        walker, shifts = state.data
-        walker = walker._replace(labels=extended(walker.labels, size, 0))
-        return state.replace(position=extended(state.position, size, 0), held=held, data=Drifting(walker, shifts))
+        room = room_for(self.size, len(self.layout.edges.rows), self.room)
+        return dataclasses.replace(self, layout=self.layout.padded(room) if hardware().cpu else self.layout, room=None)
 
     def refresh(self, state: State) -> State:
         walker, shifts = state.data
@@ -263,10 +242,9 @@ class PartitionSearch(PartitionKernel):
         return until_still(downhill, self.refresh(self._at(state, state.position)), DESCENT_SWEEPS)
 
     def _at(self, state: State, labels: Any) -> State:
-        xp = library(labels)
         loads = self.layout.loads(labels)
-        walker = Walker(labels.copy(), loads, xp.zeros(len(state.stream), float_type()))
-        return state.replace(position=labels, data=Drifting(walker, xp.zeros(loads.shape, float_type())))
+        walker = Walker(labels, loads, jnp.zeros(len(state.stream)))
+        return state.replace(position=labels, data=Drifting(walker, jnp.zeros(loads.shape)))
 
     def _step(self, key: jax.Array, state: State, temperature: jax.Array) -> tuple[State, jax.Array]:
         layout = self.layout

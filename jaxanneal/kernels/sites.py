@@ -3,26 +3,28 @@
 import abc
 import dataclasses
 from collections.abc import Callable
-from types import ModuleType
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, cast
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxanneal._runtime.arrays import Array, ArrayLike, Clamp, PyTree, chex, namespace
-from jaxanneal._runtime.host import float_type, library
+from jaxanneal._runtime.arrays import Array, ArrayLike, Clamp, PyTree, is_traced, namespace
+from jaxanneal._runtime.compiling.jit import bounded_jit
+from jaxanneal._runtime.compiling.memo import remembered_on_host
 from jaxanneal._runtime.pytrees import pytree, static
 from jaxanneal._runtime.tracing.control import until_still
 from jaxanneal.kernels.base import Kernel
-from jaxanneal.kernels.shared.binding import BoundKernel, unbound
-from jaxanneal.kernels.shared.host import OnHost
+from jaxanneal.kernels.shared.binding import BoundKernel, unbound, with_padding
 from jaxanneal.kernels.shared.joining import Function, joining
 from jaxanneal.kernels.shared.move_costs import typical_and_low
+from jaxanneal.kernels.shared.temperatures import not_compiled
 from jaxanneal.kernels.state import State
 from jaxanneal.sweeps import noise
+from jaxanneal.sweeps.padding import LEAST_SITES, room_for, roomy
 from jaxanneal.sweeps.spins.sparse import SiteLoop
+from jaxanneal.sweeps.spins.unrolled_panels import UnrolledPanels
 
 DESCENT_SWEEPS = 10_000  # only rounding can keep a descent going so long
 PROBING_SWEEPS = 20  # the most sweeps in the descent that finds the automatic temperatures
@@ -34,7 +36,7 @@ _LEAST_SPAN = 5.5  # the least ratio of the hot temperature to the cold one
 
 
 @pytree
-class SiteKernel(BoundKernel, OnHost):
+class SiteKernel(BoundKernel):
     """A rule applied to the sites of a layout, one at a time. A subclass says what the sites hold and how they move.
 
     Attributes:
@@ -86,31 +88,27 @@ class SiteKernel(BoundKernel, OnHost):
         return start, clamp, rows_implied(self.size, start, clamp)
 
     def init(self, key: jax.Array, replicas: int, start: PyTree = None, clamp: PyTree = None) -> State:
-        return self.refresh(self.place(key, replicas, start, clamp))
-
-    def place(self, key: Any, replicas: int, start: PyTree, clamp: PyTree) -> State:
-        xp = library(key)
-        stream = xp.arange(replicas, dtype=np.uint32)
-        if xp is jnp:
-            stream = lax.optimization_barrier(stream)  # XLA folds constants slowly
+        stream = lax.optimization_barrier(jnp.arange(replicas, dtype=np.uint32))  # XLA folds constants slowly
         values = self._place(key, stream, start)
         held = None
         if clamp is not None:
-            held = self.layout.inward(clamp[0], replicas, xp) != 0
-            values = xp.where(held, self._inward(clamp[1], replicas, xp), values)
-        return State(values, xp.zeros(replicas, float_type()), stream, held)
+            held = self.layout.inward(clamp[0], replicas) != 0
+            values = jnp.where(held, self._inward(clamp[1], replicas), values)
+        return self.refresh(State(values, jnp.zeros(replicas), stream, held))
 
-    def range_on_host(self) -> tuple[Any, Any]:
-        replicas = probing_replicas(self.size)
-        probes: Any = self.place(np.zeros(2, np.uint32), replicas, None, None).position
-        return ends_for(self._costs_on_host(probes), replicas)
-
-    def _costs_on_host(self, position: np.ndarray) -> tuple[np.ndarray, ...]:
-        """`_costs` in NumPy."""
-        raise NotImplementedError
+    def padded(self) -> Self:
+        loop = self.layout.sweep
+        if isinstance(loop, SiteLoop) and not self.keeps_last_state:
+            room = room_for(self.size, len(loop.neighbours), self.room)
+        elif isinstance(loop, UnrolledPanels) and self.room is not None:
+            room = self.room
+        else:
+            return dataclasses.replace(self, room=None)
+        return dataclasses.replace(self, layout=self.layout.padded(room), room=None)
 
     def step(self, key: jax.Array, state: State, temperature: Array | float) -> tuple[State, jax.Array]:
-        chex.assert_shape(state.position, (self.size, len(state.stream)))
+        if len(state.position) != self.size:
+            raise ValueError(f"this state has {len(state.position)} sites, but the kernel has {self.size}")
         temperature = jnp.asarray(temperature)
         shared, own = (None, temperature) if temperature.ndim else (temperature, None)
 
@@ -176,8 +174,11 @@ class SiteKernel(BoundKernel, OnHost):
 
         return self._under_vmap(descend, state)(unbound(self), None, state)
 
+    @not_compiled
     def temperature_range(self) -> tuple[jax.Array, jax.Array]:
-        return range_from_costs(self, self._costs)
+        if isinstance(self.layout.sweep, SiteLoop) and not is_traced(self) and self._is_quick_to_probe:
+            return _range_in_numpy(unbound(self))
+        return _compiled_range(with_padding(unbound(self)))
 
     @property
     def _metropolis_law(self) -> noise.Law:
@@ -197,7 +198,7 @@ class SiteKernel(BoundKernel, OnHost):
         """A user's clamp, checked, with values for `_inward`."""
 
     @abc.abstractmethod
-    def _inward(self, values: Array, replicas: int, xp: ModuleType) -> jax.Array:
+    def _inward(self, values: Array, replicas: int) -> jax.Array:
         """Checked states as a position."""
 
     @abc.abstractmethod
@@ -219,8 +220,31 @@ class SiteKernel(BoundKernel, OnHost):
         Where moves differ, there are two arrays: one sets the hot end, and one the cold.
         """
 
+    @property
+    @abc.abstractmethod
+    def _is_quick_to_probe(self) -> bool:
+        """Whether `_costs_in_numpy` takes only a few milliseconds."""
+
+    @abc.abstractmethod
+    def _costs_in_numpy(self, bits: np.ndarray) -> tuple[np.ndarray, ...]:
+        """`_costs` on the site loop, from the states that `_place` would make of these random bits [n, R]."""
+
     def __repr__(self) -> str:
         return f"{self.rule}({self.layout.num_sites} sites, scan={self.scan!r}, {type(self.layout.sweep).__name__})"
+
+
+@remembered_on_host
+def _range_in_numpy(kernel: SiteKernel) -> tuple[jax.Array, jax.Array]:
+    replicas = probing_replicas(kernel.size)
+    streams, visits = (cast(jax.Array, np.arange(count, dtype=np.uint32)) for count in (replicas, kernel.size))
+    bits = noise.independent(noise.raw, np.zeros(2, np.uint32), streams)(visits)
+    return ends_for(kernel._costs_in_numpy(np.asarray(bits)), replicas)
+
+
+@bounded_jit()
+def _compiled_range(kernel: SiteKernel) -> tuple[jax.Array, jax.Array]:
+    kernel = lax.stop_gradient(kernel)
+    return range_from_costs(kernel, kernel._costs)
 
 
 def rows_implied(size: int, start: PyTree, clamp: PyTree) -> int | None:
@@ -232,7 +256,8 @@ def rows_implied(size: int, start: PyTree, clamp: PyTree) -> int | None:
 
 
 def probing_replicas(size: int) -> int:
-    return min(max(_PROBED_SITES // max(size, 1), 1), 64)
+    """The number does not change with padding."""
+    return max(_PROBED_SITES // roomy(size, LEAST_SITES), 1)
 
 
 def range_from_costs(

@@ -6,34 +6,36 @@ noise Metropolis, and neither T = 0 nor T = inf needs a branch.
 
 import dataclasses
 import functools
-from types import ModuleType
-from typing import Any
+from typing import Any, cast
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from jaxanneal._runtime.arrays import Array, ArrayLike, Clamp, PyTree, check_choice
-from jaxanneal._runtime.host import library
+from jaxanneal._runtime.devices import hardware
 from jaxanneal._runtime.pytrees import pytree
 from jaxanneal._runtime.tracing.shelter import sheltered
 from jaxanneal.kernels.shared.binding import bound_to
-from jaxanneal.kernels.sites import PROBING_SWEEPS, SiteKernel
+from jaxanneal.kernels.sites import DESCENT_SWEEPS, PROBING_SWEEPS, SiteKernel
 from jaxanneal.kernels.state import State
 from jaxanneal.models import Model
 from jaxanneal.models.ising import Ising, as_clamp, as_states, check_model
 from jaxanneal.models.sites import FiniteModel, check_finite_model
 from jaxanneal.sweeps import noise
 from jaxanneal.sweeps.host_descent import Block, block_of, descend, independent_blocks
-from jaxanneal.sweeps.reading import rows
+from jaxanneal.sweeps.padding import LEAST_SITES, Room, roomy
+from jaxanneal.sweeps.reading import UNROLL, rows
 from jaxanneal.sweeps.sites import WIDE
 from jaxanneal.sweeps.spins.base import Update
 from jaxanneal.sweeps.spins.byte_loop import in_units
-from jaxanneal.sweeps.spins.layout import Layout, lay_out, lay_out_padded
+from jaxanneal.sweeps.spins.layout import Layout, lay_out
 from jaxanneal.sweeps.spins.rules import flip_below
 from jaxanneal.sweeps.spins.sparse import SiteLoop
 
 SCANS = ("systematic", "random")
+SMALL_MODEL = 256  # sites up to which a common shape has room for every pair, and so ignores the graph
+_ENTRIES_OF_A_SITE = 16  # in a larger common shape
 _TIES = 1e-5  # a cost below this share of a site's largest field is a tie, so that scaling a model changes nothing
 _PROBED_ON_HOST = 2**17  # slots up to which NumPy finds the automatic temperatures in a few milliseconds
 
@@ -44,20 +46,11 @@ class SpinKernel(SiteKernel):
 
     layout: Layout
 
-    host_steps = "place", "positions", "range", "descend by sweeps", "pad"
     per_replica = "biases", "offset", ".weights"
 
-    def can_on_host(self, step: str, replicas: int) -> bool:
-        loop = self.layout.sweep
-        suits = {
-            "range": isinstance(loop, SiteLoop) and len(loop.neighbours) <= _PROBED_ON_HOST,
-            "descend by sweeps": self.annealing and self.scan == "systematic",
-            "pad": isinstance(loop, SiteLoop) and loop.used is None and self.scan == "systematic",
-        }
-        return suits.get(step, True) and super().can_on_host(step, replicas)
-
-    def padded(self) -> "SpinKernel":
-        return dataclasses.replace(self, layout=self.layout.padded())
+    @property
+    def sweeps_to_descend(self) -> int:
+        return DESCENT_SWEEPS if self.annealing and self.scan == "systematic" else 0
 
     def for_joining(self, own_couplings: bool) -> "SpinKernel":
         loop: Any = self.layout.sweep
@@ -78,13 +71,17 @@ class SpinKernel(SiteKernel):
         costs = 2 * spins * self.layout.fields(spins)
         return (jnp.where(costs > ties, costs, 0),)
 
-    def _costs_on_host(self, position: np.ndarray) -> tuple[np.ndarray]:
+    @property
+    def _is_quick_to_probe(self) -> bool:
+        return len(cast(SiteLoop, self.layout.sweep).neighbours) <= _PROBED_ON_HOST
+
+    def _costs_in_numpy(self, bits: Any) -> tuple[np.ndarray]:
         loop: Any = self.layout.sweep
         biases = np.asarray(self.layout.biases)[:, None]
         weights = loop.weights[:, None]
         neighbours = loop.neighbours.astype(np.intp)
         ties = _TIES * (loop.row_sums(abs(loop.weights))[:, None] + abs(biases))
-        spins = position.astype(weights.dtype)
+        spins: Any = noise.coin(bits).astype(weights.dtype)
 
         def costs(block: Block) -> np.ndarray:
             pulls = block.row_sums(weights[block.slots] * spins.take(neighbours[block.slots], 0))
@@ -104,17 +101,16 @@ class SpinKernel(SiteKernel):
         mask, values = as_clamp(clamp, self.size, self.layout.binary)
         return mask, values > 0
 
-    def _inward(self, values: Array, replicas: int, xp: ModuleType) -> jax.Array:
-        return signs(self.layout.inward(values, replicas, xp) > 0)
+    def _inward(self, values: Array, replicas: int) -> jax.Array:
+        return signs(self.layout.inward(values, replicas) > 0)
 
     def _as_start(self, start: ArrayLike) -> Array:
         return as_states("start", start, self.layout.num_sites, self.layout.binary) > 0
 
     def _place(self, key: jax.Array, stream: jax.Array, start: PyTree) -> jax.Array:
-        xp = library(stream)
         if start is None:
-            return noise.independent(noise.coin, key, stream)(xp.arange(self.size, dtype=np.uint32))
-        return self._inward(start, len(stream), xp)
+            return noise.independent(noise.coin, key, stream)(jnp.arange(self.size, dtype=np.uint32))
+        return self._inward(start, len(stream))
 
     def _step(self, key: jax.Array, state: State, temperature: jax.Array) -> tuple[State, jax.Array]:
         source, order_key = self._draw(self._law, key, state.stream)
@@ -135,7 +131,7 @@ class SpinKernel(SiteKernel):
 
 
 def signs(up: jax.Array) -> jax.Array:
-    return library(up).where(up, np.int8(1), np.int8(-1))
+    return jnp.where(up, np.int8(1), np.int8(-1))
 
 
 @sheltered
@@ -176,11 +172,27 @@ def slightly_lazy_metropolis(model: Model) -> SiteKernel:
     return _bind(model, "slightly_lazy", "systematic", "auto")
 
 
-def padded_kernel(
-    model: Ising, room: int | None = None, rule: str = "metropolis", scan: str = "systematic"
-) -> SpinKernel:
-    """A kernel on `lay_out_padded(model, room)`. Its states have idle sites after those of the model."""
-    return SpinKernel(lay_out_padded(model, room), rule, scan)
+def in_common_shape(
+    model: Ising, sites: int | None = None, rule: str = "metropolis", scan: str = "systematic"
+) -> SiteKernel:
+    """A kernel for a caller that runs many different models, and wants them to share a program.
+
+    All models whose `sites_needed` is at most `sites` share one. Without `sites`, all small models of like size do.
+    """
+    if sites is not None:
+        room, sweep = Room(sites, _ENTRIES_OF_A_SITE * sites), "sparse"
+    elif model.size <= SMALL_MODEL:
+        sites = roomy(model.size, LEAST_SITES)
+        room, sweep = Room(sites, sites**2), "sparse" if hardware().cpu else "dense"
+    else:
+        room, sweep = None, "auto"
+    return SpinKernel(lay_out(model, sweep), rule, scan, room=room)
+
+
+def sites_needed(model: Ising) -> float:
+    """For `in_common_shape`, of a model on a graph. Each edge takes two entries, and rows are padded."""
+    entries = 2 * len(model.couplings) + (UNROLL - 1) * model.size
+    return max(model.size, entries / _ENTRIES_OF_A_SITE)
 
 
 def is_default_metropolis(kernel: object) -> bool:

@@ -1,7 +1,6 @@
 """The replicas that a kernel moves, and what drivers do with them at every sweep."""
 
 import dataclasses
-from types import ModuleType
 from typing import TYPE_CHECKING, Self
 
 import jax
@@ -54,9 +53,9 @@ class State:
         return noise.keys(key, self.stream)
 
 
-def as_columns(values: Array, size: int, replicas: int, xp: ModuleType) -> jax.Array:
-    """A user's values, [n] or [R, n], as [n, R] in the array library `xp`."""
-    return xp.broadcast_to(values, (replicas, size)).T
+def as_columns(values: Array, size: int, replicas: int) -> jax.Array:
+    """A user's values, [n] or [R, n], as [n, R]."""
+    return jnp.broadcast_to(values, (replicas, size)).T
 
 
 def advance(kernel: "Kernel", key: jax.Array, state: State, temperature: Array | float) -> tuple[State, jax.Array]:

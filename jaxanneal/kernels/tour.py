@@ -3,29 +3,28 @@
 import dataclasses
 import functools
 import math
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxanneal._runtime.arrays import Array, ArrayLike, Clamp, PyTree, as_count, is_traced
+from jaxanneal._runtime.arrays import Array, ArrayLike, Clamp, PyTree, as_count, is_traced, namespace
 from jaxanneal._runtime.devices import hardware
-from jaxanneal._runtime.host import float_type, library
 from jaxanneal._runtime.pytrees import pytree, static
 from jaxanneal._runtime.tracing.control import until_still
 from jaxanneal._runtime.tracing.shelter import sheltered
 from jaxanneal._runtime.unstable import looped
 from jaxanneal.kernels.choice import default_kernel
 from jaxanneal.kernels.shared.binding import BoundKernel, bound_to
-from jaxanneal.kernels.shared.host import OnHost
 from jaxanneal.kernels.shared.move_costs import typical_and_low
+from jaxanneal.kernels.shared.temperatures import not_compiled
 from jaxanneal.kernels.state import State, keep_better
 from jaxanneal.models.tsp import TSP, as_tours, check_tsp
 from jaxanneal.sweeps import noise
 from jaxanneal.sweeps.permutations.batched_tours import sweep_batched_tour
 from jaxanneal.sweeps.permutations.cities import Cities, lay_out_cities, unsearched
+from jaxanneal.sweeps.permutations.orders import shuffled, with_idle_items
 from jaxanneal.sweeps.permutations.tour_loop import Chooser, sweep_tour
 from jaxanneal.sweeps.permutations.tour_moves import among_neighbours, anywhere
 
@@ -39,12 +38,11 @@ _DESCENT_SWEEPS = 1000  # only rounding can keep a descent going so long
 
 
 @pytree
-class TourKernel(BoundKernel, OnHost):
+class TourKernel(BoundKernel):
     """The kernel that `tour_moves` returns. A position lists the cities by their numbers in `cities`, [n, R]."""
 
     cities: Cities
     annealing: bool = static(default=False)
-    host_steps = "place", "positions", "range", "pad"
     uses_streams = True
     tracks_energy = property(lambda self: self.cities.guide is None)  # type: ignore[assignment]
 
@@ -90,34 +88,23 @@ class TourKernel(BoundKernel, OnHost):
         return tours, None, len(tours) if tours.ndim == 2 else None
 
     def init(self, key: jax.Array, replicas: int, start: PyTree = None, clamp: PyTree = None) -> State:
-        return self.refresh(self.place(key, replicas, start, clamp))
-
-    def place(self, key: Any, replicas: int, start: PyTree, clamp: PyTree) -> State:
-        xp = library(key)
         size = self.cities.count
-        stream = xp.arange(replicas, dtype=np.uint32)
-        order = xp.arange(size, dtype=np.uint32)  # for coordinates, a walk through their k-d tree
+        stream = jnp.arange(replicas, dtype=np.uint32)
+        order = jnp.arange(size, dtype=np.uint32)  # for coordinates, a walk through their k-d tree
         if start is not None:
-            order = xp.argsort(self.cities.labels)[start].astype(np.uint32)
+            order = jnp.argsort(self.cities.labels)[start].astype(np.uint32)
         elif not self.annealing or size <= _SHUFFLED or not self.cities.axes:
             order = self._shuffle(key, stream)
-        return State(xp.broadcast_to(order, (replicas, size)).T, xp.zeros(replicas, float_type()), stream)
-
-    def range_on_host(self) -> tuple[Any, Any]:
-        spacing = typical_and_low(self.cities.spacing)[0]
-        return _HOT * spacing, _COLD * spacing
-
-    def can_on_host(self, step: str, replicas: int) -> bool:
-        cities = self.cities
-        pads = self.annealing and cities.table is not None and cities.fixed is None and _CROWD < self.size <= _PADDED
-        return (step != "pad" or pads) and super().can_on_host(step, replicas)
+        return self.refresh(State(jnp.broadcast_to(order, (replicas, size)).T, jnp.zeros(replicas), stream))
 
     def padded(self) -> "TourKernel":
-        return dataclasses.replace(self, cities=self.cities.padded())
+        cities = self.cities
+        is_tabled = cities.table is not None and cities.fixed is None and _CROWD < self.size <= _PADDED
+        suits = is_tabled and self.annealing and hardware().cpu
+        return dataclasses.replace(self, cities=cities.padded()) if suits else self
 
-    def with_idle_sites(self, state: State, size: int) -> State:
-        idle = np.arange(self.size, size, dtype=np.uint32)[:, None].repeat(len(state.stream), 1)
-        return state.replace(position=np.concatenate([state.position, idle]))
+    def with_idle_sites(self, values: np.ndarray) -> np.ndarray:
+        return with_idle_items(values, self.size)
 
     def step(self, key: jax.Array, state: State, temperature: Array | float) -> tuple[State, jax.Array]:
         source = noise.independent(noise.raw, key, state.stream)
@@ -136,7 +123,7 @@ class TourKernel(BoundKernel, OnHost):
         return self.cities.length(state.position)
 
     def positions(self, state: State) -> jax.Array:
-        return library(state.position).asarray(self.cities.labels)[state.position.T]
+        return jnp.asarray(self.cities.labels)[state.position.T]
 
     def descend(self, state: State) -> State:
         kernel = self.for_annealing()
@@ -154,17 +141,17 @@ class TourKernel(BoundKernel, OnHost):
         lower = until_still(twice, state, _DESCENT_SWEEPS // 2)
         return lower if self.tracks_energy else keep_better(self.refresh(state), self.refresh(lower))
 
+    @not_compiled
     def temperature_range(self) -> tuple[jax.Array, jax.Array]:
         spacing = self._spacing()
         return _HOT * spacing, _COLD * spacing
 
     def _shuffle(self, key: jax.Array, stream: jax.Array) -> jax.Array:
-        xp = library(stream)
-        draws = noise.independent(noise.raw, key, stream)(xp.arange(self.cities.count, dtype=np.uint32))
-        return xp.argsort(draws.T, stable=True).astype(np.uint32)
+        return shuffled(key, stream, self.cities.count, self.cities.toured).T
 
     def _spacing(self) -> jax.Array:
-        return typical_and_low(jnp.asarray(self.cities.spacing))[0]
+        spacing = self.cities.spacing
+        return typical_and_low(namespace(spacing).asarray(spacing))[0]
 
     def _sweep(self, state: State, draws: tuple[jax.Array, ...], limits: jax.Array) -> tuple[State, jax.Array]:
         if self.cities.count < 3:
@@ -205,6 +192,9 @@ class _ByPlace(TourKernel):
     @property
     def size(self) -> int:
         return len(self.place_of)
+
+    def padded(self) -> "TourKernel":
+        return self
 
     def init(self, key: jax.Array, replicas: int, start: PyTree = None, clamp: PyTree = None) -> State:
         def by_first_visit(tour: jax.Array) -> jax.Array:

@@ -9,12 +9,12 @@ from jaxanneal._runtime.arrays import KeyLike, as_count, as_key, is_traced
 from jaxanneal._runtime.devices import hardware, use_every_core
 from jaxanneal._runtime.host import fold_in
 from jaxanneal.drivers.anneal import anneal
-from jaxanneal.kernels.spin import padded_kernel
+from jaxanneal.kernels.shared.temperatures import range_of
+from jaxanneal.kernels.spin import in_common_shape, sites_needed
 from jaxanneal.models.graphs import Graph
 from jaxanneal.models.ising import Ising, check_model, in_spins, on_a_graph
-from jaxanneal.schedules import compiled_range, geometric
+from jaxanneal.schedules import geometric
 from jaxanneal.solving.presolve import edges_of
-from jaxanneal.sweeps.spins.layout import room_needed
 
 _ROOM = 2**14  # sites in a batch
 
@@ -62,7 +62,7 @@ def anneal_many(key: KeyLike, models: Iterable[Ising], *, sweeps: int = 1000, re
     replicas = hardware().replicas(64, _ROOM) if replicas is None else replicas
     for batch in _batches(models):
         whole, span = _side_by_side(batch)
-        kernel = padded_kernel(whole, _ROOM if len(batch) > 1 else None)
+        kernel = in_common_shape(whole, _ROOM if len(batch) > 1 else None)
         run = anneal(
             fold_in(key, len(states)),
             kernel,
@@ -80,7 +80,7 @@ def _batches(models: list[Ising]) -> Iterator[list[Ising]]:
     batch = list[Ising]()
     used = 0.0
     for model in models:
-        needed = room_needed(model)
+        needed = sites_needed(model)
         if batch and used + needed > _ROOM:
             yield batch
             batch = []
@@ -97,7 +97,7 @@ def _side_by_side(models: list[Ising]) -> tuple[Ising, float]:
     """
     parts = [*map(in_spins, models)]
     firsts = np.cumsum([0, *(model.size for model in models)])
-    hot, cold = np.array([compiled_range(padded_kernel(part)) for part in parts], float).T
+    hot, cold = np.array([range_of(in_common_shape(part)) for part in parts], float).T
     edges = np.concatenate([edges_of(part) + first for part, first in zip(parts, firsts, strict=False)])
     couplings, biases = (
         np.concatenate([getattr(part, name) / scale for part, scale in zip(parts, hot, strict=True)])

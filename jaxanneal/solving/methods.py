@@ -15,15 +15,14 @@ from jaxanneal._runtime.arrays import PyTree
 from jaxanneal._runtime.host import fold_in
 from jaxanneal._runtime.progress import open_bar
 from jaxanneal.drivers.anneal import AnnealResult, Trace
-from jaxanneal.drivers.loop import Stop
-from jaxanneal.drivers.loop.driver import Paced, paced_like
+from jaxanneal.drivers.loop import Paced, Stop, paced_like
 from jaxanneal.drivers.precision import rescored
 from jaxanneal.kernels.base import Kernel
 from jaxanneal.kernels.shared.binding import unbound
+from jaxanneal.kernels.shared.temperatures import range_of
 from jaxanneal.meanfield.bifurcation import bifurcation
 from jaxanneal.models import Model
 from jaxanneal.models.ising import Ising, check_model
-from jaxanneal.schedules import range_of
 from jaxanneal.solving.replica_counts import HEAVY_SWEEP, WORK_PER_SECOND, default_replicas, replicas_that_fit
 from jaxanneal.solving.task import Task
 
@@ -77,8 +76,7 @@ class Plan:
 class Run(NamedTuple):
     """The outcome of a `Plan`, in NumPy.
 
-    The states are those of `search.task.model`. That is the user's model after presolve, which removes some sites and
-    adds idle ones.
+    The states are those of `search.task.model`. That is the user's model after presolve, which may remove some sites.
 
     Attributes:
         states, energies: each replica's best state and its energy, [R, n] and [R].

@@ -1,23 +1,19 @@
 """Preparing a model for `solve`.
 
-Rows that have a faster form are rewritten in it. Variables that need no search are removed. Spins and rows are padded
-to a common shape; the other models are padded by the drivers themselves.
+Rows that have a faster form are rewritten in it. Variables that need no search are removed.
 """
 
 import dataclasses
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from jaxanneal._runtime.arrays import PyTree
-from jaxanneal._runtime.devices import hardware
-from jaxanneal.kernels.rows.products import RowKernel
 from jaxanneal.kernels.rows.selection import as_selection
-from jaxanneal.kernels.spin import is_default_metropolis, padded_kernel
+from jaxanneal.kernels.spin import SMALL_MODEL, in_common_shape, is_default_metropolis
 from jaxanneal.models.base import Model, is_wide
 from jaxanneal.models.factor_graph import FactorGraph
-from jaxanneal.models.graphs import Graph
 from jaxanneal.models.ising import Ising, on_a_graph
 from jaxanneal.models.local import as_qubo
 from jaxanneal.models.rows.constraints import Constrained
@@ -29,9 +25,8 @@ from jaxanneal.models.rows.polynomials import Polynomial
 from jaxanneal.models.sites import check_finite_model
 from jaxanneal.solving.reduction import Reduced, reduce
 from jaxanneal.solving.task import Task, as_task
-from jaxanneal.sweeps.spins.layout import SMALL_MODEL, choose_sweep
+from jaxanneal.sweeps.spins.layout import choose_sweep
 
-_MOST_PADDED = 2**14  # variables in rows, beyond which a run takes longer than its compilation
 _MANY_ROWS = 2048  # of a packing or covering problem, from which fixed penalties do better than adaptive weights
 _WORTH_IT = 0.05  # the share of the sites that a reduction must remove to be used
 
@@ -52,7 +47,7 @@ class Presolved(NamedTuple):
 
 
 def presolve(task: Task, method: str) -> Presolved:
-    """A smaller or faster task in one of a few shapes, or else `task` itself."""
+    """A smaller or faster task, or else `task` itself."""
     model: Any = task.model if is_default_metropolis(task.given) else task.given
     uses_the_kernel = method in ("auto", "anneal", "population", "tempering")
     if type(model) is FactorGraph and task.clamp is None and (on_bits := as_qubo(model)):
@@ -72,7 +67,7 @@ def presolve(task: Task, method: str) -> Presolved:
             return _in_other_terms(task, *assignment, method)
         if model.size > 1 and (unforced := without_forced(model)) is not None:
             return _in_other_terms(task, *unforced, method)
-    return _of_rows(task)
+    return Presolved(task)
 
 
 def _penalised(task: Task, problem: Monotone, method: str) -> Presolved:
@@ -94,35 +89,12 @@ def _in_other_terms(task: Task, model: Model, restrict: Callable, expand: Callab
     return Presolved(searched, inward, lambda states: expand(inner.expand(states)), may_gain=True)
 
 
-def _of_rows(task: Task) -> Presolved:
-    model: Any = task.model
-    count = model.size
-    if not hardware().cpu or count > _MOST_PADDED:
-        return Presolved(task)
-    kernel = cast(RowKernel, task.kernel).padded()
-    padded = Task(kernel, model.widened(kernel.size), task.problem, None)
-    return Presolved(padded, lambda states: _with_idle_sites(states, kernel.size), lambda states: states[..., :count])
-
-
-def _with_idle_sites(states: np.ndarray, size: int) -> np.ndarray:
-    return np.pad(states, [(0, 0)] * (states.ndim - 1) + [(0, size - states.shape[-1])], constant_values=1)
-
-
 def _of_spins(task: Task, model: Ising) -> Presolved:
     if model.size > SMALL_MODEL and (model.graph is None or choose_sweep(model) == "dense"):
         return Presolved(task)
 
     reduced = _reduced(on_a_graph(model))
-    kernel = padded_kernel(reduced.model)
-    count = reduced.model.size
-    idle = kernel.size - count
-    graph = Graph(edges_of(reduced.model), kernel.size)
-    padded = dataclasses.replace(reduced.model, biases=np.pad(reduced.model.biases, (0, idle)), graph=graph)
-    return Presolved(
-        Task(kernel, padded, None, None),
-        lambda states: _with_idle_sites(reduced.restrict(states), kernel.size),
-        lambda states: reduced.expand(states[..., :count]),
-    )
+    return Presolved(Task(in_common_shape(reduced.model), reduced.model, None, None), reduced.restrict, reduced.expand)
 
 
 def _reduced(model: Ising) -> Reduced:

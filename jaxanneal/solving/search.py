@@ -15,7 +15,7 @@ import numpy as np
 
 from jaxanneal._runtime.arrays import PyTree
 from jaxanneal._runtime.host import fold_in
-from jaxanneal.drivers.loop.driver import Paced, Stop
+from jaxanneal.drivers.loop import Paced, Stop
 from jaxanneal.solving.hosts import Team
 from jaxanneal.solving.methods import Method, Plan, Run
 from jaxanneal.solving.task import Task

@@ -83,7 +83,7 @@ class Task:
     def energy(self, state: PyTree, rough: float) -> float:
         """The energy of one state in float64. `rough` is the kernel's own figure for it."""
         if self.problem is not None:
-            return self.sign * self.problem.objective(state[: self.problem.model.size])  # without any idle sites
+            return self.sign * self.problem.objective(state)
         if self.model is not None:
             return self.model.host_energy(state)
         with jax.enable_x64():
@@ -129,10 +129,7 @@ class Task:
         if isinstance(self.given, Selection):
             return self.given.descended(state)
         state = with_long_terms_tried(self.model, state)
-        if self.problem is None:
-            return state
-        size = self.problem.model.size
-        return np.concatenate([self.problem.polished(state[:size]), state[size:]])
+        return state if self.problem is None else self.problem.polished(state)
 
     def feasible(self, states: PyTree, energies: np.ndarray) -> np.ndarray:
         """Whether each of some states meets the model's constraints and has a finite energy."""

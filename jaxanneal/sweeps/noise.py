@@ -23,9 +23,8 @@ Source = Callable[[jax.Array], jax.Array]
 
 # The golden ratio, and the multipliers of Chris Wellons's lowbias32 hash.
 _GOLDEN, _FIRST, _SECOND = map(np.uint32, (0x9E3779B9, 0x7FEB352D, 0x846CA68B))
-POOLED_FROM = 256  # visits; fewer would make replicas share much of their noise
+POOLED_FROM = 129  # visits; fewer would make replicas share much of their noise, and padding never crosses this size
 _SHUFFLED = 2048  # windows on a pool are shuffled within groups of this many, which stay in the processor's cache
-_IN_CACHE = 2**14  # draws that NumPy makes at once; more would take several times as long for each
 _SQRT_HALF_BITS = 0x3F3504F3
 _LOG1P_OVER_X = (0.99999994, -0.50000363, 0.33335115, -0.24970067, 0.19898545, -0.17247051, 0.16234381, -0.10134179)
 
@@ -128,14 +127,7 @@ def coin(bits: jax.Array) -> jax.Array:
 def independent(law: Law, key: Any, streams: jax.Array) -> Source:
     """A separate draw for each visit and stream. Each stream has its own 64-bit key."""
     source = by_replica(law, key, streams)
-
-    def draw(visits: jax.Array) -> Any:
-        if not isinstance(streams, np.ndarray) or visits.size * len(streams) <= _IN_CACHE:
-            return source(visits[..., None])
-        blocks = np.array_split(visits, min(visits.size * len(streams) // _IN_CACHE + 1, len(visits)))
-        return np.concatenate([source(block[..., None]) for block in blocks])  # type: ignore[arg-type]
-
-    return draw
+    return lambda visits: source(visits[..., None])
 
 
 def by_replica(law: Law, key: Any, streams: jax.Array) -> Source:

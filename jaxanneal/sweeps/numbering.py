@@ -1,7 +1,6 @@
 """Converting between the model's numbering of the sites and the order in which a sweep visits them."""
 
 from collections.abc import Callable
-from types import ModuleType
 from typing import TypeVar
 
 import jax
@@ -11,12 +10,9 @@ import numpy as np
 from jaxanneal._runtime.arrays import Array
 from jaxanneal._runtime.devices import hardware
 from jaxanneal._runtime.unstable import looped
-from jaxanneal.sweeps.noise import POOLED_FROM
-from jaxanneal.sweeps.ordering import roomy
 from jaxanneal.sweeps.sites import WIDE
 
 _Result = TypeVar("_Result")
-_LEAST_PADDED = 64  # sites
 
 
 class Numbering:
@@ -34,19 +30,14 @@ class Numbering:
     def num_sites(self) -> int:
         return self.sites.shape[-1]
 
-    def padded_numbering(self) -> tuple[np.ndarray, np.ndarray]:
-        """`sites` and `ranks` with idle sites added, so that models of similar size share a shape.
-
-        The size stays on the same side of `POOLED_FROM`, and within the same power of two. So the noise is unchanged.
-        """
-        size = roomy(self.num_sites, _LEAST_PADDED)
-        size = size if self.num_sites >= POOLED_FROM else min(size, POOLED_FROM - 1)
+    def padded_numbering(self, size: int) -> tuple[np.ndarray, np.ndarray]:
+        """`sites` and `ranks` with idle sites added, up to `size`."""
         idle = np.arange(self.num_sites, size, dtype=np.int32)
         return np.append(self.sites, idle), np.append(self.ranks, idle)
 
-    def inward(self, values: Array, replicas: int, xp: ModuleType = jnp) -> jax.Array:
+    def inward(self, values: Array, replicas: int) -> jax.Array:
         """[n] or [R, n] in the model's numbering to [n, R] in visiting order."""
-        return xp.broadcast_to(values, (replicas, self.num_sites)).T[self.sites]
+        return jnp.broadcast_to(values, (replicas, self.num_sites)).T[self.sites]
 
     def unbatched(
         self, function: Callable[..., _Result], replicas: int, random: bool = False

@@ -7,8 +7,6 @@ import numpy as np
 
 from jaxanneal.models.graphs import Graph
 
-_SMALL_TABLE = 1024  # entries
-
 
 class Adjacency(NamedTuple):
     """CSR rows, without SciPy, whose import would double the start-up of the command.
@@ -86,23 +84,3 @@ def _colour(adjacency: Adjacency) -> np.ndarray:
             colour += 1
         colours[site] = colour
     return np.array(colours, np.int32)
-
-
-def bucket(size: int) -> int:
-    """`size` rounded up to a power of two, so that graphs of similar size share one compilation."""
-    return max(256, 1 << (size - 1).bit_length())
-
-
-def round_up(size: int, in_a_doubling: int, least_step: int = 1) -> int:
-    """The next of a few sizes: so many in each doubling, which must be a power of two, and `least_step` apart."""
-    step = max((1 << (size - 1).bit_length()) // (2 * in_a_doubling), least_step)
-    return max(size + -size % step, step)
-
-
-def roomy(count: int, least: int) -> int:
-    """The length of a table that holds `count` entries and whose padding costs little time.
-
-    Small problems take longer to compile than to solve, so they get few lengths: the powers of two from `least`.
-    Larger ones get four lengths in each doubling.
-    """
-    return max(least, 1 << (count - 1).bit_length()) if count <= _SMALL_TABLE else round_up(count, 4)

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxanneal._runtime.arrays import PyTree, chex
+from jaxanneal._runtime.arrays import PyTree
 from jaxanneal._runtime.devices import hardware
 from jaxanneal._runtime.unstable import BEFORE_0_12, as_one_step
 from jaxanneal.sweeps.reading import Index, rows
@@ -50,7 +50,6 @@ def visit_sites(
 
     Returns the new values [n, R], the `running` totals, and the sum of the visits' tallies in the type `kind`.
     """
-    chex.assert_rank(values, 2)
 
     def step(visit: jax.Array, carry: PyTree) -> PyTree:
         values, opposite, running, total = carry
@@ -116,11 +115,14 @@ def in_turn(count: Any, body: Callable[[jax.Array, PyTree], PyTree], carry: PyTr
     return as_one_step(loop)(carry) if _needs_mark(WIDE, *sizes) else loop(carry)
 
 
-def random_sites(key: jax.Array, count: int) -> jax.Array:
-    """`count` draws from `range(count)`. All replicas share them; an order per replica would need a scatter."""
-    return jax.random.randint(key, (count,), 0, count).astype(jnp.uint32)
+def random_sites(key: jax.Array, count: int, used: Any = None) -> jax.Array:
+    """`count` draws from the sites that are `used`, by default `count` of them.
+
+    All replicas share the draws; an order per replica would need a scatter.
+    """
+    return jax.random.randint(key, (count,), 0, count if used is None else used).astype(jnp.uint32)
 
 
-def visiting(key: jax.Array | None, count: int) -> Callable[[jax.Array], jax.Array]:
+def visiting(key: jax.Array | None, count: int, used: Any = None) -> Callable[[jax.Array], jax.Array]:
     """The sites of given visits: in turn or, with a key, at random."""
-    return (lambda visits: visits) if key is None else functools.partial(rows, random_sites(key, count))
+    return (lambda visits: visits) if key is None else functools.partial(rows, random_sites(key, count, used))

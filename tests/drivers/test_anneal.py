@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import jaxanneal as ja
-from jaxanneal.drivers.loop import on_host
+from jaxanneal.drivers.loop import running
 from tests import truth
 
 GLASS = truth.glass(12)
@@ -108,14 +108,14 @@ def test_keys_and_seeds():
 @pytest.mark.parametrize("replicas", [3, 34])
 @pytest.mark.slow
 def test_one_device_and_four_agree_bit_for_bit(replicas, monkeypatch):
-    used, run_chunk = set(), on_host.run_chunk
+    used, run_chunk = set(), running.run_chunk
 
     def watched(*args):
-        carry, report = run_chunk(*args)
-        used.add(len(carry.chains.state.position.devices()))
-        return carry, report
+        carry = run_chunk(*args)
+        used.add(len(carry.state.position.devices()))
+        return carry
 
-    monkeypatch.setattr(on_host, "run_chunk", watched)
+    monkeypatch.setattr(running, "run_chunk", watched)
     model = truth.glass(300, density=0.02, integer=True)
     one, four = (ja.anneal(0, model, sweeps=30, replicas=replicas, devices=jax.devices("cpu")[:n]) for n in (1, 4))
     assert used == {1, min(replicas, 4)}

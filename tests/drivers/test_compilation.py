@@ -8,22 +8,21 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import jaxanneal as ja
 from benchmarks import cases
-from jaxanneal.solving.task import as_task
 
 pytestmark = [pytest.mark.cpu, pytest.mark.slow]
 
-# The most programs, and the most fused kernels in all of them: a quarter more than there are.
+# The most programs, and the most fused kernels in all of them. A run has three programs.
 BUDGETS = {
-    "anneal": (1, 65),
-    "sample": (2, 80),
-    "tempering": (2, 180),
+    "anneal": (3, 65),
+    "sample": (3, 90),
+    "tempering": (3, 180),
     "mean field": (1, 75),
-    "fit": (6, 340),
-    "solve, dense QUBO": (1, 60),
-    "solve, lattice": (1, 65),
-    "solve, knapsack": (1, 220),
-    "solve, Potts": (1, 80),
-    "solve, tour": (1, 160),
+    "fit": (2, 340),
+    "solve, dense QUBO": (3, 60),
+    "solve, lattice": (3, 65),
+    "solve, knapsack": (3, 220),
+    "solve, Potts": (3, 80),
+    "solve, tour": (3, 160),
 }
 
 
@@ -72,7 +71,7 @@ def test_a_problem_of_like_size_compiles_nothing(call, first, second, fusions):
     ("model", "descend"),
     [(cases.glass(17), True), (cases.dense_qubo(30), True), (cases.image(17, 3), True), (cases.cities(40), False)],
 )
-def test_the_host_and_padding_give_what_one_compiled_program_gives(model, descend):
+def test_padding_and_chunks_give_what_one_compiled_program_gives(model, descend):
     def run(key):
         return ja.anneal(key, model, np.geomspace(1, 0.05, 20), replicas=8, descend=descend)
 
@@ -89,7 +88,10 @@ def test_padded_rows_make_the_same_moves():
     model = ja.constrained(
         ja.qubo(random.integers(-5, 5, (30, 30))), rows, [1, 1, 1, 2, 2, 0, 0], [1, 1, 1, 2, 2, 99, 99]
     )
-    kernel = as_task(model, None).kernel
-    plain, padded = (ja.anneal(0, each, np.geomspace(9, 1, 5), replicas=8) for each in (kernel, kernel.padded()))
-    assert_array_equal(plain.final_states, padded.final_states[:, :30])
+
+    def run(key):
+        return ja.anneal(key, model, np.geomspace(9, 1, 5), replicas=8)
+
+    padded, plain = run(jax.random.key(0)), jax.jit(run)(jax.random.key(0))
+    assert_array_equal(plain.final_states, padded.final_states)
     assert_allclose(plain.trace.acceptance, padded.trace.acceptance, 1e-5)

@@ -18,6 +18,7 @@ from jax.tree_util import PyTreeDef
 
 from jaxanneal._runtime import unstable
 from jaxanneal._runtime.compiling import cache
+from jaxanneal._runtime.devices import hardware
 from jaxanneal._runtime.tracing.shelter import sheltered
 
 KEPT = 48  # the most programs that one function keeps
@@ -75,7 +76,9 @@ def bounded_jit(static: tuple[int, ...] = (), donate: tuple[int, ...] = ()) -> C
             traces += 1
             return function(*args)
 
-        jitted: Any = jax.jit(counted, static_argnums=static, donate_argnums=donate)
+        jit = functools.partial(jax.jit, counted, static_argnums=static, donate_argnums=donate)
+        # Only a whole program may have options.
+        plain, whole_on_a_cpu = jit(), jit(compiler_options=unstable.CPU_COMPILER_OPTIONS)
 
         @sheltered
         @functools.wraps(function)
@@ -83,13 +86,14 @@ def bounded_jit(static: tuple[int, ...] = (), donate: tuple[int, ...] = ()) -> C
             nonlocal traces
             if traces > KEPT:
                 traces = 0
-                unstable.forget_programs(jitted)
+                unstable.forget_programs(plain, whole_on_a_cpu)
+            jitted = whole_on_a_cpu if hardware().cpu and not unstable.may_be_tracing() else plain
             before = traces
             is_kept = cache.is_caching() and _is_all_ours(jax.tree.structure(args))
             with compiling(lambda: traces > before), cache.own_program() if is_kept else contextlib.nullcontext():
                 return jitted(*args)
 
-        vars(call)["lower"] = jitted.lower
+        vars(call)["lower"] = plain.lower
         return call
 
     return decorate

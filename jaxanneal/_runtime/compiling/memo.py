@@ -10,7 +10,7 @@ import numpy as np
 from jaxanneal._runtime import unstable
 from jaxanneal._runtime.arrays import PyTree
 from jaxanneal._runtime.devices import hardware
-from jaxanneal._runtime.host import float_type
+from jaxanneal._runtime.host import float_type, frozen, to_host
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _MOST_BYTES = 2**19  # in the leaves; comparing more would take as long as the work that it saves
@@ -39,3 +39,13 @@ def remembered(function: _Function) -> _Function:
         return result
 
     return cast(_Function, call)
+
+
+def remembered_on_host(function: _Function) -> _Function:
+    """`remembered`, for a function in NumPy of any concrete tree. The arrays that it returns are read-only."""
+
+    @remembered
+    def on_host(tree: PyTree, *options: Any) -> Any:
+        return frozen(function(tree, *options))
+
+    return cast(_Function, functools.wraps(function)(lambda tree, *options: on_host(to_host(tree), *options)))

@@ -2,68 +2,53 @@
 
 import abc
 import dataclasses
-from collections.abc import Callable
 from typing import ClassVar, Generic, NamedTuple, TypeVar
 
 import jax
+import jax.numpy as jnp
 
-from jaxanneal._runtime.arrays import PyTree, chex
-from jaxanneal._runtime.devices import hardware
+from jaxanneal._runtime.arrays import Array, PyTree
 from jaxanneal._runtime.pytrees import pytree, static
+from jaxanneal.drivers.records import Observe
 from jaxanneal.drivers.replicas import Collective, Replicas
 from jaxanneal.kernels.base import Kernel
 from jaxanneal.kernels.state import State, advance, keep_better
 
-Stop = Callable[[float], bool]
 _Result = TypeVar("_Result")
 
 
-@dataclasses.dataclass(frozen=True)
-class Paced:
-    """A `Stop` that wants to be called every so many `seconds`. The loop then sizes its chunks by the clock."""
-
-    stop: Stop
-    seconds: float
-
-    def __call__(self, energy: float) -> bool:
-        return self.stop(energy)
-
-
-def paced_like(stop: Stop, other: Stop) -> Stop:
-    """`other`, to be called as often as `stop` wants to be."""
-    return Paced(other, stop.seconds) if isinstance(stop, Paced) else other
-
-
 class Start(NamedTuple):
-    """Prepared inputs, or None: where the replicas start, the best that each has seen before, and their clamp.
-
-    `kept` is a checkpoint's `own` and `shared` arrays, which then replace the fresh ones.
-    """
+    """Prepared inputs, or None: where the replicas start, the best that each has seen before, and their clamp."""
 
     states: PyTree = None
     record: PyTree = None
     clamp: PyTree = None
-    kept: PyTree = None
-
-
-class Chains(NamedTuple):
-    """What changes at every sweep: the replicas, the best that each has seen, and the driver's own values for each."""
-
-    state: State
-    best: State | None
-    own: PyTree = None
 
 
 class Carry(NamedTuple):
-    """`chains` and `records` have the replica axis last and are spread over the devices. Each holds all of `shared`."""
+    """All that a run carries. The first five fields have the replica axis last, and are divided among the devices.
 
-    chains: Chains
-    records: PyTree = None
+    Attributes:
+        state: the replicas.
+        best: the best state that each has seen, or None.
+        own: the driver's values for each replica, which a checkpoint keeps.
+        scratch: those that a checkpoint does not need.
+        samples: what has been recorded. Only `end_stage` sees it.
+        shared: what every device holds whole, and a checkpoint keeps.
+        trace: what every device holds whole, for the report of one chunk.
+    """
+
+    state: State
+    best: State | None = None
+    own: PyTree = None
+    scratch: PyTree = None
+    samples: PyTree = None
     shared: PyTree = None
+    trace: PyTree = None
 
 
 class Chunk(NamedTuple):
-    """What one device knows of the chunk that it is running, from sweep `begin`."""
+    """What one device knows of the chunk that it is running. `temperatures` has one for each sweep from `begin` on."""
 
     collective: Collective
     key: jax.Array
@@ -71,92 +56,99 @@ class Chunk(NamedTuple):
     temperatures: jax.Array
 
 
+class Stages(NamedTuple):
+    """A stage ends every `thin` sweeps after `burn_in`, and at any `other_ends`.
+
+    An accelerator needs stages of one length, so it ends one at each multiple of `period`, or else of the chunk.
+    """
+
+    burn_in: int
+    thin: int
+    period: int
+    other_ends: Array | None = None
+
+    def row(self, first: jax.Array) -> jax.Array:
+        """The sample that a stage from sweep `first` works toward. If it is cut short, the next stage overwrites it."""
+        return jnp.maximum(first - self.burn_in, 0) // self.thin
+
+    def end(self, first: jax.Array) -> jax.Array:
+        """Where the stage that starts at sweep `first` ends, unless its chunk does sooner."""
+        due = self.burn_in + (self.row(first) + 1) * self.thin
+        if self.other_ends is None:
+            return due
+        return jnp.minimum(due, self.other_ends[jnp.argmax(self.other_ends > first)])
+
+
 @pytree
 class Driver(abc.ABC, Generic[_Result]):
-    """What one algorithm adds to the loop. Its static fields compile again, and the others do not."""
+    """One algorithm, as pure functions over a `Carry`. Its static fields compile again, and the others do not.
+
+    Attributes:
+        kernel: what makes a sweep.
+        spread: the replicas and their devices.
+        stages: when to call `end_stage`, or None if a chunk is one stage.
+        samples, observe: how many samples the run records, and the user's function of each.
+    """
 
     kernel: Kernel
     spread: Replicas = static()
+    stages: Stages | None = dataclasses.field(default=None, kw_only=True)
+    samples: int = static(default=0, kw_only=True)
+    observe: Observe = static(default=None, kw_only=True)
 
-    resumes_exactly: ClassVar[bool] = False
-    """Whether running energies are refreshed only at multiples of `length`, as they are in a run without breaks."""
-    works_on_host: ClassVar[bool] = False
-    """Whether `begin`, `report` and `finish` can use NumPy, if `spread.on_host`. A subclass must say so again."""
-
-    @property
-    def may_pad(self) -> bool:
-        """Whether idle sites may be added. Any `records` must then be a pair of the states and their energies."""
-        return True
-
-    @property
-    def can_join_runs(self) -> bool:
-        """Whether the runs of a `vmap` may be joined for a whole chunk. The replicas must never meet."""
-        return False
+    replicas_meet: ClassVar[bool] = False
+    """Whether the energy of one replica decides the fate of another, as in an exchange or a resampling."""
 
     @property
     def length(self) -> int:
         """Sweeps in a chunk."""
-        return chunk_length(self.kernel.work, self.spread.count)
-
-    @property
-    def draws_samples(self) -> bool:
-        return False
-
-    def start(self, key: jax.Array, start: Start) -> State:
-        return self.spread.init(self.kernel, key, start.states, start.clamp)
+        return self.spread.hardware.chunk_length(self.kernel.work, self.spread.count)
 
     @abc.abstractmethod
-    def begin(self, state: State, record: State | None) -> Carry:
-        """Everything that the run carries."""
+    def begin(self, key: jax.Array, start: Start) -> Carry:
+        """The carry before the first sweep."""
 
     @abc.abstractmethod
-    def sweep(self, chunk: Chunk, key: jax.Array, index: jax.Array, chains: Chains, shared: PyTree) -> Chains:
-        """Sweep number `index` of one device's replicas, by `step`."""
-
-    def step(self, key: jax.Array, chains: Chains, temperature: jax.Array) -> tuple[Chains, jax.Array]:
-        """Move the replicas and keep their best. Also returns the share of moves made."""
-        state, acceptance = advance(self.kernel, key, chains.state, temperature)
-        chex.assert_trees_all_equal_shapes_and_dtypes(state.position, chains.state.position)
-        keep = chains.best is not None and not self.kernel.keeps_last_state
-        return Chains(state, keep_better(chains.best, state) if keep else chains.best, chains.own), acceptance
-
-    def stage_end(self, first: jax.Array) -> jax.Array | int:
-        """Where the stage that starts at sweep `first` ends, unless its chunk does sooner."""
-        return 2**31 - 1
-
-    @property
-    def period(self) -> int:
-        """A divisor of the sweeps at which stages must end, or 0. An accelerator ends a stage at each multiple."""
-        return 0
+    def sweep(self, chunk: Chunk, key: jax.Array, index: jax.Array, carry: Carry) -> Carry:
+        """Sweep number `index` of one device's replicas."""
 
     def end_stage(self, chunk: Chunk, first: jax.Array, last: jax.Array, carry: Carry) -> Carry:
-        """It may also be called before the stage is due, or after the run's end, and must leave the records right."""
+        """It may also be called before the stage is due, or after the run's end, and must leave the samples right."""
         return carry
-
-    def end_chunk(self, state: State) -> State:
-        return self.kernel.refresh(state)
-
-    def kept(self, carry: Carry) -> tuple[PyTree, PyTree]:
-        """What the run needs to go on: some of the replicas' own values, and some shared ones. It computes nothing."""
-        return None, None
-
-    def resumed(self, carry: Carry, own: PyTree, shared: PyTree) -> Carry:
-        """A fresh `carry` with the parts that `kept` returned."""
-        return carry
-
-    def last_checkpoint(self, end: int) -> int:
-        """The last sweep up to which a run that ends at `end` is the same as a longer run."""
-        return end
 
     def report(self, carry: Carry, temperatures: jax.Array) -> PyTree:
-        """What the host keeps of a chunk, with a row for each sweep. `stop` is given the last of its `best_energy`."""
+        """What is kept of a chunk, with a row for each temperature. `stop` is given the last of its `best_energy`.
+
+        It is not compiled, so it should use only the methods of what `spread.collect` returns.
+        """
         return None
 
     @abc.abstractmethod
-    def finish(self, carry: Carry, descend: bool) -> _Result:
+    def finish(self, carry: Carry) -> _Result:
         """The result."""
 
 
-def chunk_length(work: int, replicas: int) -> int:
-    """Sweeps in a chunk, on the devices in use."""
-    return hardware().chunk_length(work, replicas)
+def first_states(driver: Driver, key: jax.Array, start: Start) -> tuple[State, State | None]:
+    """The replicas at their start, and the best that each has seen.
+
+    Unless they must be compared with a record, their energies are left for the first chunk to compute.
+    """
+    kernel, spread = driver.kernel, driver.spread
+    state = spread.init(kernel, key, start.states, start.clamp)
+    if start.record is None:
+        return state, None if kernel.keeps_last_state else state
+    record = spread.init(kernel, key, start.record, start.clamp)
+    state, record = (spread.run(Kernel.refresh, kernel, each) for each in (state, record))
+    return state, record if kernel.keeps_last_state else keep_better(record, state)
+
+
+def step(kernel: Kernel, key: jax.Array, carry: Carry, temperature: jax.Array) -> tuple[Carry, jax.Array]:
+    """Move the replicas and keep their best. Also returns the share of moves made."""
+    state, acceptance = advance(kernel, key, carry.state, temperature)
+    before, after = (
+        jax.tree.map(lambda leaf: f"{leaf.dtype}{list(leaf.shape)}", each.position) for each in (carry.state, state)
+    )
+    if before != after:
+        raise TypeError(f"{type(kernel).__name__}.step must keep the form of a position, but made {after} of {before}")
+    keeps_best = carry.best is not None and not kernel.keeps_last_state
+    return carry._replace(state=state, best=keep_better(carry.best, state) if keeps_best else carry.best), acceptance

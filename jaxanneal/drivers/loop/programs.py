@@ -1,168 +1,169 @@
-"""The compiled parts of a run: its start, a chunk of sweeps, and its end.
+"""The three programs of a run: its beginning, a chunk of sweeps, and its finish.
 
 On an accelerator every chunk has the same stages, and masks the sweeps that are past the end of the run.
 """
 
 import dataclasses
-from collections.abc import Callable, Iterator
-from typing import NamedTuple
+import functools
+from collections.abc import Callable
+from typing import cast
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxanneal._runtime.arrays import Array, PyTree
+from jaxanneal._runtime.arrays import Array, PyTree, is_traced
 from jaxanneal._runtime.compiling.jit import bounded_jit
 from jaxanneal._runtime.host import device_key
-from jaxanneal._runtime.progress import NO_BAR, move_bar
 from jaxanneal._runtime.tracing.control import repeat, select
 from jaxanneal.drivers.checkpoint import filled_like
-from jaxanneal.drivers.loop.driver import Carry, Chains, Chunk, Driver, Start
+from jaxanneal.drivers.loop.driver import Carry, Chunk, Driver, Start
+from jaxanneal.drivers.records import observed
 from jaxanneal.drivers.replicas import Collective
 from jaxanneal.kernels.base import Kernel
 from jaxanneal.kernels.shared.joining import joining
+from jaxanneal.kernels.state import State, keep_better
 from jaxanneal.sweeps import noise
 
-Stages = tuple[int, int] | None
-"""The number of stages in a chunk and their length, where those must be constants."""
+_SWEPT = 4  # the fields of a `Carry` that a sweep may change
+_DIVIDED = 5  # those that are divided among the devices
 
 
-class Plan(NamedTuple):
-    """The sweeps of one call, counted from the start of the whole run, and the one at which it keeps a checkpoint."""
-
-    first: int
-    checkpoint: int
-    end: int
-
-    def chunk_end(self, begin: int, length: int) -> int:
-        """Chunks end at the multiples of their `length`, so a run that is resumed has the chunks of an unbroken one."""
-        return min(begin - begin % length + length, self.checkpoint if begin < self.checkpoint else self.end)
-
-    def chunks(self, length: int) -> Iterator[tuple[int, int]]:
-        begin = self.first
-        while begin < self.end:
-            yield begin, (begin := self.chunk_end(begin, length))
-
-
-def fixed_stages(driver: Driver) -> Stages:
-    if driver.spread.hardware.cpu:
-        return None
-    length = driver.length
-    stride = max(count for count in range(1, length + 1) if driver.period % count == 0)
-    return length // stride, stride
+def kept_part(carry: Carry) -> tuple[PyTree, PyTree]:
+    """What a checkpoint keeps: arrays with a replica axis, and shared ones. The clamp and streams are made again."""
+    state, best = (each and (each.position, each.energy, each.data) for each in (carry.state, carry.best))
+    return (state, best, carry.own), carry.shared
 
 
 @bounded_jit()
-def begin_run(driver: Driver, key: jax.Array, start: Start) -> Carry:
-    record = None if start.record is None else driver.spread.init(driver.kernel, key, start.record, start.clamp)
-    carry = driver.begin(driver.start(key, start), record)
-    if start.kept is None:
+def begin_run(driver: Driver, key: Array, start: Start, kept: PyTree) -> Carry:
+    """A fresh carry, in which any `kept` arrays of a checkpoint are then put back."""
+    carry = driver.begin(_typed(key), start)
+    if kept is None:
         return carry
-    own, shared = driver.kept(carry)
-    return driver.resumed(
-        carry, filled_like(own, start.kept[0], driver.spread.count), filled_like(shared, start.kept[1], None)
+    fresh_own, fresh_shared = kept_part(carry)
+    *parts, own = filled_like(fresh_own, kept[0], driver.spread.count)
+    state, best = (
+        each and each.replace(position=part[0], energy=part[1], data=part[2])
+        for each, part in zip(carry[:2], parts, strict=True)
     )
+    return carry._replace(state=state, best=best, own=own, shared=filled_like(fresh_shared, kept[1], None))
 
 
-@bounded_jit(static=(0, 1), donate=(4,))
-def run_chunk(
-    stages: Stages,
-    reports: bool,
-    driver: Driver,
-    key: jax.Array,
-    carry: Carry,
-    begin: Array,
-    end: Array,
-    temperatures: jax.Array,
-) -> tuple[Carry, PyTree]:
-    """Make the sweeps from `begin` up to `end`. Returns the new carry and, if it `reports`, the driver's report."""
-    count, stride = stages or (0, 0)
-    key = device_key(key) if key.dtype == np.uint32 else key  # its words are quicker to pass
+def run_chunk(stride: int, driver: Driver, key: Array, carry: Carry, span: Array, temperatures: Array) -> Carry:
+    """Make the sweeps of `span`, which holds the first, the end, and whether the energies are yet to be computed.
 
-    def on_each_device(collective: Collective, common: PyTree, own: PyTree) -> PyTree:
-        driver, key, begin, end, temperatures, shared = common
-        chunk = Chunk(collective, key, begin, temperatures)
+    The old carry's `scratch` and `samples` are overwritten.
+    """
+    buffers = carry.scratch, carry.samples
+    return _run_chunk(stride, driver, key, carry._replace(scratch=None, samples=None), buffers, span, temperatures)
 
-        def stage(loop: tuple[jax.Array, Carry]) -> tuple[jax.Array, Carry]:
-            first, carry = loop
-            last = jnp.minimum(first + stride if stages else driver.stage_end(first), end)
 
-            def sweep(index: jax.Array, chains: Chains) -> Chains:
-                return driver.sweep(chunk, noise.sweep_key(key, index), index, chains, carry.shared)
+def stride_of(driver: Driver) -> int:
+    """The length of an accelerator's stages. It is 0 on a CPU, where the length may depend on data."""
+    if driver.spread.hardware.cpu:
+        return 0
+    period = 0 if driver.stages is None else driver.stages.period
+    return max(count for count in range(1, driver.length + 1) if period % count == 0)
 
-            swept = carry._replace(chains=repeat(first, last, stride, sweep, carry.chains))
-            ended = driver.end_stage(chunk, first, last, swept)
-            return last, select(first < end, ended, swept._replace(records=ended.records)) if stages else ended
 
-        loop = begin, Carry(own[0], own[1], shared)
-        if stages:
-            loop = lax.fori_loop(0, count, lambda _, loop: stage(loop), loop)
-        elif type(driver).stage_end is Driver.stage_end:
-            loop = stage(loop)
-        else:
-            loop = lax.while_loop(lambda loop: loop[0] < end, stage, loop)
-        chains, records, shared = loop[1]
-        state = driver.end_chunk(chains.state)
-        if driver.resumes_exactly:
-            state = select(end % driver.length == 0, state, chains.state)
-        return (chains._replace(state=state), records), shared
+@bounded_jit(static=(0,), donate=(4,))
+def _run_chunk(
+    stride: int, driver: Driver, key: Array, carry: Carry, buffers: PyTree, span: Array, temperatures: Array
+) -> Carry:
+    carry = carry._replace(scratch=buffers[0], samples=buffers[1])
+    on_each_device = functools.partial(_on_one_device, stride, driver.length)
+    if _can_join_runs(driver):
+        on_each_device = _joining_runs(on_each_device, driver)
+    common = driver, _typed(key), span, temperatures, carry[_DIVIDED:]
+    divided, whole = driver.spread.run_together(on_each_device, common, carry[:_DIVIDED])
+    return Carry(*divided, *whole)
 
-    common = driver, key, begin, end, temperatures, carry.shared
-    function = _joining_runs(on_each_device, driver) if reports and driver.can_join_runs else on_each_device
-    (chains, records), shared = driver.spread.run_together(function, common, carry[:2])
-    carry = Carry(chains, records, shared)
-    return carry, driver.spread.for_every_process(driver.report(carry, temperatures)) if reports else None
+
+def _on_one_device(stride: int, length: int, collective: Collective, common: PyTree, divided: PyTree) -> PyTree:
+    driver, key, (begin, end, is_new), temperatures, whole = common
+    chunk = Chunk(collective, key, begin, temperatures)
+
+    def stage(first: jax.Array, last: jax.Array, carry: Carry) -> Carry:
+        def sweep(index: jax.Array, swept: PyTree) -> PyTree:
+            inner = Carry(*swept, shared=carry.shared)
+            return driver.sweep(chunk, noise.sweep_key(key, index), index, inner)[:_SWEPT]
+
+        swept = Carry(*repeat(first, last, stride, sweep, carry[:_SWEPT]), *carry[_SWEPT:])
+        ended = driver.end_stage(chunk, first, last, swept)
+        return select(first < end, ended, swept._replace(samples=ended.samples)) if stride else ended
+
+    def next_stage(loop: tuple[jax.Array, Carry]) -> tuple[jax.Array, Carry]:
+        first, carry = loop
+        last = jnp.minimum(first + stride if stride else driver.stages.end(first), end)
+        return last, stage(first, last, carry)
+
+    carry = _with_fresh_energies(driver.kernel, Carry(*divided, *whole), begin % length == 0, is_new != 0)
+    if stride:
+        carry = lax.fori_loop(0, length // stride, lambda _, loop: next_stage(loop), (begin, carry))[1]
+    elif driver.stages is None:
+        carry = stage(begin, end, carry)
+    else:
+        carry = lax.while_loop(lambda loop: loop[0] < end, next_stage, (begin, carry))[1]
+    return carry[:_DIVIDED], carry[_DIVIDED:]
+
+
+def _with_fresh_energies(kernel: Kernel, carry: Carry, is_due: jax.Array, is_new: jax.Array) -> Carry:
+    """Running sums drift, so they are cleared at fixed sweeps. A run with breaks then equals one without."""
+    state = select(is_due | is_new, kernel.refresh(carry.state), carry.state)
+    best = carry.best and carry.best.replace(energy=jnp.where(is_new, state.energy, carry.best.energy))
+    return carry._replace(state=state, best=best)
+
+
+def _can_join_runs(driver: Driver) -> bool:
+    """An `observe` that closes over a mapped value could not be given that value for each replica."""
+    if driver.replicas_meet or not getattr(driver.kernel, "can_join_runs", False):
+        return False
+    if driver.observe is None:
+        return True
+    state = jax.eval_shape(lambda: driver.kernel.init(jax.random.key(0), 2))
+    traced = jax.make_jaxpr(functools.partial(observed, observe=driver.observe))(driver.kernel, state)
+    return not is_traced(traced.consts)
 
 
 def _joining_runs(function: Callable[..., PyTree], driver: Driver) -> Callable[..., PyTree]:
     """The function that runs a chunk on one device, changed so that `vmap` joins its runs."""
 
-    def joined(collective: Collective, common: PyTree, own: PyTree) -> PyTree:
-        def chunk(kernel: Kernel, settings: PyTree, own: PyTree) -> PyTree:
-            return function(collective, (dataclasses.replace(settings[0], kernel=kernel), *settings[1:]), own)[0]
+    def joined(collective: Collective, common: PyTree, divided: PyTree) -> PyTree:
+        def chunk(kernel: Kernel, settings: PyTree, divided: PyTree) -> PyTree:
+            return function(collective, (dataclasses.replace(settings[0], kernel=kernel), *settings[1:]), divided)[0]
 
         settings = dataclasses.replace(common[0], kernel=None), *common[1:]
-        return joining(chunk, devices=driver.spread.spare)(common[0].kernel, settings, own), None
+        return joining(chunk, devices=driver.spread.spare)(common[0].kernel, settings, divided), common[-1]
 
     return joined
 
 
-@bounded_jit(static=(0,))
-def finish_run(descend: bool, driver: Driver, carry: Carry) -> PyTree:
-    return driver.spread.for_every_process(driver.finish(carry, descend))
+@bounded_jit(static=(0, 1))
+def finish_run(descend: bool | None, is_polished: bool, driver: Driver, carry: Carry) -> PyTree:
+    """The driver's result. Unless `descend` is None, the best states first get any descent and fresh energies."""
+    if descend is not None:
+        kernel = driver.kernel
+        state, best = carry.state, carry.best
+
+        def polished(state: State, descend: bool) -> State:
+            if is_polished:
+                return state
+            return driver.spread.run(
+                lambda kernel, own: kernel.refresh(kernel.descend(own) if descend else own), kernel, state
+            )
+
+        if best is None or kernel.keeps_last_state:
+            best = keep_better(best, polished(state, descend))
+        elif descend:
+            best = polished(best, True)
+        else:  # drift may have hidden that the last state is the better one
+            best = keep_better(polished(best, False), polished(state, False))
+        carry = carry._replace(best=best)
+    return driver.spread.for_every_process(driver.finish(carry))
 
 
-@bounded_jit()
-def collect_kept(driver: Driver, carry: Carry) -> tuple[PyTree, PyTree]:
-    own, shared = driver.kept(carry)
-    return driver.spread.collect(own), driver.spread.alike(shared)
-
-
-@bounded_jit(static=(0, 1, 2))
-def scan_chunks(
-    stages: Stages, plan: Plan, progress: bool, driver: Driver, key: jax.Array, carry: Carry, schedule: Array
-) -> tuple[Carry, PyTree, PyTree]:
-    """All the chunks in one program, for a run under a trace. Returns the carry, the reports and what is kept."""
-    begins, ends = np.array([*plan.chunks(driver.length)], np.int32).T
-    rows = begins[:, None] + np.arange(driver.length)
-    temperatures = schedule[np.minimum(rows, plan.end - 1) - plan.first] if len(schedule) else np.zeros((len(rows), 0))
-
-    def body(loop: PyTree, chunk: PyTree) -> PyTree:
-        carry, kept, bar = loop
-        carry, report = run_chunk(stages, True, driver, key, carry, *chunk)
-        if kept is not None:
-            kept = select(chunk[1] == plan.checkpoint, driver.kept(carry), kept)
-        bar = move_bar(bar, chunk[1] - plan.first, plan.end - plan.first) if progress else bar
-        return (carry, kept, bar), report
-
-    first = carry, None if plan.checkpoint == plan.end else driver.kept(carry), NO_BAR
-    (carry, kept, _), reports = lax.scan(body, first, (begins, ends, temperatures))
-    own, shared = kept or driver.kept(carry)
-    made = np.flatnonzero(rows < ends[:, None])
-
-    def joined(leaf: jax.Array) -> jax.Array:
-        """Some drivers report only once for each chunk."""
-        return lax.collapse(leaf, 0, 2)[made] if leaf.shape[1] == driver.length else leaf
-
-    return carry, jax.tree.map(joined, reports), (driver.spread.collect(own), shared)
+def _typed(key: Array) -> jax.Array:
+    """A key may come as its words, which are quicker to pass."""
+    return device_key(key) if key.dtype == np.uint32 else cast(jax.Array, key)

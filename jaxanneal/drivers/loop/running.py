@@ -1,29 +1,83 @@
 """Running a driver.
 
 With concrete arguments, Python calls the chunks. So a run can be watched and interrupted, and its length is no part of
-what is compiled. Under a trace, the same chunks run in a `lax.scan`.
+what is compiled. Under a trace, `lax.scan` calls the same chunks.
 """
 
 import contextlib
+import dataclasses
 import time
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import numpy as np
+from jax import lax
 
 from jaxanneal._runtime.arrays import Array, PyTree, as_count, is_inside_a_trace, is_traced
-from jaxanneal._runtime.host import float_type, fold_in, to_device
+from jaxanneal._runtime.compiling.jit import bounded_jit
+from jaxanneal._runtime.host import extended, float_type, fold_in, folded_words, to_device
 from jaxanneal._runtime.processes import stopping_together
-from jaxanneal._runtime.progress import open_bar
+from jaxanneal._runtime.progress import NO_BAR, move_bar, open_bar
+from jaxanneal._runtime.tracing.control import select
 from jaxanneal._runtime.tracing.refusal import detached, without_gradient
 from jaxanneal.drivers.checkpoint import Checkpoint, check_same_clamp
-from jaxanneal.drivers.loop.driver import Driver, Paced, Start, Stop
-from jaxanneal.drivers.loop.on_host import ConcreteRun
-from jaxanneal.drivers.loop.programs import Plan, begin_run, finish_run, fixed_stages, scan_chunks
-from jaxanneal.kernels.shared.binding import unbound
+from jaxanneal.drivers.loop.driver import Carry, Driver, Start
+from jaxanneal.drivers.loop.programs import begin_run, finish_run, kept_part, run_chunk, stride_of
+from jaxanneal.drivers.records import without_idle_sites
+from jaxanneal.kernels.shared.binding import unbound, with_padding
 
+Stop = Callable[[float], bool]
 _Result = TypeVar("_Result")
 _FIRST_PACED_WORK = 2**24  # spin updates in the first chunk of a paced run, whose time sizes the next
+_FIRST_DESCENT = 2  # sweeps; the best states of a cold run are seldom further than one from a local minimum
+_PADDED_SAMPLES_FROM = 128  # sites; below this, recording the idle ones would slow a run by more than a quarter
+
+
+@dataclasses.dataclass(frozen=True)
+class Paced:
+    """A `Stop` that wants to be called every so many `seconds`. The loop then sizes its chunks by the clock."""
+
+    stop: Stop
+    seconds: float
+
+    def __call__(self, energy: float) -> bool:
+        return self.stop(energy)
+
+
+def paced_like(stop: Stop, other: Stop) -> Stop:
+    """`other`, to be called as often as `stop` wants to be."""
+    return Paced(other, stop.seconds) if isinstance(stop, Paced) else other
+
+
+class _Plan(NamedTuple):
+    """The sweeps of one call, counted from the start of the whole run.
+
+    Attributes:
+        checkpoint: the sweep that a checkpoint stands at.
+        keeps_carry: whether that checkpoint holds the carry.
+        is_new: whether the first chunk must compute the energies.
+        descend: as for `run`.
+    """
+
+    first: int
+    checkpoint: int
+    end: int
+    keeps_carry: bool
+    is_new: bool
+    descend: bool | None
+
+    def chunk_end(self, begin: int, length: int) -> int:
+        """Chunks end at the multiples of their `length`, so a run that is resumed has the chunks of an unbroken one."""
+        return min(begin - begin % length + length, self.checkpoint if begin < self.checkpoint else self.end)
+
+    def span(self, begin: int, end: int) -> np.ndarray:
+        return np.array([begin, end, self.is_new and begin == self.first], np.int32)
+
+    def spans(self, length: int) -> Iterator[np.ndarray]:
+        begin = self.first
+        while begin < self.end:
+            yield self.span(begin, begin := self.chunk_end(begin, length))
 
 
 def run(
@@ -32,49 +86,99 @@ def run(
     start: Start,
     schedule: Array | int,
     *,
-    descend: bool = False,
+    descend: bool | None = None,
     progress: bool = False,
     stop: Stop | None = None,
     name: str = "",
     earlier: Checkpoint | None = None,
+    keep_after: int | None = None,
 ) -> tuple[_Result, PyTree, Checkpoint]:
-    """Sweep once at each temperature of `schedule`, or that many times, after the sweeps of any `earlier` checkpoint.
+    """Sweep once at each temperature of `schedule`, or that many times. Returns the result, reports and checkpoint.
 
-    Returns the result, the joined reports, and a checkpoint for the driver of that `name`.
+    Args:
+        descend: whether the best states end with a descent. None if the driver has no best states.
+        name: the driver's, for the checkpoint.
+        earlier: a checkpoint to go on from.
+        keep_after: after how many of these sweeps the checkpoint takes the carry. By default it has only the key.
     """
     driver = unbound(driver)
     first = 0 if earlier is None else earlier.sweeps
     end = as_count("the sweeps of the whole run", first + (schedule if isinstance(schedule, int) else len(schedule)))
-    plan = Plan(first, max(driver.last_checkpoint(end), first), end)
     if earlier is not None:
         check_same_clamp(earlier, start.clamp)
-        start = start._replace(kept=(earlier.own, earlier.shared))
-    inputs = driver, start, np.zeros(0) if isinstance(schedule, int) else schedule
+    kept = (earlier.own, earlier.shared) if earlier is not None and keep_after is not None else None
+    is_new = kept is None and start.record is None
+    plan = _Plan(first, end if keep_after is None else first + keep_after, end, keep_after is not None, is_new, descend)
+    inputs = driver, start, kept, np.zeros(0) if isinstance(schedule, int) else schedule
     if not is_traced(key, inputs) and not is_inside_a_trace():
-        outputs, sweeps = _call_chunks(key, inputs, plan, descend, progress, stop)
+        (result, reports, kept), sweeps = _in_python(key, inputs, plan, progress, stop)
     elif stop is not None:
         raise ValueError("stop needs concrete values, so it cannot be used under jit or vmap")
     else:
-        outputs = _scan(key, detached(inputs), plan, descend, progress)
-        outputs = without_gradient(outputs, inputs, at_once=driver.draws_samples) if is_traced(inputs) else outputs
+        outputs = _in_scan(key, detached(inputs), plan, progress)
+        result, reports, kept = without_gradient(outputs, inputs, driver.samples > 0) if is_traced(inputs) else outputs
         sweeps = plan.checkpoint
-    result, reports, kept = outputs
-    arrays = (tuple(jax.tree.leaves(part)) for part in (*kept, start.clamp))
+    own, shared = kept or (None, None)
+    arrays = (tuple(jax.tree.leaves(part)) for part in (own, shared, start.clamp))
     kind = str(jax.random.key_impl(key))
-    checkpoint = Checkpoint(jax.random.key_data(key), kind, name, np.int32(sweeps), driver.spread.count, *arrays)
-    return result, reports, checkpoint
+    return (
+        result,
+        reports,
+        Checkpoint(jax.random.key_data(key), kind, name, np.int32(sweeps), driver.spread.count, *arrays),
+    )
 
 
-def _call_chunks(
-    key: jax.Array, inputs: PyTree, plan: Plan, descend: bool, progress: Any, stop: Stop | None
-) -> tuple[PyTree, int]:
-    """Returns the result, the reports and what is kept; and the sweep at which that was kept."""
-    driver, start, schedule = inputs
+def _in_scan(key: jax.Array, inputs: PyTree, plan: _Plan, progress: bool) -> PyTree:
+    driver, start, kept, schedule = inputs
+    stride = stride_of(driver)
+    driver, key, start, kept = driver.spread.share((driver, key, start, kept))
+    carry = begin_run(driver, fold_in(key, 0), start, kept)
+    carry, reports, kept = _scan_chunks(stride, plan, progress, driver, fold_in(key, 1), carry, schedule)
+    return without_idle_sites(finish_run(plan.descend, False, driver, carry), None), reports, kept
+
+
+@bounded_jit(static=(0, 1, 2))
+def _scan_chunks(
+    stride: int, plan: _Plan, progress: bool, driver: Driver, key: jax.Array, carry: Carry, schedule: Array
+) -> tuple[Carry, PyTree, PyTree]:
+    """Returns the last carry, the joined reports, and what the checkpoint keeps."""
+    spans = np.array([*plan.spans(driver.length)])
+    rows = spans[:, :1] + np.arange(driver.length)
+    temperatures = schedule[np.minimum(rows, plan.end - 1) - plan.first] if len(schedule) else np.zeros((len(rows), 0))
+
+    def one_chunk(loop: PyTree, chunk: PyTree) -> PyTree:
+        carry, kept, bar = loop
+        carry = run_chunk(stride, driver, key, carry, *chunk)
+        done = chunk[0][1]
+        if kept is not None:
+            kept = select(done == plan.checkpoint, kept_part(carry), kept)
+        bar = move_bar(bar, done - plan.first, plan.end - plan.first) if progress else bar
+        return (carry, kept, bar), driver.report(carry, chunk[1])
+
+    first = carry, None if plan.checkpoint == plan.end else kept_part(carry), NO_BAR
+    (carry, kept, _), reports = lax.scan(one_chunk, first, (spans, temperatures))
+    own, shared = kept or kept_part(carry)
+    made = np.flatnonzero(rows < spans[:, 1:2])
+
+    def joined(leaf: jax.Array) -> jax.Array:
+        """Some drivers report only once for each chunk."""
+        return lax.collapse(leaf, 0, 2)[made] if leaf.shape[1] == driver.length else leaf
+
+    return carry, jax.tree.map(joined, reports), (driver.spread.collect(own), shared) if plan.keeps_carry else None
+
+
+def _in_python(key: jax.Array, inputs: PyTree, plan: _Plan, progress: Any, stop: Stop | None) -> tuple[PyTree, int]:
+    """Returns the result, the joined reports and what the checkpoint keeps; and the sweep that it stands at."""
+    driver, start, kept, schedule = inputs
+    spread, size = driver.spread, driver.kernel.size
+    pace = stop.seconds if isinstance(stop, Paced) and spread.hardware.cpu and not spread.spans_processes else None
+    paced = np.inf if pace is None else _FIRST_PACED_WORK / max(driver.kernel.work * spread.count, 1)
+    if kept is None:
+        driver, start = _padded(driver, start)
     temperatures = np.asarray(schedule, float_type())
-    steps = ConcreteRun(driver, key, start, descend, has_schedule=len(temperatures) > 0)
-    pace = stop.seconds if isinstance(stop, Paced) and steps.reports_here else None
-    paced = np.inf if pace is None else _FIRST_PACED_WORK / max(driver.kernel.work * driver.spread.count, 1)
-    carry = steps.begin()
+    start_key, sweep_key = folded_words(key, 2)
+    chunks = _Chunks(driver, sweep_key, has_schedule=len(temperatures) > 0)
+    carry = begin_run(chunks.driver, start_key, *spread.share((start, kept)))
     reports = []
     done = plan.first
     kept = None
@@ -82,13 +186,13 @@ def _call_chunks(
         bar = progress if hasattr(progress, "update") else None  # of a run that is made in segments
         if progress and bar is None:
             bar = stack.enter_context(open_bar(plan.end - plan.first))
-        agree = stack.enter_context(stopping_together()) if driver.spread.spans_processes else bool
+        agree = stack.enter_context(stopping_together()) if spread.spans_processes else bool
         while done < plan.end:
             if done == plan.checkpoint:
-                kept = steps.kept(carry)
-            count = int(min(max(paced, 1), plan.chunk_end(done, steps.length) - done))
+                kept = _kept_on_host(chunks.driver, carry, size if driver.kernel.size > size else None)
+            count = int(min(max(paced, 1), plan.chunk_end(done, chunks.length) - done))
             began = time.perf_counter()
-            carry, report = steps.advance(carry, done, done + count, temperatures[done - plan.first :])
+            carry, report = chunks.run(carry, plan.span(done, done + count), temperatures[done - plan.first :])
             if pace is not None:
                 paced = count * pace / (time.perf_counter() - began)
             reports.append(report)
@@ -97,15 +201,80 @@ def _call_chunks(
                 bar.update(count)
             if agree(stop is not None and bool(stop(float(report.best_energy[-1])))):
                 break
-    kept = kept or steps.kept(carry)
+    if plan.keeps_carry and kept is None:
+        kept = _kept_on_host(chunks.driver, carry, size if driver.kernel.size > size else None)
+    polished = _polished_by_chunks(chunks, carry, plan.descend, None if pace is None else stop)
+    result = finish_run(plan.descend, polished is not None, chunks.driver, polished or carry)
+    result = jax.tree.map(np.asarray, result) if spread.hardware.cpu else result
+    result = without_idle_sites(result, size if driver.kernel.size > size else None)
     joined = jax.tree.map(lambda *leaves: np.concatenate(leaves), *reports)
-    result, joined = to_device((steps.finish(carry, None if pace is None else stop), joined))
-    return (result, joined, kept), min(done, plan.checkpoint)
+    return (*to_device((result, joined)), kept), min(done, plan.checkpoint)
 
 
-def _scan(key: jax.Array, inputs: PyTree, plan: Plan, descend: bool, progress: bool) -> PyTree:
-    driver, start, schedule = inputs
-    driver, key, start = driver.spread.share((driver, key, start))
-    carry = begin_run(driver, fold_in(key, 0), start)
-    carry, reports, kept = scan_chunks(fixed_stages(driver), plan, progress, driver, fold_in(key, 1), carry, schedule)
-    return finish_run(descend, driver, carry), reports, kept
+class _Chunks:
+    """Calls the chunks of one concrete run."""
+
+    def __init__(self, driver: Driver, key: Array, has_schedule: bool) -> None:
+        self.length = driver.length
+        self.stride = stride_of(driver)
+        self.zeros = np.zeros(self.length if has_schedule else 0, float_type())
+        self.driver, self.key = driver.spread.share((driver, key))
+
+    def run(self, carry: Carry, span: np.ndarray, schedule: np.ndarray) -> tuple[Carry, PyTree]:
+        """Make the sweeps of `span` and wait for them. `schedule` begins with their temperatures, if they need any."""
+        temperatures = extended(schedule[: self.length], self.length, schedule[-1]) if len(schedule) else self.zeros
+        carry = run_chunk(self.stride, self.driver, self.key, carry, span, temperatures)
+        carry.state.energy.block_until_ready()
+        return carry, self.driver.report(carry, temperatures[: span[1] - span[0]])
+
+
+def _padded(driver: Driver, start: Start) -> tuple[Driver, Start]:
+    """The run with idle sites, where they change no result and cost little. This is the one place that adds them."""
+    is_costly = driver.samples > 0 and driver.kernel.size < _PADDED_SAMPLES_FROM
+    if driver.replicas_meet or driver.observe is not None or is_costly:
+        return driver, start
+    kernel = with_padding(driver.kernel)
+    if kernel.size > driver.kernel.size:
+        start = jax.tree.map(lambda leaf: kernel.with_idle_sites(np.asarray(leaf)), start)
+    return dataclasses.replace(driver, kernel=kernel), start
+
+
+def _kept_on_host(driver: Driver, carry: Carry, size: int | None) -> tuple[PyTree, PyTree]:
+    """What a checkpoint keeps, without the replicas that fill the devices or any sites after the first `size`."""
+    own, shared = kept_part(carry)
+    (position, *state), *others = driver.spread.collect(own)
+    return [(position if size is None else position[:size], *state), *others], driver.spread.whole(shared)
+
+
+def _polished_by_chunks(chunks: _Chunks, carry: Carry, descend: bool | None, stop: Stop | None) -> Carry | None:
+    """What `finish_run` would compile loops for, done by the chunk's program. None if that program cannot do it.
+
+    A chunk computes its energies afresh before its sweeps, and for some kernels sweeps at T = 0 are a descent.
+    """
+    driver = chunks.driver
+    if descend is None or chunks.stride or driver.kernel.keeps_last_state:
+        return None
+    if descend and (driver.replicas_meet or not driver.kernel.sweeps_to_descend):
+        return None
+
+    def swept(state: Any, sweeps: int) -> tuple[Any, PyTree]:
+        nonlocal carry
+        after, report = chunks.run(carry._replace(state=state), np.array([0, sweeps, 0], np.int32), chunks.zeros)
+        carry = carry._replace(scratch=after.scratch, samples=after.samples)
+        return after.state, report
+
+    if not descend:
+        state, best = swept(carry.state, 0)[0], swept(carry.best, 0)[0]
+        return carry._replace(state=state, best=best)
+    best, made, sweeps = carry.best, 0, min(_FIRST_DESCENT, chunks.length)
+    while True:
+        best, trace = swept(best, sweeps)
+        if not trace.acceptance.any():  # nothing has moved since the energies were computed
+            return carry._replace(best=best)
+        made += sweeps
+        goes_on = (
+            trace.acceptance[-1]
+            and made < driver.kernel.sweeps_to_descend
+            and not (stop and stop(float(trace.best_energy[-1])))
+        )
+        sweeps = min(sweeps if stop else made, chunks.length) if goes_on else 0

@@ -18,9 +18,8 @@ from jaxanneal._runtime.pytrees import pytree
 from jaxanneal.drivers.anneal import anneal
 from jaxanneal.kernels.labels import LabelKernel
 from jaxanneal.kernels.sites import SiteKernel
-from jaxanneal.kernels.spin import SpinKernel
+from jaxanneal.kernels.spin import SMALL_MODEL, SpinKernel
 from jaxanneal.sweeps import noise
-from jaxanneal.sweeps.spins.layout import SMALL_MODEL
 
 # Replicas in a batch.
 _FEWEST = 16  # one vector register
@@ -56,8 +55,8 @@ def anneal_in_batches(
     search: bool,
     interrupt: Callable[[], bool] | None,
 ) -> np.ndarray:
-    """A read from each of `starts` [R, n], for a kernel padded to n sites or more: its best state, or its last."""
-    count, size = starts.shape
+    """A read from each of `starts` [R, n]: its best state, or its last."""
+    count = len(starts)
     on_cpu = hardware().cpu
     workers, most = (usable_cores(), _MOST_ON_A_CORE) if on_cpu else (1, _MOST)
     devices = local_devices()[: 1 if on_cpu else None]  # the threads do not see this one's default device
@@ -68,7 +67,7 @@ def anneal_in_batches(
     def run(first: int) -> np.ndarray:
         batch = starts[first : first + replicas]
         start = np.ones((replicas, kernel.size), np.int8)
-        start[: len(batch), :size] = batch
+        start[: len(batch)] = batch
         result = anneal(
             key,
             _Batch(
@@ -79,6 +78,7 @@ def anneal_in_batches(
                 np.array(first, np.uint32),
                 np.array(search),
                 takes_shortcuts=False,
+                room=kernel.room,
             ),
             temperatures,
             start=start,
@@ -86,7 +86,7 @@ def anneal_in_batches(
             stop=lambda _: abandoned.is_set(),
             devices=devices,
         )
-        return np.asarray(result.states if search else result.final_states)[: len(batch), :size]
+        return np.asarray(result.states if search else result.final_states)[: len(batch)]
 
     if count <= replicas and interrupt is None:
         return run(0)

@@ -9,7 +9,6 @@ import dimod
 import numpy as np
 
 import jaxanneal as ja
-from jaxanneal import schedules
 from jaxanneal._runtime.arrays import as_count, as_key, check_choice
 from jaxanneal._runtime.compiling.cache import caching
 from jaxanneal._runtime.warn import warn
@@ -19,7 +18,8 @@ from jaxanneal.interop.dimod.betas import SHAPES, plan_betas
 from jaxanneal.interop.dimod.constraints import from_poly, programme_of
 from jaxanneal.interop.dimod.models import from_bqm, from_dqm
 from jaxanneal.kernels import Kernel
-from jaxanneal.kernels.spin import padded_kernel
+from jaxanneal.kernels.shared.temperatures import range_of
+from jaxanneal.kernels.spin import in_common_shape
 from jaxanneal.models import Model
 from jaxanneal.models.rows.long_terms import with_long_terms_tried
 
@@ -112,7 +112,7 @@ class AnnealingSampler(dimod.Sampler, dimod.PolySampler, dimod.Initialized):
 
         scan = "random" if randomize_order else "systematic"
         small = small_models.SmallModel(model) if small_models.SmallModel.suits(model) else None
-        kernel = functools.cache(lambda: padded_kernel(model, None, rule, scan))
+        kernel = functools.cache(lambda: in_common_shape(model, None, rule, scan))
         automatic = functools.cache(lambda: _beta_range(small or kernel()))
         betas, ends = plan_betas(
             beta_schedule_type, beta_range, beta_schedule, num_sweeps, num_sweeps_per_beta, automatic
@@ -284,5 +284,5 @@ def _is_automatic(automatic: Callable[[], tuple[float, float]], ends: list[float
 
 
 def _beta_range(problem: Kernel | small_models.SmallModel) -> tuple[float, float]:
-    hot, cold = schedules.range_of(problem) if isinstance(problem, Kernel) else problem.temperature_range()
+    hot, cold = range_of(problem) if isinstance(problem, Kernel) else problem.temperature_range()
     return 1 / float(hot), 1 / float(cold)

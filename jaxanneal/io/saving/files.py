@@ -14,6 +14,7 @@ from jaxanneal._runtime.keywords import also_named
 from jaxanneal.io.lines import FormatError, quote
 from jaxanneal.io.saving import outline
 from jaxanneal.io.saving.classes import RESULTS
+from jaxanneal.io.saving.migration import from_version_2
 from jaxanneal.learning.inverse.couplings import InverseResult
 from jaxanneal.learning.machines.boltzmann import Machine, check_machine
 from jaxanneal.learning.machines.general import BoltzmannMachine
@@ -24,7 +25,8 @@ from jaxanneal.models.graphs import Graph
 
 FORMAT = "jaxanneal.machine"
 VERSION = "1"  # a plain machine as a few named arrays
-TREE_VERSION = "2"  # any object, with an outline
+TREE_VERSION = "3"  # any object, with an outline
+_READ = "1", "2", "3"
 
 
 @also_named(model="machine")
@@ -83,15 +85,18 @@ def load(path: str | os.PathLike[str], *, like: EnergyModel | None = None) -> An
             metadata = file.metadata() or {}
             if metadata.get("format") != FORMAT:
                 raise ValueError("this is a safetensors file, but not a machine saved by jaxanneal")
-            if (version := metadata.get("version", "")) not in (VERSION, TREE_VERSION):
+            if (version := metadata.get("version", "")) not in _READ:
                 raise ValueError(
-                    f"it has format version {quote(version)}, and this release reads {VERSION} and {TREE_VERSION}; "
+                    f"it has format version {quote(version)}, and this release reads {VERSION} to {TREE_VERSION}; "
                     "upgrade jaxanneal to read a newer file"
                 )
             tensors = {name: file.get_tensor(name) for name in sorted(file.keys())}
         if _digest(tensors) != metadata.get("sha256"):
             raise ValueError("it is damaged: the contents do not match their checksum")
-        return _build(tensors) if version == VERSION else outline.put_together(tensors, like)
+        if version == VERSION:
+            return _build(tensors)
+        saved = outline.put_together(tensors, like)
+        return from_version_2(saved) if version == "2" else saved
     except safetensors.SafetensorError as error:
         raise FormatError(f"{path}: it is damaged, or not a saved machine ({error})") from None
     except (ValueError, TypeError) as error:

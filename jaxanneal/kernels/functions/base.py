@@ -32,10 +32,10 @@ class PlainKernel(BoundKernel):
 
     def init(self, key: jax.Array, replicas: int, start: PyTree = None, clamp: PyTree = None) -> State:
         stream = jnp.arange(replicas, dtype=jnp.uint32)
-        values = self._uniform(key, stream) if start is None else as_columns(start, self.size, replicas, jnp)
-        held = None if clamp is None else as_columns(clamp[0], self.size, replicas, jnp)
+        values = self._uniform(key, stream) if start is None else as_columns(start, self.size, replicas)
+        held = None if clamp is None else as_columns(clamp[0], self.size, replicas)
         if held is not None:
-            values = jnp.where(held, as_columns(clamp[1], self.size, replicas, jnp), values)
+            values = jnp.where(held, as_columns(clamp[1], self.size, replicas), values)
         return self.refresh(State(values.astype(self.model.alphabet.dtype), jnp.zeros(replicas), stream, held))
 
     def positions(self, state: State) -> jax.Array:

@@ -14,7 +14,7 @@ import numpy as np
 from jaxanneal._runtime.arrays import Array, ArrayLike, Clamp, PyTree
 from jaxanneal._runtime.pytrees import pytree
 from jaxanneal.kernels.shared.binding import BoundKernel, unbound
-from jaxanneal.kernels.shared.host import OnHost
+from jaxanneal.kernels.shared.temperatures import not_compiled, range_of
 from jaxanneal.kernels.sites import rows_implied
 from jaxanneal.kernels.spin import SpinKernel
 from jaxanneal.kernels.state import State, keep_better
@@ -28,7 +28,7 @@ _TIE = 1e-4  # the share of a site's gain below which the cost of turning it off
 
 
 @pytree
-class HardCore(BoundKernel, OnHost):
+class HardCore(BoundKernel):
     """Gibbs or Metropolis on the feasible states. A site turns on only if all its neighbours are off.
 
     Attributes:
@@ -40,7 +40,6 @@ class HardCore(BoundKernel, OnHost):
     penalised: SpinKernel
     conflicts: Layout
     safe: Array
-    host_steps = ("range",)
     uses_streams = True
 
     @property
@@ -71,7 +70,7 @@ class HardCore(BoundKernel, OnHost):
         safe = jnp.asarray(self.safe)
         start = None if start is None else (start != 0) ^ safe
         clamp = None if clamp is None else (clamp[0], clamp[1] ^ safe)
-        state = self.penalised.place(key, replicas, start, clamp)
+        state = self.penalised.init(key, replicas, start, clamp)
         return self._with_energy(self._repaired(state))
 
     def step(self, key: jax.Array, state: State, temperature: Array | float) -> tuple[State, jax.Array]:
@@ -101,14 +100,9 @@ class HardCore(BoundKernel, OnHost):
     def draw_at_infinity(self, key: jax.Array, state: State) -> State:
         return self._with_energy(self.penalised.draw_at_infinity(key, state))
 
+    @not_compiled
     def temperature_range(self) -> tuple[jax.Array, jax.Array]:
-        return self.penalised.temperature_range()
-
-    def range_on_host(self) -> tuple[Any, Any]:
-        return self.penalised.range_on_host()
-
-    def can_on_host(self, step: str, replicas: int) -> bool:
-        return super().can_on_host(step, replicas) and self.penalised.can_on_host(step, replicas)
+        return range_of(self.penalised)
 
     def descend(self, state: State) -> State:
         lower = self._with_energy(self._repaired(self.penalised.descend(state)))
@@ -159,7 +153,6 @@ class ConflictSearch(HardCore):
     The running energy is the penalised one, which is never lower.
     """
 
-    host_steps = ("range",)
     tracks_energy = True
 
     @property

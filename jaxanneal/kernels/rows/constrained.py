@@ -14,7 +14,6 @@ from jax import lax
 from jax.scipy.special import gammaln
 
 from jaxanneal._runtime.arrays import Array, PyTree, namespace
-from jaxanneal._runtime.host import float_type
 from jaxanneal._runtime.pytrees import pytree
 from jaxanneal._runtime.tracing.control import select
 from jaxanneal.kernels.base import Kernel
@@ -22,6 +21,7 @@ from jaxanneal.kernels.choice import by_drivers_rule, default_kernel
 from jaxanneal.kernels.rows.conflicts import conflict_kernel
 from jaxanneal.kernels.rows.penalties import Scales, Weights, leaks, scales_of
 from jaxanneal.kernels.rows.products import RowKernel, check_sweep, downhill
+from jaxanneal.kernels.shared.temperatures import not_compiled
 from jaxanneal.kernels.sites import DESCENT_SWEEPS
 from jaxanneal.kernels.spin import site_kernel
 from jaxanneal.kernels.state import State
@@ -73,8 +73,9 @@ class ConstrainedKernel(RowKernel):
     def for_annealing(self) -> "RowSearch":
         return RowSearch(self.layout, self.rule, "systematic", True, scales=self.scales, binding=self.binding)
 
+    @not_compiled
     def temperature_range(self) -> tuple[jax.Array, jax.Array]:
-        return jnp.asarray(_HOT * self.scales.typical), jnp.asarray(_COLD * self.scales.low)
+        return _HOT * self.scales.typical, _COLD * self.scales.low
 
     def log_volume(self, clamp: PyTree) -> Array | float:
         """Of the states that keep the groups, from which `init` draws. The infeasible among them get no weight."""
@@ -179,24 +180,12 @@ class RowSearch(ConstrainedKernel):
     through.
     """
 
-    host_steps = "place", "positions", "range"
-
-    def place(self, key: Any, replicas: int, start: PyTree, clamp: PyTree) -> State:
-        state = self._unloaded(key, replicas, start, clamp)
-        walker = self.layout.walker(state.position)
-        first = np.zeros(replicas, float_type()) + self.scales.first
-        violated: Any = np.full(replicas, np.inf, float_type())
-        weights: Any = tuple(first.copy() for _ in self.layout.sides(walker.excess))
-        walker = walker._replace(values=walker.values.copy())  # a chunk overwrites each of its arrays
-        return state.replace(data=Walking(walker, weights, violated))
-
     def padded(self) -> "RowSearch":
         kernel = super().padded()
+        if kernel is self:
+            return self
         rows = len(kernel.layout.excess) if len(self.scales.first) else 0
         return dataclasses.replace(kernel, scales=self.scales.padded(rows))
-
-    def range_on_host(self) -> tuple[Any, Any]:
-        return _HOT * self.scales.typical, _COLD * self.scales.low
 
     @property
     def default_sweeps(self) -> int:

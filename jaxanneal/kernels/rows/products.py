@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
@@ -11,14 +11,12 @@ from jax import lax
 
 from jaxanneal._runtime.arrays import Array, ArrayLike, Clamp, PyTree
 from jaxanneal._runtime.devices import hardware
-from jaxanneal._runtime.host import float_type, library
 from jaxanneal._runtime.pytrees import pytree, static
 from jaxanneal._runtime.tracing.control import until_still
 from jaxanneal._runtime.unstable import looped
 from jaxanneal.kernels.base import Kernel
 from jaxanneal.kernels.choice import by_drivers_rule, default_kernel
 from jaxanneal.kernels.shared.binding import BoundKernel, unbound
-from jaxanneal.kernels.shared.host import OnHost
 from jaxanneal.kernels.sites import DESCENT_SWEEPS, range_from_costs, rows_implied
 from jaxanneal.kernels.spin import site_kernel
 from jaxanneal.kernels.state import State, as_columns
@@ -38,13 +36,12 @@ _LAWS = {
     "slightly_lazy": noise.slightly_lazy_exponential,
 }
 _TURN = 1024  # the cost of launching one block on an accelerator, in updates of each replica
-_LOADED_ON_HOST = 2**23  # entries times replicas, up to which NumPy finds the first loads sooner than XLA compiles
 _IN_CACHE = 2**17  # entries, up to which the loads stay in the processor's cache
 _ROOMY = 2**19  # bytes of loads in a replica, beyond which there are fewer replicas by default
 
 
 @pytree
-class RowKernel(BoundKernel, OnHost):
+class RowKernel(BoundKernel):
     """Single flips, priced from running loads.
 
     A state's position holds 0 or 1 for each site, even if the model has spins. Its `data` holds the loads.
@@ -54,7 +51,6 @@ class RowKernel(BoundKernel, OnHost):
     rule: str = static()
     scan: str = static()
     annealing: bool = static(default=False)
-    host_steps: ClassVar[tuple[str, ...]] = "place", "positions"
     uses_streams = True
 
     @property
@@ -88,12 +84,6 @@ class RowKernel(BoundKernel, OnHost):
     def for_annealing(self) -> Kernel:
         return dataclasses.replace(self, annealing=True)
 
-    def can_on_host(self, step: str, replicas: int) -> bool:
-        entries = sum(len(table.rows) for table in self.layout.tables if table)
-        if step == "place" and (self.layout.groups is not None or entries * replicas > _LOADED_ON_HOST):
-            return False
-        return super().can_on_host(step, replicas)
-
     def prepare(self, start: ArrayLike | None, clamp: Clamp | None) -> tuple[PyTree, PyTree, int | None]:
         if start is not None:
             start = as_states("start", start, self.size, self.layout.binary) > 0
@@ -106,28 +96,21 @@ class RowKernel(BoundKernel, OnHost):
         state = self._unloaded(key, replicas, start, clamp)
         return self._unbatched(type(self)._loaded, noise.sweep_key(key, np.array(0)), state)
 
-    def place(self, key: Any, replicas: int, start: PyTree, clamp: PyTree) -> State:
-        state = self._unloaded(key, replicas, start, clamp)
-        return state.replace(data=self.layout.walker(state.position).zeros)
-
     def padded(self) -> Self:
-        """This concrete kernel in one of a few shapes, for a search. Its states have idle sites after the model's."""
-        return dataclasses.replace(self, layout=pad_rows(self.layout), binding=None)
+        suits = self.annealing and self.scan == "systematic" and hardware().cpu
+        return dataclasses.replace(self, layout=pad_rows(self.layout)) if suits else self
 
     def _unloaded(self, key: Any, replicas: int, start: PyTree, clamp: PyTree) -> State:
-        xp = library(key)
-        stream = xp.arange(replicas, dtype=np.uint32)
-        if xp is jnp:
-            stream = lax.optimization_barrier(stream)  # XLA folds constants slowly
+        stream = lax.optimization_barrier(jnp.arange(replicas, dtype=np.uint32))  # XLA folds constants slowly
         if start is None:
-            values = noise.independent(noise.coin, key, stream)(xp.arange(self.size, dtype=np.uint32)) > 0
+            values = noise.independent(noise.coin, key, stream)(jnp.arange(self.size, dtype=np.uint32)) > 0
         else:
-            values = as_columns(start, self.size, replicas, xp)
+            values = as_columns(start, self.size, replicas)
         held = None
         if clamp is not None:
-            held = as_columns(clamp[0], self.size, replicas, xp)
-            values = xp.where(held, as_columns(clamp[1], self.size, replicas, xp), values)
-        return State(values.astype(np.int8), xp.zeros(replicas, float_type()), stream, held)
+            held = as_columns(clamp[0], self.size, replicas)
+            values = jnp.where(held, as_columns(clamp[1], self.size, replicas), values)
+        return State(values.astype(np.int8), jnp.zeros(replicas), stream, held)
 
     def log_volume(self, clamp: PyTree) -> Array | float:
         return np.log(2) * (self.size - (0 if clamp is None else clamp[0].sum()))

@@ -14,11 +14,11 @@ from jax import lax
 
 from jaxanneal._runtime.arrays import Array, ArrayLike, Clamp, PyTree
 from jaxanneal._runtime.devices import hardware
-from jaxanneal._runtime.host import float_type, library
+from jaxanneal._runtime.host import float_type
 from jaxanneal._runtime.pytrees import pytree, static
 from jaxanneal.kernels.base import Kernel
-from jaxanneal.kernels.shared.host import OnHost
 from jaxanneal.kernels.shared.move_costs import typical_and_low
+from jaxanneal.kernels.shared.temperatures import not_compiled
 from jaxanneal.kernels.sites import rows_implied
 from jaxanneal.kernels.state import State, as_columns
 from jaxanneal.models.base import in_float64
@@ -34,7 +34,7 @@ _COLD = 0.2
 
 
 @pytree
-class Selection(Kernel, OnHost):
+class Selection(Kernel):
     """E(x) = constant + x'Qx/2 + costs'x, over the 0/1 states with `count` ones. A position is [n, R].
 
     Attributes:
@@ -47,8 +47,8 @@ class Selection(Kernel, OnHost):
     constant: Array
     ends: Array
     count: int = static()
-    host_steps = "place", "positions", "range", "descend"
     uses_streams = True
+    sweeps_to_descend = 100
 
     @property
     def size(self) -> int:
@@ -80,17 +80,13 @@ class Selection(Kernel, OnHost):
         return start, None, rows_implied(self.size, start, None)
 
     def init(self, key: jax.Array, replicas: int, start: PyTree = None, clamp: PyTree = None) -> State:
-        return self.refresh(self.place(key, replicas, start, clamp))
-
-    def place(self, key: Any, replicas: int, start: PyTree, clamp: PyTree) -> State:
         """A start with too many or too few ones loses or gains some at random."""
-        xp = library(key)
-        stream = xp.arange(replicas, dtype=np.uint32)
-        ranks = noise.independent(noise.raw, key, stream)(xp.arange(self.size, dtype=np.uint32)) >> 1
+        stream = jnp.arange(replicas, dtype=np.uint32)
+        ranks = noise.independent(noise.raw, key, stream)(jnp.arange(self.size, dtype=np.uint32)) >> 1
         if start is not None:
-            ranks = xp.where(as_columns(start, self.size, replicas, xp) > 0, ranks, ranks | np.uint32(2**31))
-        chosen = xp.argsort(xp.argsort(ranks, 0, stable=True), 0) < self.count
-        return State(chosen.astype(np.int8), xp.zeros(replicas, float_type()), stream)
+            ranks = jnp.where(as_columns(start, self.size, replicas) > 0, ranks, ranks | np.uint32(2**31))
+        chosen = jnp.argsort(jnp.argsort(ranks, 0, stable=True), 0) < self.count
+        return self.refresh(State(chosen.astype(np.int8), jnp.zeros(replicas), stream))
 
     def step(self, key: jax.Array, state: State, temperature: Array | float) -> tuple[State, jax.Array]:
         pairs = jnp.asarray(self.couplings)
@@ -120,14 +116,9 @@ class Selection(Kernel, OnHost):
     def positions(self, state: State) -> jax.Array:
         return state.position.T
 
+    @not_compiled
     def temperature_range(self) -> tuple[Any, Any]:
         return self.ends[0], self.ends[1]
-
-    def range_on_host(self) -> tuple[Any, Any]:
-        return self.temperature_range()
-
-    def descend_on_host(self, state: State) -> State:
-        return state.replace(position=np.stack([self.descended(x) for x in state.position.T], 1))
 
     def descended(self, x: np.ndarray) -> np.ndarray:
         """One state [n] after the best exchange has been made until none gains."""

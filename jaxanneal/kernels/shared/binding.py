@@ -11,11 +11,14 @@ from typing import TypeVar
 
 import jax
 
+from jaxanneal._runtime.arrays import is_traced
 from jaxanneal._runtime.devices import Hardware, hardware
 from jaxanneal._runtime.pytrees import pytree, static
 from jaxanneal.kernels.base import Kernel
 from jaxanneal.models import Model
+from jaxanneal.sweeps.padding import Room
 
+_MOST_PADDED = 2**14  # sites, beyond which a run takes longer than its compilation
 _Tree = TypeVar("_Tree")
 _Bound = TypeVar("_Bound", bound="BoundKernel")
 
@@ -38,9 +41,10 @@ class Binding:
 
 @pytree
 class BoundKernel(Kernel):
-    """A kernel that may know its model."""
+    """A kernel that may know its model. A caller that runs many models may ask for one `room` that holds them all."""
 
     binding: Binding | None = dataclasses.field(default=None, kw_only=True)
+    room: Room | None = static(default=None, kw_only=True)
 
     def for_devices(self) -> Kernel:
         binding = self.binding
@@ -61,6 +65,12 @@ def unbound(tree: _Tree) -> _Tree:
         return isinstance(node, Binding)
 
     return jax.tree.map(lambda node: None if is_binding(node) else node, tree, is_leaf=is_binding)
+
+
+def with_padding(kernel: Kernel) -> Kernel:
+    """The kernel that is compiled in place of this one: `padded` if it is concrete and small enough to gain by it."""
+    gains = 0 < kernel.size <= _MOST_PADDED or getattr(kernel, "room", None) is not None
+    return kernel.padded() if gains and not is_traced(kernel) else kernel
 
 
 def model_of(problem: Model | Kernel) -> Model | None:

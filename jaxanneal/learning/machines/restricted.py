@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+import math
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
@@ -11,6 +12,7 @@ import numpy as np
 from jax import lax
 
 from jaxanneal._runtime.arrays import Array, ArrayLike, Data, KeyLike, PyTree, as_count, as_finite, as_key, check_choice
+from jaxanneal._runtime.compiling.jit import bounded_jit
 from jaxanneal._runtime.pytrees import pytree, static
 from jaxanneal._runtime.tracing.control import select
 from jaxanneal._runtime.tracing.shelter import sheltered
@@ -30,6 +32,7 @@ from jaxanneal.learning.tables import Table
 from jaxanneal.models.graphs import Graph
 from jaxanneal.models.ising import Ising
 from jaxanneal.models.potts import as_levels
+from jaxanneal.sweeps import noise
 
 _DEEPER_PACE = 0.3  # the default optimiser's steps in the deeper layers, relative to the first; larger ones freeze them
 _LOPSIDED = 0.6  # the size of the data's mean spin from which any optimiser starts from the base rates
@@ -348,14 +351,22 @@ def rbm(
         if len(layers) > 1:
             raise ValueError("a machine on categorical units has one hidden layer")
         shape = visible, as_levels("levels", levels), layers[0]
-        blank = CategoricalRBM(scale * jax.random.normal(key, shape), jnp.zeros(shape[:2]), jnp.zeros(shape[2]))
+        (couplings,), zeros = _first_values((shape,), (shape[:2], shape[2:]), key, scale)
+        blank = CategoricalRBM(couplings, *zeros)
         return blank if data is None else blank.started_on(as_rows(blank, data))
-    first, *deeper = (
-        scale * jax.random.normal(jax.random.fold_in(key, depth) if depth else key, shape)
-        for depth, shape in enumerate(itertools.pairwise([visible, *layers]))
-    )
-    real = (jnp.zeros(visible), jnp.ones(visible)) if units == "gaussian" else (None, None)
-    machine = RBM(
-        first, jnp.zeros(visible + sum(layers)), jnp.zeros(visible), visible, sum(layers), 0, (*deeper,), *real
-    )
+    shapes = tuple(itertools.pairwise([visible, *layers]))
+    (first, *deeper), (biases, centres) = _first_values(shapes, ((visible + sum(layers),), (visible,)), key, scale)
+    real = (centres, jnp.ones(visible)) if units == "gaussian" else (None, None)
+    machine = RBM(first, biases, centres, visible, sum(layers), 0, (*deeper,), *real)
     return machine if data is None else machine.started_on(as_rows(machine, data))
+
+
+@bounded_jit(static=(0, 1))
+def _first_values(drawn: tuple, blank: tuple, key: jax.Array, scale: jax.Array) -> tuple[list, list]:
+    """Normal couplings in the `drawn` shapes, and zeros in the `blank` ones. `jax.random.normal` compiles slowly."""
+
+    def normal(depth: int, shape: tuple[int, ...]) -> jax.Array:
+        source = noise.independent(noise.normal, key, jnp.full(1, depth, jnp.uint32))
+        return scale * source(jnp.arange(math.prod(shape), dtype=jnp.uint32)).reshape(shape).astype(float)
+
+    return [normal(depth, shape) for depth, shape in enumerate(drawn)], [jnp.zeros(shape) for shape in blank]

@@ -10,8 +10,7 @@ from jaxanneal._runtime.arrays import PyTree
 from jaxanneal._runtime.devices import hardware, local_devices
 from jaxanneal._runtime.host import fold_in
 from jaxanneal.drivers.anneal import anneal
-from jaxanneal.drivers.loop import Stop
-from jaxanneal.drivers.loop.driver import paced_like
+from jaxanneal.drivers.loop import Stop, paced_like
 from jaxanneal.kernels.partition import COLD, SETTLED, PartitionSearch, scales_of
 from jaxanneal.models.partition import Partition
 from jaxanneal.solving.coarsening import Level, coarsen
@@ -21,7 +20,7 @@ from jaxanneal.solving.strategies.base import Plans, Strategy
 from jaxanneal.solving.strategies.choice import default_strategy, general_strategy
 from jaxanneal.solving.task import Task
 from jaxanneal.sweeps.labels.parts import lay_out_parts
-from jaxanneal.sweeps.ordering import bucket, roomy
+from jaxanneal.sweeps.padding import LEAST_SITES, Room, roomy
 
 _SMALL_SHAPE = 8192  # sites; a level this small shares its shape with all the coarser ones
 _SHAPE_RATIO = 16  # between the shapes of larger levels, which each have to be compiled
@@ -119,14 +118,14 @@ class _Cycles(Method):
             kernel = self._kernel(level)
             sweeps = int(plan.sweeps * np.sqrt(size / len(level.sizes)) * (1 if number else 2))
             heat = plan.heat if number or states is not None else max(plan.heat, 1.1)
-            start = None if states is None else _spread(states[:, level.members], self.replicas, kernel.size)
+            start = None if states is None else _spread(states[:, level.members], self.replicas)
             watch = stop if is_last else _without_energy(stop)
             schedule = _schedule(kernel, heat, sweeps)
             found = anneal(fold_in(key, number), kernel, schedule, replicas=self.replicas, start=start, stop=watch)
             labels, energies, final = jax.device_get((found.states, found.energies, found.final_states))
             states = labels[np.argsort(energies, stable=True)[: max(self.replicas // 4, 1)]][:, level.site_of]
         trace = jax.device_get(found.trace)
-        return Run(labels[:, :size], energies, len(trace.energy), final[:, :size], trace)
+        return Run(labels, energies, len(trace.energy), final, trace)
 
     def _kernel(self, level: Level) -> PartitionSearch:
         """A coarse graph may not be able to balance exactly, so its parts may be off by one typical site."""
@@ -135,21 +134,19 @@ class _Cycles(Method):
         leeway = 0 if level is self.finest else int(np.median(level.sizes)) - 1
         capacity = max(model.capacity, -(-model.size // model.parts) + leeway)
         layout = lay_out_parts(*graph, model.parts, capacity, min(model.least, model.size // model.parts - leeway))
-        if hardware().cpu:
-            layout = layout.padded(*self._shape(len(level.sizes), len(layout.edges.rows)))
-        return PartitionSearch(layout, scales_of(*graph), model.offset, 0)
+        return PartitionSearch(layout, scales_of(*graph), model.offset, 0, room=self._room(len(level.sizes)))
 
-    def _shape(self, sites: int, entries: int) -> tuple[int, int]:
-        """The smallest of a few shapes that holds a level. Each has at least one idle site."""
-        room = roomy(self.model.size + 1, 128)
+    def _room(self, sites: int) -> Room:
+        """The smallest of a few shapes that holds a level."""
+        room = roomy(self.model.size, LEAST_SITES)
         while room > _SMALL_SHAPE and sites < room // _SHAPE_RATIO:
             room //= _SHAPE_RATIO
-        return room, bucket(max(2 * self.model.graph.num_edges + 1, 8 * room))
+        return Room(room, 2 * self.model.graph.num_edges + 1)
 
 
-def _spread(states: np.ndarray, replicas: int, size: int) -> np.ndarray:
-    """Some states as the start of all the replicas, with idle sites. Each goes to several neighbouring replicas."""
-    return np.pad(states[np.arange(replicas) * len(states) // replicas], [(0, 0), (0, size - states.shape[1])])
+def _spread(states: np.ndarray, replicas: int) -> np.ndarray:
+    """Some states as the start of all the replicas. Each goes to several neighbouring replicas."""
+    return states[np.arange(replicas) * len(states) // replicas]
 
 
 def _without_energy(stop: Stop) -> Stop:

@@ -13,9 +13,9 @@ import numpy as np
 from jaxanneal._runtime.devices import hardware
 from jaxanneal._runtime.host import fold_in
 from jaxanneal.drivers.anneal import anneal
-from jaxanneal.kernels.spin import padded_kernel
+from jaxanneal.kernels.shared.temperatures import range_of
+from jaxanneal.kernels.spin import in_common_shape, sites_needed
 from jaxanneal.models.ising import Ising
-from jaxanneal.schedules import range_of
 from jaxanneal.solving.methods import Plan, Run
 from jaxanneal.solving.reduction import Reduced, contract, joined, reduce
 from jaxanneal.solving.replica_counts import replicas_for_long_runs
@@ -23,7 +23,6 @@ from jaxanneal.solving.search import Search
 from jaxanneal.solving.strategies.base import Plans, Strategy, require_deadline
 from jaxanneal.solving.strategies.choice import default_strategy, general_strategy
 from jaxanneal.solving.strategies.reheating import Reheating, RunLengths
-from jaxanneal.sweeps.spins.layout import room_needed
 
 
 @dataclasses.dataclass(frozen=True)
@@ -104,7 +103,7 @@ class Renormalisation(Strategy):
 
 @dataclasses.dataclass
 class _BlockSearch:
-    """Searches among the mixtures of some states. All models of blocks are padded to one size, and share a program."""
+    """Searches among the mixtures of some states. All models of blocks share a program."""
 
     settings: Renormalisation
     search: Search
@@ -142,20 +141,20 @@ class _BlockSearch:
         return np.geomspace(hot, cold, self.settings.sweeps)
 
     def _fits(self, coarse: Ising, model: Ising) -> bool:
-        return coarse.size <= self.settings.shrinks_to * model.size and room_needed(coarse) <= self._room
+        return coarse.size <= self.settings.shrinks_to * model.size and sites_needed(coarse) <= self._room
 
     def _anneal(self, coarse: Ising) -> np.ndarray:
         """The best few states of one run on a model of blocks."""
         self.runs += 1
         run = anneal(
             fold_in(self.search.key, 2**31 + self.runs),  # the search's own runs take the low numbers
-            padded_kernel(coarse, self._room),
+            in_common_shape(coarse, self._room),
             self._schedule,
             replicas=hardware().replicas(64, self._room),
             stop=lambda _: self.search.reason() is not None,
         )
         best_first = np.argsort(np.asarray(run.energies))
-        return np.asarray(run.states)[best_first[: self.settings.kept], : coarse.size]
+        return np.asarray(run.states)[best_first[: self.settings.kept]]
 
 
 def _blocks_of(model: Ising, states: np.ndarray) -> Reduced:

@@ -15,11 +15,13 @@ import numpy as np
 from jax import lax
 
 from jaxanneal._runtime.arrays import Array, PyTree
+from jaxanneal._runtime.compiling.memo import remembered_on_host
 from jaxanneal._runtime.host import extended, library
 from jaxanneal._runtime.pytrees import pytree, static
 from jaxanneal.models.potts import label_type
 from jaxanneal.sweeps.host_descent import Block
 from jaxanneal.sweeps.numbering import Numbering
+from jaxanneal.sweeps.padding import Room
 from jaxanneal.sweeps.reading import UNROLL, Reader, rows
 from jaxanneal.sweeps.sites import Pricing, empty_tally, visit_sites, visiting
 from jaxanneal.sweeps.spins.colour_blocks import ColourBlocks, Stack, sum_slots
@@ -119,12 +121,13 @@ class LabelLayout(Numbering):
     def shares_table(self) -> bool:
         return self.table is not None and self.table.size == self.levels**2
 
-    def padded(self) -> "LabelLayout":
-        """This concrete layout of the site loop, with the idle sites of `padded_numbering`."""
+    @remembered_on_host
+    def padded(self, room: Room) -> "LabelLayout":
+        """This concrete layout of the site loop, with idle sites."""
         assert isinstance(self.sweep, SiteLoop)
-        sites, ranks = self.padded_numbering()
-        biases = extended(self.biases, len(sites), 0)
-        return dataclasses.replace(self, sweep=self.sweep.padded(len(sites)), biases=biases, sites=sites, ranks=ranks)
+        sites, ranks = self.padded_numbering(room.sites)
+        biases = extended(self.biases, room.sites, 0)
+        return dataclasses.replace(self, sweep=self.sweep.padded(room), biases=biases, sites=sites, ranks=ranks)
 
     def outward(self, labels: jax.Array) -> jax.Array:
         """[n, R] in visiting order to [R, n] in the model's numbering."""
@@ -205,7 +208,7 @@ class LabelLayout(Numbering):
         if isinstance(self.sweep, ColourBlocks):
             return self.sweep.each_block(visit_block, (labels, empty_tally(labels)), key)
         span = (np.uint32(0), self.sweep.visits)
-        site_of = visiting(key, len(labels))
+        site_of = visiting(key, len(labels), self.sweep.used)
         return visit_sites(Pricing(price_site, tally), choose, labels, site_of, span)[::2]
 
     def _candidates(self, offered: jax.Array | None) -> jax.Array:

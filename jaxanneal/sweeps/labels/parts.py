@@ -12,10 +12,12 @@ import numpy as np
 from jax import lax
 
 from jaxanneal._runtime.arrays import Array, PyTree, namespace
+from jaxanneal._runtime.compiling.memo import remembered_on_host
 from jaxanneal._runtime.devices import hardware
-from jaxanneal._runtime.host import extended, library
+from jaxanneal._runtime.host import extended
 from jaxanneal._runtime.pytrees import pytree, static
 from jaxanneal.sweeps import noise
+from jaxanneal.sweeps.padding import Room
 from jaxanneal.sweeps.reading import negated_row, rows
 from jaxanneal.sweeps.rows.entries import Entries
 from jaxanneal.sweeps.sites import in_sequence, in_turn, random_sites
@@ -44,8 +46,10 @@ class PartLayout:
     def num_sites(self) -> int:
         return len(self.sizes)
 
-    def padded(self, sites: int, entries: int) -> "PartLayout":
-        """This concrete layout in a shape that has so many sites and entries."""
+    @remembered_on_host
+    def padded(self, room: Room) -> "PartLayout":
+        """This concrete layout with idle sites."""
+        sites, entries = room
         edges = self.edges
         starts = extended(edges.starts, sites + 1, edges.starts[-1])
         edges = Entries(starts, extended(edges.rows, entries, 0), extended(edges.steps, entries, 0), (), edges.width)
@@ -53,14 +57,11 @@ class PartLayout:
 
     def loads(self, labels: Any) -> Any:
         """The size of each part, [parts, R]."""
-        xp = library(labels)
-        if xp is np:
-            return np.stack([np.bincount(each, self.sizes, self.parts) for each in labels.T], 1).astype(np.int32)
         return lax.map(lambda part: jnp.sum(jnp.where(labels == part, self.sizes[:, None], 0), 0), self._parts)
 
     def excess(self, loads: Any) -> Any:
         """How far each load is over the capacity or, as a negative number, under the least."""
-        return loads - library(loads).clip(loads, self.least, self.capacity)
+        return loads - jnp.clip(loads, self.least, self.capacity)
 
     def cut(self, labels: jax.Array) -> jax.Array:
         """The weight of the edges between parts, [R]."""

@@ -1,6 +1,7 @@
 """Cities laid out for the tour loop: distances in O(1), and each city's near neighbours."""
 
 import dataclasses
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -8,10 +9,11 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxanneal._runtime.arrays import Array, is_traced, namespace
+from jaxanneal._runtime.compiling.memo import remembered_on_host
 from jaxanneal._runtime.host import extended, to_host
 from jaxanneal._runtime.pytrees import pytree, static
 from jaxanneal.models.tsp import NORMS, TSP, has_edges, measure
-from jaxanneal.sweeps.ordering import roomy
+from jaxanneal.sweeps.padding import roomy
 from jaxanneal.sweeps.reading import Reader
 
 _TABLED = 1000  # cities up to which all distances are tabled, so that they are rounded in float64
@@ -61,6 +63,7 @@ class Cities:
         """The number of cities in a tour, as an unsigned scalar."""
         return np.uint32(self.count) if self.used is None else self.used
 
+    @remembered_on_host
     def padded(self) -> "Cities":
         """These concrete, tabled cities with idle ones added, so that problems of similar size share a shape."""
         count = self.count
@@ -77,7 +80,7 @@ class Cities:
             near=extended(self.near, slots, 0),
             reach=extended(self.reach, slots, 0),
             spacing=extended(self.spacing, size, 0),
-            labels=extended(self.labels, size, 0),
+            labels=np.append(self.labels, np.arange(count, size, dtype=self.labels.dtype)),
             used=np.array(count, np.uint32),
         )
 
@@ -172,22 +175,31 @@ def unsearched(model: TSP, spacing: Array) -> Cities:
     return _on_device(_located(model, labels, none, none, spacing))
 
 
+def _nearest_cities(model: TSP) -> tuple[np.ndarray, Callable[[np.ndarray, int], np.ndarray]]:
+    """An order of the cities, and `nearest(cities, count)`, which gives so many for each, numbered in that order."""
+    points = np.asarray(model.points())
+    norm = NORMS.get(model.metric, 2)
+    if model.size <= _LEAST_PADDED:  # sorting all pairs takes far less time than importing SciPy
+        ranked = np.argsort(np.linalg.norm(points[:, None] - points, norm, axis=-1), stable=True)
+        return np.arange(model.size), lambda cities, count: ranked[cities, :count]
+    from scipy.spatial import KDTree
+
+    labels = KDTree(points, leafsize=1).indices
+    tree = KDTree(points[labels])
+    return labels, lambda cities, count: tree.query(tree.data[cities], np.arange(1, count + 1), p=norm)[1]
+
+
 def _search(model: TSP, wanted: int, searched: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Number the cities in the order of a k-d tree, and find each one's neighbours.
+    """Number the cities so that near ones are close, and find each one's neighbours.
 
     Returns the model's number of each city, its `wanted` neighbours, and its few nearest cities. If possible, a quarter
     of the neighbours come from each quadrant. Otherwise no move could lead out of a cluster of cities.
     """
-    from scipy.spatial import KDTree  # slow to import
-
-    labels = KDTree(model.points(), leafsize=1).indices
-    points = model.points()[labels]
+    labels, nearest = _nearest_cities(model)
     plane = np.pad(np.asarray(model.coordinates)[labels], ((0, 0), (0, 1))).T[:2]
-    tree = KDTree(points)
-    norm = NORMS.get(model.metric, 2)
 
     def choose(own: np.ndarray, count: int = min(max(wanted, _FIRST_SEARCHED), searched)) -> np.ndarray:
-        found = tree.query(points[own], np.arange(1, count + 2), p=norm)[1]
+        found = nearest(own, count + 1)
         found = np.take_along_axis(found, np.argsort(found == own[:, None], stable=True)[:, :count], 1)
         x, y = (axis[found] - axis[own, None] for axis in plane)
         inside = np.stack([(x > 0) & (y >= 0), (x <= 0) & (y > 0), (x < 0) & (y <= 0), (x >= 0) & (y < 0)])
@@ -199,5 +211,5 @@ def _search(model: TSP, wanted: int, searched: int) -> tuple[np.ndarray, np.ndar
             both[lacking] = choose(own[lacking], searched)
         return both
 
-    both = np.concatenate([*map(choose, np.array_split(np.arange(len(points)), -(-len(points) // _BLOCK)))])
+    both = np.concatenate([*map(choose, np.array_split(np.arange(model.size), -(-model.size // _BLOCK)))])
     return labels, both[:, :wanted], both[:, wanted:]

@@ -14,12 +14,13 @@ import numpy as np
 from jax import lax
 
 from jaxanneal._runtime.arrays import Array, PyTree, namespace
+from jaxanneal._runtime.compiling.memo import remembered_on_host
 from jaxanneal._runtime.devices import hardware
 from jaxanneal._runtime.tracing.control import select
 from jaxanneal._runtime.unstable import as_one_step, looped
 from jaxanneal.models.assignment import QuadraticAssignment
 from jaxanneal.sweeps import noise
-from jaxanneal.sweeps.ordering import round_up
+from jaxanneal.sweeps.padding import round_up
 from jaxanneal.sweeps.reading import apart, rows
 
 Limits = Callable[[jax.Array], jax.Array]
@@ -68,6 +69,7 @@ class Tables(NamedTuple):
         """The two matrices whose entries' product corrects the fields for the swapped pair's own term."""
         return self.flows.sum(0) * (2 / len(self.flows)), self.distances.sum(0)
 
+    @remembered_on_host
     def padded(self) -> "Tables":
         """These concrete tables with idle items, so that models of nearly one size share a program."""
         extra = round_up(max(len(self.costs), 16), 4, 8) - len(self.costs)

@@ -46,7 +46,7 @@ class Entries:
 
         return lax.fori_loop(*self._span(sites), add, zero)
 
-    def moved(self, loads: jax.Array, sites: jax.Array, change: jax.Array) -> jax.Array:
+    def moved(self, loads: jax.Array, sites: jax.Array, change: jax.Array, skips: bool = True) -> jax.Array:
         """`loads` [rows, R] after sites that share no row have changed by -1, 0 or 1."""
         change = change.astype(loads.dtype)
         if sites.ndim:
@@ -62,28 +62,18 @@ class Entries:
             return lax.dynamic_update_index_in_dim(loads, moved - negated_row(loads, row), row, 0)
 
         begin, end = self._span(sites)
-        return lax.fori_loop(begin, jnp.where(change.any(), end, begin), add, loads)
+        return lax.fori_loop(begin, jnp.where(change.any(), end, begin) if skips else end, add, loads)
 
     def loads(self, empty: Array, values: jax.Array) -> jax.Array:
         """The loads [rows, R] of values [n, R], given those of the state that is all 0."""
-        if isinstance(values, np.ndarray):
-            return self._loads_on_host(empty, values)
         loads = lax.optimization_barrier(jnp.broadcast_to(empty[:, None], (len(empty), values.shape[1])))
         if not hardware().cpu:
             return loads.at[self.rows].add(self.steps[:, None] * values[self.sites()].astype(loads.dtype))
 
         def add(site: jax.Array, loads: jax.Array) -> jax.Array:
-            return self.moved(loads, site, rows(values, site))
+            return self.moved(loads, site, rows(values, site), skips=False)  # or devices would confer at each site
 
         return in_turn(len(values), add, loads, values)
-
-    def _loads_on_host(self, empty: Array, values: np.ndarray) -> np.ndarray:
-        sites = np.repeat(np.arange(len(values)), np.diff(self.starts).astype(int))
-        order = np.argsort(self.rows[: len(sites)], stable=True)
-        used, firsts = np.unique(self.rows[order], return_index=True)
-        loads = np.repeat(np.asarray(empty)[:, None], values.shape[1], 1)
-        loads[used] += np.add.reduceat(self.steps[order, None] * values[sites[order]], firsts, dtype=loads.dtype)
-        return loads
 
     def sites(self) -> jax.Array:
         """The site of each entry."""

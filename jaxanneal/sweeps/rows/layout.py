@@ -10,7 +10,6 @@ from jax import lax
 
 from jaxanneal._runtime.arrays import Array, PyTree
 from jaxanneal._runtime.devices import hardware
-from jaxanneal._runtime.host import library
 from jaxanneal._runtime.pytrees import pytree, static
 from jaxanneal.models.rows.limits import Bounds
 from jaxanneal.sweeps.reading import rows
@@ -130,7 +129,7 @@ class RowLayout:
     def walker(self, values: jax.Array) -> Walker:
         zeros = self.products and self.products.loads(self.zeros, values)
         if self.limits is None and self.conflicts is not None:
-            return Walker(values, zeros, library(values).zeros((len(self.excess), values.shape[1]), np.int32))
+            return Walker(values, zeros, jnp.zeros((len(self.excess), values.shape[1]), np.int32))
         return Walker(values, zeros, self.limits and self.limits.loads(self.excess, values))
 
     def recounted(self, walker: Walker) -> Walker:

@@ -11,22 +11,23 @@ import jax
 import numpy as np
 
 from jaxanneal._runtime.arrays import PyTree
+from jaxanneal._runtime.compiling.memo import remembered_on_host
 from jaxanneal._runtime.host import extended
 from jaxanneal.models.rows.limits import Bounds
-from jaxanneal.sweeps.ordering import bucket, roomy
+from jaxanneal.sweeps.padding import LEAST_SITES, bucket, roomy
 from jaxanneal.sweeps.rows.entries import Entries
 from jaxanneal.sweeps.rows.layout import Check, RowLayout
 from jaxanneal.sweeps.rows.plan import Batch, Grids, Groups, Pools
 
-_LEAST_SITES = 128
 _LEAST_ROWS = 16
 _LEAST_TERMS = 1024
 _ENTRIES_OF_A_SITE = 16  # every table has room for at least this many, on average
 
 
+@remembered_on_host
 def pad_rows(layout: RowLayout) -> RowLayout:
     """A concrete layout with idle sites, terms and rows."""
-    size = roomy(layout.num_sites, _LEAST_SITES)
+    size = roomy(layout.num_sites, LEAST_SITES)
     terms = roomy(len(layout.zeros), _LEAST_TERMS) if len(layout.zeros) else 0
 
     def by_row(table: PyTree) -> PyTree:

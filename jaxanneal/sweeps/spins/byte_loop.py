@@ -12,7 +12,7 @@ import numpy as np
 from jax import lax
 
 from jaxanneal._runtime.arrays import Array, PyTree
-from jaxanneal._runtime.host import extended, library
+from jaxanneal._runtime.host import library
 from jaxanneal._runtime.pytrees import pytree, static
 from jaxanneal.sweeps.noise import Source
 from jaxanneal.sweeps.reading import Reader, rows
@@ -44,11 +44,6 @@ class NarrowSites:
     wide: Array
     narrow: Array
     all_fit: bool = static(default=False)
-
-    def padded(self, size: int) -> "NarrowSites":
-        """For a concrete loop with idle sites added, up to `size`."""
-        wide, narrow = (extended(table, size + 1, table[-1]) for table in (self.wide, self.narrow))
-        return NarrowSites(extended(self.biases, size, 0), wide, narrow, self.all_fit)
 
     def run(
         self, loop: SiteLoop, limits: Source, held: jax.Array | None, spins: jax.Array, otherwise: Visit

@@ -6,7 +6,7 @@ The index tables are leaves and the graph is left out, so models of equal shape 
 import dataclasses
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import jax
 import jax.numpy as jnp
@@ -15,7 +15,7 @@ from jax import lax
 
 from jaxanneal._runtime.arrays import Array, check_choice, is_traced, namespace
 from jaxanneal._runtime.compiling.jit import bounded_jit
-from jaxanneal._runtime.compiling.memo import remembered
+from jaxanneal._runtime.compiling.memo import remembered, remembered_on_host
 from jaxanneal._runtime.devices import ACCELERATOR, CPU, hardware
 from jaxanneal._runtime.host import extended, frozen, to_host
 from jaxanneal._runtime.pytrees import pytree, static
@@ -23,20 +23,17 @@ from jaxanneal.models import graphs
 from jaxanneal.models.ising import Ising, check_model
 from jaxanneal.sweeps.noise import POOLED_FROM
 from jaxanneal.sweeps.numbering import Numbering
-from jaxanneal.sweeps.ordering import adjacency_of, bucket, is_well_connected, ordering, roomy
-from jaxanneal.sweeps.reading import UNROLL
+from jaxanneal.sweeps.ordering import ordering
+from jaxanneal.sweeps.padding import Room, bucket
 from jaxanneal.sweeps.sites import empty_tally
 from jaxanneal.sweeps.spins.base import Sweep, Update, columns
 from jaxanneal.sweeps.spins.byte_loop import NarrowSites, narrow_sites
 from jaxanneal.sweeps.spins.colour_blocks import colour_blocks
 from jaxanneal.sweeps.spins.panels import Panels
-from jaxanneal.sweeps.spins.sparse import SiteLoop, rows_of, site_loop
+from jaxanneal.sweeps.spins.sparse import SiteLoop, site_loop
 from jaxanneal.sweeps.spins.unrolled_panels import UnrolledPanels
 
 SWEEPS = ("auto", "sparse", "coloured", "dense")
-SMALL_MODEL = 256  # sites up to which a padded layout has slots for every pair, so its shape ignores the graph
-ROOMY = 16  # slots for each site in a layout with `room`
-_SMALLEST_SHAPE = 128  # sites
 
 
 @pytree
@@ -92,21 +89,13 @@ class Layout(Numbering):
         """[n, R] in visiting order to [R, n] in the model's numbering and encoding."""
         return self.encode(spins)[self.ranks].T
 
-    def padded(self) -> "Layout":
-        """This concrete layout of the site loop, with the idle sites of `padded_numbering`."""
-        assert isinstance(self.sweep, SiteLoop)
-        sites, ranks = self.padded_numbering()
-        size = len(sites)
-        return Layout(
-            self.sweep.padded(size),
-            extended(self.biases, size, 0),
-            extended(self.own_biases, size, 0),
-            self.offset,
-            sites,
-            ranks,
-            self.binary,
-            self.narrow and self.narrow.padded(size),
-        )
+    @remembered_on_host
+    def padded(self, room: Room) -> "Layout":
+        """This concrete layout with idle sites. Its sweep is the site loop, or an accelerator's panels."""
+        sweep = cast(SiteLoop, self.sweep).padded(room)
+        biases, own_biases = (extended(each, room.sites, 0) for each in (self.biases, self.own_biases))
+        layout = Layout(sweep, biases, own_biases, self.offset, *self.padded_numbering(room.sites), self.binary)
+        return _with_byte_loop(layout)
 
 
 def choose_sweep(model: Ising, platform: str | None = None) -> str:
@@ -116,8 +105,8 @@ def choose_sweep(model: Ising, platform: str | None = None) -> str:
     return kind.sweep(size, size - 1 if model.graph is None else 2 * model.graph.num_edges / max(size, 1))
 
 
-def lay_out(model: Ising, sweep: str = "auto", slots: int = 0, *, simultaneous: bool = False) -> Layout:
-    """Bind `model` to the named sweep, with room for `slots` couplings. All three visit the sites in one order.
+def lay_out(model: Ising, sweep: str = "auto", *, simultaneous: bool = False) -> Layout:
+    """Bind `model` to the named sweep. All three visit the sites in one order.
 
     A `simultaneous` layout is only for fields. On an accelerator it has no colours, and so needs fewer launches.
     """
@@ -125,16 +114,16 @@ def lay_out(model: Ising, sweep: str = "auto", slots: int = 0, *, simultaneous: 
     check_choice("sweep", sweep, SWEEPS)
     sweep = choose_sweep(model) if sweep == "auto" else sweep
     if sweep == "sparse" and hardware().cpu:
-        return _lay_out_site_loop(model, slots)
-    return _lay_out(model, sweep, slots, simultaneous)
+        return _lay_out_site_loop(model)
+    return _lay_out(model, sweep, simultaneous)
 
 
 @remembered
-def _lay_out_site_loop(model: Ising, slots: int) -> Layout:
-    return _lay_out(model, "sparse", slots, simultaneous=False)
+def _lay_out_site_loop(model: Ising) -> Layout:
+    return _lay_out(model, "sparse", simultaneous=False)
 
 
-def _lay_out(model: Ising, sweep: str, slots: int, simultaneous: bool) -> Layout:
+def _lay_out(model: Ising, sweep: str, simultaneous: bool) -> Layout:
     cpu = hardware().cpu
     options = (True,) if simultaneous and not cpu else ()
     sites = np.arange(model.num_sites, dtype=np.int32) if model.graph is None else ordering(model.graph, *options).sites
@@ -144,53 +133,13 @@ def _lay_out(model: Ising, sweep: str, slots: int, simultaneous: bool) -> Layout
         couplings = model.matrix()
     else:
         graph = model.graph or _complete(model.num_sites)
-        tables = site_loop(graph, slots) if sweep == "sparse" and cpu else colour_blocks(graph, *options)
+        tables = site_loop(graph) if sweep == "sparse" and cpu else colour_blocks(graph, *options)
         couplings = model.couplings if model.graph else model.matrix()[tuple(graph.edges.T)]
-        spare = bucket(max(graph.num_edges + 1, slots)) - graph.num_edges - 1
+        spare = bucket(graph.num_edges + 1) - graph.num_edges - 1
         # Edge 0 is the zero that pads rows.
         couplings = namespace(couplings).concatenate([np.zeros(1), couplings, np.zeros(spare)])
     ranks = np.argsort(sites).astype(np.int32)
     return _load(Layout(tables, model.biases, model.biases, model.offset, sites, ranks, model.binary), couplings)
-
-
-def lay_out_padded(model: Ising, room: int | None = None) -> Layout:
-    """Bind a concrete model on a graph, with idle sites added at the end so that it has one of a few shapes.
-
-    The site loop skips the idle sites. Without `room`, the layout has `padded_size` sites. With it, the layout has
-    that many sites, and `ROOMY` slots for each.
-    """
-    assert model.graph is not None
-    count = model.num_sites
-    size = room or padded_size(count)
-    slots = size**2 if size <= SMALL_MODEL else ROOMY * size if room else 0
-    biases = np.append(model.biases, np.zeros(size - count))
-    if not hardware().cpu or (not slots and choose_sweep(model) == "dense"):
-        padded = dataclasses.replace(model, biases=biases, graph=graphs.Graph(model.graph.edges, size))
-        return lay_out(padded, "dense" if size <= SMALL_MODEL else "auto", slots)
-
-    sites = np.arange(size, dtype=np.int32)
-    if slots and is_well_connected(model.graph):
-        loop = rows_of(adjacency_of(model.graph.edges, count), slots)
-    else:
-        sites[:count] = ordering(model.graph).sites
-        loop = rows_of(ordering(model.graph).adjacency, slots)
-    starts = np.append(loop.starts, np.full(size - count, loop.starts[-1]))
-    loop = dataclasses.replace(loop, starts=starts, used=np.array(count, np.uint32))
-    couplings = np.zeros(len(loop.neighbours) // 2 + 1)
-    couplings[1 : 1 + len(model.couplings)] = model.couplings
-    ranks = np.argsort(sites).astype(np.int32)
-    return _load(Layout(loop, biases, biases, np.asarray(model.offset, float), sites, ranks, model.binary), couplings)
-
-
-def padded_size(count: int) -> int:
-    """The sites in the shape that holds `count`."""
-    return roomy(count, _SMALLEST_SHAPE)
-
-
-def room_needed(model: Ising) -> float:
-    """The least `room` that is sure to hold a model on a graph. Each edge takes two slots, and rows are padded."""
-    slots = 2 * len(model.couplings) + (UNROLL - 1) * model.size
-    return max(model.size, slots / ROOMY)
 
 
 _complete = functools.lru_cache(maxsize=8)(graphs.complete)
@@ -223,5 +172,12 @@ def _fill(empty: Layout, couplings: Any) -> Layout:
         biases = own_biases / 2 + sweep.row_sums(sweep.weights)
     if isinstance(couplings, np.ndarray):
         sweep = sweep.only_floats()
-    narrow = narrow_sites(sweep, biases) if len(biases) >= POOLED_FROM else None
-    return dataclasses.replace(layout, sweep=sweep, biases=biases, narrow=narrow)
+    return _with_byte_loop(dataclasses.replace(layout, sweep=sweep, biases=biases))
+
+
+def _with_byte_loop(layout: Layout) -> Layout:
+    if not isinstance(layout.sweep, SiteLoop) or layout.num_sites < POOLED_FROM:
+        return layout
+    sweep = layout.sweep.only_floats() if isinstance(layout.biases, np.ndarray) else layout.sweep
+    with np.errstate(over="ignore", invalid="ignore"):  # of multiples that fit no byte, and are never read
+        return dataclasses.replace(layout, sweep=sweep, narrow=narrow_sites(sweep, layout.biases))

@@ -18,15 +18,16 @@ from jaxanneal._runtime.arrays import Array, PyTree
 from jaxanneal._runtime.host import extended, library
 from jaxanneal._runtime.pytrees import pytree
 from jaxanneal.models.graphs import Graph
-from jaxanneal.sweeps.ordering import Adjacency, bucket, ordering
+from jaxanneal.sweeps.ordering import ordering
+from jaxanneal.sweeps.padding import Room, bucket
 from jaxanneal.sweeps.reading import UNROLL, Index, Reader, rows
 from jaxanneal.sweeps.sites import WIDE, one_kernel, visiting
 from jaxanneal.sweeps.spins.base import Sweep, Update, walk, weighted_sum
 
 _NARROW = (np.int8, np.int16)
 _WORTH_COMPILING = 0.5  # the share of rows that must have whole numbers for the narrow sums to be compiled
+_ONE_BLOCK = 1024  # sites whose terms float32 can sum in a row
 _TINY = 64  # sites
-_PADDED_DEGREE = 8  # a padded loop has at least this many slots for each site, so that sparse graphs share a shape
 
 
 @pytree
@@ -44,7 +45,7 @@ class SiteLoop(Sweep):
         multiples: `weights / unit`, in int8 and in int16.
         ends: for each of those two types, the chunk of each row up to which it holds the sum exactly, [n].
         totals: the sum of the sizes of each row's multiples, [n]. It is huge if a multiple is not a whole number.
-        used: how many sites a systematic sweep visits, if the others only fill a shape.
+        used: how many sites a sweep visits, if the others only fill a shape.
     """
 
     starts: Array
@@ -95,15 +96,15 @@ class SiteLoop(Sweep):
 
         A tiny loop keeps them, so that it never compiles again for other values.
         """
-        if len(self.starts) <= _TINY + 1 or np.sum(
-            self.ends[-1] > self.starts[:-1]
-        ) > _WORTH_COMPILING * np.count_nonzero(np.diff(self.starts)):
+        if len(self.starts) <= _TINY + 1 or not self.ends:
+            return self
+        if np.sum(self.ends[-1] > self.starts[:-1]) > _WORTH_COMPILING * np.count_nonzero(np.diff(self.starts)):
             return self
         return dataclasses.replace(self, multiples=(), ends=())
 
-    def padded(self, size: int) -> "SiteLoop":
-        """This concrete loop with empty rows added, up to `size`. A systematic sweep skips them."""
-        slots = max(len(self.neighbours), bucket(_PADDED_DEGREE * size))
+    def padded(self, room: Room) -> "SiteLoop":
+        """This concrete loop with empty rows added, which a sweep skips."""
+        size, slots = room
 
         def by_slot(table: Array) -> np.ndarray:
             return extended(table, slots, 0)
@@ -156,8 +157,7 @@ class SiteLoop(Sweep):
     def run(
         self, update: Update, spins: jax.Array, biases: Array, key: jax.Array | None
     ) -> tuple[jax.Array, jax.Array]:
-        end = self.visits if key is None else np.uint32(len(spins))
-        return self.visit(update, biases, visiting(key, len(spins)), spins, np.uint32(0), end)
+        return self.visit(update, biases, visiting(key, len(spins), self.used), spins, np.uint32(0), self.visits)
 
     def visit(
         self, update: Update, biases: Array, site_of: Callable, spins: jax.Array, begin: Index, end: Index
@@ -171,26 +171,30 @@ class SiteLoop(Sweep):
 def sum_sites(term: Callable[[jax.Array], jax.Array], values: jax.Array) -> jax.Array:
     """The sum of `term(site)` over all sites, [R], without storing the terms.
 
-    The sites are summed in blocks, which keeps float32 accurate over millions of them.
+    Many sites are summed in blocks, which keeps float32 accurate over millions of them.
     """
     size = len(values)
     zero = jnp.zeros(values.shape[1])
     length = math.isqrt(size)
 
-    def add_block(block: jax.Array, total: jax.Array) -> jax.Array:
-        last = jnp.minimum((block + 1) * length, size)
-        return total + lax.fori_loop(block * length, last, lambda site, total: total + term(site), zero)
+    def add_sites(first: Index, last: Index) -> jax.Array:
+        return lax.fori_loop(first, last, lambda site, total: total + term(site), zero)
 
-    return one_kernel(lambda _: lax.fori_loop(np.uint32(0), np.uint32(-(-size // length)), add_block, zero), values)
+    def add_block(block: jax.Array, total: jax.Array) -> jax.Array:
+        return total + add_sites(block * length, jnp.minimum((block + 1) * length, size))
+
+    def add_blocks(_: jax.Array) -> jax.Array:
+        return lax.fori_loop(np.uint32(0), np.uint32(-(-size // length)), add_block, zero)
+
+    return one_kernel(
+        (lambda _: add_sites(np.uint32(0), np.uint32(size))) if size <= _ONE_BLOCK else add_blocks, values
+    )
 
 
 @functools.lru_cache(maxsize=8)
-def site_loop(graph: Graph, slots: int = 0) -> SiteLoop:
-    """The index tables for `graph`, with at least `slots` slots, ready for `load`."""
-    return rows_of(ordering(graph).adjacency, slots)
-
-
-def rows_of(adjacency: Adjacency, slots: int) -> SiteLoop:
+def site_loop(graph: Graph) -> SiteLoop:
+    """The index tables for `graph`, ready for `load`."""
+    adjacency = ordering(graph).adjacency
     chunks = -(-adjacency.degrees // UNROLL)
-    neighbours, edges = adjacency.padded(0, chunks * UNROLL, bucket(max(int(chunks.sum()) * UNROLL, slots)))
+    neighbours, edges = adjacency.padded(0, chunks * UNROLL, bucket(int(chunks.sum()) * UNROLL))
     return SiteLoop(np.append(0, np.cumsum(chunks)).astype(np.uint32), neighbours, edges)

@@ -4,6 +4,8 @@ One matmul gives a panel of sites their fields. Each site then adds what the ear
 in straight-line code, so the result is that of strictly sequential updates.
 """
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -11,6 +13,7 @@ from jax import lax
 
 from jaxanneal._runtime.arrays import Array
 from jaxanneal._runtime.pytrees import pytree
+from jaxanneal.sweeps.padding import Room
 from jaxanneal.sweeps.reading import rows
 from jaxanneal.sweeps.sites import empty_tally, visiting
 from jaxanneal.sweeps.spins.base import Update, columns, tally
@@ -21,7 +24,17 @@ _PANEL = 16  # sites for each matmul; the length of the unrolled code grows as t
 
 @pytree
 class UnrolledPanels(Panels):
-    """W as a matrix in visiting order or, before `load`, that order."""
+    """W as a matrix in visiting order or, before `load`, that order. Any sites after the `used` ones are idle."""
+
+    used: Array | None = None
+
+    @property
+    def visits(self) -> Any:
+        return len(self.matrix) if self.used is None else self.used
+
+    def padded(self, room: Room) -> "UnrolledPanels":
+        idle = room.sites - len(self.matrix)
+        return UnrolledPanels(np.pad(self.matrix, (0, idle)), used=np.array(self.visits, np.uint32))
 
     def load(self, couplings: jax.Array) -> "UnrolledPanels":
         return UnrolledPanels(couplings[self.matrix][:, self.matrix])
@@ -32,12 +45,12 @@ class UnrolledPanels(Panels):
         size = len(spins)
         panels = -(-size // _PANEL)
         width = -(-size // panels)
-        site_of = visiting(key, size)
+        site_of = visiting(key, size, self.used)
 
         def visit_panel(panel: jax.Array, carry: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
             spins, total = carry
             visits = panel * width + jnp.arange(width, dtype=jnp.uint32)
-            real = visits < size
+            real = visits < self.visits
             visits = jnp.minimum(visits, size - 1)
             sites = site_of(visits)
             couplings = rows(self.matrix, sites)
