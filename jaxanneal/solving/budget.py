@@ -7,8 +7,10 @@ from jaxanneal._runtime.arrays import PyTree
 from jaxanneal._runtime.compiling.jit import seconds_compiling
 from jaxanneal.models.sites import FiniteModel
 from jaxanneal.models.tsp import TSP
+from jaxanneal.solving.incumbent import Incumbent
 from jaxanneal.solving.replica_counts import default_replicas
 from jaxanneal.solving.search import Search
+from jaxanneal.solving.stopping import Clock, Stopping
 from jaxanneal.solving.strategies.base import Strategy
 from jaxanneal.solving.strategies.choice import default_strategy
 
@@ -55,10 +57,11 @@ def _has_time_for_untimed_search(search: Search) -> bool:
 
 def _search_untimed(search: Search, start: PyTree) -> None:
     """It has the same key, so its answer is the very one that `solve` would give without a limit."""
-    untimed = Search(search.task, search.request, search.key, None, search.target, progress=False, outer=search)
+    stopping = Stopping(Incumbent(search.task), Clock(), search.stopping.target, outer=search.reason)
+    untimed = Search(search.request, search.key, stopping)
     untimed.offer_first_answers(start)
     if not untimed.reason():
         spend(untimed, None, start)
     if untimed.state is not None:
         search.offer(untimed.state, untimed.energy)
-    search.sweeps += untimed.sweeps
+    search.log.sweeps += untimed.sweeps

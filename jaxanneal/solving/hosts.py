@@ -20,7 +20,7 @@ _SHARED = _REASONS[2:]
 
 
 @dataclasses.dataclass
-class Team:
+class ProcessGroup:
     """This process's link to the others, for one call of `solve`."""
 
     name: str = dataclasses.field(default_factory=lambda: f"jaxanneal/solve/{next(_CALLS)}")

@@ -1,31 +1,23 @@
-"""The state of one call of `solve`: the best state so far, the clock, and the reasons to stop."""
+"""One call of `solve`, as a strategy sees it."""
 
 import contextlib
 import dataclasses
 import math
-import operator
-import signal
-import threading
 import time
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import jax
 import numpy as np
 
 from jaxanneal._runtime.arrays import PyTree
 from jaxanneal._runtime.host import fold_in
-from jaxanneal.drivers.loop import Paced, Stop
-from jaxanneal.solving.hosts import Team
+from jaxanneal._runtime.pytrees import alias
+from jaxanneal.drivers.loop import Paced
 from jaxanneal.solving.methods import Method, Plan, Run
-from jaxanneal.solving.task import Task
-
-if TYPE_CHECKING:
-    from tqdm import tqdm
+from jaxanneal.solving.stopping import Clock, Stopping
 
 _CHUNK_SECONDS = 0.1  # between two looks at the deadline
-_SLOW_CHUNK = 0.2  # seconds in a chunk, from which the search ends at the chunk that is nearest to the deadline
-_FLOAT32 = 1e-6  # the relative difference below which float32 cannot tell two energies apart
 
 
 class Request(NamedTuple):
@@ -38,6 +30,41 @@ class Request(NamedTuple):
     @property
     def anneals(self) -> bool:
         return self.method in ("auto", "anneal")
+
+
+@dataclasses.dataclass
+class RunLog:
+    """The runs so far. `archive` is given each one."""
+
+    archive: Callable[[Run], object] | None = None
+    runs: int = 0
+    sweeps: int = 0
+    rate: float = 0.0
+    best_fresh: Run | None = None  # among those from random states
+    last: Run | None = None
+
+    def add(self, run: Run, is_fresh: bool, began: float) -> None:
+        if self.archive is not None:
+            self.archive(run)
+        self.runs += 1
+        self.sweeps += run.sweeps
+        self.rate = max(self.rate, run.sweeps / (time.perf_counter() - began))
+        self.last = run
+        if is_fresh and (self.best_fresh is None or run.energies.min() < self.best_fresh.energies.min()):
+            self.best_fresh = run
+
+
+@contextlib.contextmanager
+def time_bar(clock: Clock, sign: int) -> Iterator[Callable[[float], None]]:
+    """One bar for a whole time limit. Gives `show(best energy)`; `sign` turns that into the objective."""
+    from tqdm.auto import tqdm  # slow to import
+
+    def show(energy: float) -> None:
+        bar.n = max(bar.total - max(clock.seconds_left, 0), 0)
+        bar.set_postfix_str(f"best {sign * energy:.8g}")
+
+    with tqdm(total=max(clock.seconds_left, 0.01), bar_format="{l_bar}{bar}| {n:.1f}/{total:.1f} s{postfix}") as bar:
+        yield show
 
 
 @dataclasses.dataclass
@@ -66,44 +93,31 @@ class Search:
     -84.0
     """
 
-    task: Task
     request: Request
     key: jax.Array
-    deadline: float | None
-    target: float | None
-    progress: bool
-    sign: int = 1  # the energy for each unit of the objective, for the progress bar
-    time_limit: float | None = None
-    on_improvement: Callable[["Search"], None] | None = None
-    archive: Callable[[Run], object] | None = None  # is given every run
-    outer: "Search | None" = None  # the search that this one is a part of, and whose reasons to end it shares
-    team: Team | None = None  # the other processes of the job, if they search too
+    stopping: Stopping  # which holds the best state and the clock
+    log: RunLog = dataclasses.field(default_factory=RunLog)
+    progress: bool | Callable[[float], None] = False  # True for a bar in each run, or what shows the best energy
     method: Method = dataclasses.field(init=False)
-    interrupted: bool = False
-    proven: bool = False  # whether `state` is known to be the optimum
-    proof: str = "enumeration"  # how, if so
     start: PyTree = None
-    state: PyTree = None
-    energy: float = math.nan
-    feasible: bool = False
-    violated: tuple[int, ...] = ()
-    runs: int = 0
-    sweeps: int = 0
-    rate: float = 0.0
-    best_fresh_run: Run | None = None  # among those from random states
-    last_run: Run | None = None
-    _final_reason: list[str | None] = dataclasses.field(default_factory=list)  # once the processes have agreed on it
-    _began: bool = False
-    _false_arrival: float = math.inf  # the lowest float32 energy that seemed to reach the target, and did not
-    _stopped_run: bool = False  # whether `_stop` ended the latest run
-    _margin: float = 0.0  # half the time of a slow chunk
-    _last_check: float = math.inf
-    _bar: "tqdm | None" = None
+
+    best = alias("stopping.best")
+    clock = alias("stopping.clock")
+    task = alias("best.task")
+    state = alias("best.state")
+    energy = alias("best.energy")
+    feasible = alias("best.feasible")
+    violated = alias("best.violated")
+    deadline = alias("clock.deadline")
+    time_limit = alias("clock.time_limit")
+    runs = alias("log.runs")
+    sweeps = alias("log.sweeps")
+    rate = alias("log.rate")
 
     @property
     def seconds_left(self) -> float:
         """The time until the deadline, which is inf if there is no time limit."""
-        return math.inf if self.deadline is None else self.deadline - time.perf_counter()
+        return self.clock.seconds_left
 
     def sweeps_in(self, seconds: float) -> float:
         """How many sweeps fit in so many seconds. Before the first run, the answer is inf."""
@@ -115,30 +129,7 @@ class Search:
 
     def reason(self) -> str | None:
         """Why the search must end now, or None if it may go on."""
-        if self._final_reason:
-            return self._final_reason[0]
-        return self._own_reason() if self.team is None else self.team.agreed_reason(self._own_reason())
-
-    def join_the_team(self) -> None:
-        """Take the best state that any process has found. Ties go to the first process, so all take the same."""
-        if self.team is not None:
-            found, reason = self.team.gather(self.state, self.energy, self.reason())
-            self.on_improvement = None
-            self.state = None
-            for state, energy in found:
-                self.offer(state, energy)
-            self._final_reason.append(reason)
-
-    def _own_reason(self) -> str | None:
-        if self.outer is not None and (reason := self.outer.reason()):
-            return reason
-        if self.interrupted:
-            return "interrupt"
-        if self.feasible and self._reaches_target(self.energy, 1e-12):
-            return "target"
-        if self.feasible and (self.proven or self.energy <= self.task.floor) and self.task.can_prove:
-            return "optimum"
-        return "time-limit" if self.seconds_left <= self._margin else None
+        return self.stopping.reason()
 
     def offer(self, state: PyTree, rough: float = math.nan) -> float:
         """Keep `state` if it is the best so far, and return its energy in float64.
@@ -146,19 +137,7 @@ class Search:
         A feasible state is better than any other. Then fewer violated rows count, and then the energy.
         `rough` is the kernel's own figure for the energy, which is used only if there is no better.
         """
-        energy = self.task.energy(state, rough)
-        feasible = bool(self.task.feasible(state, np.array(float(energy))))
-        violated = () if feasible else self.task.violated(state)
-        rank = not feasible, len(violated), energy
-        if self.state is None or rank < (not self.feasible, len(self.violated), self.energy):
-            self.state = state
-            self.energy = energy
-            self.feasible = feasible
-            self.violated = violated
-            self._began = True
-            if self.on_improvement is not None:
-                self.on_improvement(self)
-        return energy
+        return self.best.offer(state, rough)
 
     def recombine(self, states: np.ndarray) -> np.ndarray:
         """Merge `states` [k, n] by the model's recombination. The result is offered and returned."""
@@ -174,14 +153,17 @@ class Search:
             for state in self.task.first_answers(self.reason):
                 self.offer(state)
 
+    def can_answer(self) -> bool:
+        """Whether an interrupted search would have a state to return, now or after one chunk."""
+        return self.state is not None or hasattr(self, "method")
+
     def begin(self, method: Method, start: PyTree) -> None:
-        """Set the method, and offer the user's start. After this call, Ctrl-C returns the best state so far."""
+        """Set the method, and offer the user's start."""
         self.method = method
-        self._began = True
         if self.time_limit is not None:
             method.fit_within(self.time_limit)
         if (first := method.first_states(start)) is not None:
-            self._offer_best(*first)
+            self.best.offer_best_of(*first, self.reason)
             if start is not None and self.feasible and not self.reason():
                 self.offer(self.task.polished(self.state), self.energy)
             if start is not None:
@@ -190,92 +172,32 @@ class Search:
     def make_run(self, plan: Plan) -> Run:
         """Make the planned run and offer its best states. The run is cut short only if there is a `reason`."""
         while True:
-            run = self._try_run(plan)
-            if not self._stopped_run or run.sweeps == plan.sweeps or self.reason():
+            run, was_stopped = self._try_run(plan)
+            if not was_stopped or run.sweeps == plan.sweeps or self.reason():
                 return run
-            # In float32 the run seemed to have reached the target or the floor. In float64 it has not.
-            self._false_arrival = min(self._false_arrival, float(run.energies.min()))
+            self.stopping.note_false_arrival(float(run.energies.min()))
 
-    @contextlib.contextmanager
-    def watched(self) -> Iterator[None]:
-        """Show one bar for a time limit, and let Ctrl-C end the search. A second Ctrl-C goes to the usual handler."""
+    def _try_run(self, plan: Plan) -> tuple[Run, bool]:
+        was_stopped = False
 
-        def interrupt(*_: object) -> None:
-            if not self._began:  # there is no answer to return yet
-                raise KeyboardInterrupt
-            self.interrupted = True
-            signal.signal(signal.SIGINT, previous)
+        def stop(energy: float) -> bool:
+            nonlocal was_stopped
+            was_stopped = self._stop(energy)
+            return was_stopped
 
-        with contextlib.ExitStack() as stack:
-            previous = signal.getsignal(signal.SIGINT)
-            if threading.current_thread() is threading.main_thread() and previous is not None:
-                stack.callback(signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, interrupt))
-            if self.deadline is not None and self.progress:
-                from tqdm.auto import tqdm  # slow to import
-
-                layout = "{l_bar}{bar}| {n:.1f}/{total:.1f} s{postfix}"
-                self._bar = stack.enter_context(tqdm(total=max(self.seconds_left, 0.01), bar_format=layout))
-            yield
-
-    def _try_run(self, plan: Plan) -> Run:
         began = time.perf_counter()
         key = fold_in(self.key, self.runs) if self.runs else self.key
-        self._last_check = math.inf  # the first chunk may include compilation
-        self._stopped_run = False
-        run = self.method.run(key, plan, self._paced_stop(), self.progress and self.deadline is None)
-        self._offer_best(run.states, run.energies)
-        if self.archive is not None:
-            self.archive(run)
-        self.runs += 1
-        self.sweeps += run.sweeps
-        self.rate = max(self.rate, run.sweeps / (time.perf_counter() - began))
-        self.last_run = run
-        best = self.best_fresh_run
-        if plan.start is None and (best is None or run.energies.min() < best.energies.min()):
-            self.best_fresh_run = run
-        return run
-
-    def _offer_best(self, states: PyTree, energies: np.ndarray) -> None:
-        """Offer each distinct state that may be the best of `states`."""
-        feasible = self.task.feasible(states, energies)
-        if feasible.any():
-            rows = leaders(np.where(feasible, energies, np.inf))
-        else:
-            rows = self._least_violating(states, energies)
-        distinct = {b"".join(leaf[row].tobytes() for leaf in jax.tree.leaves(states)): row for row in rows}
-        for row in distinct.values():
-            state = jax.tree.map(lambda leaf, row=row: leaf[row].copy(), states)
-            self.offer(state, float(energies[row]))
-            if not feasible.any():
-                self.offer(self.task.repaired(state, self.reason), float(energies[row]))
-
-    def _least_violating(self, states: PyTree, energies: np.ndarray) -> np.ndarray:
-        each = (jax.tree.map(operator.itemgetter(row), states) for row in range(len(energies)))
-        counts = np.array([len(self.task.violated(state)) for state in each])
-        return np.lexsort((energies, counts))[:1]
-
-    def _reaches_target(self, energy: float, tolerance: float) -> bool:
-        return self.target is not None and energy <= self.target + tolerance * abs(self.target)
-
-    def _paced_stop(self) -> Stop:
-        """Without a deadline the chunks have fixed lengths, so that the result does not depend on the clock."""
-        return self._stop if self.deadline is None else Paced(self._stop, _CHUNK_SECONDS)
+        self.clock.begin_run()
+        # Without a deadline the chunks have fixed lengths, so that the result does not depend on the clock.
+        paced = stop if self.deadline is None else Paced(stop, _CHUNK_SECONDS)
+        run = self.method.run(key, plan, paced, self.progress is True)
+        self.best.offer_best_of(run.states, run.energies, self.reason)
+        self.log.add(run, plan.start is None, began)
+        return run, was_stopped
 
     def _stop(self, energy: float) -> bool:
         """Whether to end the run. A driver calls this after each chunk, with its best energy in float32."""
-        now = time.perf_counter()
-        chunk_seconds = now - self._last_check
-        self._last_check = now
-        self._margin = chunk_seconds / 2 if chunk_seconds > _SLOW_CHUNK else 0.0
-        if self._bar is not None:
-            self._bar.n = max(self._bar.total - max(self.seconds_left, 0), 0)
-            self._bar.set_postfix_str(f"best {self.sign * np.fmin(energy, self.energy):.8g}")
-        arrived = self._reaches_target(energy, _FLOAT32) or energy <= self.task.floor
-        is_new = energy < self._false_arrival - _FLOAT32 * abs(energy)
-        self._stopped_run = self.reason() is not None or (arrived and is_new)
-        return self._stopped_run
-
-
-def leaders(energies: np.ndarray) -> np.ndarray:
-    """The replicas that float32 cannot tell from the best."""
-    return np.flatnonzero(energies <= energies.min() + _FLOAT32 * abs(energies.min()))
+        self.clock.end_chunk()
+        if callable(self.progress):
+            self.progress(np.fmin(energy, self.energy))
+        return self.reason() is not None or self.stopping.seems_to_arrive(energy)

@@ -108,7 +108,7 @@ def solution_of(
     expand = presolved.expand
     state = jax.tree.map(np.array, expand(search.state))
     energy = search.energy if search.task is whole else whole.energy(state, search.energy)
-    run = search.best_fresh_run or search.last_run or _no_run(search, energy)
+    run = search.log.best_fresh or search.log.last or _no_run(search, energy)
     states = expand(run.states)
     energies = run.energies
     if presolved.may_gain:
@@ -164,4 +164,4 @@ def _no_run(search: Search, energy: float) -> Run:
     energies = np.array([float(energy) if search.feasible else np.inf])
     columns: list[Any] = [np.zeros(1), energies, energies, np.zeros(1)]
     trace = Trace(*columns)
-    return Run(states, energies, 0, states, trace, search.proof if search.proven else "anneal")
+    return Run(states, energies, 0, states, trace, search.best.proof or "anneal")

@@ -21,11 +21,13 @@ from jaxanneal.exact.narrow import eliminated_optima
 from jaxanneal.exact.on_host import small_optima
 from jaxanneal.models.sites import check_finite_model
 from jaxanneal.solving.budget import spend
-from jaxanneal.solving.hosts import Team
+from jaxanneal.solving.hosts import ProcessGroup
+from jaxanneal.solving.incumbent import Incumbent
 from jaxanneal.solving.methods import METHODS
 from jaxanneal.solving.presolve import Presolved, presolve
-from jaxanneal.solving.search import Request, Search
+from jaxanneal.solving.search import Request, RunLog, Search, time_bar
 from jaxanneal.solving.solution import CompilationWarning, Solution, solution_of, with_answers
+from jaxanneal.solving.stopping import Clock, Stopping
 from jaxanneal.solving.strategies.base import Strategy
 from jaxanneal.solving.task import Solvable, Task, as_task
 from jaxanneal.solving.top import MOST_ANSWERS, Top
@@ -105,13 +107,13 @@ def solve(
     if callback is not None and not callable(callback):
         raise TypeError("callback must be a function that takes a Solution")
     use_every_core()
-    team = Team() if spans_processes(devices) else None
-    key = as_key(key) if team is None or not jax.process_index() else fold_in(as_key(key), 2**31 + jax.process_index())
+    group = ProcessGroup() if spans_processes(devices) else None
+    key = as_key(key) if group is None or not jax.process_index() else fold_in(as_key(key), 2**31 + jax.process_index())
     whole = as_task(problem, clamp)
     request = Request(method, sweeps, replicas)
     start = getattr(start, "best_state", start)
     with caching(cache), timing_compilation():
-        optima, proof, presolved, interrupted = None, "", Presolved(whole), False
+        optima, proof, presolved, interrupted = None, None, Presolved(whole), False
         try:
             if strategy is None:
                 optima, proof = _exact_answers(whole, request, start, top, time_limit)
@@ -125,33 +127,24 @@ def solve(
         answers = Top(whole, top)
         searching = None if time_limit is None else time_limit * (1 if top == 1 else 1 - _SHARE_FOR_TOP)
 
-        def report(search: Search) -> None:
+        def report() -> None:
             if callback is not None:
                 callback(solution_of(search, whole, presolved, began, "running"))
 
+        best = Incumbent(task, on_improvement=report, proof=None if optima is None else proof)
+        clock = Clock(None if searching is None else began + searching, searching)
+        target = None if target is None else whole.sign * target
+        log = RunLog(None if top == 1 else lambda run: answers.offer(presolved.expand(run.states), run.energies))
         search = Search(
-            task,
-            request,
-            key,
-            deadline=None if searching is None else began + searching,
-            target=None if target is None else whole.sign * target,
-            progress=progress,
-            sign=whole.sign,
-            time_limit=searching,
-            on_improvement=report,
-            archive=None if top == 1 else lambda run: answers.offer(presolved.expand(run.states), run.energies),
-            proven=optima is not None,
-            proof=proof,
-            team=team,
-            interrupted=interrupted,
+            request, key, Stopping(best, clock, target, group=group, interrupted=interrupted), log, progress
         )
         if optima is None:
-            _search(search, strategy, start)
+            _search(search, strategy, start, whole.sign)
         else:
             search.offer(optima[0])
         if search.feasible and search.reason() not in ("optimum", "target") and strategy is None:
             search.offer(_polished(search.state, whole, presolved), search.energy)
-        search.join_the_team()
+        search.stopping.agree_with_the_group()
         solution = solution_of(search, whole, presolved, began)
         if top > 1:
             if optima is None:
@@ -190,20 +183,22 @@ def _with_runners_up(answers: Top, solution: Solution, search: Search, deadline:
     if solution.stopped != "interrupt":
         with contextlib.suppress(KeyboardInterrupt):
             answers.explore(fold_in(search.key, 2**30), lambda: time.perf_counter() > deadline)
-    if search.team is None:
+    if search.stopping.group is None:
         return answers
     rows = np.arange(answers.count) % max(len(answers), 1)  # every process must send as many
     states, energies = (answers.states, answers.energies) if len(answers) else (best, np.full(1, np.inf))
     sent = jax.tree.map(lambda leaf, like: leaf[rows].astype(like.dtype), states, best), energies[rows]
     shared = Top(answers.task, answers.count)
-    for (states, energies), _ in search.team.gather(sent, 0.0, None)[0]:
+    for (states, energies), _ in search.stopping.group.gather(sent, 0.0, None)[0]:
         shared.offer(states, energies)
     return shared
 
 
-def _search(search: Search, strategy: Strategy | None, start: PyTree) -> None:
+def _search(search: Search, strategy: Strategy | None, start: PyTree, sign: int) -> None:
     task = search.task
-    with search.watched():
+    with search.stopping.on_ctrl_c(search.can_answer), contextlib.ExitStack() as stack:
+        if search.progress and search.deadline is not None:
+            search.progress = stack.enter_context(time_bar(search.clock, sign))
         if task.clamp is not None:
             prepare_alike(task.kernel, None, task.clamp, "comparing")
         if strategy is None:

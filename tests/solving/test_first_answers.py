@@ -84,7 +84,7 @@ def test_a_long_limit_includes_the_search_that_no_limit_would_make(monkeypatch):
         search.state = None  # so that only the untimed search can supply the answer
         search_untimed(search, start)
         offered.append(search.energy)
-        search.target = search.energy
+        search.stopping.target = search.energy
 
     monkeypatch.setattr(budget, "_search_untimed", watched)
     monkeypatch.setattr(budget, "_UNTIMED_FROM", 0)

@@ -4,9 +4,10 @@ import dataclasses
 
 import numpy as np
 
+from jaxanneal.solving.incumbent import leaders
 from jaxanneal.solving.methods import Plan
 from jaxanneal.solving.replica_counts import replicas_for_long_runs
-from jaxanneal.solving.search import Search, leaders
+from jaxanneal.solving.search import Search
 from jaxanneal.solving.strategies.base import Plans, Strategy, require_deadline
 
 _ENDLESS = 10**8  # sweeps that outlast any time limit
