@@ -19,8 +19,8 @@ class Spins(NamedTuple):
 
 
 def plain(model):
+    from jaxanneal.core.ordering import ordering
     from jaxanneal.models.ising import in_spins
-    from jaxanneal.sweeps.ordering import ordering
 
     spins = in_spins(model)
     if spins.graph is None:

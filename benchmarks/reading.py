@@ -8,7 +8,7 @@ import numpy as np
 from common import finish, once, verdict
 
 import jaxanneal as ja
-from jaxanneal.models.graphs import simplify
+from jaxanneal.core.graphs import simplify
 
 # The header, the layout of a row, and what loadtxt needs to read it.
 FORMS = {

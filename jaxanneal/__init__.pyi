@@ -17,6 +17,12 @@ from .analysis.reweighting import Reweighted as Reweighted
 from .analysis.reweighting import reweight as reweight
 from .analysis.time_to_solution import TimeToSolution as TimeToSolution
 from .analysis.time_to_solution import time_to_solution as time_to_solution
+from .core import graphs as graphs
+from .core.fixed_points import MeanFieldResult as MeanFieldResult
+from .core.graphs import Graph as Graph
+from .core.model import Model as Model
+from .core.model import energy as energy
+from .core.model import feasible as feasible
 from .drivers.ais import AISResult as AISResult
 from .drivers.ais import ais as ais
 from .drivers.anneal import AnnealResult as AnnealResult
@@ -77,15 +83,10 @@ from .meanfield.annealing import MeanFieldAnnealResult as MeanFieldAnnealResult
 from .meanfield.annealing import mean_field_anneal as mean_field_anneal
 from .meanfield.bifurcation import bifurcate as bifurcate
 from .meanfield.fixed_point import mean_field as mean_field
-from .meanfield.iteration import MeanFieldResult as MeanFieldResult
 from .meanfield.propagation import Beliefs as Beliefs
 from .meanfield.propagation import belief_propagation as belief_propagation
 from .meanfield.recall import recall as recall
 from .meanfield.stability import critical_temperature as critical_temperature
-from .models import Model as Model
-from .models import energy as energy
-from .models import feasible as feasible
-from .models import graphs as graphs
 from .models.assignment import QuadraticAssignment as QuadraticAssignment
 from .models.assignment import quadratic_assignment as quadratic_assignment
 from .models.colouring import colouring as colouring
@@ -98,7 +99,6 @@ from .models.factor_graph import FactorGraph as FactorGraph
 from .models.factor_graph import factor_graph as factor_graph
 from .models.functions import EnergyModel as EnergyModel
 from .models.functions import energy_model as energy_model
-from .models.graphs import Graph as Graph
 from .models.hopfield import hopfield as hopfield
 from .models.hopfield import overlaps as overlaps
 from .models.ising import Ising as Ising

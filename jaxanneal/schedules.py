@@ -11,9 +11,9 @@ from jaxanneal._runtime.arrays import Array, ArrayLike, as_count, as_finite, as_
 from jaxanneal._runtime.host import to_device
 from jaxanneal._runtime.keywords import also_named
 from jaxanneal._runtime.tracing.shelter import sheltered
+from jaxanneal.core.model import Model
 from jaxanneal.kernels import Kernel, as_kernel, metropolis
 from jaxanneal.kernels.shared.temperatures import range_of
-from jaxanneal.models import Model
 
 
 @sheltered

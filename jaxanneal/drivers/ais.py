@@ -22,6 +22,7 @@ from jaxanneal._runtime.compiling.jit import bounded_jit
 from jaxanneal._runtime.devices import Devices, hardware, placed
 from jaxanneal._runtime.keywords import also_named, either
 from jaxanneal._runtime.pytrees import pytree, summary
+from jaxanneal.core.model import Model
 from jaxanneal.drivers.gradients.covariance import with_slope_of_log_z
 from jaxanneal.drivers.loop import Carry, Chunk, Driver, Start, run
 from jaxanneal.drivers.precision import in_enough_precision
@@ -40,7 +41,6 @@ from jaxanneal.kernels import Kernel, Sizing, State
 from jaxanneal.kernels.choice import as_exact_kernel
 from jaxanneal.kernels.spin import slightly_lazy_metropolis
 from jaxanneal.kernels.state import advance
-from jaxanneal.models import Model
 
 
 @pytree

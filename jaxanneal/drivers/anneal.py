@@ -11,6 +11,7 @@ from jaxanneal._runtime.arrays import Array, ArrayLike, Clamp, KeyLike, PyTree, 
 from jaxanneal._runtime.devices import Devices, placed
 from jaxanneal._runtime.keywords import also_named
 from jaxanneal._runtime.pytrees import alias, pytree, summary
+from jaxanneal.core.model import Model
 from jaxanneal.drivers.checkpoint import Checkpoint, key_and_checkpoint
 from jaxanneal.drivers.loop import Carry, Chunk, Driver, Start, Stop, first_states, run, step
 from jaxanneal.drivers.precision import rescored
@@ -18,7 +19,6 @@ from jaxanneal.drivers.records import Sites, winners, write
 from jaxanneal.drivers.replicas import plan_replicas
 from jaxanneal.kernels import Kernel, State
 from jaxanneal.kernels.choice import as_search_kernel
-from jaxanneal.models import Model
 
 _LOGGED = 256  # sweeps in a chunk at most, since a short run pays for the whole of its log
 

@@ -26,6 +26,8 @@ from jaxanneal._runtime.keywords import also_named
 from jaxanneal._runtime.pytrees import pytree, static, summary
 from jaxanneal._runtime.tracing.control import when
 from jaxanneal._runtime.warn import warn
+from jaxanneal.core import noise
+from jaxanneal.core.model import Model
 from jaxanneal.drivers.anneal import Annealing, AnnealResult, Trace, as_schedule, resume
 from jaxanneal.drivers.checkpoint import Checkpoint, key_and_checkpoint
 from jaxanneal.drivers.gradients.covariance import with_slope_of_log_z
@@ -38,8 +40,6 @@ from jaxanneal.drivers.weights import Sum, from_infinity, has_collapsed, log_gai
 from jaxanneal.kernels import Kernel, State
 from jaxanneal.kernels.choice import as_exact_kernel, as_search_kernel
 from jaxanneal.kernels.spin import slightly_lazy_metropolis
-from jaxanneal.models import Model
-from jaxanneal.sweeps import noise
 
 _INTERVAL = 8  # sweeps between the moments at which the devices meet
 _RESAMPLE_BELOW = 0.7  # the effective share of the population below which it is resampled

@@ -11,9 +11,9 @@ import numpy as np
 
 from jaxanneal._runtime.arrays import PyTree, as_temperature, is_inside_a_trace, is_traced
 from jaxanneal._runtime.host import float_type, to_device
+from jaxanneal.core.model import Model, in_float64, largest_term
 from jaxanneal.kernels import Kernel
 from jaxanneal.kernels.shared.binding import model_of
-from jaxanneal.models.base import Model, in_float64, largest_term
 
 _Driver = TypeVar("_Driver", bound=Callable[..., Any])
 _STIFF = 2**17  # a term over the temperature, from which float32 moves a Boltzmann weight by 1%

@@ -12,9 +12,9 @@ from jaxanneal._runtime.arrays import Array, PyTree, is_traced, namespace
 from jaxanneal._runtime.pytrees import pytree
 from jaxanneal._runtime.warn import warn
 from jaxanneal.analysis.observables import Paired
+from jaxanneal.core.reading import rows
 from jaxanneal.drivers.replicas import Replicas
 from jaxanneal.kernels import Kernel, State
-from jaxanneal.sweeps.reading import rows
 
 Observe = Callable[..., PyTree] | None
 

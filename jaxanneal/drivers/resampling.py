@@ -15,10 +15,10 @@ import numpy as np
 from jax import lax
 
 from jaxanneal._runtime.arrays import Array, PyTree
+from jaxanneal.core import noise
 from jaxanneal.drivers.replicas import Collective
 from jaxanneal.drivers.weights import Sum, choose_parents, effective_size, normalise
 from jaxanneal.kernels import State
-from jaxanneal.sweeps import noise
 
 _SMALL_RESAMPLE_BELOW = 0.8  # the effective share of a small population below which it is resampled
 

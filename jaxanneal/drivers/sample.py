@@ -23,6 +23,7 @@ from jaxanneal._runtime.keywords import also_named
 from jaxanneal._runtime.pytrees import alias, pytree, summary
 from jaxanneal._runtime.tracing.control import select
 from jaxanneal._runtime.warn import warn
+from jaxanneal.core.model import Model
 from jaxanneal.drivers.checkpoint import Checkpoint, key_and_checkpoint
 from jaxanneal.drivers.gradients.covariance import with_slopes_of_means
 from jaxanneal.drivers.loop import Carry, Chunk, Driver, Stages, Start, run, step
@@ -43,7 +44,6 @@ from jaxanneal.drivers.records import (
 from jaxanneal.drivers.replicas import plan_replicas
 from jaxanneal.kernels import Kernel
 from jaxanneal.kernels.choice import as_exact_kernel
-from jaxanneal.models import Model
 
 _BURN_IN = 1000  # sweeps by default
 

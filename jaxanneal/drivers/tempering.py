@@ -24,6 +24,8 @@ from jaxanneal._runtime.devices import Devices, placed
 from jaxanneal._runtime.keywords import also_named
 from jaxanneal._runtime.pytrees import alias, pytree, summary
 from jaxanneal._runtime.tracing.control import when
+from jaxanneal.core import noise
+from jaxanneal.core.model import Model
 from jaxanneal.drivers.anneal import resume
 from jaxanneal.drivers.checkpoint import Checkpoint, key_and_checkpoint
 from jaxanneal.drivers.gradients.covariance import with_slopes_of_means
@@ -47,8 +49,6 @@ from jaxanneal.drivers.replicas import Replicas, plan_replicas, prepare_alike
 from jaxanneal.kernels import Kernel, State
 from jaxanneal.kernels.choice import as_exact_kernel, as_search_kernel
 from jaxanneal.kernels.shared.temperatures import range_of
-from jaxanneal.models import Model
-from jaxanneal.sweeps import noise
 
 _MOST_SAMPLES = 1000  # recorded by default
 _MOST_BYTES = 2**28  # in those samples

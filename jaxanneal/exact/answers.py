@@ -23,6 +23,7 @@ from jaxanneal._runtime.arrays import (
 )
 from jaxanneal._runtime.host import float_type, to_device
 from jaxanneal._runtime.tracing.shelter import sheltered
+from jaxanneal.core.finite import check_finite_model
 from jaxanneal.exact import enumeration
 from jaxanneal.exact.barren import without_barren_variables
 from jaxanneal.exact.elimination import over_temperature
@@ -36,7 +37,6 @@ from jaxanneal.models.factor_graph import FactorGraph
 from jaxanneal.models.ising import Ising, on_a_graph
 from jaxanneal.models.local import as_factor_graph, is_local
 from jaxanneal.models.potts import Potts
-from jaxanneal.models.sites import check_finite_model
 
 _FEW_STATES = 2**20  # up to so many, enumeration is quick and compiles only a small loop
 _TABLE_COST = 8  # an entry of a table costs about as much as so many enumerated states

@@ -8,12 +8,12 @@ from collections.abc import Iterable
 import numpy as np
 
 from jaxanneal._runtime.arrays import Array, Clamp
+from jaxanneal.core.finite import FiniteModel, check_finite_model
+from jaxanneal.core.model import Model, in_float64, is_ready_made
 from jaxanneal.exact.precision import precisely
 from jaxanneal.models.assignment import QuadraticAssignment
-from jaxanneal.models.base import Model, in_float64, is_ready_made
 from jaxanneal.models.factor_graph import FactorGraph
 from jaxanneal.models.factors import Factor, energy_factors, has_factors, table_entries, violation_factors
-from jaxanneal.models.sites import FiniteModel, check_finite_model
 from jaxanneal.models.tsp import TSP
 
 MOST_STATES = 2**20

@@ -8,8 +8,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxanneal.core.finite import FiniteModel
 from jaxanneal.models.assignment import QuadraticAssignment
-from jaxanneal.models.sites import FiniteModel
 
 Enumerable = FiniteModel | QuadraticAssignment
 

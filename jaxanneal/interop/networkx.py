@@ -4,7 +4,7 @@ from collections.abc import Hashable
 from typing import Any, NamedTuple
 
 from jaxanneal._runtime.arrays import Array
-from jaxanneal.models.graphs import Graph, is_network, unpack_network
+from jaxanneal.core.graphs import Graph, is_network, unpack_network
 
 
 class LabelledGraph(NamedTuple):

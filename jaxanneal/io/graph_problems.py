@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from jaxanneal._runtime.arrays import ArrayLike
+from jaxanneal.core.graphs import Graph, complement, simplify
 from jaxanneal.io.base import Problem, Request, counted
 from jaxanneal.io.lines import quote
 from jaxanneal.io.triplets import Triplets
 from jaxanneal.models.colouring import colouring
-from jaxanneal.models.graphs import Graph, complement, simplify
 from jaxanneal.models.partition import partition
 from jaxanneal.models.rows.independent_sets import independent_set
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jaxanneal.core.graphs import Graph
 from jaxanneal.io.lines import Lines, quote
-from jaxanneal.models.graphs import Graph
 
 MAX_VARIABLES = 10_000_000
 MAX_ENTRIES = 100_000_000

@@ -3,10 +3,10 @@
 import functools
 from collections.abc import Callable
 
+from jaxanneal.core.model import Model, as_model
 from jaxanneal.kernels.base import Kernel
 from jaxanneal.kernels.spin import gibbs, metropolis
-from jaxanneal.models import Ising, Model
-from jaxanneal.models.base import as_model
+from jaxanneal.models.ising import Ising
 
 Rule = Callable[..., Kernel]
 

@@ -13,6 +13,9 @@ from jaxanneal._runtime.devices import hardware
 from jaxanneal._runtime.pytrees import alias, pytree, static
 from jaxanneal._runtime.tracing.shelter import sheltered
 from jaxanneal._runtime.unstable import looped
+from jaxanneal.core import graphs, noise
+from jaxanneal.core.finite import SiteModel, check_sites
+from jaxanneal.core.model import Model
 from jaxanneal.kernels.base import Kernel
 from jaxanneal.kernels.compose import Composite
 from jaxanneal.kernels.shared.binding import BoundKernel, bound_to, unbound
@@ -20,11 +23,8 @@ from jaxanneal.kernels.shared.temperatures import not_compiled, range_of
 from jaxanneal.kernels.sites import SiteKernel
 from jaxanneal.kernels.spin import gibbs
 from jaxanneal.kernels.state import State
-from jaxanneal.models import Model, graphs
 from jaxanneal.models.ising import check_model, in_spins
 from jaxanneal.models.potts import Potts
-from jaxanneal.models.sites import SiteModel, check_sites
-from jaxanneal.sweeps import noise
 from jaxanneal.sweeps.clusters import Clusters, clusters_of
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from jaxanneal._runtime.arrays import is_traced
 from jaxanneal._runtime.pytrees import pytree
+from jaxanneal.core import noise
 from jaxanneal.kernels.base import Kernel
 from jaxanneal.kernels.choice import default_kernel
 from jaxanneal.kernels.labels import LabelKernel
@@ -18,7 +19,6 @@ from jaxanneal.kernels.sites import SiteKernel
 from jaxanneal.kernels.spin import gibbs, metropolis
 from jaxanneal.kernels.state import State
 from jaxanneal.models.colouring import Colouring, FewestColours
-from jaxanneal.sweeps import noise
 from jaxanneal.sweeps.labels.building import lay_out_labels
 from jaxanneal.sweeps.labels.colouring import WORD, sweep_colours
 from jaxanneal.sweeps.spins.sparse import SiteLoop

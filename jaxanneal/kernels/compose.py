@@ -12,12 +12,12 @@ from jaxanneal._runtime.compiling.jit import bounded_jit
 from jaxanneal._runtime.pytrees import pytree
 from jaxanneal._runtime.tracing.control import repeat
 from jaxanneal._runtime.tracing.shelter import sheltered
+from jaxanneal.core import noise
 from jaxanneal.kernels.base import Kernel
 from jaxanneal.kernels.custom.hastings import Hastings
 from jaxanneal.kernels.shared.binding import BoundKernel, model_of, unbound
 from jaxanneal.kernels.shared.temperatures import not_compiled, range_of
 from jaxanneal.kernels.state import State, advance
-from jaxanneal.sweeps import noise
 
 
 def _as_first(name: str) -> property:

@@ -12,6 +12,8 @@ from jaxanneal._runtime.arrays import Array, PyTree, check_choice, is_traced, na
 from jaxanneal._runtime.devices import hardware
 from jaxanneal._runtime.pytrees import pytree, static
 from jaxanneal._runtime.tracing.control import until_still
+from jaxanneal.core import noise
+from jaxanneal.core.site_loop import random_sites
 from jaxanneal.kernels.choice import default_kernel
 from jaxanneal.kernels.functions.base import PlainKernel
 from jaxanneal.kernels.labels import draw_label, usual_and_low_costs
@@ -19,9 +21,7 @@ from jaxanneal.kernels.sites import ends_for, probing_replicas
 from jaxanneal.kernels.spin import gibbs, site_kernel
 from jaxanneal.kernels.state import State
 from jaxanneal.models.factor_graph import FactorGraph, padded, sum_rows
-from jaxanneal.sweeps import noise
 from jaxanneal.sweeps.labels.factors import Blocks, blocks_of
-from jaxanneal.sweeps.sites import random_sites
 
 _DESCENT_SWEEPS = 1000  # only rounding can keep a descent going so long
 _PROBING_SWEEPS = 8

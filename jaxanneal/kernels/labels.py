@@ -10,17 +10,17 @@ from jax import lax
 from jaxanneal._runtime.arrays import Array, ArrayLike, Clamp, PyTree, is_traced
 from jaxanneal._runtime.host import library
 from jaxanneal._runtime.pytrees import pytree
+from jaxanneal.core import noise
+from jaxanneal.core.finite import split_clamp
+from jaxanneal.core.reading import rows
 from jaxanneal.kernels.choice import default_kernel
 from jaxanneal.kernels.sites import DESCENT_SWEEPS, PROBING_SWEEPS, SiteKernel, probing_replicas
 from jaxanneal.kernels.spin import gibbs, site_kernel
 from jaxanneal.kernels.state import State
 from jaxanneal.models.potts import Potts, as_labels, check_allowed
-from jaxanneal.models.sites import split_clamp
-from jaxanneal.sweeps import noise
 from jaxanneal.sweeps.host_descent import Block, block_of, descend, independent_blocks
 from jaxanneal.sweeps.labels.building import lay_out_labels
 from jaxanneal.sweeps.labels.layout import LabelLayout, Move, over_labels
-from jaxanneal.sweeps.reading import rows
 from jaxanneal.sweeps.spins.sparse import SiteLoop
 
 _GAINS_ON_HOST = 2**21  # slots times labels times replicas, up to which a sweep in NumPy takes a few milliseconds

@@ -14,6 +14,9 @@ from jaxanneal._runtime.devices import hardware
 from jaxanneal._runtime.pytrees import pytree, static
 from jaxanneal._runtime.tracing.control import select, until_still, when
 from jaxanneal._runtime.unstable import looped
+from jaxanneal.core import noise
+from jaxanneal.core.finite import split_clamp, sum_into
+from jaxanneal.core.padding import room_for
 from jaxanneal.kernels.choice import by_drivers_rule, default_kernel
 from jaxanneal.kernels.shared.binding import BoundKernel, unbound
 from jaxanneal.kernels.shared.temperatures import not_compiled
@@ -22,10 +25,7 @@ from jaxanneal.kernels.spin import site_kernel
 from jaxanneal.kernels.state import State, as_columns
 from jaxanneal.models.partition import Partition
 from jaxanneal.models.potts import as_labels
-from jaxanneal.models.sites import split_clamp, sum_into
-from jaxanneal.sweeps import noise
 from jaxanneal.sweeps.labels.parts import PartLayout, Walker, exact_sweep, lay_out_parts, search_sweep
-from jaxanneal.sweeps.padding import room_for
 
 MOST_SPARE_PLACES = 2048  # over all the parts, up to which the feasible states are counted for ln Z
 # Temperatures and stiffnesses, in units of a typical edge's weight. docs/methods.md explains them.

@@ -15,14 +15,14 @@ from jaxanneal._runtime.compiling.jit import bounded_jit
 from jaxanneal._runtime.compiling.memo import remembered_on_host
 from jaxanneal._runtime.pytrees import pytree, static
 from jaxanneal._runtime.tracing.control import until_still
+from jaxanneal.core import noise
+from jaxanneal.core.joining import Function, joining
+from jaxanneal.core.padding import LEAST_SITES, room_for, roomy
 from jaxanneal.kernels.base import Kernel
 from jaxanneal.kernels.shared.binding import BoundKernel, unbound, with_padding
-from jaxanneal.kernels.shared.joining import Function, joining
 from jaxanneal.kernels.shared.move_costs import typical_and_low
 from jaxanneal.kernels.shared.temperatures import not_compiled
 from jaxanneal.kernels.state import State
-from jaxanneal.sweeps import noise
-from jaxanneal.sweeps.padding import LEAST_SITES, room_for, roomy
 from jaxanneal.sweeps.spins.sparse import SiteLoop
 from jaxanneal.sweeps.spins.unrolled_panels import UnrolledPanels
 

@@ -16,17 +16,17 @@ from jaxanneal._runtime.arrays import Array, ArrayLike, Clamp, PyTree, check_cho
 from jaxanneal._runtime.devices import hardware
 from jaxanneal._runtime.pytrees import pytree
 from jaxanneal._runtime.tracing.shelter import sheltered
+from jaxanneal.core import noise
+from jaxanneal.core.finite import FiniteModel, check_finite_model
+from jaxanneal.core.model import Model
+from jaxanneal.core.padding import LEAST_SITES, Room, roomy
+from jaxanneal.core.reading import UNROLL, rows
+from jaxanneal.core.site_loop import WIDE
 from jaxanneal.kernels.shared.binding import bound_to
 from jaxanneal.kernels.sites import DESCENT_SWEEPS, PROBING_SWEEPS, SiteKernel
 from jaxanneal.kernels.state import State
-from jaxanneal.models import Model
 from jaxanneal.models.ising import Ising, as_clamp, as_states, check_model
-from jaxanneal.models.sites import FiniteModel, check_finite_model
-from jaxanneal.sweeps import noise
 from jaxanneal.sweeps.host_descent import Block, block_of, descend, independent_blocks
-from jaxanneal.sweeps.padding import LEAST_SITES, Room, roomy
-from jaxanneal.sweeps.reading import UNROLL, rows
-from jaxanneal.sweeps.sites import WIDE
 from jaxanneal.sweeps.spins.base import Update
 from jaxanneal.sweeps.spins.byte_loop import in_units
 from jaxanneal.sweeps.spins.layout import Layout, lay_out

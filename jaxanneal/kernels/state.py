@@ -10,7 +10,7 @@ from jaxanneal._runtime.arrays import Array, PyTree
 from jaxanneal._runtime.compiling.jit import bounded_jit
 from jaxanneal._runtime.pytrees import pytree
 from jaxanneal._runtime.tracing.control import select
-from jaxanneal.sweeps import noise
+from jaxanneal.core import noise
 
 if TYPE_CHECKING:
     from jaxanneal.kernels.base import Kernel

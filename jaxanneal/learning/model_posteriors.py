@@ -11,12 +11,12 @@ from jax import lax
 
 from jaxanneal._runtime.arrays import Array, PyTree
 from jaxanneal._runtime.compiling.jit import bounded_jit
+from jaxanneal.core.noise import sweep_key
 from jaxanneal.drivers.resampling import anneal_populations
 from jaxanneal.learning.machines.base import as_trainable
 from jaxanneal.learning.machines.visible import STAGE_LENGTH, VisibleModel
 from jaxanneal.learning.statistics.moments import Exact, MeanField, Sampled, Statistics
 from jaxanneal.meanfield.fixed_point import mean_field
-from jaxanneal.sweeps.noise import sweep_key
 
 _PARTS = 4  # separate populations, whose scatter gives the errors
 _ENUMERATED = 2**26  # rows times states times sites, up to which inference is exact by default

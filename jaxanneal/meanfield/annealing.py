@@ -13,19 +13,19 @@ from jaxanneal._runtime.arrays import Array, ArrayLike, Clamp, KeyLike, PyTree, 
 from jaxanneal._runtime.compiling.jit import bounded_jit
 from jaxanneal._runtime.devices import Devices, placed
 from jaxanneal._runtime.pytrees import pytree
+from jaxanneal.core import noise as noises
+from jaxanneal.core.finite import SiteModel
+from jaxanneal.core.reading import rows
 from jaxanneal.drivers.anneal import AnnealResult, anneal
 from jaxanneal.drivers.precision import rescored
-from jaxanneal.kernels import SpinKernel, State
-from jaxanneal.kernels.spin import SCANS, signs
+from jaxanneal.kernels import State
+from jaxanneal.kernels.spin import SCANS, SpinKernel, signs
 from jaxanneal.meanfield.equations import as_means
-from jaxanneal.meanfield.iteration import check_has_means
+from jaxanneal.meanfield.fixed_point import check_has_means
 from jaxanneal.meanfield.label_annealing import LabelMeanField, factor_mean_field, label_mean_field
 from jaxanneal.meanfield.stability import cooling_range
 from jaxanneal.models.factor_graph import FactorGraph
 from jaxanneal.models.potts import Potts
-from jaxanneal.models.sites import SiteModel
-from jaxanneal.sweeps import noise as noises
-from jaxanneal.sweeps.reading import rows
 from jaxanneal.sweeps.spins.layout import lay_out
 from jaxanneal.sweeps.spins.panels import Panels
 

@@ -11,15 +11,15 @@ from jaxanneal._runtime.arrays import ArrayLike, Clamp, KeyLike, PyTree, as_coun
 from jaxanneal._runtime.devices import Devices, hardware, placed
 from jaxanneal._runtime.keywords import either
 from jaxanneal._runtime.pytrees import pytree, static
+from jaxanneal.core import noise
+from jaxanneal.core.model import Model, in_float64
 from jaxanneal.drivers.anneal import AnnealResult, anneal
 from jaxanneal.drivers.loop import Stop
-from jaxanneal.kernels import SpinKernel, State, metropolis
+from jaxanneal.kernels import State, metropolis
 from jaxanneal.kernels.shared.binding import bound_to
-from jaxanneal.kernels.spin import signs
+from jaxanneal.kernels.spin import SpinKernel, signs
 from jaxanneal.meanfield.oscillators import Oscillators, tune
-from jaxanneal.models.base import Model, in_float64
 from jaxanneal.models.ising import Ising, in_spins
-from jaxanneal.sweeps import noise
 from jaxanneal.sweeps.spins.colour_blocks import ColourBlocks
 from jaxanneal.sweeps.spins.layout import Layout, choose_sweep, lay_out
 

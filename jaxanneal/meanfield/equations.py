@@ -5,9 +5,9 @@ import jax.numpy as jnp
 
 from jaxanneal._runtime.arrays import Array, ArrayLike, as_finite, is_traced
 from jaxanneal._runtime.pytrees import pytree
+from jaxanneal.core.finite import as_sitewise
+from jaxanneal.core.reading import rows
 from jaxanneal.models.ising import Ising, energy, local_fields
-from jaxanneal.models.sites import as_sitewise
-from jaxanneal.sweeps.reading import rows
 from jaxanneal.sweeps.spins.layout import Layout, lay_out
 
 

@@ -11,10 +11,10 @@ from jax import lax
 from jaxanneal._runtime.arrays import Array, ArrayLike, Clamp, PyTree
 from jaxanneal._runtime.compiling.jit import bounded_jit
 from jaxanneal._runtime.pytrees import pytree
-from jaxanneal.meanfield.iteration import MeanFieldResult, iterate, leading_axis
+from jaxanneal.core.finite import sum_into
+from jaxanneal.core.fixed_points import MeanFieldResult, iterate, leading_axis
 from jaxanneal.meanfield.labels import as_chances, implicit_logs, label_softmax, uneven_start
 from jaxanneal.models.factor_graph import FactorGraph, Scopes, padded
-from jaxanneal.models.sites import sum_into
 from jaxanneal.sweeps.labels.factors import colours_of
 
 _PENALTY = 100.0  # of a forbidden entry, as a multiple of the largest finite one or of T, since -inf has no mean

@@ -1,6 +1,7 @@
 """Solving the mean-field equations at one temperature, and differentiating the solution."""
 
 import functools
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -10,14 +11,14 @@ from jax import lax
 from jaxanneal._runtime.arrays import Array, ArrayLike, Clamp, PyTree, as_count, as_finite, as_temperature
 from jaxanneal._runtime.compiling.jit import bounded_jit
 from jaxanneal._runtime.tracing.shelter import sheltered
+from jaxanneal.core.finite import SiteModel, check_finite_model, check_sites
+from jaxanneal.core.fixed_points import MeanFieldResult, iterate, leading_axis, respond
 from jaxanneal.meanfield.equations import Equations, argument, as_damping, as_means, equations, free_energy
 from jaxanneal.meanfield.factors import solve_factors
-from jaxanneal.meanfield.iteration import MeanFieldResult, check_has_means, iterate, leading_axis, respond
 from jaxanneal.meanfield.labels import solve_labels
 from jaxanneal.models.factor_graph import FactorGraph
 from jaxanneal.models.ising import Ising, in_spins, local_fields
 from jaxanneal.models.potts import Potts
-from jaxanneal.models.sites import SiteModel
 
 _NUDGE = 0.1  # a smaller start can pass for converged while it still creeps away from m = 0
 
@@ -137,3 +138,8 @@ def _implicit_jvp(tap: bool, primals: PyTree, tangents: PyTree) -> tuple[jax.Arr
     push = jax.jvp(functools.partial(argument, means=means, tap=tap), (spins, temperature), tuple(tangents[:2]))[1]
     feedback = jax.linearize(lambda means: argument(spins, temperature, means, tap), means)[1]
     return u, respond(feedback, scale.__mul__, scale.__mul__, push)
+
+
+def check_has_means(model: Any, refusal: Exception | None = None) -> Any:
+    """Refuse a model that mean field does not take."""
+    return check_finite_model(model) if isinstance(model, FactorGraph) else check_sites(model, refusal)

@@ -10,6 +10,7 @@ import numpy as np
 from jaxanneal import schedules
 from jaxanneal._runtime.arrays import Array, PyTree, check_choice
 from jaxanneal._runtime.pytrees import pytree
+from jaxanneal.core import noise as noises
 from jaxanneal.drivers.anneal import AnnealResult
 from jaxanneal.kernels.base import Kernel
 from jaxanneal.kernels.factors import FactorKernel, factor_kernel
@@ -19,7 +20,6 @@ from jaxanneal.meanfield.factors import FactorEquations
 from jaxanneal.meanfield.labels import LabelEquations
 from jaxanneal.models.factor_graph import FactorGraph
 from jaxanneal.models.potts import Potts
-from jaxanneal.sweeps import noise as noises
 from jaxanneal.sweeps.labels.building import lay_out_labels
 
 _START = 0.1  # the log odds of the labels of a random start

@@ -15,11 +15,11 @@ from jax import lax
 from jaxanneal._runtime.arrays import Array, ArrayLike, Clamp, PyTree, as_finite, is_traced
 from jaxanneal._runtime.compiling.jit import bounded_jit
 from jaxanneal._runtime.pytrees import pytree
-from jaxanneal.meanfield.iteration import MeanFieldResult, iterate, leading_axis, respond
+from jaxanneal.core.fixed_points import MeanFieldResult, iterate, leading_axis, respond
+from jaxanneal.core.reading import rows
 from jaxanneal.models.potts import Potts
 from jaxanneal.sweeps.labels.building import lay_out_labels
 from jaxanneal.sweeps.labels.layout import LabelLayout
-from jaxanneal.sweeps.reading import rows
 from jaxanneal.sweeps.spins.colour_blocks import Stack
 
 _NUDGE = 0.1

@@ -9,7 +9,7 @@ from jax import lax
 from jaxanneal._runtime.arrays import Array, PyTree
 from jaxanneal._runtime.compiling.jit import bounded_jit
 from jaxanneal._runtime.pytrees import pytree
-from jaxanneal.sweeps import noise
+from jaxanneal.core import noise
 from jaxanneal.sweeps.spins.layout import Layout
 
 _GAIN = 0.5  # c times the root of a site's summed squared couplings, as Goto and others chose it

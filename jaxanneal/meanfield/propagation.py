@@ -20,10 +20,10 @@ from jaxanneal._runtime.host import float_type
 from jaxanneal._runtime.pytrees import pytree, static, summary
 from jaxanneal._runtime.tracing.control import repeat
 from jaxanneal._runtime.tracing.shelter import sheltered
+from jaxanneal.core.finite import check_finite_model
 from jaxanneal.exact.answers import as_means
 from jaxanneal.models.factor_graph import FactorGraph, Scopes
 from jaxanneal.models.local import Local, as_factor_graph, is_local
-from jaxanneal.models.sites import check_finite_model
 
 _NEVER = -1e30  # stands for -inf, whose differences and gradients would be NaN
 _ITERATIONS_PER_CHECK = 4

@@ -8,9 +8,9 @@ from jaxanneal import schedules
 from jaxanneal._runtime.arrays import PyTree
 from jaxanneal._runtime.compiling.jit import bounded_jit
 from jaxanneal._runtime.tracing.shelter import sheltered
-from jaxanneal.kernels import SpinKernel
+from jaxanneal.core import noise
+from jaxanneal.kernels.spin import SpinKernel
 from jaxanneal.models.ising import Ising
-from jaxanneal.sweeps import noise
 from jaxanneal.sweeps.spins.layout import Layout, lay_out
 
 _LANCZOS_STEPS = 32

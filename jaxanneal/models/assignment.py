@@ -9,8 +9,8 @@ import numpy as np
 from jaxanneal._runtime.arrays import Array, ArrayLike, Clamp, as_array, as_finite, is_traced, namespace
 from jaxanneal._runtime.pytrees import pytree, static
 from jaxanneal._runtime.tracing.shelter import sheltered
-from jaxanneal.models.base import Model, in_float64
-from jaxanneal.models.sites import as_sitewise, over_states, split_clamp
+from jaxanneal.core.finite import as_sitewise, over_states, split_clamp
+from jaxanneal.core.model import Model, in_float64
 
 MOST_ITEMS = 2048
 _LARGEST = 1e30  # an energy must fit in float32

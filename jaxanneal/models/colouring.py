@@ -7,8 +7,8 @@ import numpy as np
 from jaxanneal._runtime.arrays import Array, ArrayLike, namespace
 from jaxanneal._runtime.pytrees import pytree, static
 from jaxanneal._runtime.tracing.shelter import sheltered
-from jaxanneal.models.base import Model
-from jaxanneal.models.graphs import Graph, simplify, without_loops
+from jaxanneal.core.graphs import Graph, simplify, without_loops
+from jaxanneal.core.model import Model
 from jaxanneal.models.potts import Potts, as_labels, as_levels
 
 # These bound the time spent in looking for a clique.

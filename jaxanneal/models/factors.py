@@ -7,14 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxanneal._runtime.arrays import Array, is_traced
-from jaxanneal.models.base import in_float64
+from jaxanneal.core.finite import FiniteModel
+from jaxanneal.core.model import in_float64
 from jaxanneal.models.ising import Ising
 from jaxanneal.models.partition import Partition
 from jaxanneal.models.potts import Potts
 from jaxanneal.models.rows.constraints import Constrained
 from jaxanneal.models.rows.matrix import Rows
 from jaxanneal.models.rows.polynomials import Polynomial
-from jaxanneal.models.sites import FiniteModel
 
 Groups = list[tuple[np.ndarray, Array]]
 """For each shape of table: the variables of its factors, [factors, variables in each], and their tables."""

@@ -13,8 +13,8 @@ from jaxanneal._runtime.arrays import Array, ArrayLike, PyTree, as_count, is_tra
 from jaxanneal._runtime.compiling.jit import bounded_jit
 from jaxanneal._runtime.pytrees import pytree, static
 from jaxanneal._runtime.tracing.shelter import sheltered
+from jaxanneal.core.finite import FiniteModel, check_finite_model, over_states
 from jaxanneal.models.potts import as_labels, as_levels, label_type
-from jaxanneal.models.sites import FiniteModel, check_finite_model, over_states
 
 
 class FunctionModel(FiniteModel):

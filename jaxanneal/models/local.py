@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from jaxanneal._runtime.arrays import Array, Clamp, is_traced, namespace
-from jaxanneal.models.base import in_float64, is_ready_made
+from jaxanneal.core.graphs import Graph
+from jaxanneal.core.model import in_float64, is_ready_made
 from jaxanneal.models.colouring import FewestColours
 from jaxanneal.models.encodings import qubo
 from jaxanneal.models.factor_graph import FactorGraph, Scopes
 from jaxanneal.models.factors import Groups, gain_tables, table_entries, violation_factors
-from jaxanneal.models.graphs import Graph
 from jaxanneal.models.ising import Ising
 from jaxanneal.models.potts import Potts
 from jaxanneal.models.rows.constraints import Constrained

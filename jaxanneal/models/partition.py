@@ -11,12 +11,12 @@ import numpy as np
 from jaxanneal._runtime.arrays import Array, ArrayLike, as_finite, is_traced, namespace
 from jaxanneal._runtime.pytrees import pytree, static
 from jaxanneal._runtime.tracing.shelter import sheltered
-from jaxanneal.models.base import in_float64
+from jaxanneal.core.finite import FiniteModel, check_finite_model, each_state
+from jaxanneal.core.graphs import Graph
+from jaxanneal.core.model import in_float64
 from jaxanneal.models.encodings import maxcut
-from jaxanneal.models.graphs import Graph
 from jaxanneal.models.ising import rounding_of
 from jaxanneal.models.potts import as_labels, as_levels
-from jaxanneal.models.sites import FiniteModel, check_finite_model, each_state
 
 
 @pytree

@@ -12,10 +12,10 @@ from jaxanneal._runtime.arrays import Array, ArrayLike, Clamp, as_array, as_coun
 from jaxanneal._runtime.compiling.jit import bounded_jit
 from jaxanneal._runtime.pytrees import pytree, static
 from jaxanneal._runtime.tracing.shelter import sheltered
-from jaxanneal.models.base import in_float64, summed_in_float64
+from jaxanneal.core.finite import SiteModel, as_sitewise, each_state, split_clamp, sum_into
+from jaxanneal.core.graphs import Graph, is_network, unpack_network
+from jaxanneal.core.model import in_float64, summed_in_float64
 from jaxanneal.models.encodings import as_offset, check_scale
-from jaxanneal.models.graphs import Graph, is_network, unpack_network
-from jaxanneal.models.sites import SiteModel, as_sitewise, each_state, split_clamp, sum_into
 
 MOST_LABELS = 256
 

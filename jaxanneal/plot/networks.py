@@ -7,10 +7,10 @@ from matplotlib.collections import LineCollection
 from scipy.sparse.csgraph import shortest_path
 
 from jaxanneal._runtime.arrays import ArrayLike, as_array, as_finite
+from jaxanneal.core.graphs import Graph
+from jaxanneal.core.model import Model
 from jaxanneal.models.assignment import QuadraticAssignment
-from jaxanneal.models.base import Model
 from jaxanneal.models.factor_graph import FactorGraph
-from jaxanneal.models.graphs import Graph
 from jaxanneal.plot.canvas import canvas
 
 _PIVOTS = 50  # the nodes from which distances are measured for a layout

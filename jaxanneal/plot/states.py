@@ -12,11 +12,10 @@ from matplotlib.colors import CenteredNorm, ListedColormap
 from matplotlib.ticker import MaxNLocator
 
 from jaxanneal._runtime.arrays import ArrayLike, as_array, as_count
+from jaxanneal.core.finite import check_sites
 from jaxanneal.learning.machines.restricted import RBM
-from jaxanneal.models import TSP
 from jaxanneal.models.potts import as_labels, as_levels
-from jaxanneal.models.sites import check_sites
-from jaxanneal.models.tsp import as_tours, as_tsp, tour_length
+from jaxanneal.models.tsp import TSP, as_tours, as_tsp, tour_length
 from jaxanneal.plot.canvas import canvas
 
 Shape = Sequence[int] | None

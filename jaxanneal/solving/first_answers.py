@@ -6,15 +6,15 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from jaxanneal._runtime.arrays import Clamp
+from jaxanneal.core.finite import FiniteModel
+from jaxanneal.core.model import Model, in_float64, is_ready_made
 from jaxanneal.models.assignment import QuadraticAssignment
-from jaxanneal.models.base import Model, in_float64, is_ready_made
 from jaxanneal.models.factor_graph import FactorGraph
 from jaxanneal.models.ising import Ising
 from jaxanneal.models.partition import Partition
 from jaxanneal.models.potts import Potts
 from jaxanneal.models.rows.constraints import Constrained
 from jaxanneal.models.rows.polynomials import Polynomial
-from jaxanneal.models.sites import FiniteModel
 from jaxanneal.models.tsp import TSP
 from jaxanneal.solving.greedy import Greedy
 from jaxanneal.solving.recombination.base import held_sites

@@ -14,6 +14,7 @@ import jaxanneal as ja  # its names load when used, so a method pays only for it
 from jaxanneal._runtime.arrays import PyTree
 from jaxanneal._runtime.host import fold_in
 from jaxanneal._runtime.progress import open_bar
+from jaxanneal.core.model import Model
 from jaxanneal.drivers.anneal import AnnealResult, Trace
 from jaxanneal.drivers.loop import Paced, Stop, paced_like
 from jaxanneal.drivers.precision import rescored
@@ -21,7 +22,6 @@ from jaxanneal.kernels.base import Kernel
 from jaxanneal.kernels.shared.binding import unbound
 from jaxanneal.kernels.shared.temperatures import range_of
 from jaxanneal.meanfield.bifurcation import bifurcation
-from jaxanneal.models import Model
 from jaxanneal.models.ising import Ising, check_model
 from jaxanneal.solving.replica_counts import HEAVY_SWEEP, WORK_PER_SECOND, default_replicas, replicas_that_fit
 from jaxanneal.solving.task import Task
@@ -242,7 +242,7 @@ class _Tempering(Method):
 class _MeanField(Method):
     def __init__(self, task: Task, replicas: int | None) -> None:
         from jaxanneal.meanfield.annealing import mean_field_kernel
-        from jaxanneal.meanfield.iteration import check_has_means
+        from jaxanneal.meanfield.fixed_point import check_has_means
 
         refusal = ValueError("the method mean-field is for cuts, QUBOs, Ising models and labels; use anneal")
         self.model = check_has_means(task.model, refusal)

@@ -6,14 +6,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jaxanneal.core.finite import FiniteModel
+from jaxanneal.core.model import Model
 from jaxanneal.models.assignment import QuadraticAssignment
-from jaxanneal.models.base import Model
 from jaxanneal.models.factor_graph import FactorGraph
 from jaxanneal.models.ising import Ising
 from jaxanneal.models.potts import Potts
 from jaxanneal.models.rows.constraints import Constrained
 from jaxanneal.models.rows.polynomials import Polynomial
-from jaxanneal.models.sites import FiniteModel
 from jaxanneal.models.tsp import TSP
 
 _MOST_ENTRIES = 2**22  # in all the neighbours of a state whose model has no quicker way to price them

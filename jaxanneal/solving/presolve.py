@@ -10,9 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxanneal._runtime.arrays import PyTree
+from jaxanneal.core.finite import check_finite_model
+from jaxanneal.core.model import Model, is_wide
 from jaxanneal.kernels.rows.selection import as_selection
 from jaxanneal.kernels.spin import SMALL_MODEL, in_common_shape, is_default_metropolis
-from jaxanneal.models.base import Model, is_wide
 from jaxanneal.models.factor_graph import FactorGraph
 from jaxanneal.models.ising import Ising, on_a_graph
 from jaxanneal.models.local import as_qubo
@@ -22,7 +23,6 @@ from jaxanneal.models.rows.grids import as_assignment
 from jaxanneal.models.rows.independent_sets import IndependentSet
 from jaxanneal.models.rows.monotone import Monotone, as_monotone
 from jaxanneal.models.rows.polynomials import Polynomial
-from jaxanneal.models.sites import check_finite_model
 from jaxanneal.solving.reduction import Reduced, reduce
 from jaxanneal.solving.task import Task, as_task
 from jaxanneal.sweeps.spins.layout import choose_sweep

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxanneal.models.base import in_float64
-from jaxanneal.models.graphs import Graph
+from jaxanneal.core.graphs import Graph
+from jaxanneal.core.model import in_float64
 from jaxanneal.models.ising import Ising, in_spins
 
 _WORTH_A_ROUND = 0.002  # the share of the sites that a round must remove for the reduction to go on

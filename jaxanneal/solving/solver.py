@@ -16,10 +16,10 @@ from jaxanneal._runtime.devices import Devices, placed, spans_processes, use_eve
 from jaxanneal._runtime.host import fold_in
 from jaxanneal._runtime.keywords import also_named
 from jaxanneal._runtime.warn import warn
+from jaxanneal.core.finite import check_finite_model
 from jaxanneal.drivers.replicas import prepare_alike
 from jaxanneal.exact.narrow import eliminated_optima
 from jaxanneal.exact.on_host import small_optima
-from jaxanneal.models.sites import check_finite_model
 from jaxanneal.solving.budget import spend
 from jaxanneal.solving.hosts import ProcessGroup
 from jaxanneal.solving.incumbent import Incumbent

@@ -9,6 +9,7 @@ import jax
 import numpy as np
 
 from jaxanneal._runtime.arrays import Clamp, PyTree
+from jaxanneal.core.model import Model, as_model, in_float64, is_ready_made
 from jaxanneal.drivers.replicas import prepare_alike
 from jaxanneal.io import Problem, read_problem
 from jaxanneal.kernels import Kernel, as_kernel, metropolis
@@ -18,8 +19,6 @@ from jaxanneal.kernels.shared.binding import model_of, unbound
 from jaxanneal.kernels.spin import is_default_metropolis
 from jaxanneal.kernels.state import states_and_energies
 from jaxanneal.meanfield.bifurcation import beats_annealing
-from jaxanneal.models import Model
-from jaxanneal.models.base import as_model, in_float64, is_ready_made
 from jaxanneal.models.rows.constraints import Constrained
 from jaxanneal.models.rows.long_terms import with_long_terms_tried
 from jaxanneal.solving.first_answers import first_answers

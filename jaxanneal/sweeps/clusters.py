@@ -11,10 +11,10 @@ from jax import lax
 from jaxanneal._runtime.arrays import Array, PyTree
 from jaxanneal._runtime.devices import Hardware, hardware
 from jaxanneal._runtime.pytrees import pytree
-from jaxanneal.models.graphs import Graph
-from jaxanneal.sweeps.ordering import adjacency_of
-from jaxanneal.sweeps.reading import UNROLL, negated_row, rows
-from jaxanneal.sweeps.sites import in_sequence, in_turn
+from jaxanneal.core.graphs import Graph
+from jaxanneal.core.ordering import adjacency_of
+from jaxanneal.core.reading import UNROLL, negated_row, rows
+from jaxanneal.core.site_loop import in_sequence, in_turn
 
 _WORD = 32
 

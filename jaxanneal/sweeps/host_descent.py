@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxanneal.sweeps.reading import UNROLL
+from jaxanneal.core.reading import UNROLL
 from jaxanneal.sweeps.spins.sparse import SiteLoop
 
 

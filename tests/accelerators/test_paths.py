@@ -8,8 +8,8 @@ import scipy.stats
 from numpy.testing import assert_allclose, assert_array_equal
 
 import jaxanneal as ja
+from jaxanneal.core.finite import sum_into
 from jaxanneal.learning.training.shuffling import shuffled
-from jaxanneal.models.sites import sum_into
 from jaxanneal.sweeps.permutations import batched_tours as abreast
 from jaxanneal.sweeps.permutations import tour_loop as tours
 from jaxanneal.sweeps.permutations import tour_moves as moves

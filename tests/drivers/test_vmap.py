@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import jaxanneal as ja
-from jaxanneal.kernels.shared import joining
+from jaxanneal.core import joining
 
 pytestmark = [pytest.mark.cpu, pytest.mark.slow]
 GRID = ja.graphs.lattice((16, 16))

@@ -8,7 +8,7 @@ import pytest
 from scipy.special import logsumexp
 
 import jaxanneal as ja
-from jaxanneal.models.base import in_float64
+from jaxanneal.core.model import in_float64
 from jaxanneal.solving.neighbours import moves_from
 from tests import every_model
 

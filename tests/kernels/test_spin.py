@@ -9,7 +9,7 @@ import pytest
 
 import jaxanneal as ja
 from jaxanneal._runtime.pytrees import pytree
-from jaxanneal.kernels import SpinKernel
+from jaxanneal.kernels.spin import SpinKernel
 from tests import truth
 
 REPLICAS = 20_000

@@ -4,7 +4,7 @@ import pytest
 import scipy.optimize
 
 import jaxanneal as ja
-from jaxanneal.sweeps import noise
+from jaxanneal.core import noise
 from jaxanneal.sweeps.rows import walk
 from jaxanneal.sweeps.rows.layout import Penalty
 from jaxanneal.sweeps.rows.moves import Conditions

@@ -14,10 +14,10 @@ from jax import lax
 from jaxanneal._runtime.arrays import Array, PyTree, is_traced
 from jaxanneal._runtime.tracing.refusal import detached, is_differentiated, without_gradient
 from jaxanneal._runtime.tracing.shelter import sheltered
+from jaxanneal.core.model import Model
 from jaxanneal.drivers.records import Observe, is_paired
 from jaxanneal.kernels import Kernel
 from jaxanneal.kernels.shared.binding import model_of
-from jaxanneal.models import Model
 
 
 def with_slope_of_log_z(

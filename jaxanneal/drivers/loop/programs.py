@@ -17,14 +17,14 @@ from jaxanneal._runtime.arrays import Array, PyTree, is_traced
 from jaxanneal._runtime.compiling.jit import bounded_jit
 from jaxanneal._runtime.host import device_key
 from jaxanneal._runtime.tracing.control import repeat, select
+from jaxanneal.core import noise
+from jaxanneal.core.joining import joining
 from jaxanneal.drivers.checkpoint import filled_like
 from jaxanneal.drivers.loop.driver import Carry, Chunk, Driver, Start
 from jaxanneal.drivers.records import observed
 from jaxanneal.drivers.replicas import Collective
 from jaxanneal.kernels.base import Kernel
-from jaxanneal.kernels.shared.joining import joining
 from jaxanneal.kernels.state import State, keep_better
-from jaxanneal.sweeps import noise
 
 _SWEPT = 4  # the fields of a `Carry` that a sweep may change
 _DIVIDED = 5  # those that are divided among the devices

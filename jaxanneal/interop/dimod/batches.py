@@ -15,11 +15,11 @@ import numpy as np
 from jaxanneal._runtime.arrays import Array
 from jaxanneal._runtime.devices import hardware, local_devices, usable_cores
 from jaxanneal._runtime.pytrees import pytree
+from jaxanneal.core import noise
 from jaxanneal.drivers.anneal import anneal
 from jaxanneal.kernels.labels import LabelKernel
 from jaxanneal.kernels.sites import SiteKernel
 from jaxanneal.kernels.spin import SMALL_MODEL, SpinKernel
-from jaxanneal.sweeps import noise
 
 # Replicas in a batch.
 _FEWEST = 16  # one vector register

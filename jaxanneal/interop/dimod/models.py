@@ -6,7 +6,7 @@ import dimod
 import numpy as np
 
 from jaxanneal._runtime.arrays import as_finite
-from jaxanneal.models.graphs import Graph
+from jaxanneal.core.graphs import Graph
 from jaxanneal.models.ising import Ising, check_model
 from jaxanneal.models.potts import MOST_LABELS, Potts, potts
 

@@ -15,13 +15,13 @@ from jax import lax
 from jaxanneal._runtime.arrays import PyTree
 from jaxanneal._runtime.compiling.jit import bounded_jit
 from jaxanneal._runtime.devices import hardware
+from jaxanneal.core import noise
+from jaxanneal.core.model import is_wide
+from jaxanneal.core.ordering import is_well_connected, ordering
+from jaxanneal.core.reading import apart, rows
+from jaxanneal.core.site_loop import in_turn
 from jaxanneal.kernels.sites import DESCENT_SWEEPS, ends_for
-from jaxanneal.models.base import is_wide
 from jaxanneal.models.ising import Ising, in_spins
-from jaxanneal.sweeps import noise
-from jaxanneal.sweeps.ordering import is_well_connected, ordering
-from jaxanneal.sweeps.reading import apart, rows
-from jaxanneal.sweeps.sites import in_turn
 
 # The one shape of the program.
 SITES = 128

@@ -4,11 +4,11 @@ import re
 
 import numpy as np
 
+from jaxanneal.core.graphs import Graph, edge_codes
 from jaxanneal.io.base import Problem, Request
 from jaxanneal.io.lines import Lines, quote
 from jaxanneal.io.meanings import WEIGHS_NODES, from_entries
 from jaxanneal.io.triplets import MAX_ENTRIES, as_triplets, check_size, parse_counts, parse_rows
-from jaxanneal.models.graphs import Graph, edge_codes
 
 DIMACS_COMMENT = re.compile(r"#|%|//|^[cC]")
 _KINDS = {".col": "colouring", ".clq": "clique"}

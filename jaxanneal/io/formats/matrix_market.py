@@ -4,11 +4,11 @@ import re
 
 import numpy as np
 
+from jaxanneal.core.graphs import Graph
 from jaxanneal.io.base import Problem, Request
 from jaxanneal.io.lines import Lines, quote
 from jaxanneal.io.meanings import from_matrix, from_sparse
 from jaxanneal.io.triplets import Triplets, as_triplets, check_size, load, parse_counts
-from jaxanneal.models.graphs import Graph
 
 _BANNER = re.compile(
     r"%%?matrixmarket matrix (coordinate|array) (real|double|integer|pattern) (general|symmetric|skew-symmetric)"

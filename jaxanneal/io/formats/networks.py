@@ -7,11 +7,11 @@ from xml.etree.ElementTree import ParseError
 import numpy as np
 
 from jaxanneal._runtime.extras import needs
+from jaxanneal.core.graphs import Graph
 from jaxanneal.io.base import Problem, Request
 from jaxanneal.io.lines import Lines, quote
 from jaxanneal.io.meanings import CUTS, WEIGHS_NODES, from_entries, one_way
 from jaxanneal.io.triplets import LARGEST_VALUE, Triplets, check_size
-from jaxanneal.models.graphs import Graph
 
 with needs("networkx"):
     import networkx

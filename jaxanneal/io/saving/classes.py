@@ -11,6 +11,8 @@ from collections.abc import Callable
 from jaxanneal.analysis.estimates import Estimate
 from jaxanneal.analysis.reweighting import Curves, Reweighted
 from jaxanneal.analysis.time_to_solution import TimeToSolution
+from jaxanneal.core.fixed_points import MeanFieldResult
+from jaxanneal.core.graphs import Graph
 from jaxanneal.drivers.ais import AISResult
 from jaxanneal.drivers.anneal import AnnealResult, Trace
 from jaxanneal.drivers.checkpoint import Checkpoint
@@ -32,14 +34,12 @@ from jaxanneal.learning.training.optimizers import Stored
 from jaxanneal.learning.training.results import Best, FitResult, History
 from jaxanneal.learning.training.step import TrainState
 from jaxanneal.meanfield.annealing import MeanFieldAnnealResult
-from jaxanneal.meanfield.iteration import MeanFieldResult
 from jaxanneal.meanfield.propagation import Beliefs
 from jaxanneal.models.assignment import QuadraticAssignment
 from jaxanneal.models.colouring import Colouring, FewestColours
 from jaxanneal.models.dense_memory import DenseMemory
 from jaxanneal.models.factor_graph import FactorGraph, Scopes
 from jaxanneal.models.functions import EnergyModel
-from jaxanneal.models.graphs import Graph
 from jaxanneal.models.ising import Ising
 from jaxanneal.models.partition import Partition
 from jaxanneal.models.potts import Potts

@@ -11,6 +11,8 @@ import safetensors.numpy
 
 from jaxanneal._runtime.atomic import write_atomically
 from jaxanneal._runtime.keywords import also_named
+from jaxanneal.core.graphs import Graph
+from jaxanneal.core.model import Model
 from jaxanneal.io.lines import FormatError, quote
 from jaxanneal.io.saving import outline
 from jaxanneal.io.saving.classes import RESULTS
@@ -19,9 +21,7 @@ from jaxanneal.learning.inverse.couplings import InverseResult
 from jaxanneal.learning.machines.boltzmann import Machine, check_machine
 from jaxanneal.learning.machines.general import BoltzmannMachine
 from jaxanneal.learning.machines.restricted import RBM
-from jaxanneal.models import Model
 from jaxanneal.models.functions import EnergyModel
-from jaxanneal.models.graphs import Graph
 
 FORMAT = "jaxanneal.machine"
 VERSION = "1"  # a plain machine as a few named arrays

@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jaxanneal.core.graphs import Graph
 from jaxanneal.io.base import Problem, Request
 from jaxanneal.io.lines import COMMENT_MARKS, Lines, quote
 from jaxanneal.io.meanings import CUTS, from_entries, one_way
 from jaxanneal.io.tables.headings import find_ends, find_weights
 from jaxanneal.io.tables.sheets import Row, Sheet, count_numbers, plain
 from jaxanneal.io.triplets import LARGEST_VALUE, Triplets, check_size
-from jaxanneal.models.graphs import Graph
 
 _PANDAS_HEADERS = ["0", "1"], ["0", "1", "2"]
 _WHOLE = re.compile(r"(0|[1-9][0-9]{0,14})(\.0*)?")

@@ -13,11 +13,11 @@ from jaxanneal._runtime.arrays import Array, ArrayLike, PyTree, as_finite
 from jaxanneal._runtime.pytrees import pytree
 from jaxanneal._runtime.tracing.control import select
 from jaxanneal._runtime.tracing.shelter import sheltered
+from jaxanneal.core.noise import keys
 from jaxanneal.kernels.base import Kernel
 from jaxanneal.kernels.custom.functions import as_state, bind, cast_like, check_energy, widen
 from jaxanneal.kernels.shared.move_costs import SCORCHING, count_changes, typical_and_low, without_runaways
 from jaxanneal.kernels.state import State
-from jaxanneal.sweeps.noise import keys
 
 Energy = Callable[[PyTree], ArrayLike]
 _PROBES = 16  # replicas from which the automatic temperatures are estimated

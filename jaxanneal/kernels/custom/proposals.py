@@ -11,8 +11,8 @@ from jax import lax
 from jaxanneal._runtime.arrays import ArrayLike, PyTree, as_array, as_finite, is_traced
 from jaxanneal._runtime.pytrees import pytree, static
 from jaxanneal._runtime.tracing.shelter import sheltered
+from jaxanneal.core import noise
 from jaxanneal.kernels.custom.functions import as_state, fits
-from jaxanneal.sweeps import noise
 
 Difference = Callable[[jax.Array, jax.Array, jax.Array], jax.typing.ArrayLike]
 

@@ -13,6 +13,8 @@ from jaxanneal._runtime.pytrees import pytree, static
 from jaxanneal._runtime.tracing.control import select
 from jaxanneal._runtime.tracing.refusal import detached
 from jaxanneal._runtime.tracing.shelter import sheltered
+from jaxanneal.core import noise
+from jaxanneal.core.finite import check_finite_model
 from jaxanneal.kernels.choice import default_kernel
 from jaxanneal.kernels.functions import proposal
 from jaxanneal.kernels.functions.base import PlainKernel, unless_held
@@ -22,8 +24,6 @@ from jaxanneal.kernels.shared.move_costs import typical_and_low
 from jaxanneal.kernels.sites import ends_for
 from jaxanneal.kernels.state import State
 from jaxanneal.models.functions import FunctionModel, finite_or_inf
-from jaxanneal.models.sites import check_finite_model
-from jaxanneal.sweeps import noise
 
 ACCEPTANCE = 0.574  # the best in many dimensions
 LOG_RATES = -25.0, 2.0  # at the upper limit, nearly every site is redrawn

@@ -10,6 +10,8 @@ from jax import lax
 from jaxanneal._runtime.arrays import Array, PyTree
 from jaxanneal._runtime.pytrees import pytree, static
 from jaxanneal._runtime.tracing.control import until_still
+from jaxanneal.core import noise
+from jaxanneal.core.site_loop import visiting
 from jaxanneal.kernels.choice import by_drivers_rule, default_kernel
 from jaxanneal.kernels.functions.base import PlainKernel
 from jaxanneal.kernels.functions.sites import check_one_sweep
@@ -17,8 +19,6 @@ from jaxanneal.kernels.sites import ends_for
 from jaxanneal.kernels.spin import site_kernel
 from jaxanneal.kernels.state import State
 from jaxanneal.models.dense_memory import DenseMemory
-from jaxanneal.sweeps import noise
-from jaxanneal.sweeps.sites import visiting
 
 _DESCENT_SWEEPS = 1000  # only rounding can keep a descent going so long
 _PROBES = 16  # replicas from which the automatic temperatures are found

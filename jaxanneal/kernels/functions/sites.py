@@ -8,13 +8,13 @@ from jax import lax
 from jaxanneal._runtime.arrays import Array, PyTree
 from jaxanneal._runtime.pytrees import pytree, static
 from jaxanneal._runtime.tracing.control import until_still
+from jaxanneal.core import noise
+from jaxanneal.core.site_loop import visiting
 from jaxanneal.kernels.functions.base import PlainKernel
 from jaxanneal.kernels.sites import ends_for
 from jaxanneal.kernels.spin import site_kernel
 from jaxanneal.kernels.state import State
 from jaxanneal.models.functions import FunctionModel
-from jaxanneal.sweeps import noise
-from jaxanneal.sweeps.sites import visiting
 
 _DESCENT_SWEEPS = 32
 _PROBES = 8  # replicas from which the automatic temperatures are found

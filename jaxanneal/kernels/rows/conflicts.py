@@ -13,6 +13,7 @@ import numpy as np
 
 from jaxanneal._runtime.arrays import Array, ArrayLike, Clamp, PyTree
 from jaxanneal._runtime.pytrees import pytree
+from jaxanneal.core.reading import rows
 from jaxanneal.kernels.shared.binding import BoundKernel, unbound
 from jaxanneal.kernels.shared.temperatures import not_compiled, range_of
 from jaxanneal.kernels.sites import rows_implied
@@ -20,7 +21,6 @@ from jaxanneal.kernels.spin import SpinKernel
 from jaxanneal.kernels.state import State, keep_better
 from jaxanneal.models.ising import Ising, as_clamp, as_states
 from jaxanneal.models.rows.monotone import Monotone
-from jaxanneal.sweeps.reading import rows
 from jaxanneal.sweeps.spins.base import Update
 from jaxanneal.sweeps.spins.layout import Layout, lay_out
 

@@ -16,6 +16,7 @@ from jax.scipy.special import gammaln
 from jaxanneal._runtime.arrays import Array, PyTree, namespace
 from jaxanneal._runtime.pytrees import pytree
 from jaxanneal._runtime.tracing.control import select
+from jaxanneal.core import noise
 from jaxanneal.kernels.base import Kernel
 from jaxanneal.kernels.choice import by_drivers_rule, default_kernel
 from jaxanneal.kernels.rows.conflicts import conflict_kernel
@@ -27,7 +28,6 @@ from jaxanneal.kernels.spin import site_kernel
 from jaxanneal.kernels.state import State
 from jaxanneal.models.rows.constraints import Constrained
 from jaxanneal.models.rows.monotone import as_monotone
-from jaxanneal.sweeps import noise
 from jaxanneal.sweeps.rows.building import lay_out_rows
 from jaxanneal.sweeps.rows.layout import Penalty, Walker
 from jaxanneal.sweeps.rows.moves import Conditions

@@ -8,8 +8,8 @@ import numpy as np
 
 from jaxanneal._runtime.arrays import Array, namespace
 from jaxanneal._runtime.host import extended
+from jaxanneal.core.finite import sum_into
 from jaxanneal.models.rows.polynomials import Polynomial
-from jaxanneal.models.sites import sum_into
 from jaxanneal.sweeps.rows.layout import RowLayout
 
 Weights = tuple[jax.Array, ...]

@@ -14,6 +14,7 @@ from jaxanneal._runtime.devices import hardware
 from jaxanneal._runtime.pytrees import pytree, static
 from jaxanneal._runtime.tracing.control import until_still
 from jaxanneal._runtime.unstable import looped
+from jaxanneal.core import noise
 from jaxanneal.kernels.base import Kernel
 from jaxanneal.kernels.choice import by_drivers_rule, default_kernel
 from jaxanneal.kernels.shared.binding import BoundKernel, unbound
@@ -22,7 +23,6 @@ from jaxanneal.kernels.spin import site_kernel
 from jaxanneal.kernels.state import State, as_columns
 from jaxanneal.models.ising import as_clamp, as_states
 from jaxanneal.models.rows.polynomials import Polynomial
-from jaxanneal.sweeps import noise
 from jaxanneal.sweeps.rows.building import lay_out_rows
 from jaxanneal.sweeps.rows.layout import RowLayout, Walker
 from jaxanneal.sweeps.rows.moves import Conditions

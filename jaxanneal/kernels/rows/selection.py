@@ -16,15 +16,15 @@ from jaxanneal._runtime.arrays import Array, ArrayLike, Clamp, PyTree
 from jaxanneal._runtime.devices import hardware
 from jaxanneal._runtime.host import float_type
 from jaxanneal._runtime.pytrees import pytree, static
+from jaxanneal.core import noise
+from jaxanneal.core.model import in_float64
 from jaxanneal.kernels.base import Kernel
 from jaxanneal.kernels.shared.move_costs import typical_and_low
 from jaxanneal.kernels.shared.temperatures import not_compiled
 from jaxanneal.kernels.sites import rows_implied
 from jaxanneal.kernels.state import State, as_columns
-from jaxanneal.models.base import in_float64
 from jaxanneal.models.ising import as_states
 from jaxanneal.models.rows.constraints import Constrained
-from jaxanneal.sweeps import noise
 
 _SIZES = range(64, 4097)  # smaller models share the programs of the general search
 _LEAST_DENSITY = 0.1  # the share of the pairs that have a term

@@ -14,9 +14,9 @@ import jax
 from jaxanneal._runtime.arrays import is_traced
 from jaxanneal._runtime.devices import Hardware, hardware
 from jaxanneal._runtime.pytrees import pytree, static
+from jaxanneal.core.model import Model
+from jaxanneal.core.padding import Room
 from jaxanneal.kernels.base import Kernel
-from jaxanneal.models import Model
-from jaxanneal.sweeps.padding import Room
 
 _MOST_PADDED = 2**14  # sites, beyond which a run takes longer than its compilation
 _Tree = TypeVar("_Tree")

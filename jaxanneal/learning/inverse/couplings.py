@@ -12,13 +12,13 @@ from jaxanneal._runtime.arrays import Array, ArrayLike, Matrix, as_count, as_fin
 from jaxanneal._runtime.pytrees import pytree, summary
 from jaxanneal._runtime.tracing.shelter import sheltered
 from jaxanneal._runtime.warn import warn
+from jaxanneal.core import graphs
+from jaxanneal.core.graphs import Graph
 from jaxanneal.learning.data import as_numbers, is_sparse
 from jaxanneal.learning.inverse import regressions
 from jaxanneal.learning.inverse.sequences import corrected
 from jaxanneal.learning.machines.base import as_rows
 from jaxanneal.learning.training.batches import as_weights
-from jaxanneal.models import graphs
-from jaxanneal.models.graphs import Graph
 from jaxanneal.models.ising import Ising
 from jaxanneal.models.potts import Potts, as_levels
 

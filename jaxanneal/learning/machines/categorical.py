@@ -13,6 +13,7 @@ from jax import lax
 from jaxanneal._runtime.arrays import Array, PyTree
 from jaxanneal._runtime.pytrees import pytree
 from jaxanneal._runtime.tracing.control import select
+from jaxanneal.core import noise
 from jaxanneal.drivers.resampling import draw_parents
 from jaxanneal.kernels.labels import draw_label
 from jaxanneal.learning.machines.base import as_trainable
@@ -24,7 +25,6 @@ from jaxanneal.learning.phases.base import matmul
 from jaxanneal.learning.statistics.moments import Exact, Statistics
 from jaxanneal.learning.tables import Dense, Table
 from jaxanneal.models.functions import FunctionModel
-from jaxanneal.sweeps import noise
 
 _MOST_TERMS = 2**27  # in a sum over the hidden states, which holds them all at once
 # docs/methods.md explains how these were chosen.

@@ -16,6 +16,8 @@ from jaxanneal._runtime.compiling.jit import bounded_jit
 from jaxanneal._runtime.pytrees import pytree, static
 from jaxanneal._runtime.tracing.control import select
 from jaxanneal._runtime.tracing.shelter import sheltered
+from jaxanneal.core import noise
+from jaxanneal.core.graphs import Graph
 from jaxanneal.learning.machines.base import AFFORDABLE, as_rows
 from jaxanneal.learning.machines.boltzmann import Machine
 from jaxanneal.learning.machines.categorical import CategoricalRBM
@@ -29,10 +31,8 @@ from jaxanneal.learning.statistics import enumeration
 from jaxanneal.learning.statistics.moments import Exact, MeanField, Sampled, Statistics, estimate
 from jaxanneal.learning.statistics.renewal import Renewed, have_mixed, renew
 from jaxanneal.learning.tables import Table
-from jaxanneal.models.graphs import Graph
 from jaxanneal.models.ising import Ising
 from jaxanneal.models.potts import as_levels
-from jaxanneal.sweeps import noise
 
 _DEEPER_PACE = 0.3  # the default optimiser's steps in the deeper layers, relative to the first; larger ones freeze them
 _LOPSIDED = 0.6  # the size of the data's mean spin from which any optimiser starts from the base rates

@@ -13,6 +13,8 @@ import numpy as np
 from jax import lax
 
 from jaxanneal._runtime.arrays import Array, Data, PyTree
+from jaxanneal.core.finite import check_finite_model
+from jaxanneal.core.noise import sweep_key
 from jaxanneal.drivers.resampling import anneal_populations
 from jaxanneal.drivers.weights import log_gain
 from jaxanneal.exact import log_z
@@ -23,8 +25,6 @@ from jaxanneal.learning.machines.base import AFFORDABLE, Trainable
 from jaxanneal.learning.statistics.moments import Exact, Sampled, Statistics
 from jaxanneal.learning.statistics.renewal import are_alike
 from jaxanneal.learning.tables import Dense, Table
-from jaxanneal.models.sites import check_finite_model
-from jaxanneal.sweeps.noise import sweep_key
 
 STAGE_LENGTH = 4  # sweeps between two chances to resample
 _MOST_TERMS = 2**25  # in exact statistics, which hold all the states at once

@@ -15,6 +15,7 @@ from jaxanneal._runtime.keywords import either
 from jaxanneal._runtime.pytrees import pytree, summary
 from jaxanneal._runtime.tracing.shelter import sheltered
 from jaxanneal._runtime.warn import warn
+from jaxanneal.core.model import Model
 from jaxanneal.drivers.ais import Cooling, judge, weigh
 from jaxanneal.drivers.replicas import Replicas, spread_over
 from jaxanneal.drivers.weights import normalise, warn_of_collapse
@@ -29,7 +30,6 @@ from jaxanneal.learning.statistics import enumeration
 from jaxanneal.learning.statistics.cooling import cool_from_start
 from jaxanneal.learning.statistics.moments import estimate
 from jaxanneal.learning.tables import Table
-from jaxanneal.models.base import Model
 from jaxanneal.models.ising import Ising
 
 _LISTED_AT_MOST = 10  # units that are quicker to enumerate than to anneal

@@ -12,11 +12,11 @@ import numpy as np
 
 from jaxanneal._runtime.arrays import Array
 from jaxanneal._runtime.pytrees import pytree
+from jaxanneal.core import noise
 from jaxanneal.drivers.ais import Path
 from jaxanneal.drivers.replicas import Replicas
 from jaxanneal.kernels import State
 from jaxanneal.learning.phases.layers import Layers, Noise
-from jaxanneal.sweeps import noise
 
 
 @pytree

@@ -8,8 +8,8 @@ import jax
 import jax.numpy as jnp
 
 from jaxanneal._runtime.arrays import Array, PyTree
+from jaxanneal.core import noise
 from jaxanneal.learning.phases import units
-from jaxanneal.sweeps import noise
 
 
 class Draws(NamedTuple):

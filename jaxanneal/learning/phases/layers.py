@@ -15,10 +15,10 @@ from jax import lax
 
 from jaxanneal._runtime.arrays import Array, PyTree
 from jaxanneal._runtime.pytrees import pytree
+from jaxanneal.core import noise
 from jaxanneal.drivers.weights import normalise
 from jaxanneal.learning.phases import units
 from jaxanneal.learning.phases.base import Draws, Phase, matmul, round_at_random
-from jaxanneal.sweeps import noise
 
 Values = list[jax.Array]
 """An array [..., P, units] for each layer."""

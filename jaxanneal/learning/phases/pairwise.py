@@ -9,13 +9,13 @@ from jax import lax
 
 from jaxanneal._runtime.arrays import PyTree
 from jaxanneal._runtime.pytrees import pytree, static
+from jaxanneal.core import noise
+from jaxanneal.core.graphs import Graph
+from jaxanneal.core.reading import rows
 from jaxanneal.learning.phases.base import Draws, Phase, round_at_random
 from jaxanneal.learning.phases.wiring import products
 from jaxanneal.meanfield.equations import Equations, equations
-from jaxanneal.models.graphs import Graph
 from jaxanneal.models.ising import Ising
-from jaxanneal.sweeps import noise
-from jaxanneal.sweeps.reading import rows
 
 
 @pytree

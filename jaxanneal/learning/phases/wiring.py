@@ -10,9 +10,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxanneal._runtime.arrays import Array
+from jaxanneal.core.finite import sum_into
+from jaxanneal.core.graphs import Graph
 from jaxanneal.learning.phases.base import matmul
-from jaxanneal.models.graphs import Graph
-from jaxanneal.models.sites import sum_into
 
 MATMUL_GAIN = 64  # a matmul does about this many products in the time of one gathered product
 

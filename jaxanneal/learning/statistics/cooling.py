@@ -4,10 +4,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxanneal.core import noise
 from jaxanneal.drivers.resampling import Annealed, anneal_populations
 from jaxanneal.learning.phases.base import Draws, Phase
 from jaxanneal.learning.statistics import enumeration
-from jaxanneal.sweeps import noise
 
 _STAGES = 6  # chances to resample in a short cooling
 _STAGE_LENGTH = 4  # sweeps between two chances to resample in a long cooling, if the phase weighs each sweep

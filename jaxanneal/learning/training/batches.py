@@ -10,10 +10,10 @@ from jax import lax
 
 from jaxanneal._runtime.arrays import Array, ArrayLike, Data, as_finite, is_traced
 from jaxanneal._runtime.devices import hardware
+from jaxanneal.core.noise import sweep_key
 from jaxanneal.learning.data import as_numbers
 from jaxanneal.learning.tables import Table
 from jaxanneal.learning.training.shuffling import shuffled
-from jaxanneal.sweeps.noise import sweep_key
 
 
 class Batches(NamedTuple):

@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jaxanneal.sweeps import noise
+from jaxanneal.core import noise
 from jaxanneal.sweeps.permutations.tour_loop import wrap
 
 _ROUNDS = 24  # enough that tests cannot tell the permutations from uniform ones

@@ -11,13 +11,13 @@ import numpy as np
 from jaxanneal._runtime.arrays import Array, ArrayLike, Matrix, as_array, as_finite, is_traced
 from jaxanneal._runtime.pytrees import pytree, static
 from jaxanneal._runtime.tracing.shelter import sheltered
-from jaxanneal.models.base import Model
+from jaxanneal.core.finite import FiniteModel, over_states
+from jaxanneal.core.model import Model
 from jaxanneal.models.ising import Ising, check_model
 from jaxanneal.models.rows.limits import Limits
 from jaxanneal.models.rows.matrix import as_rows
 from jaxanneal.models.rows.polynomials import Polynomial, from_pairs, from_products
 from jaxanneal.models.rows.rounding import Typed, as_typed, rounding_of_rows
-from jaxanneal.models.sites import FiniteModel, over_states
 
 
 def _of_objective(name: str) -> property:

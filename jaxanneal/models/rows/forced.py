@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxanneal.models.base import in_float64
+from jaxanneal.core.model import in_float64
 from jaxanneal.models.rows.constraints import Constrained
 from jaxanneal.models.rows.limits import Limits, WholeRows
 from jaxanneal.models.rows.matrix import Rows

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jaxanneal.core.model import in_float64
 from jaxanneal.models.assignment import MOST_ITEMS, QuadraticAssignment, quadratic_assignment
-from jaxanneal.models.base import in_float64
 from jaxanneal.models.rows.constraints import Constrained
 from jaxanneal.models.rows.limits import WholeRows
 from jaxanneal.models.rows.matrix import Rows

@@ -7,7 +7,7 @@ import numpy as np
 from jaxanneal._runtime.arrays import Array, ArrayLike, as_finite
 from jaxanneal._runtime.pytrees import pytree
 from jaxanneal._runtime.tracing.shelter import sheltered
-from jaxanneal.models.graphs import Graph, simplify, without_loops
+from jaxanneal.core.graphs import Graph, simplify, without_loops
 from jaxanneal.models.rows.constraints import Constrained
 from jaxanneal.models.rows.limits import Limits
 from jaxanneal.models.rows.matrix import Rows

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from jaxanneal.models.base import Model
+from jaxanneal.core.model import Model
 from jaxanneal.models.rows.constraints import Constrained
 from jaxanneal.models.rows.polynomials import Polynomial
 

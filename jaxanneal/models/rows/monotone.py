@@ -12,14 +12,14 @@ import functools
 import numpy as np
 
 from jaxanneal._runtime.arrays import Array, namespace
-from jaxanneal.models.base import in_float64
-from jaxanneal.models.graphs import Graph, simplify
+from jaxanneal.core.finite import sum_into
+from jaxanneal.core.graphs import Graph, simplify
+from jaxanneal.core.model import in_float64
 from jaxanneal.models.ising import Ising
 from jaxanneal.models.rows.constraints import Constrained
 from jaxanneal.models.rows.limits import Limits
 from jaxanneal.models.rows.matrix import Rows
 from jaxanneal.models.rows.polynomials import Polynomial
-from jaxanneal.models.sites import sum_into
 
 
 @dataclasses.dataclass(frozen=True)

@@ -7,9 +7,8 @@ from collections.abc import Callable
 import numpy as np
 
 from jaxanneal._runtime.arrays import ArrayLike, Clamp, as_array, is_traced
-from jaxanneal.models import Model
-from jaxanneal.models.base import as_model
-from jaxanneal.models.sites import FiniteModel, SiteModel, check_sites
+from jaxanneal.core.finite import FiniteModel, SiteModel, check_sites
+from jaxanneal.core.model import Model, as_model
 
 
 class Recombination(abc.ABC):

@@ -4,7 +4,7 @@ import dataclasses
 
 import numpy as np
 
-from jaxanneal.models.base import in_float64
+from jaxanneal.core.model import in_float64
 from jaxanneal.models.potts import Potts
 from jaxanneal.solving.recombination.base import Recombination, default_recombination, held_sites
 

@@ -12,7 +12,7 @@ from collections.abc import Callable
 import numpy as np
 
 from jaxanneal._runtime.arrays import Clamp
-from jaxanneal.models.base import in_float64
+from jaxanneal.core.model import in_float64
 from jaxanneal.models.tsp import TSP
 from jaxanneal.solving.recombination.base import Recombination, default_recombination
 

@@ -2,7 +2,7 @@
 
 import functools
 
-from jaxanneal.models import Model
+from jaxanneal.core.model import Model
 from jaxanneal.solving.search import Search
 from jaxanneal.solving.strategies.base import Strategy
 from jaxanneal.solving.strategies.plain import IndependentRuns, SingleRun

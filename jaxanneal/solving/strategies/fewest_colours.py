@@ -8,6 +8,7 @@ import numpy as np
 
 from jaxanneal._runtime.arrays import PyTree
 from jaxanneal._runtime.devices import hardware, local_devices
+from jaxanneal.core.ordering import ordering
 from jaxanneal.drivers.loop import Stop
 from jaxanneal.models.colouring import FewestColours, colouring
 from jaxanneal.models.potts import MOST_LABELS, as_labels
@@ -16,7 +17,6 @@ from jaxanneal.solving.search import Search
 from jaxanneal.solving.strategies.base import Plans, Strategy
 from jaxanneal.solving.strategies.choice import default_strategy
 from jaxanneal.solving.task import Task, as_task
-from jaxanneal.sweeps.ordering import ordering
 
 
 @dataclasses.dataclass(frozen=True)

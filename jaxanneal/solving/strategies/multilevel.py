@@ -9,6 +9,7 @@ import numpy as np
 from jaxanneal._runtime.arrays import PyTree
 from jaxanneal._runtime.devices import hardware, local_devices
 from jaxanneal._runtime.host import fold_in
+from jaxanneal.core.padding import LEAST_SITES, Room, roomy
 from jaxanneal.drivers.anneal import anneal
 from jaxanneal.drivers.loop import Stop, paced_like
 from jaxanneal.kernels.partition import COLD, SETTLED, PartitionSearch, scales_of
@@ -20,7 +21,6 @@ from jaxanneal.solving.strategies.base import Plans, Strategy
 from jaxanneal.solving.strategies.choice import default_strategy, general_strategy
 from jaxanneal.solving.task import Task
 from jaxanneal.sweeps.labels.parts import lay_out_parts
-from jaxanneal.sweeps.padding import LEAST_SITES, Room, roomy
 
 _SMALL_SHAPE = 8192  # sites; a level this small shares its shape with all the coarser ones
 _SHAPE_RATIO = 16  # between the shapes of larger levels, which each have to be compiled

@@ -11,10 +11,10 @@ from jaxanneal._runtime.arrays import Array, PyTree, check_choice, is_traced, na
 from jaxanneal._runtime.compiling.jit import bounded_jit
 from jaxanneal._runtime.devices import hardware
 from jaxanneal._runtime.host import frozen, library, to_host
+from jaxanneal.core.finite import check_sites
+from jaxanneal.core.ordering import ordering
 from jaxanneal.models.potts import Potts
-from jaxanneal.models.sites import check_sites
 from jaxanneal.sweeps.labels.layout import LabelLayout, Links
-from jaxanneal.sweeps.ordering import ordering
 from jaxanneal.sweeps.spins.colour_blocks import ColourBlocks, colour_blocks
 from jaxanneal.sweeps.spins.sparse import SiteLoop, site_loop
 

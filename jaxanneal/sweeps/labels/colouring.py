@@ -10,10 +10,10 @@ import numpy as np
 from jax import lax
 
 from jaxanneal._runtime.arrays import Array, PyTree
+from jaxanneal.core.noise import Source, fraction, scramble
+from jaxanneal.core.reading import UNROLL, rows
+from jaxanneal.core.site_loop import Pricing, visit_sites, visiting
 from jaxanneal.sweeps.labels.layout import row_and_label
-from jaxanneal.sweeps.noise import Source, fraction, scramble
-from jaxanneal.sweeps.reading import UNROLL, rows
-from jaxanneal.sweeps.sites import Pricing, visit_sites, visiting
 from jaxanneal.sweeps.spins.sparse import SiteLoop
 
 WORD = 32  # colours in one uint32

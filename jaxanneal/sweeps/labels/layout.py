@@ -18,12 +18,12 @@ from jaxanneal._runtime.arrays import Array, PyTree
 from jaxanneal._runtime.compiling.memo import remembered_on_host
 from jaxanneal._runtime.host import extended, library
 from jaxanneal._runtime.pytrees import pytree, static
+from jaxanneal.core.numbering import Numbering
+from jaxanneal.core.padding import Room
+from jaxanneal.core.reading import UNROLL, Reader, rows
+from jaxanneal.core.site_loop import Pricing, empty_tally, visit_sites, visiting
 from jaxanneal.models.potts import label_type
 from jaxanneal.sweeps.host_descent import Block
-from jaxanneal.sweeps.numbering import Numbering
-from jaxanneal.sweeps.padding import Room
-from jaxanneal.sweeps.reading import UNROLL, Reader, rows
-from jaxanneal.sweeps.sites import Pricing, empty_tally, visit_sites, visiting
 from jaxanneal.sweeps.spins.colour_blocks import ColourBlocks, Stack, sum_slots
 from jaxanneal.sweeps.spins.sparse import SiteLoop, sum_sites
 

@@ -16,11 +16,11 @@ from jaxanneal._runtime.compiling.memo import remembered_on_host
 from jaxanneal._runtime.devices import hardware
 from jaxanneal._runtime.host import extended
 from jaxanneal._runtime.pytrees import pytree, static
-from jaxanneal.sweeps import noise
-from jaxanneal.sweeps.padding import Room
-from jaxanneal.sweeps.reading import negated_row, rows
-from jaxanneal.sweeps.rows.entries import Entries
-from jaxanneal.sweeps.sites import in_sequence, in_turn, random_sites
+from jaxanneal.core import noise
+from jaxanneal.core.entries import Entries
+from jaxanneal.core.padding import Room
+from jaxanneal.core.reading import negated_row, rows
+from jaxanneal.core.site_loop import in_sequence, in_turn, random_sites
 from jaxanneal.sweeps.spins.sparse import sum_sites
 
 

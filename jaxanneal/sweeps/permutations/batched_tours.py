@@ -9,6 +9,7 @@ import numpy as np
 from jax import lax
 
 from jaxanneal._runtime.arrays import PyTree
+from jaxanneal.core.reading import Gatherer, rows
 from jaxanneal.sweeps.permutations.cities import Cities
 from jaxanneal.sweeps.permutations.tour_loop import (
     EXCHANGE,
@@ -22,7 +23,6 @@ from jaxanneal.sweeps.permutations.tour_loop import (
     locate,
     place_of,
 )
-from jaxanneal.sweeps.reading import Gatherer, rows
 
 
 def _make(tour: Tour, origin: jax.Array, direction: jax.Array, move: Move) -> Tour:

@@ -6,7 +6,7 @@ import jax
 import numpy as np
 
 from jaxanneal._runtime.host import library
-from jaxanneal.sweeps import noise
+from jaxanneal.core import noise
 
 
 def shuffled(key: Any, streams: Any, size: int, used: Any) -> jax.Array:

@@ -18,10 +18,10 @@ from jaxanneal._runtime.compiling.memo import remembered_on_host
 from jaxanneal._runtime.devices import hardware
 from jaxanneal._runtime.tracing.control import select
 from jaxanneal._runtime.unstable import as_one_step, looped
+from jaxanneal.core import noise
+from jaxanneal.core.padding import round_up
+from jaxanneal.core.reading import apart, rows
 from jaxanneal.models.assignment import QuadraticAssignment
-from jaxanneal.sweeps import noise
-from jaxanneal.sweeps.padding import round_up
-from jaxanneal.sweeps.reading import apart, rows
 
 Limits = Callable[[jax.Array], jax.Array]
 

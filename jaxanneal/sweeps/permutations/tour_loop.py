@@ -13,9 +13,9 @@ import numpy as np
 from jax import lax
 
 from jaxanneal._runtime.arrays import PyTree
+from jaxanneal.core.reading import Reader, rows
+from jaxanneal.core.site_loop import one_kernel
 from jaxanneal.sweeps.permutations.cities import Cities
-from jaxanneal.sweeps.reading import Reader, rows
-from jaxanneal.sweeps.sites import one_kernel
 
 # The moves on the stretches X = [0, a) and Y = [a, b), where ' is reversal. Each makes as many reversals as its number.
 NONE, REVERSE, REVERSE_EACH, EXCHANGE = range(4)  # X'Y, X'Y' and YX

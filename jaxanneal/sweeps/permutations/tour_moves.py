@@ -10,6 +10,7 @@ from jax import lax
 
 from jaxanneal._runtime.arrays import PyTree
 from jaxanneal._runtime.tracing.control import select
+from jaxanneal.core.reading import Gatherer, Reader, rows
 from jaxanneal.sweeps.permutations.cities import Cities
 from jaxanneal.sweeps.permutations.tour_loop import (
     EXCHANGE,
@@ -23,7 +24,6 @@ from jaxanneal.sweeps.permutations.tour_loop import (
     locate,
     place_of,
 )
-from jaxanneal.sweeps.reading import Gatherer, Reader, rows
 
 _SCATTER = np.uint32(0x9E3779B9)  # the golden ratio, which gives each candidate move a different random score
 

@@ -7,14 +7,14 @@ import numpy as np
 
 from jaxanneal._runtime.arrays import Array, is_traced
 from jaxanneal._runtime.devices import CPU, Hardware, hardware
-from jaxanneal.models.base import is_wide
+from jaxanneal.core.entries import Entries, by_site
+from jaxanneal.core.finite import sum_into
+from jaxanneal.core.model import is_wide
 from jaxanneal.models.rows.grids import find_grids
 from jaxanneal.models.rows.limits import Bounds, Limits
 from jaxanneal.models.rows.matrix import Rows
 from jaxanneal.models.rows.polynomials import Polynomial
-from jaxanneal.models.sites import sum_into
 from jaxanneal.sweeps.rows.conflicts import Conflicts
-from jaxanneal.sweeps.rows.entries import Entries, by_site
 from jaxanneal.sweeps.rows.layout import Check, RowLayout
 from jaxanneal.sweeps.rows.plan import Batch, Grids, blocks, find_groups, find_pools, widths_of
 

@@ -14,10 +14,10 @@ from jax import lax
 
 from jaxanneal._runtime.arrays import Array, PyTree
 from jaxanneal._runtime.devices import hardware
+from jaxanneal.core.entries import Entries, by_site
+from jaxanneal.core.reading import rows
+from jaxanneal.core.site_loop import in_turn
 from jaxanneal.models.rows.matrix import Rows
-from jaxanneal.sweeps.reading import rows
-from jaxanneal.sweeps.rows.entries import Entries, by_site
-from jaxanneal.sweeps.sites import in_turn
 
 
 class Conflicts(NamedTuple):

@@ -11,12 +11,12 @@ from jax import lax
 from jaxanneal._runtime.arrays import Array, PyTree
 from jaxanneal._runtime.devices import hardware
 from jaxanneal._runtime.pytrees import pytree, static
+from jaxanneal.core.entries import Entries
+from jaxanneal.core.reading import rows
+from jaxanneal.core.site_loop import in_sequence
 from jaxanneal.models.rows.limits import Bounds
-from jaxanneal.sweeps.reading import rows
 from jaxanneal.sweeps.rows.conflicts import Conflicts
-from jaxanneal.sweeps.rows.entries import Entries
 from jaxanneal.sweeps.rows.plan import Batch, Grids, Groups, Pools
-from jaxanneal.sweeps.sites import in_sequence
 from jaxanneal.sweeps.spins.sparse import sum_sites
 
 

@@ -15,8 +15,8 @@ import numpy as np
 from jax import lax
 
 from jaxanneal._runtime.arrays import PyTree
-from jaxanneal.sweeps import noise
-from jaxanneal.sweeps.reading import negated_row, rows
+from jaxanneal.core import noise
+from jaxanneal.core.reading import negated_row, rows
 from jaxanneal.sweeps.rows.layout import Penalty, RowLayout, Walker, energy_of, stacked
 
 _NOWHERE = np.int32(-1)

@@ -13,9 +13,9 @@ import numpy as np
 from jaxanneal._runtime.arrays import PyTree
 from jaxanneal._runtime.compiling.memo import remembered_on_host
 from jaxanneal._runtime.host import extended
+from jaxanneal.core.entries import Entries
+from jaxanneal.core.padding import LEAST_SITES, bucket, roomy
 from jaxanneal.models.rows.limits import Bounds
-from jaxanneal.sweeps.padding import LEAST_SITES, bucket, roomy
-from jaxanneal.sweeps.rows.entries import Entries
 from jaxanneal.sweeps.rows.layout import Check, RowLayout
 from jaxanneal.sweeps.rows.plan import Batch, Grids, Groups, Pools
 

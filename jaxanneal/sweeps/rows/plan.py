@@ -12,10 +12,10 @@ from jax import lax
 
 from jaxanneal._runtime.arrays import Array, PyTree
 from jaxanneal._runtime.pytrees import pytree, static
+from jaxanneal.core import noise
+from jaxanneal.core.entries import Entries
 from jaxanneal.models.rows.limits import WholeRows
 from jaxanneal.models.rows.matrix import Rows
-from jaxanneal.sweeps import noise
-from jaxanneal.sweeps.rows.entries import Entries
 
 
 class Groups(NamedTuple):

@@ -9,12 +9,12 @@ import numpy as np
 from jax import lax
 
 from jaxanneal._runtime.arrays import Array, PyTree
-from jaxanneal.sweeps import noise
-from jaxanneal.sweeps.reading import rows
+from jaxanneal.core import noise
+from jaxanneal.core.reading import rows
+from jaxanneal.core.site_loop import in_sequence, in_turn, random_sites
 from jaxanneal.sweeps.rows.layout import RowLayout, Walker, energy_of
 from jaxanneal.sweeps.rows.moves import Conditions, Mover
 from jaxanneal.sweeps.rows.plan import Batch
-from jaxanneal.sweeps.sites import in_sequence, in_turn, random_sites
 
 Move = Callable[[Mover, jax.Array, jax.Array, Walker], tuple[Walker, jax.Array]]
 

@@ -8,8 +8,8 @@ import jax.numpy as jnp
 from jax import lax
 
 from jaxanneal._runtime.arrays import Array
-from jaxanneal.sweeps.reading import UNROLL, Index, rows
-from jaxanneal.sweeps.sites import Pricing, Rule, visit_sites
+from jaxanneal.core.reading import UNROLL, Index, rows
+from jaxanneal.core.site_loop import Pricing, Rule, visit_sites
 
 Update = Rule  # for spins, whose price is their field
 

@@ -12,7 +12,7 @@ from jax import lax
 
 from jaxanneal._runtime.arrays import Array
 from jaxanneal._runtime.pytrees import pytree
-from jaxanneal.sweeps.reading import rows
+from jaxanneal.core.reading import rows
 from jaxanneal.sweeps.spins.base import Update, tally, walk
 
 _BYTES = 16  # bytes summed at a time; their 128 bits can be counted in one byte

@@ -14,9 +14,9 @@ from jax import lax
 from jaxanneal._runtime.arrays import Array, PyTree
 from jaxanneal._runtime.host import library
 from jaxanneal._runtime.pytrees import pytree, static
-from jaxanneal.sweeps.noise import Source
-from jaxanneal.sweeps.reading import Reader, rows
-from jaxanneal.sweeps.sites import Pricing, empty_tally, visit_sites
+from jaxanneal.core.noise import Source
+from jaxanneal.core.reading import Reader, rows
+from jaxanneal.core.site_loop import Pricing, empty_tally, visit_sites
 from jaxanneal.sweeps.spins.base import weighted_sum
 from jaxanneal.sweeps.spins.sparse import SiteLoop
 

@@ -14,11 +14,11 @@ from jax import lax
 
 from jaxanneal._runtime.arrays import Array, PyTree
 from jaxanneal._runtime.pytrees import pytree
-from jaxanneal.models.graphs import Graph
-from jaxanneal.sweeps.noise import sweep_key
-from jaxanneal.sweeps.ordering import Adjacency, ordering
-from jaxanneal.sweeps.reading import rows
-from jaxanneal.sweeps.sites import empty_tally, random_sites
+from jaxanneal.core.graphs import Graph
+from jaxanneal.core.noise import sweep_key
+from jaxanneal.core.ordering import Adjacency, ordering
+from jaxanneal.core.reading import rows
+from jaxanneal.core.site_loop import empty_tally, random_sites
 from jaxanneal.sweeps.spins.base import Sweep, Update, columns
 
 _Carry = tuple[jax.Array, jax.Array]

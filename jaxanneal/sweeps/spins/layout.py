@@ -19,13 +19,13 @@ from jaxanneal._runtime.compiling.memo import remembered, remembered_on_host
 from jaxanneal._runtime.devices import ACCELERATOR, CPU, hardware
 from jaxanneal._runtime.host import extended, frozen, to_host
 from jaxanneal._runtime.pytrees import pytree, static
-from jaxanneal.models import graphs
+from jaxanneal.core import graphs
+from jaxanneal.core.noise import POOLED_FROM
+from jaxanneal.core.numbering import Numbering
+from jaxanneal.core.ordering import ordering
+from jaxanneal.core.padding import Room, bucket
+from jaxanneal.core.site_loop import empty_tally
 from jaxanneal.models.ising import Ising, check_model
-from jaxanneal.sweeps.noise import POOLED_FROM
-from jaxanneal.sweeps.numbering import Numbering
-from jaxanneal.sweeps.ordering import ordering
-from jaxanneal.sweeps.padding import Room, bucket
-from jaxanneal.sweeps.sites import empty_tally
 from jaxanneal.sweeps.spins.base import Sweep, Update, columns
 from jaxanneal.sweeps.spins.byte_loop import NarrowSites, narrow_sites
 from jaxanneal.sweeps.spins.colour_blocks import colour_blocks

@@ -14,8 +14,8 @@ from jax import lax
 
 from jaxanneal._runtime.arrays import Array
 from jaxanneal._runtime.pytrees import pytree
-from jaxanneal.sweeps.reading import UNROLL, rows
-from jaxanneal.sweeps.sites import WIDE, empty_tally, visiting
+from jaxanneal.core.reading import UNROLL, rows
+from jaxanneal.core.site_loop import WIDE, empty_tally, visiting
 from jaxanneal.sweeps.spins.base import Sweep, Update, columns, walk, weighted_sum
 from jaxanneal.sweeps.spins.bit_counts import BitRows, bit_rows
 

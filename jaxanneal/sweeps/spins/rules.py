@@ -5,8 +5,8 @@ from collections.abc import Callable
 import jax
 import jax.numpy as jnp
 
-from jaxanneal.sweeps.reading import rows
-from jaxanneal.sweeps.sites import Rule
+from jaxanneal.core.reading import rows
+from jaxanneal.core.site_loop import Rule
 
 Threshold = Callable[[jax.Array, jax.Array], jax.Array | float]
 

@@ -17,11 +17,11 @@ from jax import lax
 from jaxanneal._runtime.arrays import Array, PyTree
 from jaxanneal._runtime.host import extended, library
 from jaxanneal._runtime.pytrees import pytree
-from jaxanneal.models.graphs import Graph
-from jaxanneal.sweeps.ordering import ordering
-from jaxanneal.sweeps.padding import Room, bucket
-from jaxanneal.sweeps.reading import UNROLL, Index, Reader, rows
-from jaxanneal.sweeps.sites import WIDE, one_kernel, visiting
+from jaxanneal.core.graphs import Graph
+from jaxanneal.core.ordering import ordering
+from jaxanneal.core.padding import Room, bucket
+from jaxanneal.core.reading import UNROLL, Index, Reader, rows
+from jaxanneal.core.site_loop import WIDE, one_kernel, visiting
 from jaxanneal.sweeps.spins.base import Sweep, Update, walk, weighted_sum
 
 _NARROW = (np.int8, np.int16)

@@ -13,9 +13,9 @@ from jax import lax
 
 from jaxanneal._runtime.arrays import Array
 from jaxanneal._runtime.pytrees import pytree
-from jaxanneal.sweeps.padding import Room
-from jaxanneal.sweeps.reading import rows
-from jaxanneal.sweeps.sites import empty_tally, visiting
+from jaxanneal.core.padding import Room
+from jaxanneal.core.reading import rows
+from jaxanneal.core.site_loop import empty_tally, visiting
 from jaxanneal.sweeps.spins.base import Update, columns, tally
 from jaxanneal.sweeps.spins.panels import Panels
 

@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import jaxanneal as ja
-from jaxanneal.sweeps.ordering import ordering
+from jaxanneal.core.ordering import ordering
 from jaxanneal.sweeps.spins.colour_blocks import colour_blocks
 from jaxanneal.sweeps.spins.layout import choose_sweep, lay_out
 from tests import truth

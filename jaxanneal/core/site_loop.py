@@ -12,7 +12,7 @@ from jax import lax
 from jaxanneal._runtime.arrays import PyTree
 from jaxanneal._runtime.devices import hardware
 from jaxanneal._runtime.unstable import BEFORE_0_12, as_one_step
-from jaxanneal.sweeps.reading import Index, rows
+from jaxanneal.core.reading import Index, rows
 
 WIDE = 8  # replicas that fill a vector register
 

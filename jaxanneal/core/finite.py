@@ -13,8 +13,8 @@ from jax import lax
 
 from jaxanneal._runtime.arrays import Array, ArrayLike, Clamp, PyTree, as_array, is_traced, namespace
 from jaxanneal._runtime.devices import hardware
-from jaxanneal.models.base import Model
-from jaxanneal.models.graphs import Graph
+from jaxanneal.core.graphs import Graph
+from jaxanneal.core.model import Model
 
 _GATHERED_AT_ONCE = 2**22  # bounds the [states, entries] scratch of `over_states`
 _SPARSE_DEGREE = 16  # the mean degree up to which good states differ in separate patches, so recombination pays

@@ -11,8 +11,6 @@ from jaxanneal._runtime.arrays import PyTree
 from jaxanneal._runtime.devices import hardware
 from jaxanneal._runtime.pytrees import pytree, summary
 from jaxanneal._runtime.tracing.control import repeat
-from jaxanneal.models.factor_graph import FactorGraph
-from jaxanneal.models.sites import check_finite_model, check_sites
 
 _SWEEPS_PER_CHECK = 4
 
@@ -42,11 +40,6 @@ class MeanFieldResult:
 
     def __repr__(self) -> str:
         return summary(self, "means", "free_energy", "converged")
-
-
-def check_has_means(model: Any, refusal: Exception | None = None) -> Any:
-    """Refuse a model that mean field does not take."""
-    return check_finite_model(model) if isinstance(model, FactorGraph) else check_sites(model, refusal)
 
 
 def leading_axis(*shapes: tuple[int, ...]) -> tuple[int, ...]:

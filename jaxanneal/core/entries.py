@@ -10,8 +10,8 @@ from jax import lax
 from jaxanneal._runtime.arrays import Array, PyTree
 from jaxanneal._runtime.devices import hardware
 from jaxanneal._runtime.pytrees import pytree, static
-from jaxanneal.sweeps.reading import negated_row, rows
-from jaxanneal.sweeps.sites import in_turn
+from jaxanneal.core.reading import negated_row, rows
+from jaxanneal.core.site_loop import in_turn
 
 
 @pytree

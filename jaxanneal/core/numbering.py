@@ -10,7 +10,7 @@ import numpy as np
 from jaxanneal._runtime.arrays import Array
 from jaxanneal._runtime.devices import hardware
 from jaxanneal._runtime.unstable import looped
-from jaxanneal.sweeps.sites import WIDE
+from jaxanneal.core.site_loop import WIDE
 
 _Result = TypeVar("_Result")
 

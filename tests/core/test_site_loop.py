@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import jaxanneal as ja
-from jaxanneal.sweeps.reading import rows
-from jaxanneal.sweeps.sites import Pricing, visit_sites
+from jaxanneal.core.reading import rows
+from jaxanneal.core.site_loop import Pricing, visit_sites
 from jaxanneal.sweeps.spins import sparse
 
 pytestmark = pytest.mark.cpu

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import scipy.stats
 
-from jaxanneal.sweeps import noise
+from jaxanneal.core import noise
 from tests.truth import FALSE_ALARM, SIGMAS
 
 VISITS, STREAMS = jnp.arange(2048, dtype=jnp.uint32), jnp.arange(256, dtype=jnp.uint32)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxanneal.models.graphs import Graph
+from jaxanneal.core.graphs import Graph
 
 
 class Adjacency(NamedTuple):
