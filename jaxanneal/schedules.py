@@ -13,7 +13,7 @@ from jaxanneal._runtime.keywords import also_named
 from jaxanneal._runtime.tracing.shelter import sheltered
 from jaxanneal.core.model import Model
 from jaxanneal.kernels import Kernel, as_kernel, metropolis
-from jaxanneal.kernels.shared.temperatures import range_of
+from jaxanneal.kernels.temperatures import range_of
 
 
 @sheltered

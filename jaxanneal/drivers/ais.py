@@ -38,8 +38,7 @@ from jaxanneal.drivers.weights import (
     warn_of_collapse,
 )
 from jaxanneal.kernels import Kernel, Sizing, State
-from jaxanneal.kernels.choice import as_exact_kernel
-from jaxanneal.kernels.spin import slightly_lazy_metropolis
+from jaxanneal.kernels.choice import as_exact_kernel, slightly_lazy_metropolis
 from jaxanneal.kernels.state import advance
 
 

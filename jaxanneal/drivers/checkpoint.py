@@ -10,7 +10,7 @@ import numpy as np
 from jaxanneal._runtime.arrays import Array, KeyLike, PyTree, as_key, is_inside_a_trace, is_traced
 from jaxanneal._runtime.pytrees import pytree, static
 from jaxanneal.kernels.base import Kernel
-from jaxanneal.kernels.shared.binding import model_of, unbound
+from jaxanneal.kernels.binding import model_of, unbound
 from jaxanneal.kernels.state import states_and_energies
 
 _FLOAT32 = 1e-5  # the share of an energy by which two sums of it may differ

@@ -38,8 +38,7 @@ from jaxanneal.drivers.replicas import plan_replicas, prepare_alike, refuse_pair
 from jaxanneal.drivers.resampling import Population, is_uneven, resample
 from jaxanneal.drivers.weights import Sum, from_infinity, has_collapsed, log_gain, normalise, warn_of_collapse
 from jaxanneal.kernels import Kernel, State
-from jaxanneal.kernels.choice import as_exact_kernel, as_search_kernel
-from jaxanneal.kernels.spin import slightly_lazy_metropolis
+from jaxanneal.kernels.choice import as_exact_kernel, as_search_kernel, slightly_lazy_metropolis
 
 _INTERVAL = 8  # sweeps between the moments at which the devices meet
 _RESAMPLE_BELOW = 0.7  # the effective share of the population below which it is resampled

@@ -13,7 +13,7 @@ from jaxanneal._runtime.arrays import PyTree, as_temperature, is_inside_a_trace,
 from jaxanneal._runtime.host import float_type, to_device
 from jaxanneal.core.model import Model, in_float64, largest_term
 from jaxanneal.kernels import Kernel
-from jaxanneal.kernels.shared.binding import model_of
+from jaxanneal.kernels.binding import model_of
 
 _Driver = TypeVar("_Driver", bound=Callable[..., Any])
 _STIFF = 2**17  # a term over the temperature, from which float32 moves a Boltzmann weight by 1%

@@ -48,7 +48,7 @@ from jaxanneal.drivers.records import (
 from jaxanneal.drivers.replicas import Replicas, plan_replicas, prepare_alike
 from jaxanneal.kernels import Kernel, State
 from jaxanneal.kernels.choice import as_exact_kernel, as_search_kernel
-from jaxanneal.kernels.shared.temperatures import range_of
+from jaxanneal.kernels.temperatures import range_of
 
 _MOST_SAMPLES = 1000  # recorded by default
 _MOST_BYTES = 2**28  # in those samples

@@ -5,14 +5,21 @@ joins kernels. `shared` has their common parts. The other files and folders each
 """
 
 from jaxanneal._runtime.pytrees import pytree, static
-from jaxanneal.kernels import assignment, colouring, factors, partition, tour  # noqa: F401  (each registers its kernel)
+from jaxanneal.kernels import (  # noqa: F401  (each registers its kernel)
+    assignment,
+    colouring,
+    factors,
+    partition,
+    spin,
+    tour,
+)
 from jaxanneal.kernels.base import Kernel
 from jaxanneal.kernels.capabilities import Bookkeeping, Equilibrium, Searching, Sharing, Sizing
-from jaxanneal.kernels.choice import as_kernel, default_kernel
+from jaxanneal.kernels.choice import as_kernel, default_kernel, gibbs, metropolis
 from jaxanneal.kernels.functions import langevin, memory  # noqa: F401
 from jaxanneal.kernels.labels import LabelKernel
 from jaxanneal.kernels.rows import constrained  # noqa: F401
-from jaxanneal.kernels.spin import SpinKernel, gibbs, metropolis
+from jaxanneal.kernels.spin import SpinKernel
 from jaxanneal.kernels.state import State
 
 __all__ = [

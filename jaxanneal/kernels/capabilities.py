@@ -10,9 +10,9 @@ from jax import lax
 from jaxanneal._runtime.arrays import Array, Clamp, PyTree
 from jaxanneal._runtime.devices import hardware
 from jaxanneal.core import noise
-from jaxanneal.kernels.custom.functions import as_start
-from jaxanneal.kernels.shared.move_costs import SCORCHING, costs_per_entry, typical_and_low
+from jaxanneal.kernels.move_costs import SCORCHING, costs_per_entry, typical_and_low
 from jaxanneal.kernels.state import State, advance, keep_better
+from jaxanneal.kernels.users_states import as_start
 
 _PROBES = 32  # replicas from which the default temperatures are estimated
 _PROBE_SWEEPS = 16  # sweeps in that estimate, and in the default descent

@@ -2,13 +2,66 @@
 
 import functools
 from collections.abc import Callable
+from typing import Any
 
+from jaxanneal._runtime.arrays import check_choice
+from jaxanneal._runtime.tracing.shelter import sheltered
+from jaxanneal.core.finite import FiniteModel, check_finite_model
 from jaxanneal.core.model import Model, as_model
 from jaxanneal.kernels.base import Kernel
-from jaxanneal.kernels.spin import gibbs, metropolis
-from jaxanneal.models.ising import Ising
+from jaxanneal.kernels.binding import bound_to
 
+SCANS = ("systematic", "random")
 Rule = Callable[..., Kernel]
+
+
+@sheltered
+def gibbs(model: Model, *, scan: str = "systematic", sweep: str = "auto") -> Any:
+    """The Gibbs (Glauber) kernel: a visited spin becomes +1 with probability sigmoid(2 f / T).
+
+    For labels it is the heat bath, which draws from softmax(f / T). Labels have no dense sweep.
+    Products, clauses and constraints have one sweep of their own.
+
+    Args:
+        scan: "systematic" visits each site once; "random" draws n sites.
+        sweep: "sparse" (the site loop), "coloured" (colour blocks), "dense" (matmul panels) or "auto".
+            An accelerator has no site loop, and takes colour blocks for it.
+
+    >>> import jaxanneal as ja
+    >>> ja.gibbs(ja.ising(1.0, graph=ja.graphs.lattice((8, 8))), sweep="coloured")
+    gibbs(64 sites, scan='systematic', ColourBlocks)
+    """
+    return _bind(model, "gibbs", scan, sweep)
+
+
+@sheltered
+def metropolis(model: Model, *, scan: str = "systematic", sweep: str = "auto") -> Any:
+    """The Metropolis kernel: a proposed flip passes with probability min(1, exp(-dE / T)).
+
+    A visit proposes a flip three times in four, which makes the chain ergodic; `anneal` always proposes.
+    For labels it proposes one of the others. `scan` and `sweep` are as for `gibbs`.
+
+    >>> import jaxanneal as ja
+    >>> ja.metropolis(ja.ising(1.0, graph=ja.graphs.lattice(6)), scan="random", sweep="dense")
+    metropolis(6 sites, scan='random', Panels)
+    """
+    return _bind(model, "metropolis", scan, sweep)
+
+
+def slightly_lazy_metropolis(model: Model) -> Any:
+    """Metropolis that proposes fifteen times in sixteen. It forgets slowly near T = inf, but fastest when cold."""
+    return _bind(model, "slightly_lazy", "systematic", "auto")
+
+
+def _bind(model: Model, rule: str, scan: str, sweep: str) -> Any:
+    check_choice("scan", scan, SCANS)
+    return bound_to(site_kernel(check_finite_model(model), rule, scan, sweep), model, _bind, rule, scan, sweep)
+
+
+@functools.singledispatch
+def site_kernel(model: FiniteModel, rule: str, scan: str, sweep: str) -> Any:
+    """The kernel that `gibbs` and `metropolis` return, looked up by the model's type."""
+    raise TypeError(f"expected a model from potts, ising, qubo or maxcut, not {type(model).__name__}")
 
 
 @functools.singledispatch
@@ -29,9 +82,6 @@ def default_kernel(model: Model, rule: Rule = gibbs) -> Kernel:
 def by_drivers_rule(model: Model, rule: Rule = gibbs) -> Kernel:
     """The default kernel of a model whose sites have two values: the rule that the driver asks for."""
     return rule(model)
-
-
-default_kernel.register(Ising, by_drivers_rule)
 
 
 def as_kernel(problem: Model | Kernel, spin_rule: Rule) -> Kernel:

@@ -11,13 +11,12 @@ from jaxanneal._runtime.arrays import is_traced
 from jaxanneal._runtime.pytrees import pytree
 from jaxanneal.core import noise
 from jaxanneal.kernels.base import Kernel
-from jaxanneal.kernels.choice import default_kernel
+from jaxanneal.kernels.binding import bound_to
+from jaxanneal.kernels.choice import default_kernel, gibbs, metropolis
 from jaxanneal.kernels.labels import LabelKernel
-from jaxanneal.kernels.shared.binding import bound_to
-from jaxanneal.kernels.shared.temperatures import not_compiled
 from jaxanneal.kernels.sites import SiteKernel
-from jaxanneal.kernels.spin import gibbs, metropolis
 from jaxanneal.kernels.state import State
+from jaxanneal.kernels.temperatures import not_compiled
 from jaxanneal.models.colouring import Colouring, FewestColours
 from jaxanneal.sweeps.labels.building import lay_out_labels
 from jaxanneal.sweeps.labels.colouring import WORD, sweep_colours

@@ -14,10 +14,9 @@ from jaxanneal._runtime.tracing.control import repeat
 from jaxanneal._runtime.tracing.shelter import sheltered
 from jaxanneal.core import noise
 from jaxanneal.kernels.base import Kernel
-from jaxanneal.kernels.custom.hastings import Hastings
-from jaxanneal.kernels.shared.binding import BoundKernel, model_of, unbound
-from jaxanneal.kernels.shared.temperatures import not_compiled, range_of
+from jaxanneal.kernels.binding import BoundKernel, model_of, unbound
 from jaxanneal.kernels.state import State, advance
+from jaxanneal.kernels.temperatures import not_compiled, range_of
 
 
 def _as_first(name: str) -> property:
@@ -164,7 +163,7 @@ def _check_priors(joined: Composite) -> None:
     def parts(kernel: Kernel) -> list[Kernel]:
         return [part for each in kernel.kernels for part in parts(each)] if isinstance(kernel, Composite) else [kernel]
 
-    known = [part for part in parts(joined) if isinstance(part, Hastings | BoundKernel)]
+    known = [part for part in parts(joined) if isinstance(part, BoundKernel) or hasattr(part, "log_prior")]
     for other in known[1:]:
         agree = known[0].has_prior == other.has_prior and (not other.has_prior or _priors_agree(known[0], other))
         if not is_traced(agree) and not agree:

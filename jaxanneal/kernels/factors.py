@@ -14,12 +14,11 @@ from jaxanneal._runtime.pytrees import pytree, static
 from jaxanneal._runtime.tracing.control import until_still
 from jaxanneal.core import noise
 from jaxanneal.core.site_loop import random_sites
-from jaxanneal.kernels.choice import default_kernel
-from jaxanneal.kernels.functions.base import PlainKernel
+from jaxanneal.kernels.choice import default_kernel, gibbs, site_kernel
 from jaxanneal.kernels.labels import draw_label, usual_and_low_costs
-from jaxanneal.kernels.sites import ends_for, probing_replicas
-from jaxanneal.kernels.spin import gibbs, site_kernel
+from jaxanneal.kernels.plain import PlainKernel
 from jaxanneal.kernels.state import State
+from jaxanneal.kernels.temperatures import ends_for, probing_replicas
 from jaxanneal.models.factor_graph import FactorGraph, padded, sum_rows
 from jaxanneal.sweeps.labels.factors import Blocks, blocks_of
 

@@ -13,10 +13,10 @@ from jaxanneal._runtime.pytrees import pytree
 from jaxanneal.core import noise
 from jaxanneal.core.finite import split_clamp
 from jaxanneal.core.reading import rows
-from jaxanneal.kernels.choice import default_kernel
-from jaxanneal.kernels.sites import DESCENT_SWEEPS, PROBING_SWEEPS, SiteKernel, probing_replicas
-from jaxanneal.kernels.spin import gibbs, site_kernel
-from jaxanneal.kernels.state import State
+from jaxanneal.kernels.choice import default_kernel, gibbs, site_kernel
+from jaxanneal.kernels.sites import SiteKernel
+from jaxanneal.kernels.state import DESCENT_SWEEPS, State
+from jaxanneal.kernels.temperatures import PROBING_SWEEPS, probing_replicas
 from jaxanneal.models.potts import Potts, as_labels, check_allowed
 from jaxanneal.sweeps.host_descent import Block, block_of, descend, independent_blocks
 from jaxanneal.sweeps.labels.building import lay_out_labels

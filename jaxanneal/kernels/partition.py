@@ -17,12 +17,10 @@ from jaxanneal._runtime.unstable import looped
 from jaxanneal.core import noise
 from jaxanneal.core.finite import split_clamp, sum_into
 from jaxanneal.core.padding import room_for
-from jaxanneal.kernels.choice import by_drivers_rule, default_kernel
-from jaxanneal.kernels.shared.binding import BoundKernel, unbound
-from jaxanneal.kernels.shared.temperatures import not_compiled
-from jaxanneal.kernels.sites import DESCENT_SWEEPS, rows_implied
-from jaxanneal.kernels.spin import site_kernel
-from jaxanneal.kernels.state import State, as_columns
+from jaxanneal.kernels.binding import BoundKernel, unbound
+from jaxanneal.kernels.choice import by_drivers_rule, default_kernel, site_kernel
+from jaxanneal.kernels.state import DESCENT_SWEEPS, State, as_columns, rows_implied
+from jaxanneal.kernels.temperatures import not_compiled
 from jaxanneal.models.partition import Partition
 from jaxanneal.models.potts import as_labels
 from jaxanneal.sweeps.labels.parts import PartLayout, Walker, exact_sweep, lay_out_parts, search_sweep

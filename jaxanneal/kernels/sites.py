@@ -2,7 +2,6 @@
 
 import abc
 import dataclasses
-from collections.abc import Callable
 from typing import Any, ClassVar, Self, cast
 
 import jax
@@ -17,22 +16,12 @@ from jaxanneal._runtime.pytrees import pytree, static
 from jaxanneal._runtime.tracing.control import until_still
 from jaxanneal.core import noise
 from jaxanneal.core.joining import Function, joining
-from jaxanneal.core.padding import LEAST_SITES, room_for, roomy
-from jaxanneal.kernels.base import Kernel
-from jaxanneal.kernels.shared.binding import BoundKernel, unbound, with_padding
-from jaxanneal.kernels.shared.move_costs import typical_and_low
-from jaxanneal.kernels.shared.temperatures import not_compiled
-from jaxanneal.kernels.state import State
+from jaxanneal.core.padding import room_for
+from jaxanneal.kernels.binding import BoundKernel, unbound, with_padding
+from jaxanneal.kernels.state import DESCENT_SWEEPS, State, rows_implied
+from jaxanneal.kernels.temperatures import ends_for, not_compiled, probing_replicas, range_from_costs
 from jaxanneal.sweeps.spins.sparse import SiteLoop
 from jaxanneal.sweeps.spins.unrolled_panels import UnrolledPanels
-
-DESCENT_SWEEPS = 10_000  # only rounding can keep a descent going so long
-PROBING_SWEEPS = 20  # the most sweeps in the descent that finds the automatic temperatures
-_PROBED_SITES = 4096  # sites, over all replicas, whose costs set the automatic temperatures
-# docs/methods.md explains how these ratios were chosen.
-_HOT = 0.35  # the hot temperature over the typical cost of leaving a local minimum
-_COLD = 0.18  # the cold temperature over a low cost
-_LEAST_SPAN = 5.5  # the least ratio of the hot temperature to the cold one
 
 
 @pytree
@@ -245,31 +234,3 @@ def _range_in_numpy(kernel: SiteKernel) -> tuple[jax.Array, jax.Array]:
 def _compiled_range(kernel: SiteKernel) -> tuple[jax.Array, jax.Array]:
     kernel = lax.stop_gradient(kernel)
     return range_from_costs(kernel, kernel._costs)
-
-
-def rows_implied(size: int, start: PyTree, clamp: PyTree) -> int | None:
-    """The number of replicas that a checked start and clamp ask for, if they do."""
-    shapes = {leaf.shape[:-1] for leaf in jax.tree.leaves((start, clamp))} - {()}
-    if len(shapes) > 1 or any(len(shape) > 1 for shape in shapes):
-        raise ValueError(f"start and clamp must have shape [{size}] or [replicas, {size}], with the same replicas")
-    return shapes.pop()[0] if shapes else None
-
-
-def probing_replicas(size: int) -> int:
-    """The number does not change with padding."""
-    return max(_PROBED_SITES // roomy(size, LEAST_SITES), 1)
-
-
-def range_from_costs(
-    kernel: Kernel, costs_near: Callable[[State], tuple[jax.Array, ...]]
-) -> tuple[jax.Array, jax.Array]:
-    """Hot and cold, from the costs of leaving the local minima near some random states; see `SiteKernel._costs`."""
-    replicas = probing_replicas(kernel.size)
-    return ends_for(costs_near(kernel.init(jax.random.key(0), replicas)), replicas)
-
-
-def ends_for(costs: tuple[Array, ...], replicas: int) -> tuple[jax.Array, jax.Array]:
-    summaries = [typical_and_low(each.ravel(), inflated=2 * replicas) for each in costs]
-    typical = summaries[0][0]
-    low = summaries[-1][1]
-    return _HOT * typical, namespace(low).minimum(_COLD * low, _HOT * typical / _LEAST_SPAN)

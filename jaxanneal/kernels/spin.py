@@ -12,20 +12,18 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxanneal._runtime.arrays import Array, ArrayLike, Clamp, PyTree, check_choice
+from jaxanneal._runtime.arrays import Array, ArrayLike, Clamp, PyTree
 from jaxanneal._runtime.devices import hardware
 from jaxanneal._runtime.pytrees import pytree
-from jaxanneal._runtime.tracing.shelter import sheltered
 from jaxanneal.core import noise
-from jaxanneal.core.finite import FiniteModel, check_finite_model
-from jaxanneal.core.model import Model
 from jaxanneal.core.padding import LEAST_SITES, Room, roomy
 from jaxanneal.core.reading import UNROLL, rows
 from jaxanneal.core.site_loop import WIDE
-from jaxanneal.kernels.shared.binding import bound_to
-from jaxanneal.kernels.sites import DESCENT_SWEEPS, PROBING_SWEEPS, SiteKernel
-from jaxanneal.kernels.state import State
-from jaxanneal.models.ising import Ising, as_clamp, as_states, check_model
+from jaxanneal.kernels.choice import by_drivers_rule, default_kernel, site_kernel
+from jaxanneal.kernels.sites import SiteKernel
+from jaxanneal.kernels.state import DESCENT_SWEEPS, State
+from jaxanneal.kernels.temperatures import PROBING_SWEEPS
+from jaxanneal.models.ising import Ising, as_clamp, as_states
 from jaxanneal.sweeps.host_descent import Block, block_of, descend, independent_blocks
 from jaxanneal.sweeps.spins.base import Update
 from jaxanneal.sweeps.spins.byte_loop import in_units
@@ -33,7 +31,6 @@ from jaxanneal.sweeps.spins.layout import Layout, lay_out
 from jaxanneal.sweeps.spins.rules import flip_below
 from jaxanneal.sweeps.spins.sparse import SiteLoop
 
-SCANS = ("systematic", "random")
 SMALL_MODEL = 256  # sites up to which a common shape has room for every pair, and so ignores the graph
 _ENTRIES_OF_A_SITE = 16  # in a larger common shape
 _TIES = 1e-5  # a cost below this share of a site's largest field is a tie, so that scaling a model changes nothing
@@ -134,44 +131,6 @@ def signs(up: jax.Array) -> jax.Array:
     return jnp.where(up, np.int8(1), np.int8(-1))
 
 
-@sheltered
-def gibbs(model: Model, *, scan: str = "systematic", sweep: str = "auto") -> SiteKernel:
-    """The Gibbs (Glauber) kernel: a visited spin becomes +1 with probability sigmoid(2 f / T).
-
-    For labels it is the heat bath, which draws from softmax(f / T). Labels have no dense sweep.
-    Products, clauses and constraints have one sweep of their own.
-
-    Args:
-        scan: "systematic" visits each site once; "random" draws n sites.
-        sweep: "sparse" (the site loop), "coloured" (colour blocks), "dense" (matmul panels) or "auto".
-            An accelerator has no site loop, and takes colour blocks for it.
-
-    >>> import jaxanneal as ja
-    >>> ja.gibbs(ja.ising(1.0, graph=ja.graphs.lattice((8, 8))), sweep="coloured")
-    gibbs(64 sites, scan='systematic', ColourBlocks)
-    """
-    return _bind(model, "gibbs", scan, sweep)
-
-
-@sheltered
-def metropolis(model: Model, *, scan: str = "systematic", sweep: str = "auto") -> SiteKernel:
-    """The Metropolis kernel: a proposed flip passes with probability min(1, exp(-dE / T)).
-
-    A visit proposes a flip three times in four, which makes the chain ergodic; `anneal` always proposes.
-    For labels it proposes one of the others. `scan` and `sweep` are as for `gibbs`.
-
-    >>> import jaxanneal as ja
-    >>> ja.metropolis(ja.ising(1.0, graph=ja.graphs.lattice(6)), scan="random", sweep="dense")
-    metropolis(6 sites, scan='random', Panels)
-    """
-    return _bind(model, "metropolis", scan, sweep)
-
-
-def slightly_lazy_metropolis(model: Model) -> SiteKernel:
-    """Metropolis that proposes fifteen times in sixteen. It forgets slowly near T = inf, but fastest when cold."""
-    return _bind(model, "slightly_lazy", "systematic", "auto")
-
-
 def in_common_shape(
     model: Ising, sites: int | None = None, rule: str = "metropolis", scan: str = "systematic"
 ) -> SiteKernel:
@@ -201,12 +160,5 @@ def is_default_metropolis(kernel: object) -> bool:
     return binding is not None and binding.options == ("metropolis", "systematic", "auto")
 
 
-def _bind(model: Model, rule: str, scan: str, sweep: str) -> SiteKernel:
-    check_choice("scan", scan, SCANS)
-    return bound_to(site_kernel(check_finite_model(model), rule, scan, sweep), model, _bind, rule, scan, sweep)
-
-
-@functools.singledispatch
-def site_kernel(model: FiniteModel, rule: str, scan: str, sweep: str) -> Any:
-    """The kernel that `gibbs` and `metropolis` return, looked up by the model's type. This default is for spins."""
-    return SpinKernel(lay_out(check_model(model), sweep), rule, scan)
+site_kernel.register(Ising, lambda model, rule, scan, sweep: SpinKernel(lay_out(model, sweep), rule, scan))
+default_kernel.register(Ising, by_drivers_rule)

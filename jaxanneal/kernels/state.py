@@ -16,6 +16,9 @@ if TYPE_CHECKING:
     from jaxanneal.kernels.base import Kernel
 
 
+DESCENT_SWEEPS = 10_000  # only rounding can keep a descent going so long
+
+
 @pytree
 class State:
     """Replicas inside a kernel. Every leaf has the replica axis last. `State.at(position)` makes a new one.
@@ -84,3 +87,11 @@ def states_and_energies(kernel: "Kernel", start: PyTree, clamp: PyTree, rows: in
     """The states that a kernel makes of a prepared start and clamp, [rows, n], and their energies."""
     state = kernel.init(jax.random.key(0), rows, start, clamp)
     return kernel.positions(state), kernel.energies(state)
+
+
+def rows_implied(size: int, start: PyTree, clamp: PyTree) -> int | None:
+    """The number of replicas that a checked start and clamp ask for, if they do."""
+    shapes = {leaf.shape[:-1] for leaf in jax.tree.leaves((start, clamp))} - {()}
+    if len(shapes) > 1 or any(len(shape) > 1 for shape in shapes):
+        raise ValueError(f"start and clamp must have shape [{size}] or [replicas, {size}], with the same replicas")
+    return shapes.pop()[0] if shapes else None

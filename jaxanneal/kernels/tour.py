@@ -16,11 +16,11 @@ from jaxanneal._runtime.tracing.control import until_still
 from jaxanneal._runtime.tracing.shelter import sheltered
 from jaxanneal._runtime.unstable import looped
 from jaxanneal.core import noise
+from jaxanneal.kernels.binding import BoundKernel, bound_to
 from jaxanneal.kernels.choice import default_kernel
-from jaxanneal.kernels.shared.binding import BoundKernel, bound_to
-from jaxanneal.kernels.shared.move_costs import typical_and_low
-from jaxanneal.kernels.shared.temperatures import not_compiled
+from jaxanneal.kernels.move_costs import typical_and_low
 from jaxanneal.kernels.state import State, keep_better
+from jaxanneal.kernels.temperatures import not_compiled
 from jaxanneal.models.tsp import TSP, as_tours, check_tsp
 from jaxanneal.sweeps.permutations.batched_tours import sweep_batched_tour
 from jaxanneal.sweeps.permutations.cities import Cities, lay_out_cities, unsearched

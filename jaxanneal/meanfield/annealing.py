@@ -19,7 +19,8 @@ from jaxanneal.core.reading import rows
 from jaxanneal.drivers.anneal import AnnealResult, anneal
 from jaxanneal.drivers.precision import rescored
 from jaxanneal.kernels import State
-from jaxanneal.kernels.spin import SCANS, SpinKernel, signs
+from jaxanneal.kernels.choice import SCANS
+from jaxanneal.kernels.spin import SpinKernel, signs
 from jaxanneal.meanfield.equations import as_means
 from jaxanneal.meanfield.fixed_point import check_has_means
 from jaxanneal.meanfield.label_annealing import LabelMeanField, factor_mean_field, label_mean_field

@@ -16,7 +16,7 @@ from jaxanneal.core.model import Model, in_float64
 from jaxanneal.drivers.anneal import AnnealResult, anneal
 from jaxanneal.drivers.loop import Stop
 from jaxanneal.kernels import State, metropolis
-from jaxanneal.kernels.shared.binding import bound_to
+from jaxanneal.kernels.binding import bound_to
 from jaxanneal.kernels.spin import SpinKernel, signs
 from jaxanneal.meanfield.oscillators import Oscillators, tune
 from jaxanneal.models.ising import Ising, in_spins

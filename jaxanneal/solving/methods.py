@@ -19,8 +19,8 @@ from jaxanneal.drivers.anneal import AnnealResult, Trace
 from jaxanneal.drivers.loop import Paced, Stop, paced_like
 from jaxanneal.drivers.precision import rescored
 from jaxanneal.kernels.base import Kernel
-from jaxanneal.kernels.shared.binding import unbound
-from jaxanneal.kernels.shared.temperatures import range_of
+from jaxanneal.kernels.binding import unbound
+from jaxanneal.kernels.temperatures import range_of
 from jaxanneal.meanfield.bifurcation import bifurcation
 from jaxanneal.models.ising import Ising, check_model
 from jaxanneal.solving.replica_counts import HEAVY_SWEEP, WORK_PER_SECOND, default_replicas, replicas_that_fit

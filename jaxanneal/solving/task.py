@@ -13,9 +13,9 @@ from jaxanneal.core.model import Model, as_model, in_float64, is_ready_made
 from jaxanneal.drivers.replicas import prepare_alike
 from jaxanneal.io import Problem, read_problem
 from jaxanneal.kernels import Kernel, as_kernel, metropolis
+from jaxanneal.kernels.binding import model_of, unbound
 from jaxanneal.kernels.choice import as_search_kernel
 from jaxanneal.kernels.rows.selection import Selection
-from jaxanneal.kernels.shared.binding import model_of, unbound
 from jaxanneal.kernels.spin import is_default_metropolis
 from jaxanneal.kernels.state import states_and_energies
 from jaxanneal.meanfield.bifurcation import beats_annealing

@@ -21,9 +21,8 @@ from jaxanneal._runtime.host import fold_in
 from jaxanneal._runtime.warn import quietly
 from jaxanneal.core.model import in_float64, is_ready_made
 from jaxanneal.kernels.base import Kernel
-from jaxanneal.kernels.choice import as_kernel, default_kernel
-from jaxanneal.kernels.shared.temperatures import range_of
-from jaxanneal.kernels.spin import metropolis
+from jaxanneal.kernels.choice import as_kernel, default_kernel, metropolis
+from jaxanneal.kernels.temperatures import range_of
 from jaxanneal.models.tsp import TSP
 from jaxanneal.solving.neighbours import Moves, moves_from
 from jaxanneal.solving.task import Task

@@ -8,7 +8,7 @@ import pytest
 from jax.experimental.xla_metadata import set_xla_metadata
 
 import jaxanneal as ja
-from jaxanneal.kernels.shared.binding import unbound
+from jaxanneal.kernels.binding import unbound
 from jaxanneal.sweeps.spins import sparse
 from tests import truth
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import jaxanneal as ja
-from jaxanneal.kernels.shared.binding import model_of, unbound
+from jaxanneal.kernels.binding import model_of, unbound
 from tests import truth
 
 GLASS = truth.glass(8)

@@ -17,7 +17,7 @@ from jaxanneal._runtime.tracing.shelter import sheltered
 from jaxanneal.core.model import Model
 from jaxanneal.drivers.records import Observe, is_paired
 from jaxanneal.kernels import Kernel
-from jaxanneal.kernels.shared.binding import model_of
+from jaxanneal.kernels.binding import model_of
 
 
 def with_slope_of_log_z(

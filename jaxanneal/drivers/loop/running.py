@@ -25,7 +25,7 @@ from jaxanneal.drivers.checkpoint import Checkpoint, check_same_clamp
 from jaxanneal.drivers.loop.driver import Carry, Driver, Start
 from jaxanneal.drivers.loop.programs import begin_run, finish_run, kept_part, run_chunk, stride_of
 from jaxanneal.drivers.records import without_idle_sites
-from jaxanneal.kernels.shared.binding import unbound, with_padding
+from jaxanneal.kernels.binding import unbound, with_padding
 
 Stop = Callable[[float], bool]
 _Result = TypeVar("_Result")

@@ -19,8 +19,8 @@ from jaxanneal.interop.dimod.betas import SHAPES, plan_betas
 from jaxanneal.interop.dimod.constraints import from_poly, programme_of
 from jaxanneal.interop.dimod.models import from_bqm, from_dqm
 from jaxanneal.kernels import Kernel
-from jaxanneal.kernels.shared.temperatures import range_of
 from jaxanneal.kernels.spin import in_common_shape
+from jaxanneal.kernels.temperatures import range_of
 from jaxanneal.models.rows.long_terms import with_long_terms_tried
 
 

@@ -20,7 +20,8 @@ from jaxanneal.core.model import is_wide
 from jaxanneal.core.ordering import is_well_connected, ordering
 from jaxanneal.core.reading import apart, rows
 from jaxanneal.core.site_loop import in_turn
-from jaxanneal.kernels.sites import DESCENT_SWEEPS, ends_for
+from jaxanneal.kernels.state import DESCENT_SWEEPS
+from jaxanneal.kernels.temperatures import ends_for
 from jaxanneal.models.ising import Ising, in_spins
 
 # The one shape of the program.

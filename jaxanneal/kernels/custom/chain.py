@@ -15,9 +15,9 @@ from jaxanneal._runtime.tracing.control import select
 from jaxanneal._runtime.tracing.shelter import sheltered
 from jaxanneal.core.noise import keys
 from jaxanneal.kernels.base import Kernel
-from jaxanneal.kernels.custom.functions import as_state, bind, cast_like, check_energy, widen
-from jaxanneal.kernels.shared.move_costs import SCORCHING, count_changes, typical_and_low, without_runaways
+from jaxanneal.kernels.move_costs import SCORCHING, count_changes, typical_and_low, without_runaways
 from jaxanneal.kernels.state import State
+from jaxanneal.kernels.users_states import as_state, bind, cast_like, check_energy, widen
 
 Energy = Callable[[PyTree], ArrayLike]
 _PROBES = 16  # replicas from which the automatic temperatures are estimated

@@ -14,11 +14,11 @@ from jaxanneal._runtime.devices import hardware
 from jaxanneal._runtime.pytrees import pytree, static
 from jaxanneal._runtime.tracing.shelter import sheltered
 from jaxanneal.core.noise import keys
+from jaxanneal.kernels.choice import SCANS
 from jaxanneal.kernels.custom.chain import ChainKernel, Energy, chain_fields, each_chain
-from jaxanneal.kernels.custom.functions import bind, cast_like
-from jaxanneal.kernels.shared.move_costs import SCORCHING, count_changes
-from jaxanneal.kernels.spin import SCANS
+from jaxanneal.kernels.move_costs import SCORCHING, count_changes
 from jaxanneal.kernels.state import State
+from jaxanneal.kernels.users_states import bind, cast_like
 
 _Conditionals = Callable[..., ArrayLike] | tuple[Callable[..., PyTree], ...]
 

@@ -18,10 +18,10 @@ from jaxanneal._runtime.tracing.shelter import sheltered
 from jaxanneal.core import noise
 from jaxanneal.kernels.custom.by_leaf import ByLeaf
 from jaxanneal.kernels.custom.chain import ChainKernel, Energy, chain_fields
-from jaxanneal.kernels.custom.functions import bind, cast_like
 from jaxanneal.kernels.custom.proposals import Flip, RandomWalk, Rearrangement
-from jaxanneal.kernels.shared.move_costs import count_changes
+from jaxanneal.kernels.move_costs import count_changes
 from jaxanneal.kernels.state import State
+from jaxanneal.kernels.users_states import bind, cast_like
 
 _FEW_MOVES = 0.005  # a walk on real numbers that accepts less than this has far too long a step
 _LOCAL = 32  # if a proposal changes at most one entry in this many, a sweep makes several proposals

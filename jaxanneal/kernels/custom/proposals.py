@@ -12,7 +12,7 @@ from jaxanneal._runtime.arrays import ArrayLike, PyTree, as_array, as_finite, is
 from jaxanneal._runtime.pytrees import pytree, static
 from jaxanneal._runtime.tracing.shelter import sheltered
 from jaxanneal.core import noise
-from jaxanneal.kernels.custom.functions import as_state, fits
+from jaxanneal.kernels.users_states import as_state, fits
 
 Difference = Callable[[jax.Array, jax.Array, jax.Array], jax.typing.ArrayLike]
 

@@ -15,14 +15,14 @@ from jaxanneal._runtime.tracing.refusal import detached
 from jaxanneal._runtime.tracing.shelter import sheltered
 from jaxanneal.core import noise
 from jaxanneal.core.finite import check_finite_model
+from jaxanneal.kernels.binding import bound_to
 from jaxanneal.kernels.choice import default_kernel
 from jaxanneal.kernels.functions import proposal
-from jaxanneal.kernels.functions.base import PlainKernel, unless_held
 from jaxanneal.kernels.functions.sites import FunctionSites, evaluation_work, move_costs
-from jaxanneal.kernels.shared.binding import bound_to
-from jaxanneal.kernels.shared.move_costs import typical_and_low
-from jaxanneal.kernels.sites import ends_for
+from jaxanneal.kernels.move_costs import typical_and_low
+from jaxanneal.kernels.plain import PlainKernel, unless_held
 from jaxanneal.kernels.state import State
+from jaxanneal.kernels.temperatures import ends_for
 from jaxanneal.models.functions import FunctionModel, finite_or_inf
 
 ACCEPTANCE = 0.574  # the best in many dimensions

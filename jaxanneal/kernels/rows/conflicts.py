@@ -14,11 +14,10 @@ import numpy as np
 from jaxanneal._runtime.arrays import Array, ArrayLike, Clamp, PyTree
 from jaxanneal._runtime.pytrees import pytree
 from jaxanneal.core.reading import rows
-from jaxanneal.kernels.shared.binding import BoundKernel, unbound
-from jaxanneal.kernels.shared.temperatures import not_compiled, range_of
-from jaxanneal.kernels.sites import rows_implied
+from jaxanneal.kernels.binding import BoundKernel, unbound
 from jaxanneal.kernels.spin import SpinKernel
-from jaxanneal.kernels.state import State, keep_better
+from jaxanneal.kernels.state import State, keep_better, rows_implied
+from jaxanneal.kernels.temperatures import not_compiled, range_of
 from jaxanneal.models.ising import Ising, as_clamp, as_states
 from jaxanneal.models.rows.monotone import Monotone
 from jaxanneal.sweeps.spins.base import Update

@@ -18,14 +18,12 @@ from jaxanneal._runtime.pytrees import pytree
 from jaxanneal._runtime.tracing.control import select
 from jaxanneal.core import noise
 from jaxanneal.kernels.base import Kernel
-from jaxanneal.kernels.choice import by_drivers_rule, default_kernel
+from jaxanneal.kernels.choice import by_drivers_rule, default_kernel, site_kernel
 from jaxanneal.kernels.rows.conflicts import conflict_kernel
 from jaxanneal.kernels.rows.penalties import Scales, Weights, leaks, scales_of
 from jaxanneal.kernels.rows.products import RowKernel, check_sweep, downhill
-from jaxanneal.kernels.shared.temperatures import not_compiled
-from jaxanneal.kernels.sites import DESCENT_SWEEPS
-from jaxanneal.kernels.spin import site_kernel
-from jaxanneal.kernels.state import State
+from jaxanneal.kernels.state import DESCENT_SWEEPS, State
+from jaxanneal.kernels.temperatures import not_compiled
 from jaxanneal.models.rows.constraints import Constrained
 from jaxanneal.models.rows.monotone import as_monotone
 from jaxanneal.sweeps.rows.building import lay_out_rows

@@ -16,11 +16,10 @@ from jaxanneal._runtime.tracing.control import until_still
 from jaxanneal._runtime.unstable import looped
 from jaxanneal.core import noise
 from jaxanneal.kernels.base import Kernel
-from jaxanneal.kernels.choice import by_drivers_rule, default_kernel
-from jaxanneal.kernels.shared.binding import BoundKernel, unbound
-from jaxanneal.kernels.sites import DESCENT_SWEEPS, range_from_costs, rows_implied
-from jaxanneal.kernels.spin import site_kernel
-from jaxanneal.kernels.state import State, as_columns
+from jaxanneal.kernels.binding import BoundKernel, unbound
+from jaxanneal.kernels.choice import by_drivers_rule, default_kernel, site_kernel
+from jaxanneal.kernels.state import DESCENT_SWEEPS, State, as_columns, rows_implied
+from jaxanneal.kernels.temperatures import range_from_costs
 from jaxanneal.models.ising import as_clamp, as_states
 from jaxanneal.models.rows.polynomials import Polynomial
 from jaxanneal.sweeps.rows.building import lay_out_rows

@@ -19,10 +19,9 @@ from jaxanneal._runtime.pytrees import pytree, static
 from jaxanneal.core import noise
 from jaxanneal.core.model import in_float64
 from jaxanneal.kernels.base import Kernel
-from jaxanneal.kernels.shared.move_costs import typical_and_low
-from jaxanneal.kernels.shared.temperatures import not_compiled
-from jaxanneal.kernels.sites import rows_implied
-from jaxanneal.kernels.state import State, as_columns
+from jaxanneal.kernels.move_costs import typical_and_low
+from jaxanneal.kernels.state import State, as_columns, rows_implied
+from jaxanneal.kernels.temperatures import not_compiled
 from jaxanneal.models.ising import as_states
 from jaxanneal.models.rows.constraints import Constrained
 

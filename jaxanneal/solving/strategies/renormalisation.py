@@ -13,8 +13,8 @@ import numpy as np
 from jaxanneal._runtime.devices import hardware
 from jaxanneal._runtime.host import fold_in
 from jaxanneal.drivers.anneal import anneal
-from jaxanneal.kernels.shared.temperatures import range_of
 from jaxanneal.kernels.spin import in_common_shape, sites_needed
+from jaxanneal.kernels.temperatures import range_of
 from jaxanneal.models.ising import Ising
 from jaxanneal.solving.methods import Plan, Run
 from jaxanneal.solving.reduction import Reduced, contract, joined, reduce

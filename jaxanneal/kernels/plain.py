@@ -9,9 +9,8 @@ import numpy as np
 from jaxanneal._runtime.arrays import Array, ArrayLike, Clamp, PyTree
 from jaxanneal._runtime.pytrees import pytree
 from jaxanneal.core import noise
-from jaxanneal.kernels.shared.binding import BoundKernel
-from jaxanneal.kernels.sites import rows_implied
-from jaxanneal.kernels.state import State, as_columns
+from jaxanneal.kernels.binding import BoundKernel
+from jaxanneal.kernels.state import State, as_columns, rows_implied
 
 
 @pytree
