@@ -18,10 +18,10 @@ from gpu_compiler import Counts, compile_for_gpu
 from programmes import load
 
 import jaxanneal as ja
+from jaxanneal.families.spins.mean_field import equations
 from jaxanneal.interop.dimod import AnnealingSampler, batches
 from jaxanneal.kernels.choice import as_search_kernel
 from jaxanneal.meanfield.annealing import mean_field_kernel
-from jaxanneal.meanfield.equations import equations
 
 REPLICAS = 1024
 

@@ -20,7 +20,7 @@ class Spins(NamedTuple):
 
 def plain(model):
     from jaxanneal.core.ordering import ordering
-    from jaxanneal.models.ising import in_spins
+    from jaxanneal.families.spins.ising import in_spins
 
     spins = in_spins(model)
     if spins.graph is None:

@@ -5,7 +5,7 @@ import numpy as np
 from common import start, timed
 
 import jaxanneal as ja
-from jaxanneal.sweeps.spins.layout import choose_sweep
+from jaxanneal.families.spins.sweeps.layout import choose_sweep
 
 REPLICAS = 256
 

@@ -5,21 +5,15 @@ joins kernels. `shared` has their common parts. The other files and folders each
 """
 
 from jaxanneal._runtime.pytrees import pytree, static
-from jaxanneal.kernels import (  # noqa: F401  (each registers its kernel)
-    assignment,
-    colouring,
-    factors,
-    partition,
-    spin,
-    tour,
-)
+from jaxanneal.families.spins import kernel as spin
+from jaxanneal.families.spins.kernel import SpinKernel
+from jaxanneal.kernels import assignment, colouring, factors, partition, tour
 from jaxanneal.kernels.base import Kernel
 from jaxanneal.kernels.capabilities import Bookkeeping, Equilibrium, Searching, Sharing, Sizing
 from jaxanneal.kernels.choice import as_kernel, default_kernel, gibbs, metropolis
 from jaxanneal.kernels.functions import langevin, memory  # noqa: F401
 from jaxanneal.kernels.labels import LabelKernel
 from jaxanneal.kernels.rows import constrained  # noqa: F401
-from jaxanneal.kernels.spin import SpinKernel
 from jaxanneal.kernels.state import State
 
 __all__ = [

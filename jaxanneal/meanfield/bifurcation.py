@@ -15,13 +15,13 @@ from jaxanneal.core import noise
 from jaxanneal.core.model import Model, in_float64
 from jaxanneal.drivers.anneal import AnnealResult, anneal
 from jaxanneal.drivers.loop import Stop
+from jaxanneal.families.spins.ising import Ising, in_spins
+from jaxanneal.families.spins.kernel import SpinKernel, signs
+from jaxanneal.families.spins.sweeps.colour_blocks import ColourBlocks
+from jaxanneal.families.spins.sweeps.layout import Layout, choose_sweep, lay_out
 from jaxanneal.kernels import State, metropolis
 from jaxanneal.kernels.binding import bound_to
-from jaxanneal.kernels.spin import SpinKernel, signs
 from jaxanneal.meanfield.oscillators import Oscillators, tune
-from jaxanneal.models.ising import Ising, in_spins
-from jaxanneal.sweeps.spins.colour_blocks import ColourBlocks
-from jaxanneal.sweeps.spins.layout import Layout, choose_sweep, lay_out
 
 _SPREAD = 0.1  # of the first positions and momenta
 _UNEVEN = 0.05  # how much a differs between sites, or ballistic replicas would all find one state

@@ -10,7 +10,7 @@ from jaxanneal._runtime.arrays import Array, PyTree
 from jaxanneal._runtime.compiling.jit import bounded_jit
 from jaxanneal._runtime.pytrees import pytree
 from jaxanneal.core import noise
-from jaxanneal.sweeps.spins.layout import Layout
+from jaxanneal.families.spins.sweeps.layout import Layout
 
 _GAIN = 0.5  # c times the root of a site's summed squared couplings, as Goto and others chose it
 _STIFF = -1.8  # an eigenvalue of cW that signs cannot follow

@@ -9,9 +9,9 @@ from jaxanneal._runtime.arrays import PyTree
 from jaxanneal._runtime.compiling.jit import bounded_jit
 from jaxanneal._runtime.tracing.shelter import sheltered
 from jaxanneal.core import noise
-from jaxanneal.kernels.spin import SpinKernel
-from jaxanneal.models.ising import Ising
-from jaxanneal.sweeps.spins.layout import Layout, lay_out
+from jaxanneal.families.spins.ising import Ising
+from jaxanneal.families.spins.kernel import SpinKernel
+from jaxanneal.families.spins.sweeps.layout import Layout, lay_out
 
 _LANCZOS_STEPS = 32
 # The limits on the first temperature, as multiples of that of stochastic annealing.

@@ -10,8 +10,8 @@ from jaxanneal._runtime.arrays import Array, ArrayLike, as_count, check_choice
 from jaxanneal._runtime.pytrees import pytree, static
 from jaxanneal._runtime.tracing.shelter import sheltered
 from jaxanneal.core.finite import FiniteModel, check_finite_model
-from jaxanneal.models.hopfield import as_patterns
-from jaxanneal.models.ising import as_states
+from jaxanneal.families.spins.hopfield import as_patterns
+from jaxanneal.families.spins.ising import as_states
 
 _HIGHEST_DEGREE = 32  # an overlap of 0.1 to a higher power would leave float32
 

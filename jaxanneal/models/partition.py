@@ -14,8 +14,8 @@ from jaxanneal._runtime.tracing.shelter import sheltered
 from jaxanneal.core.finite import FiniteModel, check_finite_model, each_state
 from jaxanneal.core.graphs import Graph
 from jaxanneal.core.model import in_float64
-from jaxanneal.models.encodings import maxcut
-from jaxanneal.models.ising import rounding_of
+from jaxanneal.families.spins.encodings import maxcut
+from jaxanneal.families.spins.ising import rounding_of
 from jaxanneal.models.potts import as_labels, as_levels
 
 

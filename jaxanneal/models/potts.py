@@ -15,7 +15,7 @@ from jaxanneal._runtime.tracing.shelter import sheltered
 from jaxanneal.core.finite import SiteModel, as_sitewise, each_state, split_clamp, sum_into
 from jaxanneal.core.graphs import Graph, is_network, unpack_network
 from jaxanneal.core.model import in_float64, summed_in_float64
-from jaxanneal.models.encodings import as_offset, check_scale
+from jaxanneal.families.spins.encodings import as_offset, check_scale
 
 MOST_LABELS = 256
 

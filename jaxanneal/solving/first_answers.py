@@ -8,9 +8,9 @@ import numpy as np
 from jaxanneal._runtime.arrays import Clamp
 from jaxanneal.core.finite import FiniteModel
 from jaxanneal.core.model import Model, in_float64, is_ready_made
+from jaxanneal.families.spins.ising import Ising
 from jaxanneal.models.assignment import QuadraticAssignment
 from jaxanneal.models.factor_graph import FactorGraph
-from jaxanneal.models.ising import Ising
 from jaxanneal.models.partition import Partition
 from jaxanneal.models.potts import Potts
 from jaxanneal.models.rows.constraints import Constrained

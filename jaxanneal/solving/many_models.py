@@ -10,9 +10,9 @@ from jaxanneal._runtime.devices import hardware, use_every_core
 from jaxanneal._runtime.host import fold_in
 from jaxanneal.core.graphs import Graph
 from jaxanneal.drivers.anneal import anneal
-from jaxanneal.kernels.spin import in_common_shape, sites_needed
+from jaxanneal.families.spins.ising import Ising, check_model, in_spins, on_a_graph
+from jaxanneal.families.spins.kernel import in_common_shape, sites_needed
 from jaxanneal.kernels.temperatures import range_of
-from jaxanneal.models.ising import Ising, check_model, in_spins, on_a_graph
 from jaxanneal.schedules import geometric
 from jaxanneal.solving.presolve import edges_of
 

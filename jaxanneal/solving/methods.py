@@ -18,11 +18,11 @@ from jaxanneal.core.model import Model
 from jaxanneal.drivers.anneal import AnnealResult, Trace
 from jaxanneal.drivers.loop import Paced, Stop, paced_like
 from jaxanneal.drivers.precision import rescored
+from jaxanneal.families.spins.ising import Ising, check_model
 from jaxanneal.kernels.base import Kernel
 from jaxanneal.kernels.binding import unbound
 from jaxanneal.kernels.temperatures import range_of
 from jaxanneal.meanfield.bifurcation import bifurcation
-from jaxanneal.models.ising import Ising, check_model
 from jaxanneal.solving.replica_counts import HEAVY_SWEEP, WORK_PER_SECOND, default_replicas, replicas_that_fit
 from jaxanneal.solving.task import Task
 

@@ -12,10 +12,11 @@ import numpy as np
 from jaxanneal._runtime.arrays import PyTree
 from jaxanneal.core.finite import check_finite_model
 from jaxanneal.core.model import Model, is_wide
+from jaxanneal.families.spins.ising import Ising, on_a_graph
+from jaxanneal.families.spins.kernel import SMALL_MODEL, in_common_shape, is_default_metropolis
+from jaxanneal.families.spins.sweeps.layout import choose_sweep
 from jaxanneal.kernels.rows.selection import as_selection
-from jaxanneal.kernels.spin import SMALL_MODEL, in_common_shape, is_default_metropolis
 from jaxanneal.models.factor_graph import FactorGraph
-from jaxanneal.models.ising import Ising, on_a_graph
 from jaxanneal.models.local import as_qubo
 from jaxanneal.models.rows.constraints import Constrained
 from jaxanneal.models.rows.forced import without_forced
@@ -25,7 +26,6 @@ from jaxanneal.models.rows.monotone import Monotone, as_monotone
 from jaxanneal.models.rows.polynomials import Polynomial
 from jaxanneal.solving.reduction import Reduced, reduce
 from jaxanneal.solving.task import Task, as_task
-from jaxanneal.sweeps.spins.layout import choose_sweep
 
 _MANY_ROWS = 2048  # of a packing or covering problem, from which fixed penalties do better than adaptive weights
 _WORTH_IT = 0.05  # the share of the sites that a reduction must remove to be used

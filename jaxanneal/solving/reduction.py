@@ -10,7 +10,7 @@ import numpy as np
 
 from jaxanneal.core.graphs import Graph
 from jaxanneal.core.model import in_float64
-from jaxanneal.models.ising import Ising, in_spins
+from jaxanneal.families.spins.ising import Ising, in_spins
 
 _WORTH_A_ROUND = 0.002  # the share of the sites that a round must remove for the reduction to go on
 _SIGNS = np.array([[1, 1, 1], [1, 1, -1], [1, -1, 1], [-1, 1, 1]])

@@ -11,12 +11,12 @@ import numpy as np
 from jaxanneal._runtime.arrays import Clamp, PyTree
 from jaxanneal.core.model import Model, as_model, in_float64, is_ready_made
 from jaxanneal.drivers.replicas import prepare_alike
+from jaxanneal.families.spins.kernel import is_default_metropolis
 from jaxanneal.io import Problem, read_problem
 from jaxanneal.kernels import Kernel, as_kernel, metropolis
 from jaxanneal.kernels.binding import model_of, unbound
 from jaxanneal.kernels.choice import as_search_kernel
 from jaxanneal.kernels.rows.selection import Selection
-from jaxanneal.kernels.spin import is_default_metropolis
 from jaxanneal.kernels.state import states_and_energies
 from jaxanneal.meanfield.bifurcation import beats_annealing
 from jaxanneal.models.rows.constraints import Constrained

@@ -8,8 +8,8 @@ import pytest
 from jax.experimental.xla_metadata import set_xla_metadata
 
 import jaxanneal as ja
+from jaxanneal.families.spins.sweeps import sparse
 from jaxanneal.kernels.binding import unbound
-from jaxanneal.sweeps.spins import sparse
 from tests import truth
 
 GLASS, ROWS = truth.glass(300, density=0.02), np.eye(6)

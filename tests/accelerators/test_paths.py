@@ -9,14 +9,14 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import jaxanneal as ja
 from jaxanneal.core.finite import sum_into
+from jaxanneal.families.spins.sweeps.unrolled_panels import UnrolledPanels
 from jaxanneal.learning.training.shuffling import shuffled
 from jaxanneal.sweeps.permutations import batched_tours as abreast
 from jaxanneal.sweeps.permutations import tour_loop as tours
 from jaxanneal.sweeps.permutations import tour_moves as moves
-from jaxanneal.sweeps.spins.unrolled_panels import UnrolledPanels
 from tests import truth
+from tests.families.spins.test_sweeps import run
 from tests.kernels import test_spin, test_tour
-from tests.sweeps.spins.test_sweeps import run
 
 pytestmark = pytest.mark.usefixtures("accelerator")
 KEY, GLASS = jax.random.key(0), truth.glass(30, density=0.15, integer=True)

@@ -8,7 +8,7 @@ import pytest
 import jaxanneal as ja
 from jaxanneal.core.reading import rows
 from jaxanneal.core.site_loop import Pricing, visit_sites
-from jaxanneal.sweeps.spins import sparse
+from jaxanneal.families.spins.sweeps import sparse
 
 pytestmark = pytest.mark.cpu
 SIDE = 316  # the faults that split the loop show only above some tens of thousands of sites

@@ -9,9 +9,9 @@ from scipy.special import logsumexp
 import jaxanneal as ja
 from jaxanneal.kernels.colouring import ColourSearch
 from tests import truth
-from tests.kernels.test_spin import equilibrate
+from tests.families.spins.test_kernel import equilibrate
+from tests.families.spins.test_sweeps import run
 from tests.label_truth import CLAMP, KINDS, Case
-from tests.sweeps.spins.test_sweeps import run
 
 
 def fit(kernel, case, temperature, clamp=None):

@@ -10,11 +10,11 @@ import numpy as np
 import pytest
 
 import jaxanneal as ja
+from jaxanneal.families.spins.sweeps.colour_blocks import ColourBlocks
 from jaxanneal.solving import methods
 from jaxanneal.solving.search import Search
 from jaxanneal.solving.strategies import renormalisation
 from jaxanneal.solving.task import as_task
-from jaxanneal.sweeps.spins.colour_blocks import ColourBlocks
 from tests import truth
 
 EXAMPLE = Path(__file__).parents[2] / "examples/planted.gset"

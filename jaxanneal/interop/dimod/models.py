@@ -7,7 +7,7 @@ import numpy as np
 
 from jaxanneal._runtime.arrays import as_finite
 from jaxanneal.core.graphs import Graph
-from jaxanneal.models.ising import Ising, check_model
+from jaxanneal.families.spins.ising import Ising, check_model
 from jaxanneal.models.potts import MOST_LABELS, Potts, potts
 
 

@@ -20,9 +20,9 @@ from jaxanneal.core.model import is_wide
 from jaxanneal.core.ordering import is_well_connected, ordering
 from jaxanneal.core.reading import apart, rows
 from jaxanneal.core.site_loop import in_turn
+from jaxanneal.families.spins.ising import Ising, in_spins
 from jaxanneal.kernels.state import DESCENT_SWEEPS
 from jaxanneal.kernels.temperatures import ends_for
-from jaxanneal.models.ising import Ising, in_spins
 
 # The one shape of the program.
 SITES = 128

@@ -20,6 +20,7 @@ from jaxanneal.drivers.population import PopulationResult, PopulationTrace
 from jaxanneal.drivers.sample import Samples
 from jaxanneal.drivers.tempering import TemperingResult
 from jaxanneal.exact.enumeration import Moments
+from jaxanneal.families.spins.ising import Ising
 from jaxanneal.learning.inverse.couplings import InverseResult
 from jaxanneal.learning.machines.categorical import CategoricalRBM
 from jaxanneal.learning.machines.general import BoltzmannMachine
@@ -40,7 +41,6 @@ from jaxanneal.models.colouring import Colouring, FewestColours
 from jaxanneal.models.dense_memory import DenseMemory
 from jaxanneal.models.factor_graph import FactorGraph, Scopes
 from jaxanneal.models.functions import EnergyModel
-from jaxanneal.models.ising import Ising
 from jaxanneal.models.partition import Partition
 from jaxanneal.models.potts import Potts
 from jaxanneal.models.rows.constraints import Constrained

@@ -14,14 +14,14 @@ import numpy as np
 from jaxanneal._runtime.arrays import Array, ArrayLike, Clamp, PyTree
 from jaxanneal._runtime.pytrees import pytree
 from jaxanneal.core.reading import rows
+from jaxanneal.families.spins.ising import Ising, as_clamp, as_states
+from jaxanneal.families.spins.kernel import SpinKernel
+from jaxanneal.families.spins.sweeps.base import Update
+from jaxanneal.families.spins.sweeps.layout import Layout, lay_out
 from jaxanneal.kernels.binding import BoundKernel, unbound
-from jaxanneal.kernels.spin import SpinKernel
 from jaxanneal.kernels.state import State, keep_better, rows_implied
 from jaxanneal.kernels.temperatures import not_compiled, range_of
-from jaxanneal.models.ising import Ising, as_clamp, as_states
 from jaxanneal.models.rows.monotone import Monotone
-from jaxanneal.sweeps.spins.base import Update
-from jaxanneal.sweeps.spins.layout import Layout, lay_out
 
 _TIE = 1e-4  # the share of a site's gain below which the cost of turning it off is taken for rounding
 

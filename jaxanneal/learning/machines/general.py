@@ -11,12 +11,12 @@ from jaxanneal._runtime.arrays import Array, ArrayLike, Data, KeyLike, as_count,
 from jaxanneal._runtime.pytrees import pytree, static
 from jaxanneal._runtime.tracing.shelter import sheltered
 from jaxanneal.core.graphs import Graph, simplify
+from jaxanneal.families.spins.ising import Ising, local_fields
 from jaxanneal.learning.machines.base import as_rows
 from jaxanneal.learning.machines.boltzmann import Machine
 from jaxanneal.learning.phases import wiring
 from jaxanneal.learning.phases.base import Draws
 from jaxanneal.learning.phases.pairwise import Pairwise
-from jaxanneal.models.ising import Ising, local_fields
 
 _FULL_SCALE_DEGREE = 16  # neighbours up to which the first weights lie between -1 and 1; with more they are smaller
 

@@ -10,10 +10,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxanneal._runtime.arrays import Array
+from jaxanneal.families.spins.ising import Ising
 from jaxanneal.learning.phases import units
 from jaxanneal.learning.phases.base import matmul
 from jaxanneal.learning.phases.wiring import MATMUL_GAIN
-from jaxanneal.models.ising import Ising
 from jaxanneal.models.potts import Potts
 
 

@@ -18,6 +18,7 @@ from jaxanneal._runtime.tracing.control import select
 from jaxanneal._runtime.tracing.shelter import sheltered
 from jaxanneal.core import noise
 from jaxanneal.core.graphs import Graph
+from jaxanneal.families.spins.ising import Ising
 from jaxanneal.learning.machines.base import AFFORDABLE, as_rows
 from jaxanneal.learning.machines.boltzmann import Machine
 from jaxanneal.learning.machines.categorical import CategoricalRBM
@@ -31,7 +32,6 @@ from jaxanneal.learning.statistics import enumeration
 from jaxanneal.learning.statistics.moments import Exact, MeanField, Sampled, Statistics, estimate
 from jaxanneal.learning.statistics.renewal import Renewed, have_mixed, renew
 from jaxanneal.learning.tables import Table
-from jaxanneal.models.ising import Ising
 from jaxanneal.models.potts import as_levels
 
 _DEEPER_PACE = 0.3  # the default optimiser's steps in the deeper layers, relative to the first; larger ones freeze them

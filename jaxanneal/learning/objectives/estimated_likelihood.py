@@ -19,6 +19,7 @@ from jaxanneal.core.model import Model
 from jaxanneal.drivers.ais import Cooling, judge, weigh
 from jaxanneal.drivers.replicas import Replicas, spread_over
 from jaxanneal.drivers.weights import normalise, warn_of_collapse
+from jaxanneal.families.spins.ising import Ising
 from jaxanneal.kernels import gibbs
 from jaxanneal.learning import model_posteriors
 from jaxanneal.learning.machines.base import as_rows, is_cheap
@@ -30,7 +31,6 @@ from jaxanneal.learning.statistics import enumeration
 from jaxanneal.learning.statistics.cooling import cool_from_start
 from jaxanneal.learning.statistics.moments import estimate
 from jaxanneal.learning.tables import Table
-from jaxanneal.models.ising import Ising
 
 _LISTED_AT_MOST = 10  # units that are quicker to enumerate than to anneal
 _REPLICAS_AT_ONCE = 2048  # over all the patterns of one batch, which bounds the memory

@@ -13,7 +13,7 @@ from jaxanneal._runtime.pytrees import pytree, static
 from jaxanneal._runtime.tracing.shelter import sheltered
 from jaxanneal.core.finite import FiniteModel, over_states
 from jaxanneal.core.model import Model
-from jaxanneal.models.ising import Ising, check_model
+from jaxanneal.families.spins.ising import Ising, check_model
 from jaxanneal.models.rows.limits import Limits
 from jaxanneal.models.rows.matrix import as_rows
 from jaxanneal.models.rows.polynomials import Polynomial, from_pairs, from_products

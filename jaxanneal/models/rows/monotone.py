@@ -15,7 +15,7 @@ from jaxanneal._runtime.arrays import Array, namespace
 from jaxanneal.core.finite import sum_into
 from jaxanneal.core.graphs import Graph, simplify
 from jaxanneal.core.model import in_float64
-from jaxanneal.models.ising import Ising
+from jaxanneal.families.spins.ising import Ising
 from jaxanneal.models.rows.constraints import Constrained
 from jaxanneal.models.rows.limits import Limits
 from jaxanneal.models.rows.matrix import Rows

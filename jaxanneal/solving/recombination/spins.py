@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from jaxanneal.core.model import in_float64
-from jaxanneal.models.ising import Ising, in_spins
+from jaxanneal.families.spins.ising import Ising, in_spins
 from jaxanneal.solving.recombination.base import Recombination, default_recombination, held_sites
 
 if TYPE_CHECKING:

@@ -13,9 +13,9 @@ import numpy as np
 from jaxanneal._runtime.devices import hardware
 from jaxanneal._runtime.host import fold_in
 from jaxanneal.drivers.anneal import anneal
-from jaxanneal.kernels.spin import in_common_shape, sites_needed
+from jaxanneal.families.spins.ising import Ising
+from jaxanneal.families.spins.kernel import in_common_shape, sites_needed
 from jaxanneal.kernels.temperatures import range_of
-from jaxanneal.models.ising import Ising
 from jaxanneal.solving.methods import Plan, Run
 from jaxanneal.solving.reduction import Reduced, contract, joined, reduce
 from jaxanneal.solving.replica_counts import replicas_for_long_runs

@@ -21,7 +21,7 @@ from jaxanneal.core.entries import Entries
 from jaxanneal.core.padding import Room
 from jaxanneal.core.reading import negated_row, rows
 from jaxanneal.core.site_loop import in_sequence, in_turn, random_sites
-from jaxanneal.sweeps.spins.sparse import sum_sites
+from jaxanneal.families.spins.sweeps.sparse import sum_sites
 
 
 @pytree

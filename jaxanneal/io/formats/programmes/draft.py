@@ -8,10 +8,10 @@ import numpy as np
 from scipy import sparse
 
 from jaxanneal._runtime.arrays import ArrayLike
+from jaxanneal.families.spins.ising import as_states
 from jaxanneal.io.base import Problem, counted
 from jaxanneal.io.lines import Lines, quote
 from jaxanneal.io.triplets import LARGEST_VALUE, check_size
-from jaxanneal.models.ising import as_states
 from jaxanneal.models.rows.implied_bounds import with_implied_bounds
 from jaxanneal.models.rows.integers import Encoding
 from jaxanneal.models.rows.programmes import IntegerProgramme

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from jaxanneal._runtime.arrays import ArrayLike
+from jaxanneal.families.spins.ising import as_states
 from jaxanneal.io.base import Problem, counted
 from jaxanneal.io.formats.exact_terms import ExactTerms
 from jaxanneal.io.lines import Lines, quote
 from jaxanneal.io.triplets import LARGEST_VALUE, check_size
-from jaxanneal.models.ising import as_states
 from jaxanneal.models.rows.clauses import from_literals
 from jaxanneal.models.rows.constraints import constrained
 

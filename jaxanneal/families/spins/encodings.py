@@ -12,7 +12,7 @@ from jaxanneal._runtime.arrays import Array, ArrayLike, Matrix, as_finite, is_tr
 from jaxanneal._runtime.tracing.shelter import sheltered
 from jaxanneal.core.finite import SiteModel, sum_into
 from jaxanneal.core.graphs import Graph, is_network, simplify, unpack_network
-from jaxanneal.models.ising import Ising
+from jaxanneal.families.spins.ising import Ising
 
 # A concrete array with more rows and a smaller share of non-zeros than this is stored as a graph.
 _ALWAYS_DENSE = 128

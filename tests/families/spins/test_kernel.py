@@ -9,7 +9,7 @@ import pytest
 
 import jaxanneal as ja
 from jaxanneal._runtime.pytrees import pytree
-from jaxanneal.kernels.spin import SpinKernel
+from jaxanneal.families.spins.kernel import SpinKernel
 from tests import truth
 
 REPLICAS = 20_000

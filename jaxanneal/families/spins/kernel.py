@@ -19,17 +19,17 @@ from jaxanneal.core import noise
 from jaxanneal.core.padding import LEAST_SITES, Room, roomy
 from jaxanneal.core.reading import UNROLL, rows
 from jaxanneal.core.site_loop import WIDE
+from jaxanneal.families.spins.ising import Ising, as_clamp, as_states
+from jaxanneal.families.spins.site_kernel import SiteKernel
+from jaxanneal.families.spins.sweeps.base import Update
+from jaxanneal.families.spins.sweeps.byte_loop import in_units
+from jaxanneal.families.spins.sweeps.host_descent import Block, block_of, descend, independent_blocks
+from jaxanneal.families.spins.sweeps.layout import Layout, lay_out
+from jaxanneal.families.spins.sweeps.rules import flip_below
+from jaxanneal.families.spins.sweeps.sparse import SiteLoop
 from jaxanneal.kernels.choice import by_drivers_rule, default_kernel, site_kernel
-from jaxanneal.kernels.sites import SiteKernel
 from jaxanneal.kernels.state import DESCENT_SWEEPS, State
 from jaxanneal.kernels.temperatures import PROBING_SWEEPS
-from jaxanneal.models.ising import Ising, as_clamp, as_states
-from jaxanneal.sweeps.host_descent import Block, block_of, descend, independent_blocks
-from jaxanneal.sweeps.spins.base import Update
-from jaxanneal.sweeps.spins.byte_loop import in_units
-from jaxanneal.sweeps.spins.layout import Layout, lay_out
-from jaxanneal.sweeps.spins.rules import flip_below
-from jaxanneal.sweeps.spins.sparse import SiteLoop
 
 SMALL_MODEL = 256  # sites up to which a common shape has room for every pair, and so ignores the graph
 _ENTRIES_OF_A_SITE = 16  # in a larger common shape

@@ -25,13 +25,13 @@ from jaxanneal.core.numbering import Numbering
 from jaxanneal.core.ordering import ordering
 from jaxanneal.core.padding import Room, bucket
 from jaxanneal.core.site_loop import empty_tally
-from jaxanneal.models.ising import Ising, check_model
-from jaxanneal.sweeps.spins.base import Sweep, Update, columns
-from jaxanneal.sweeps.spins.byte_loop import NarrowSites, narrow_sites
-from jaxanneal.sweeps.spins.colour_blocks import colour_blocks
-from jaxanneal.sweeps.spins.panels import Panels
-from jaxanneal.sweeps.spins.sparse import SiteLoop, site_loop
-from jaxanneal.sweeps.spins.unrolled_panels import UnrolledPanels
+from jaxanneal.families.spins.ising import Ising, check_model
+from jaxanneal.families.spins.sweeps.base import Sweep, Update, columns
+from jaxanneal.families.spins.sweeps.byte_loop import NarrowSites, narrow_sites
+from jaxanneal.families.spins.sweeps.colour_blocks import colour_blocks
+from jaxanneal.families.spins.sweeps.panels import Panels
+from jaxanneal.families.spins.sweeps.sparse import SiteLoop, site_loop
+from jaxanneal.families.spins.sweeps.unrolled_panels import UnrolledPanels
 
 SWEEPS = ("auto", "sparse", "coloured", "dense")
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxanneal.core.reading import UNROLL
-from jaxanneal.sweeps.spins.sparse import SiteLoop
+from jaxanneal.families.spins.sweeps.sparse import SiteLoop
 
 
 class Block(NamedTuple):

@@ -17,8 +17,8 @@ from jaxanneal._runtime.pytrees import pytree, static
 from jaxanneal.core.noise import Source
 from jaxanneal.core.reading import Reader, rows
 from jaxanneal.core.site_loop import Pricing, empty_tally, visit_sites
-from jaxanneal.sweeps.spins.base import weighted_sum
-from jaxanneal.sweeps.spins.sparse import SiteLoop
+from jaxanneal.families.spins.sweeps.base import weighted_sum
+from jaxanneal.families.spins.sweeps.sparse import SiteLoop
 
 _LARGEST = 126  # the largest field, in units, that fits in a byte together with its rounded noise
 _SPAN = 256  # visits whose changes in energy are sure to add up within int16

@@ -16,8 +16,8 @@ from jaxanneal._runtime.arrays import Array
 from jaxanneal._runtime.pytrees import pytree
 from jaxanneal.core.reading import UNROLL, rows
 from jaxanneal.core.site_loop import WIDE, empty_tally, visiting
-from jaxanneal.sweeps.spins.base import Sweep, Update, columns, walk, weighted_sum
-from jaxanneal.sweeps.spins.bit_counts import BitRows, bit_rows
+from jaxanneal.families.spins.sweeps.base import Sweep, Update, columns, walk, weighted_sum
+from jaxanneal.families.spins.sweeps.bit_counts import BitRows, bit_rows
 
 _PANEL = 64  # sites for each matmul; more would leave too much of the work to the site loop inside a panel
 _BITS_FROM = 256  # sites from which counting bits is faster than a matmul

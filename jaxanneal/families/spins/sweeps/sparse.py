@@ -22,7 +22,7 @@ from jaxanneal.core.ordering import ordering
 from jaxanneal.core.padding import Room, bucket
 from jaxanneal.core.reading import UNROLL, Index, Reader, rows
 from jaxanneal.core.site_loop import WIDE, one_kernel, visiting
-from jaxanneal.sweeps.spins.base import Sweep, Update, walk, weighted_sum
+from jaxanneal.families.spins.sweeps.base import Sweep, Update, walk, weighted_sum
 
 _NARROW = (np.int8, np.int16)
 _WORTH_COMPILING = 0.5  # the share of rows that must have whole numbers for the narrow sums to be compiled

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import jaxanneal as ja
-from jaxanneal.sweeps.spins import byte_loop as narrow
+from jaxanneal.families.spins.sweeps import byte_loop as narrow
 
 pytestmark = pytest.mark.cpu
 RANDOM = np.random.default_rng(0)

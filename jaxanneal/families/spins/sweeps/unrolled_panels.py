@@ -16,8 +16,8 @@ from jaxanneal._runtime.pytrees import pytree
 from jaxanneal.core.padding import Room
 from jaxanneal.core.reading import rows
 from jaxanneal.core.site_loop import empty_tally, visiting
-from jaxanneal.sweeps.spins.base import Update, columns, tally
-from jaxanneal.sweeps.spins.panels import Panels
+from jaxanneal.families.spins.sweeps.base import Update, columns, tally
+from jaxanneal.families.spins.sweeps.panels import Panels
 
 _PANEL = 16  # sites for each matmul; the length of the unrolled code grows as the square of this
 

@@ -17,11 +17,11 @@ from jaxanneal._runtime.tracing.control import until_still
 from jaxanneal.core import noise
 from jaxanneal.core.joining import Function, joining
 from jaxanneal.core.padding import room_for
+from jaxanneal.families.spins.sweeps.sparse import SiteLoop
+from jaxanneal.families.spins.sweeps.unrolled_panels import UnrolledPanels
 from jaxanneal.kernels.binding import BoundKernel, unbound, with_padding
 from jaxanneal.kernels.state import DESCENT_SWEEPS, State, rows_implied
 from jaxanneal.kernels.temperatures import ends_for, not_compiled, probing_replicas, range_from_costs
-from jaxanneal.sweeps.spins.sparse import SiteLoop
-from jaxanneal.sweeps.spins.unrolled_panels import UnrolledPanels
 
 
 @pytree

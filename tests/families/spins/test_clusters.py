@@ -6,7 +6,7 @@ import pytest
 import scipy.sparse
 
 import jaxanneal as ja
-from jaxanneal.sweeps.clusters import clusters_of
+from jaxanneal.families.spins.sweeps.components import clusters_of
 from tests import truth
 
 GLASS, EDGES = truth.glass(6), [(0, 1), (1, 2), (2, 0), (2, 3), (3, 4), (4, 0)]

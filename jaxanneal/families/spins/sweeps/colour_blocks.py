@@ -19,7 +19,7 @@ from jaxanneal.core.noise import sweep_key
 from jaxanneal.core.ordering import Adjacency, ordering
 from jaxanneal.core.reading import rows
 from jaxanneal.core.site_loop import empty_tally, random_sites
-from jaxanneal.sweeps.spins.base import Sweep, Update, columns
+from jaxanneal.families.spins.sweeps.base import Sweep, Update, columns
 
 _Carry = tuple[jax.Array, jax.Array]
 _TIER_WASTE = 2.0  # the most slots for each coupling, when sites of different degrees are padded into one tier

@@ -7,8 +7,8 @@ from jaxanneal._runtime.arrays import Array, ArrayLike, as_finite, is_traced
 from jaxanneal._runtime.pytrees import pytree
 from jaxanneal.core.finite import as_sitewise
 from jaxanneal.core.reading import rows
-from jaxanneal.models.ising import Ising, energy, local_fields
-from jaxanneal.sweeps.spins.layout import Layout, lay_out
+from jaxanneal.families.spins.ising import Ising, energy, local_fields
+from jaxanneal.families.spins.sweeps.layout import Layout, lay_out
 
 
 @pytree

@@ -7,8 +7,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import jaxanneal as ja
 from jaxanneal.core.ordering import ordering
-from jaxanneal.sweeps.spins.colour_blocks import colour_blocks
-from jaxanneal.sweeps.spins.layout import choose_sweep, lay_out
+from jaxanneal.families.spins.sweeps.colour_blocks import colour_blocks
+from jaxanneal.families.spins.sweeps.layout import choose_sweep, lay_out
 from tests import truth
 
 pytestmark = pytest.mark.cpu
