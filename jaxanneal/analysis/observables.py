@@ -14,7 +14,7 @@ import numpy as np
 from jaxanneal._runtime.arrays import Array, ArrayLike, PyTree, as_array, as_count, as_temperature, is_traced, namespace
 from jaxanneal._runtime.tracing.shelter import sheltered
 from jaxanneal.analysis.estimates import Estimate, Series, as_series
-from jaxanneal.models.potts import as_labels, as_levels
+from jaxanneal.families.labels.potts import as_labels, as_levels
 
 
 @sheltered

@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from jaxanneal import __version__
+from jaxanneal.families.labels.potts import MOST_LABELS
 from jaxanneal.io import FORMATS, KINDS
-from jaxanneal.models.potts import MOST_LABELS
 from jaxanneal.solving.methods import METHODS
 from jaxanneal.solving.top import MOST_ANSWERS
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from jaxanneal._runtime.arrays import as_count, check_choice
 from jaxanneal.core.model import Model
+from jaxanneal.families.labels.potts import as_levels
 from jaxanneal.io import foreign
 from jaxanneal.io.base import KINDS, Problem, Request
 from jaxanneal.io.formats.cnf import read_clauses
@@ -21,7 +22,6 @@ from jaxanneal.io.formats.tsplib import is_tsplib, read_tsplib
 from jaxanneal.io.formats.uai import read_uai
 from jaxanneal.io.lines import FormatError, Lines, open_lines, quote, suffix_of
 from jaxanneal.io.tables.detection import read_table
-from jaxanneal.models.potts import as_levels
 
 FORMATS = (
     "gset",

@@ -5,14 +5,16 @@ joins kernels. `shared` has their common parts. The other files and folders each
 """
 
 from jaxanneal._runtime.pytrees import pytree, static
+from jaxanneal.families.labels import colouring_kernel as colouring
+from jaxanneal.families.labels import partition_kernel as partition
+from jaxanneal.families.labels.kernel import LabelKernel
 from jaxanneal.families.spins import kernel as spin
 from jaxanneal.families.spins.kernel import SpinKernel
-from jaxanneal.kernels import assignment, colouring, factors, partition, tour
+from jaxanneal.kernels import assignment, factors, tour
 from jaxanneal.kernels.base import Kernel
 from jaxanneal.kernels.capabilities import Bookkeeping, Equilibrium, Searching, Sharing, Sizing
 from jaxanneal.kernels.choice import as_kernel, default_kernel, gibbs, metropolis
 from jaxanneal.kernels.functions import langevin, memory  # noqa: F401
-from jaxanneal.kernels.labels import LabelKernel
 from jaxanneal.kernels.rows import constrained  # noqa: F401
 from jaxanneal.kernels.state import State
 

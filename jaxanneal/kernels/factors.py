@@ -14,8 +14,8 @@ from jaxanneal._runtime.pytrees import pytree, static
 from jaxanneal._runtime.tracing.control import until_still
 from jaxanneal.core import noise
 from jaxanneal.core.site_loop import random_sites
+from jaxanneal.families.labels.kernel import draw_label, usual_and_low_costs
 from jaxanneal.kernels.choice import default_kernel, gibbs, site_kernel
-from jaxanneal.kernels.labels import draw_label, usual_and_low_costs
 from jaxanneal.kernels.plain import PlainKernel
 from jaxanneal.kernels.state import State
 from jaxanneal.kernels.temperatures import ends_for, probing_replicas

@@ -10,6 +10,7 @@ from jaxanneal._runtime.arrays import Array, ArrayLike, Data, KeyLike, as_array,
 from jaxanneal._runtime.tracing.shelter import sheltered
 from jaxanneal._runtime.warn import warn
 from jaxanneal.core.model import Model
+from jaxanneal.families.labels.potts import label_type
 from jaxanneal.families.spins.ising import as_clamp
 from jaxanneal.learning import model_posteriors, posteriors
 from jaxanneal.learning.data import as_spins, as_table, beside
@@ -18,7 +19,6 @@ from jaxanneal.learning.machines.boltzmann import Machine, check_machine
 from jaxanneal.learning.machines.categorical import CategoricalRBM
 from jaxanneal.learning.statistics.moments import Sampled, Statistics
 from jaxanneal.learning.tables import Dense, Table
-from jaxanneal.models.potts import label_type
 
 # Above these, the chains get a warning.
 _LARGEST_ERROR = 0.05  # the standard error of a probability

@@ -13,7 +13,7 @@ from jaxanneal._runtime.compiling.jit import bounded_jit
 from jaxanneal._runtime.pytrees import pytree
 from jaxanneal.core.finite import sum_into
 from jaxanneal.core.fixed_points import MeanFieldResult, iterate, leading_axis
-from jaxanneal.meanfield.labels import as_chances, implicit_logs, label_softmax, uneven_start
+from jaxanneal.families.labels.mean_field import as_chances, implicit_logs, label_softmax, uneven_start
 from jaxanneal.models.factor_graph import FactorGraph, Scopes, padded
 from jaxanneal.sweeps.labels.factors import colours_of
 

@@ -14,7 +14,7 @@ from jaxanneal._runtime.pytrees import Content, pytree, static
 from jaxanneal._runtime.tracing.shelter import sheltered
 from jaxanneal.core.finite import FiniteModel, check_finite_model, over_states, split_clamp, sum_into
 from jaxanneal.core.model import in_float64, summed_in_float64
-from jaxanneal.models.potts import MOST_LABELS, as_labels, label_type
+from jaxanneal.families.labels.potts import MOST_LABELS, as_labels, label_type
 
 _LARGEST = 1e25  # sums of entries must stay far inside float32
 

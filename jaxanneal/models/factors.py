@@ -9,9 +9,9 @@ import numpy as np
 from jaxanneal._runtime.arrays import Array, is_traced
 from jaxanneal.core.finite import FiniteModel
 from jaxanneal.core.model import in_float64
+from jaxanneal.families.labels.partition import Partition
+from jaxanneal.families.labels.potts import Potts
 from jaxanneal.families.spins.ising import Ising
-from jaxanneal.models.partition import Partition
-from jaxanneal.models.potts import Potts
 from jaxanneal.models.rows.constraints import Constrained
 from jaxanneal.models.rows.matrix import Rows
 from jaxanneal.models.rows.polynomials import Polynomial

@@ -14,7 +14,7 @@ from jaxanneal._runtime.compiling.jit import bounded_jit
 from jaxanneal._runtime.pytrees import pytree, static
 from jaxanneal._runtime.tracing.shelter import sheltered
 from jaxanneal.core.finite import FiniteModel, check_finite_model, over_states
-from jaxanneal.models.potts import as_labels, as_levels, label_type
+from jaxanneal.families.labels.potts import as_labels, as_levels, label_type
 
 
 class FunctionModel(FiniteModel):

@@ -16,6 +16,7 @@ from jaxanneal._runtime.unstable import looped
 from jaxanneal.core import graphs, noise
 from jaxanneal.core.finite import SiteModel, check_sites
 from jaxanneal.core.model import Model
+from jaxanneal.families.labels.potts import Potts
 from jaxanneal.families.spins.ising import check_model, in_spins
 from jaxanneal.families.spins.site_kernel import SiteKernel
 from jaxanneal.families.spins.sweeps.components import Clusters, clusters_of
@@ -25,7 +26,6 @@ from jaxanneal.kernels.choice import gibbs
 from jaxanneal.kernels.compose import Composite
 from jaxanneal.kernels.state import State
 from jaxanneal.kernels.temperatures import not_compiled, range_of
-from jaxanneal.models.potts import Potts
 
 
 @pytree

@@ -17,9 +17,9 @@ from jaxanneal._runtime.devices import hardware, local_devices, usable_cores
 from jaxanneal._runtime.pytrees import pytree
 from jaxanneal.core import noise
 from jaxanneal.drivers.anneal import anneal
+from jaxanneal.families.labels.kernel import LabelKernel
 from jaxanneal.families.spins.kernel import SMALL_MODEL, SpinKernel
 from jaxanneal.families.spins.site_kernel import SiteKernel
-from jaxanneal.kernels.labels import LabelKernel
 
 # Replicas in a batch.
 _FEWEST = 16  # one vector register

@@ -7,8 +7,8 @@ import numpy as np
 
 from jaxanneal._runtime.arrays import as_finite
 from jaxanneal.core.graphs import Graph
+from jaxanneal.families.labels.potts import MOST_LABELS, Potts, potts
 from jaxanneal.families.spins.ising import Ising, check_model
-from jaxanneal.models.potts import MOST_LABELS, Potts, potts
 
 
 def from_bqm(bqm: dimod.BinaryQuadraticModel, labels: Iterable[Hashable] | None = None) -> tuple[Ising, list[Hashable]]:

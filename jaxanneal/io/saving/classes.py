@@ -20,6 +20,9 @@ from jaxanneal.drivers.population import PopulationResult, PopulationTrace
 from jaxanneal.drivers.sample import Samples
 from jaxanneal.drivers.tempering import TemperingResult
 from jaxanneal.exact.enumeration import Moments
+from jaxanneal.families.labels.colouring import Colouring, FewestColours
+from jaxanneal.families.labels.partition import Partition
+from jaxanneal.families.labels.potts import Potts
 from jaxanneal.families.spins.ising import Ising
 from jaxanneal.learning.inverse.couplings import InverseResult
 from jaxanneal.learning.machines.categorical import CategoricalRBM
@@ -37,12 +40,9 @@ from jaxanneal.learning.training.step import TrainState
 from jaxanneal.meanfield.annealing import MeanFieldAnnealResult
 from jaxanneal.meanfield.propagation import Beliefs
 from jaxanneal.models.assignment import QuadraticAssignment
-from jaxanneal.models.colouring import Colouring, FewestColours
 from jaxanneal.models.dense_memory import DenseMemory
 from jaxanneal.models.factor_graph import FactorGraph, Scopes
 from jaxanneal.models.functions import EnergyModel
-from jaxanneal.models.partition import Partition
-from jaxanneal.models.potts import Potts
 from jaxanneal.models.rows.constraints import Constrained
 from jaxanneal.models.rows.independent_sets import IndependentSet
 from jaxanneal.models.rows.limits import Limits

@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxanneal.kernels.labels import draw_label
+from jaxanneal.families.labels.kernel import draw_label
 
 _MOST_ODDS = 20.0  # in logarithms; the noise could not draw a label that is less likely
 

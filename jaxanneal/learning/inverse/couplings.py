@@ -14,13 +14,13 @@ from jaxanneal._runtime.tracing.shelter import sheltered
 from jaxanneal._runtime.warn import warn
 from jaxanneal.core import graphs
 from jaxanneal.core.graphs import Graph
+from jaxanneal.families.labels.potts import Potts, as_levels
 from jaxanneal.families.spins.ising import Ising
 from jaxanneal.learning.data import as_numbers, is_sparse
 from jaxanneal.learning.inverse import regressions
 from jaxanneal.learning.inverse.sequences import corrected
 from jaxanneal.learning.machines.base import as_rows
 from jaxanneal.learning.training.batches import as_weights
-from jaxanneal.models.potts import Potts, as_levels
 
 MOST_COUPLINGS = 2**27
 _SMALL = 10**7  # rows times couplings, up to which a fit is exact to float32 and not merely to the sampling error

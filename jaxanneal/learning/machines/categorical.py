@@ -15,7 +15,7 @@ from jaxanneal._runtime.pytrees import pytree
 from jaxanneal._runtime.tracing.control import select
 from jaxanneal.core import noise
 from jaxanneal.drivers.resampling import draw_parents
-from jaxanneal.kernels.labels import draw_label
+from jaxanneal.families.labels.kernel import draw_label
 from jaxanneal.learning.machines.base import as_trainable
 from jaxanneal.learning.machines.function_models import VisibleFunction
 from jaxanneal.learning.machines.visible import VisibleModel, label_shares

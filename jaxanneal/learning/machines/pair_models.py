@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 
 from jaxanneal._runtime.arrays import Array, Data, PyTree
+from jaxanneal.families.labels.potts import Potts, as_labels, check_allowed, label_type
 from jaxanneal.families.spins.ising import Ising
 from jaxanneal.learning.data import as_sparse, as_spins, as_table, compress, is_sparse
 from jaxanneal.learning.machines.base import as_trainable
@@ -19,7 +20,6 @@ from jaxanneal.learning.machines.whitening import Whitening, softened, whitening
 from jaxanneal.learning.phases.dense_labels import cool_densely
 from jaxanneal.learning.statistics.moments import Statistics
 from jaxanneal.learning.tables import Dense, Table
-from jaxanneal.models.potts import Potts, as_labels, check_allowed, label_type
 
 # For a model with a table on most pairs, as for an alignment. docs/methods.md explains how these were chosen.
 _TABLES_RATE = 0.1  # over the root of the number of sites

@@ -10,11 +10,11 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxanneal._runtime.arrays import Array
+from jaxanneal.families.labels.potts import Potts
 from jaxanneal.families.spins.ising import Ising
 from jaxanneal.learning.phases import units
 from jaxanneal.learning.phases.base import matmul
 from jaxanneal.learning.phases.wiring import MATMUL_GAIN
-from jaxanneal.models.potts import Potts
 
 
 class Pairs(abc.ABC):

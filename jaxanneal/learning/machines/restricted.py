@@ -18,6 +18,7 @@ from jaxanneal._runtime.tracing.control import select
 from jaxanneal._runtime.tracing.shelter import sheltered
 from jaxanneal.core import noise
 from jaxanneal.core.graphs import Graph
+from jaxanneal.families.labels.potts import as_levels
 from jaxanneal.families.spins.ising import Ising
 from jaxanneal.learning.machines.base import AFFORDABLE, as_rows
 from jaxanneal.learning.machines.boltzmann import Machine
@@ -32,7 +33,6 @@ from jaxanneal.learning.statistics import enumeration
 from jaxanneal.learning.statistics.moments import Exact, MeanField, Sampled, Statistics, estimate
 from jaxanneal.learning.statistics.renewal import Renewed, have_mixed, renew
 from jaxanneal.learning.tables import Table
-from jaxanneal.models.potts import as_levels
 
 _DEEPER_PACE = 0.3  # the default optimiser's steps in the deeper layers, relative to the first; larger ones freeze them
 _LOPSIDED = 0.6  # the size of the data's mean spin from which any optimiser starts from the base rates

@@ -12,7 +12,7 @@ from jax import lax
 from jaxanneal._runtime.arrays import Array, PyTree
 from jaxanneal.core import noise
 from jaxanneal.drivers.weights import log_gain
-from jaxanneal.kernels.labels import draw_label
+from jaxanneal.families.labels.kernel import draw_label
 from jaxanneal.learning.phases.base import matmul
 
 _PANEL = 48  # rows of the matrix in a panel, which is about the fewest that multiply at full speed

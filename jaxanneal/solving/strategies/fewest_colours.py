@@ -10,8 +10,8 @@ from jaxanneal._runtime.arrays import PyTree
 from jaxanneal._runtime.devices import hardware, local_devices
 from jaxanneal.core.ordering import ordering
 from jaxanneal.drivers.loop import Stop
-from jaxanneal.models.colouring import FewestColours, colouring
-from jaxanneal.models.potts import MOST_LABELS, as_labels
+from jaxanneal.families.labels.colouring import FewestColours, colouring
+from jaxanneal.families.labels.potts import MOST_LABELS, as_labels
 from jaxanneal.solving.methods import METHODS, Method, Plan, Run
 from jaxanneal.solving.search import Search
 from jaxanneal.solving.strategies.base import Plans, Strategy

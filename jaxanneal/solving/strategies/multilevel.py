@@ -12,15 +12,15 @@ from jaxanneal._runtime.host import fold_in
 from jaxanneal.core.padding import LEAST_SITES, Room, roomy
 from jaxanneal.drivers.anneal import anneal
 from jaxanneal.drivers.loop import Stop, paced_like
-from jaxanneal.kernels.partition import COLD, SETTLED, PartitionSearch, scales_of
-from jaxanneal.models.partition import Partition
+from jaxanneal.families.labels.partition import Partition
+from jaxanneal.families.labels.partition_kernel import COLD, SETTLED, PartitionSearch, scales_of
+from jaxanneal.families.labels.partition_sweep import lay_out_parts
 from jaxanneal.solving.coarsening import Level, coarsen
 from jaxanneal.solving.methods import Method, Plan, Run
 from jaxanneal.solving.search import Search
 from jaxanneal.solving.strategies.base import Plans, Strategy
 from jaxanneal.solving.strategies.choice import default_strategy, general_strategy
 from jaxanneal.solving.task import Task
-from jaxanneal.sweeps.labels.parts import lay_out_parts
 
 _SMALL_SHAPE = 8192  # sites; a level this small shares its shape with all the coarser ones
 _SHAPE_RATIO = 16  # between the shapes of larger levels, which each have to be compiled

@@ -22,10 +22,10 @@ from jaxanneal.core.numbering import Numbering
 from jaxanneal.core.padding import Room
 from jaxanneal.core.reading import UNROLL, Reader, rows
 from jaxanneal.core.site_loop import Pricing, empty_tally, visit_sites, visiting
+from jaxanneal.families.labels.potts import label_type
 from jaxanneal.families.spins.sweeps.colour_blocks import ColourBlocks, Stack, sum_slots
 from jaxanneal.families.spins.sweeps.host_descent import Block
 from jaxanneal.families.spins.sweeps.sparse import SiteLoop, sum_sites
-from jaxanneal.models.potts import label_type
 
 _IN_A_BYTE = 127 // UNROLL  # chunks whose weights of -1, 0 and 1 are sure to add up within int8
 

@@ -14,9 +14,9 @@ from jaxanneal._runtime.tracing.shelter import sheltered
 from jaxanneal.core.finite import FiniteModel, check_finite_model, each_state
 from jaxanneal.core.graphs import Graph
 from jaxanneal.core.model import in_float64
+from jaxanneal.families.labels.potts import as_labels, as_levels
 from jaxanneal.families.spins.encodings import maxcut
 from jaxanneal.families.spins.ising import rounding_of
-from jaxanneal.models.potts import as_labels, as_levels
 
 
 @pytree

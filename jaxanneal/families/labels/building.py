@@ -13,10 +13,10 @@ from jaxanneal._runtime.devices import hardware
 from jaxanneal._runtime.host import frozen, library, to_host
 from jaxanneal.core.finite import check_sites
 from jaxanneal.core.ordering import ordering
+from jaxanneal.families.labels.layout import LabelLayout, Links
+from jaxanneal.families.labels.potts import Potts
 from jaxanneal.families.spins.sweeps.colour_blocks import ColourBlocks, colour_blocks
 from jaxanneal.families.spins.sweeps.sparse import SiteLoop, site_loop
-from jaxanneal.models.potts import Potts
-from jaxanneal.sweeps.labels.layout import LabelLayout, Links
 
 
 def lay_out_labels(model: Potts, sweep: str = "auto") -> LabelLayout:

@@ -9,7 +9,7 @@ from jaxanneal._runtime.pytrees import pytree, static
 from jaxanneal._runtime.tracing.shelter import sheltered
 from jaxanneal.core.graphs import Graph, simplify, without_loops
 from jaxanneal.core.model import Model
-from jaxanneal.models.potts import Potts, as_labels, as_levels
+from jaxanneal.families.labels.potts import Potts, as_labels, as_levels
 
 # These bound the time spent in looking for a clique.
 _SEEDS = 64  # nodes to grow one from

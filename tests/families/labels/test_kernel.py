@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import logsumexp
 
 import jaxanneal as ja
-from jaxanneal.kernels.colouring import ColourSearch
+from jaxanneal.families.labels.colouring_kernel import ColourSearch
 from tests import truth
 from tests.families.spins.test_kernel import equilibrate
 from tests.families.spins.test_sweeps import run

@@ -13,15 +13,15 @@ from jaxanneal._runtime.pytrees import pytree
 from jaxanneal.core import noise
 from jaxanneal.core.finite import split_clamp
 from jaxanneal.core.reading import rows
+from jaxanneal.families.labels.building import lay_out_labels
+from jaxanneal.families.labels.layout import LabelLayout, Move, over_labels
+from jaxanneal.families.labels.potts import Potts, as_labels, check_allowed
 from jaxanneal.families.spins.site_kernel import SiteKernel
 from jaxanneal.families.spins.sweeps.host_descent import Block, block_of, descend, independent_blocks
 from jaxanneal.families.spins.sweeps.sparse import SiteLoop
 from jaxanneal.kernels.choice import default_kernel, gibbs, site_kernel
 from jaxanneal.kernels.state import DESCENT_SWEEPS, State
 from jaxanneal.kernels.temperatures import PROBING_SWEEPS, probing_replicas
-from jaxanneal.models.potts import Potts, as_labels, check_allowed
-from jaxanneal.sweeps.labels.building import lay_out_labels
-from jaxanneal.sweeps.labels.layout import LabelLayout, Move, over_labels
 
 _GAINS_ON_HOST = 2**21  # slots times labels times replicas, up to which a sweep in NumPy takes a few milliseconds
 

@@ -17,13 +17,13 @@ from jaxanneal._runtime.unstable import looped
 from jaxanneal.core import noise
 from jaxanneal.core.finite import split_clamp, sum_into
 from jaxanneal.core.padding import room_for
+from jaxanneal.families.labels.partition import Partition
+from jaxanneal.families.labels.partition_sweep import PartLayout, Walker, exact_sweep, lay_out_parts, search_sweep
+from jaxanneal.families.labels.potts import as_labels
 from jaxanneal.kernels.binding import BoundKernel, unbound
 from jaxanneal.kernels.choice import by_drivers_rule, default_kernel, site_kernel
 from jaxanneal.kernels.state import DESCENT_SWEEPS, State, as_columns, rows_implied
 from jaxanneal.kernels.temperatures import not_compiled
-from jaxanneal.models.partition import Partition
-from jaxanneal.models.potts import as_labels
-from jaxanneal.sweeps.labels.parts import PartLayout, Walker, exact_sweep, lay_out_parts, search_sweep
 
 MOST_SPARE_PLACES = 2048  # over all the parts, up to which the feasible states are counted for ln Z
 # Temperatures and stiffnesses, in units of a typical edge's weight. docs/methods.md explains them.

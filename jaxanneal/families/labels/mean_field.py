@@ -17,10 +17,10 @@ from jaxanneal._runtime.compiling.jit import bounded_jit
 from jaxanneal._runtime.pytrees import pytree
 from jaxanneal.core.fixed_points import MeanFieldResult, iterate, leading_axis, respond
 from jaxanneal.core.reading import rows
+from jaxanneal.families.labels.building import lay_out_labels
+from jaxanneal.families.labels.layout import LabelLayout
+from jaxanneal.families.labels.potts import Potts
 from jaxanneal.families.spins.sweeps.colour_blocks import Stack
-from jaxanneal.models.potts import Potts
-from jaxanneal.sweeps.labels.building import lay_out_labels
-from jaxanneal.sweeps.labels.layout import LabelLayout
 
 _NUDGE = 0.1
 

@@ -10,17 +10,17 @@ import numpy as np
 from jaxanneal._runtime.arrays import is_traced
 from jaxanneal._runtime.pytrees import pytree
 from jaxanneal.core import noise
+from jaxanneal.families.labels.building import lay_out_labels
+from jaxanneal.families.labels.colouring import Colouring, FewestColours
+from jaxanneal.families.labels.colouring_sweep import WORD, sweep_colours
+from jaxanneal.families.labels.kernel import LabelKernel
 from jaxanneal.families.spins.site_kernel import SiteKernel
 from jaxanneal.families.spins.sweeps.sparse import SiteLoop
 from jaxanneal.kernels.base import Kernel
 from jaxanneal.kernels.binding import bound_to
 from jaxanneal.kernels.choice import default_kernel, gibbs, metropolis
-from jaxanneal.kernels.labels import LabelKernel
 from jaxanneal.kernels.state import State
 from jaxanneal.kernels.temperatures import not_compiled
-from jaxanneal.models.colouring import Colouring, FewestColours
-from jaxanneal.sweeps.labels.building import lay_out_labels
-from jaxanneal.sweeps.labels.colouring import WORD, sweep_colours
 
 # In conflicts. The plain heat bath needs less heat, but this sweep never makes the worst moves.
 _HOT = 1.3

@@ -1,0 +1,5 @@
+"""Models whose sites take one of several labels: Potts models, colourings and partitions.
+
+Start with `potts`, the model, and `kernel`. `layout` has its sweeps, on the index tables of spins, and `building` binds
+a model to them.
+"""
