@@ -35,6 +35,8 @@ from .drivers.sample import Samples as Samples
 from .drivers.sample import sample as sample
 from .drivers.tempering import TemperingResult as TemperingResult
 from .drivers.tempering import parallel_tempering as parallel_tempering
+from .families.factors.factor_graph import FactorGraph as FactorGraph
+from .families.factors.factor_graph import factor_graph as factor_graph
 from .families.labels.colouring import colouring as colouring
 from .families.labels.partition import Partition as Partition
 from .families.labels.partition import partition as partition
@@ -103,8 +105,6 @@ from .models.assignment import QuadraticAssignment as QuadraticAssignment
 from .models.assignment import quadratic_assignment as quadratic_assignment
 from .models.dense_memory import DenseMemory as DenseMemory
 from .models.dense_memory import dense_memory as dense_memory
-from .models.factor_graph import FactorGraph as FactorGraph
-from .models.factor_graph import factor_graph as factor_graph
 from .models.functions import EnergyModel as EnergyModel
 from .models.functions import energy_model as energy_model
 from .models.rows.clauses import clauses as clauses

@@ -9,7 +9,7 @@ import collections
 import numpy as np
 
 from jaxanneal._runtime.arrays import Array, is_traced
-from jaxanneal.models.factor_graph import FactorGraph, Scopes
+from jaxanneal.families.factors.factor_graph import FactorGraph, Scopes
 
 _ROUNDING = 1e-5  # in a sum of chances that were written with six digits
 

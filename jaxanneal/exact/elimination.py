@@ -17,7 +17,7 @@ from jaxanneal._runtime.arrays import Array, is_traced, namespace
 from jaxanneal._runtime.host import float_type
 from jaxanneal.core.model import in_float64
 from jaxanneal.exact.plans import Input, Step
-from jaxanneal.models.factor_graph import FactorGraph, padded, sum_rows
+from jaxanneal.families.factors.factor_graph import FactorGraph, padded, sum_rows
 
 
 class Eliminated(NamedTuple):

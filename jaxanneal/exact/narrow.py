@@ -8,8 +8,8 @@ from jaxanneal._runtime.arrays import Clamp
 from jaxanneal.exact.elimination import draws, eliminate, maximum, maximum_with_regrets
 from jaxanneal.exact.plans import MOST_IN_ALL, fits, order_of, plan_of
 from jaxanneal.exact.runners_up import best_states
-from jaxanneal.models.factor_graph import FactorGraph
-from jaxanneal.models.local import Local, as_factor_graph, is_local
+from jaxanneal.families.factors.conversion import Local, as_factor_graph, is_local
+from jaxanneal.families.factors.factor_graph import FactorGraph
 from jaxanneal.models.rows.constraints import Constrained
 from jaxanneal.models.rows.polynomials import Polynomial
 

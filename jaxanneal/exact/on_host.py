@@ -11,9 +11,9 @@ from jaxanneal._runtime.arrays import Array, Clamp
 from jaxanneal.core.finite import FiniteModel, check_finite_model
 from jaxanneal.core.model import Model, in_float64, is_ready_made
 from jaxanneal.exact.precision import precisely
+from jaxanneal.families.factors.factor_graph import FactorGraph
+from jaxanneal.families.factors.tables import Factor, energy_factors, has_factors, table_entries, violation_factors
 from jaxanneal.models.assignment import QuadraticAssignment
-from jaxanneal.models.factor_graph import FactorGraph
-from jaxanneal.models.factors import Factor, energy_factors, has_factors, table_entries, violation_factors
 from jaxanneal.models.tsp import TSP
 
 MOST_STATES = 2**20

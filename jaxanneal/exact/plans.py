@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxanneal.exact.orders import Order, find_order
-from jaxanneal.models.factor_graph import Scopes
+from jaxanneal.families.factors.factor_graph import Scopes
 
 MOST_IN_A_TABLE = 2**26
 MOST_IN_ALL = 2**29

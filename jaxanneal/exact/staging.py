@@ -16,7 +16,7 @@ from jaxanneal._runtime.arrays import Array, PyTree, is_traced
 from jaxanneal._runtime.host import float_type
 from jaxanneal.exact import elimination
 from jaxanneal.exact.plans import plan_of
-from jaxanneal.models.factor_graph import FactorGraph
+from jaxanneal.families.factors.factor_graph import FactorGraph
 
 _MOST_COMPILED_STEPS = 24
 

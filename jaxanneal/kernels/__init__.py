@@ -5,12 +5,13 @@ joins kernels. `shared` has their common parts. The other files and folders each
 """
 
 from jaxanneal._runtime.pytrees import pytree, static
+from jaxanneal.families.factors import kernel as factors
 from jaxanneal.families.labels import colouring_kernel as colouring
 from jaxanneal.families.labels import partition_kernel as partition
 from jaxanneal.families.labels.kernel import LabelKernel
 from jaxanneal.families.spins import kernel as spin
 from jaxanneal.families.spins.kernel import SpinKernel
-from jaxanneal.kernels import assignment, factors, tour
+from jaxanneal.kernels import assignment, tour
 from jaxanneal.kernels.base import Kernel
 from jaxanneal.kernels.capabilities import Bookkeeping, Equilibrium, Searching, Sharing, Sizing
 from jaxanneal.kernels.choice import as_kernel, default_kernel, gibbs, metropolis

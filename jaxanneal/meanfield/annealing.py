@@ -18,6 +18,7 @@ from jaxanneal.core.finite import SiteModel
 from jaxanneal.core.reading import rows
 from jaxanneal.drivers.anneal import AnnealResult, anneal
 from jaxanneal.drivers.precision import rescored
+from jaxanneal.families.factors.factor_graph import FactorGraph
 from jaxanneal.families.labels.potts import Potts
 from jaxanneal.families.spins.kernel import SpinKernel, signs
 from jaxanneal.families.spins.mean_field import as_means
@@ -28,7 +29,6 @@ from jaxanneal.kernels.choice import SCANS
 from jaxanneal.meanfield.fixed_point import check_has_means
 from jaxanneal.meanfield.label_annealing import LabelMeanField, factor_mean_field, label_mean_field
 from jaxanneal.meanfield.stability import cooling_range
-from jaxanneal.models.factor_graph import FactorGraph
 
 _START = 0.1  # the size of random starting means
 _DROWNS_ROUNDING = 0.05  # noise beside which a mean needs only eight bits

@@ -13,12 +13,12 @@ from jaxanneal._runtime.compiling.jit import bounded_jit
 from jaxanneal._runtime.tracing.shelter import sheltered
 from jaxanneal.core.finite import SiteModel, check_finite_model, check_sites
 from jaxanneal.core.fixed_points import MeanFieldResult, iterate, leading_axis, respond
+from jaxanneal.families.factors.factor_graph import FactorGraph
+from jaxanneal.families.factors.mean_field import solve_factors
 from jaxanneal.families.labels.mean_field import solve_labels
 from jaxanneal.families.labels.potts import Potts
 from jaxanneal.families.spins.ising import Ising, in_spins, local_fields
 from jaxanneal.families.spins.mean_field import Equations, argument, as_damping, as_means, equations, free_energy
-from jaxanneal.meanfield.factors import solve_factors
-from jaxanneal.models.factor_graph import FactorGraph
 
 _NUDGE = 0.1  # a smaller start can pass for converged while it still creeps away from m = 0
 

@@ -12,15 +12,15 @@ from jaxanneal._runtime.arrays import Array, PyTree, check_choice
 from jaxanneal._runtime.pytrees import pytree
 from jaxanneal.core import noise as noises
 from jaxanneal.drivers.anneal import AnnealResult
+from jaxanneal.families.factors.factor_graph import FactorGraph
+from jaxanneal.families.factors.kernel import FactorKernel, factor_kernel
+from jaxanneal.families.factors.mean_field import FactorEquations
 from jaxanneal.families.labels.building import lay_out_labels
 from jaxanneal.families.labels.kernel import LabelKernel
 from jaxanneal.families.labels.mean_field import LabelEquations
 from jaxanneal.families.labels.potts import Potts
 from jaxanneal.kernels.base import Kernel
-from jaxanneal.kernels.factors import FactorKernel, factor_kernel
 from jaxanneal.kernels.state import State
-from jaxanneal.meanfield.factors import FactorEquations
-from jaxanneal.models.factor_graph import FactorGraph
 
 _START = 0.1  # the log odds of the labels of a random start
 _SURE = 20.0  # those of a start that the user gives

@@ -22,8 +22,8 @@ from jaxanneal._runtime.tracing.control import repeat
 from jaxanneal._runtime.tracing.shelter import sheltered
 from jaxanneal.core.finite import check_finite_model
 from jaxanneal.exact.answers import as_means
-from jaxanneal.models.factor_graph import FactorGraph, Scopes
-from jaxanneal.models.local import Local, as_factor_graph, is_local
+from jaxanneal.families.factors.conversion import Local, as_factor_graph, is_local
+from jaxanneal.families.factors.factor_graph import FactorGraph, Scopes
 
 _NEVER = -1e30  # stands for -inf, whose differences and gradients would be NaN
 _ITERATIONS_PER_CHECK = 4

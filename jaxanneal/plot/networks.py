@@ -9,8 +9,8 @@ from scipy.sparse.csgraph import shortest_path
 from jaxanneal._runtime.arrays import ArrayLike, as_array, as_finite
 from jaxanneal.core.graphs import Graph
 from jaxanneal.core.model import Model
+from jaxanneal.families.factors.factor_graph import FactorGraph
 from jaxanneal.models.assignment import QuadraticAssignment
-from jaxanneal.models.factor_graph import FactorGraph
 from jaxanneal.plot.canvas import canvas
 
 _PIVOTS = 50  # the nodes from which distances are measured for a layout

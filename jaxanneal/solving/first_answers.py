@@ -8,11 +8,11 @@ import numpy as np
 from jaxanneal._runtime.arrays import Clamp
 from jaxanneal.core.finite import FiniteModel
 from jaxanneal.core.model import Model, in_float64, is_ready_made
+from jaxanneal.families.factors.factor_graph import FactorGraph
 from jaxanneal.families.labels.partition import Partition
 from jaxanneal.families.labels.potts import Potts
 from jaxanneal.families.spins.ising import Ising
 from jaxanneal.models.assignment import QuadraticAssignment
-from jaxanneal.models.factor_graph import FactorGraph
 from jaxanneal.models.rows.constraints import Constrained
 from jaxanneal.models.rows.polynomials import Polynomial
 from jaxanneal.models.tsp import TSP

@@ -8,10 +8,10 @@ import numpy as np
 
 from jaxanneal.core.finite import FiniteModel
 from jaxanneal.core.model import Model
+from jaxanneal.families.factors.factor_graph import FactorGraph
 from jaxanneal.families.labels.potts import Potts
 from jaxanneal.families.spins.ising import Ising
 from jaxanneal.models.assignment import QuadraticAssignment
-from jaxanneal.models.factor_graph import FactorGraph
 from jaxanneal.models.rows.constraints import Constrained
 from jaxanneal.models.rows.polynomials import Polynomial
 from jaxanneal.models.tsp import TSP

@@ -12,12 +12,12 @@ import numpy as np
 from jaxanneal._runtime.arrays import PyTree
 from jaxanneal.core.finite import check_finite_model
 from jaxanneal.core.model import Model, is_wide
+from jaxanneal.families.factors.conversion import as_qubo
+from jaxanneal.families.factors.factor_graph import FactorGraph
 from jaxanneal.families.spins.ising import Ising, on_a_graph
 from jaxanneal.families.spins.kernel import SMALL_MODEL, in_common_shape, is_default_metropolis
 from jaxanneal.families.spins.sweeps.layout import choose_sweep
 from jaxanneal.kernels.rows.selection import as_selection
-from jaxanneal.models.factor_graph import FactorGraph
-from jaxanneal.models.local import as_qubo
 from jaxanneal.models.rows.constraints import Constrained
 from jaxanneal.models.rows.forced import without_forced
 from jaxanneal.models.rows.grids import as_assignment

@@ -262,7 +262,7 @@ def potts(
 def _with_forbidden_pairs(
     couplings: Array, table: Array | None, biases: ArrayLike, graph: Graph | ArrayLike, levels: int, offset: ArrayLike
 ) -> Any:
-    from jaxanneal.models.factor_graph import factor_graph  # it imports this module
+    from jaxanneal.families.factors.factor_graph import factor_graph  # it imports this module
 
     def finite(values: Any) -> Any:
         return (

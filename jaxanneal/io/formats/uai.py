@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from jaxanneal._runtime.arrays import ArrayLike
+from jaxanneal.families.factors.conversion import cut_out, holding
+from jaxanneal.families.factors.factor_graph import FactorGraph, factor_graph
 from jaxanneal.families.labels.potts import MOST_LABELS
 from jaxanneal.io.base import Problem, Request, counted
 from jaxanneal.io.lines import Lines, open_lines, quote
 from jaxanneal.io.numbers import Numbers
 from jaxanneal.io.triplets import MAX_ENTRIES, MAX_VARIABLES
-from jaxanneal.models.factor_graph import FactorGraph, factor_graph
-from jaxanneal.models.local import cut_out, holding
 
 _MOST_IN_A_SCOPE = 30
 _ROUNDING = 0.02  # by which a row of chances may miss 1, as 0.33 0.33 0.33 does

@@ -20,6 +20,7 @@ from jaxanneal.drivers.population import PopulationResult, PopulationTrace
 from jaxanneal.drivers.sample import Samples
 from jaxanneal.drivers.tempering import TemperingResult
 from jaxanneal.exact.enumeration import Moments
+from jaxanneal.families.factors.factor_graph import FactorGraph, Scopes
 from jaxanneal.families.labels.colouring import Colouring, FewestColours
 from jaxanneal.families.labels.partition import Partition
 from jaxanneal.families.labels.potts import Potts
@@ -41,7 +42,6 @@ from jaxanneal.meanfield.annealing import MeanFieldAnnealResult
 from jaxanneal.meanfield.propagation import Beliefs
 from jaxanneal.models.assignment import QuadraticAssignment
 from jaxanneal.models.dense_memory import DenseMemory
-from jaxanneal.models.factor_graph import FactorGraph, Scopes
 from jaxanneal.models.functions import EnergyModel
 from jaxanneal.models.rows.constraints import Constrained
 from jaxanneal.models.rows.independent_sets import IndependentSet

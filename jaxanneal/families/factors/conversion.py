@@ -8,12 +8,12 @@ import numpy as np
 from jaxanneal._runtime.arrays import Array, Clamp, is_traced, namespace
 from jaxanneal.core.graphs import Graph
 from jaxanneal.core.model import in_float64, is_ready_made
+from jaxanneal.families.factors.factor_graph import FactorGraph, Scopes
+from jaxanneal.families.factors.tables import Groups, gain_tables, table_entries, violation_factors
 from jaxanneal.families.labels.colouring import FewestColours
 from jaxanneal.families.labels.potts import Potts
 from jaxanneal.families.spins.encodings import qubo
 from jaxanneal.families.spins.ising import Ising
-from jaxanneal.models.factor_graph import FactorGraph, Scopes
-from jaxanneal.models.factors import Groups, gain_tables, table_entries, violation_factors
 from jaxanneal.models.rows.constraints import Constrained
 from jaxanneal.models.rows.polynomials import Polynomial
 

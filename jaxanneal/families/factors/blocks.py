@@ -9,7 +9,7 @@ import numpy as np
 from jaxanneal._runtime.arrays import Array
 from jaxanneal.core.graphs import Graph
 from jaxanneal.core.ordering import ordering
-from jaxanneal.models.factor_graph import Scopes
+from jaxanneal.families.factors.factor_graph import Scopes
 
 _MOST_SLOTS = 2048  # in a block on a CPU, so that its entries stay in the cache
 

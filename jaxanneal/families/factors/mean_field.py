@@ -13,9 +13,9 @@ from jaxanneal._runtime.compiling.jit import bounded_jit
 from jaxanneal._runtime.pytrees import pytree
 from jaxanneal.core.finite import sum_into
 from jaxanneal.core.fixed_points import MeanFieldResult, iterate, leading_axis
+from jaxanneal.families.factors.blocks import colours_of
+from jaxanneal.families.factors.factor_graph import FactorGraph, Scopes, padded
 from jaxanneal.families.labels.mean_field import as_chances, implicit_logs, label_softmax, uneven_start
-from jaxanneal.models.factor_graph import FactorGraph, Scopes, padded
-from jaxanneal.sweeps.labels.factors import colours_of
 
 _PENALTY = 100.0  # of a forbidden entry, as a multiple of the largest finite one or of T, since -inf has no mean
 _STRAY = 1e-6  # the chance of forbidden combinations above which the free energy is inf

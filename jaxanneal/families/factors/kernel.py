@@ -14,13 +14,13 @@ from jaxanneal._runtime.pytrees import pytree, static
 from jaxanneal._runtime.tracing.control import until_still
 from jaxanneal.core import noise
 from jaxanneal.core.site_loop import random_sites
+from jaxanneal.families.factors.blocks import Blocks, blocks_of
+from jaxanneal.families.factors.factor_graph import FactorGraph, padded, sum_rows
 from jaxanneal.families.labels.kernel import draw_label, usual_and_low_costs
 from jaxanneal.kernels.choice import default_kernel, gibbs, site_kernel
 from jaxanneal.kernels.plain import PlainKernel
 from jaxanneal.kernels.state import State
 from jaxanneal.kernels.temperatures import ends_for, probing_replicas
-from jaxanneal.models.factor_graph import FactorGraph, padded, sum_rows
-from jaxanneal.sweeps.labels.factors import Blocks, blocks_of
 
 _DESCENT_SWEEPS = 1000  # only rounding can keep a descent going so long
 _PROBING_SWEEPS = 8
