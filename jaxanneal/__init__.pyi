@@ -42,6 +42,13 @@ from .families.labels.partition import Partition as Partition
 from .families.labels.partition import partition as partition
 from .families.labels.potts import Potts as Potts
 from .families.labels.potts import potts as potts
+from .families.rows.clauses import clauses as clauses
+from .families.rows.constraints import Constrained as Constrained
+from .families.rows.constraints import constrained as constrained
+from .families.rows.independent_sets import IndependentSet as IndependentSet
+from .families.rows.independent_sets import independent_set as independent_set
+from .families.rows.polynomials import Polynomial as Polynomial
+from .families.rows.polynomials import polynomial as polynomial
 from .families.spins.clusters import houdayer as houdayer
 from .families.spins.clusters import swendsen_wang as swendsen_wang
 from .families.spins.encodings import ising as ising
@@ -107,13 +114,6 @@ from .models.dense_memory import DenseMemory as DenseMemory
 from .models.dense_memory import dense_memory as dense_memory
 from .models.functions import EnergyModel as EnergyModel
 from .models.functions import energy_model as energy_model
-from .models.rows.clauses import clauses as clauses
-from .models.rows.constraints import Constrained as Constrained
-from .models.rows.constraints import constrained as constrained
-from .models.rows.independent_sets import IndependentSet as IndependentSet
-from .models.rows.independent_sets import independent_set as independent_set
-from .models.rows.polynomials import Polynomial as Polynomial
-from .models.rows.polynomials import polynomial as polynomial
 from .models.tsp import TSP as TSP
 from .models.tsp import tsp as tsp
 from .solving.many_models import Answers as Answers

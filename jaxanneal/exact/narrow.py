@@ -10,8 +10,8 @@ from jaxanneal.exact.plans import MOST_IN_ALL, fits, order_of, plan_of
 from jaxanneal.exact.runners_up import best_states
 from jaxanneal.families.factors.conversion import Local, as_factor_graph, is_local
 from jaxanneal.families.factors.factor_graph import FactorGraph
-from jaxanneal.models.rows.constraints import Constrained
-from jaxanneal.models.rows.polynomials import Polynomial
+from jaxanneal.families.rows.constraints import Constrained
+from jaxanneal.families.rows.polynomials import Polynomial
 
 _ENTRIES_PER_SECOND = 3e7  # in elimination with a maximum
 _QUICK = 0.25  # seconds of elimination, which is less than any search takes to compile

@@ -10,10 +10,10 @@ from jaxanneal._runtime.arrays import ArrayLike
 from jaxanneal.core.graphs import Graph, complement, simplify
 from jaxanneal.families.labels.colouring import colouring
 from jaxanneal.families.labels.partition import partition
+from jaxanneal.families.rows.independent_sets import independent_set
 from jaxanneal.io.base import Problem, Request, counted
 from jaxanneal.io.lines import quote
 from jaxanneal.io.triplets import Triplets
-from jaxanneal.models.rows.independent_sets import independent_set
 
 Names = Sequence[object] | np.ndarray | None
 

@@ -9,6 +9,7 @@ from jaxanneal.families.factors import kernel as factors
 from jaxanneal.families.labels import colouring_kernel as colouring
 from jaxanneal.families.labels import partition_kernel as partition
 from jaxanneal.families.labels.kernel import LabelKernel
+from jaxanneal.families.rows.kernels import constrained  # noqa: F401
 from jaxanneal.families.spins import kernel as spin
 from jaxanneal.families.spins.kernel import SpinKernel
 from jaxanneal.kernels import assignment, tour
@@ -16,7 +17,6 @@ from jaxanneal.kernels.base import Kernel
 from jaxanneal.kernels.capabilities import Bookkeeping, Equilibrium, Searching, Sharing, Sizing
 from jaxanneal.kernels.choice import as_kernel, default_kernel, gibbs, metropolis
 from jaxanneal.kernels.functions import langevin, memory  # noqa: F401
-from jaxanneal.kernels.rows import constrained  # noqa: F401
 from jaxanneal.kernels.state import State
 
 __all__ = [

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxanneal.core.model import in_float64
-from jaxanneal.models.rows.constraints import Constrained
-from jaxanneal.models.rows.polynomials import Polynomial
+from jaxanneal.families.rows.constraints import Constrained
+from jaxanneal.families.rows.polynomials import Polynomial
 
 _MOST_ROUNDS = 200
 _MOST_WORK = 2**22  # entries in all the rounds that a repair is expected to need; a slower one is left to the search

@@ -14,16 +14,16 @@ from jaxanneal.core.finite import check_finite_model
 from jaxanneal.core.model import Model, is_wide
 from jaxanneal.families.factors.conversion import as_qubo
 from jaxanneal.families.factors.factor_graph import FactorGraph
+from jaxanneal.families.rows.constraints import Constrained
+from jaxanneal.families.rows.forced import without_forced
+from jaxanneal.families.rows.grids import as_assignment
+from jaxanneal.families.rows.independent_sets import IndependentSet
+from jaxanneal.families.rows.kernels.selection import as_selection
+from jaxanneal.families.rows.monotone import Monotone, as_monotone
+from jaxanneal.families.rows.polynomials import Polynomial
 from jaxanneal.families.spins.ising import Ising, on_a_graph
 from jaxanneal.families.spins.kernel import SMALL_MODEL, in_common_shape, is_default_metropolis
 from jaxanneal.families.spins.sweeps.layout import choose_sweep
-from jaxanneal.kernels.rows.selection import as_selection
-from jaxanneal.models.rows.constraints import Constrained
-from jaxanneal.models.rows.forced import without_forced
-from jaxanneal.models.rows.grids import as_assignment
-from jaxanneal.models.rows.independent_sets import IndependentSet
-from jaxanneal.models.rows.monotone import Monotone, as_monotone
-from jaxanneal.models.rows.polynomials import Polynomial
 from jaxanneal.solving.reduction import Reduced, reduce
 from jaxanneal.solving.task import Task, as_task
 

@@ -11,16 +11,16 @@ import numpy as np
 from jaxanneal._runtime.arrays import Clamp, PyTree
 from jaxanneal.core.model import Model, as_model, in_float64, is_ready_made
 from jaxanneal.drivers.replicas import prepare_alike
+from jaxanneal.families.rows.constraints import Constrained
+from jaxanneal.families.rows.kernels.selection import Selection
+from jaxanneal.families.rows.long_terms import with_long_terms_tried
 from jaxanneal.families.spins.kernel import is_default_metropolis
 from jaxanneal.io import Problem, read_problem
 from jaxanneal.kernels import Kernel, as_kernel, metropolis
 from jaxanneal.kernels.binding import model_of, unbound
 from jaxanneal.kernels.choice import as_search_kernel
-from jaxanneal.kernels.rows.selection import Selection
 from jaxanneal.kernels.state import states_and_energies
 from jaxanneal.meanfield.bifurcation import beats_annealing
-from jaxanneal.models.rows.constraints import Constrained
-from jaxanneal.models.rows.long_terms import with_long_terms_tried
 from jaxanneal.solving.first_answers import first_answers
 from jaxanneal.solving.greedy import Greedy
 from jaxanneal.solving.recombination.base import Recombination, default_recombination, held_sites

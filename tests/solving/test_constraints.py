@@ -5,9 +5,9 @@ import scipy.optimize
 
 import jaxanneal as ja
 from jaxanneal.core import noise
-from jaxanneal.sweeps.rows import walk
-from jaxanneal.sweeps.rows.layout import Penalty
-from jaxanneal.sweeps.rows.moves import Conditions
+from jaxanneal.families.rows.sweeps import walk
+from jaxanneal.families.rows.sweeps.layout import Penalty
+from jaxanneal.families.rows.sweeps.moves import Conditions
 from tests import row_truth as truth
 
 SEARCHED = "huge terms that cancel", "spins", "a permutation", "1e-6 beside 1e9"

@@ -12,10 +12,10 @@ from jaxanneal.families.factors.factor_graph import FactorGraph, Scopes
 from jaxanneal.families.factors.tables import Groups, gain_tables, table_entries, violation_factors
 from jaxanneal.families.labels.colouring import FewestColours
 from jaxanneal.families.labels.potts import Potts
+from jaxanneal.families.rows.constraints import Constrained
+from jaxanneal.families.rows.polynomials import Polynomial
 from jaxanneal.families.spins.encodings import qubo
 from jaxanneal.families.spins.ising import Ising
-from jaxanneal.models.rows.constraints import Constrained
-from jaxanneal.models.rows.polynomials import Polynomial
 
 MOST_ENTRIES = 2**27  # in all the tables
 Local = Ising | Potts | Polynomial | Constrained | FactorGraph

@@ -11,10 +11,10 @@ from jaxanneal.core.finite import FiniteModel
 from jaxanneal.core.model import in_float64
 from jaxanneal.families.labels.partition import Partition
 from jaxanneal.families.labels.potts import Potts
+from jaxanneal.families.rows.constraints import Constrained
+from jaxanneal.families.rows.matrix import Rows
+from jaxanneal.families.rows.polynomials import Polynomial
 from jaxanneal.families.spins.ising import Ising
-from jaxanneal.models.rows.constraints import Constrained
-from jaxanneal.models.rows.matrix import Rows
-from jaxanneal.models.rows.polynomials import Polynomial
 
 Groups = list[tuple[np.ndarray, Array]]
 """For each shape of table: the variables of its factors, [factors, variables in each], and their tables."""

@@ -7,12 +7,12 @@ import dimod
 import numpy as np
 from scipy import sparse
 
-from jaxanneal.models.rows.constraints import Constrained
-from jaxanneal.models.rows.implied_bounds import with_implied_bounds
-from jaxanneal.models.rows.integers import Encoding
-from jaxanneal.models.rows.polynomials import Polynomial, polynomial
-from jaxanneal.models.rows.programmes import IntegerProgramme
-from jaxanneal.models.rows.rounding import Typed, as_typed
+from jaxanneal.families.rows.constraints import Constrained
+from jaxanneal.families.rows.implied_bounds import with_implied_bounds
+from jaxanneal.families.rows.integers import Encoding
+from jaxanneal.families.rows.polynomials import Polynomial, polynomial
+from jaxanneal.families.rows.programmes import IntegerProgramme
+from jaxanneal.families.rows.rounding import Typed, as_typed
 
 
 def from_cqm(cqm: dimod.ConstrainedQuadraticModel) -> tuple[Constrained, list[Hashable], Encoding]:

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from jaxanneal._runtime.arrays import ArrayLike
+from jaxanneal.families.rows.clauses import from_literals
 from jaxanneal.io.base import Problem, counted
 from jaxanneal.io.formats.dimacs_graphs import DIMACS_COMMENT
 from jaxanneal.io.formats.exact_terms import ExactTerms
 from jaxanneal.io.lines import Lines, quote
 from jaxanneal.io.triplets import LARGEST_VALUE, MAX_VARIABLES, check_size, parse_counts
-from jaxanneal.models.rows.clauses import from_literals
 
 _NUMBERS = re.compile(r"[-+.\deEh\s]*", re.ASCII)
 _SATLIB_END = re.compile(r"^\s*%\s*\n\s*0\s*\Z", re.MULTILINE)

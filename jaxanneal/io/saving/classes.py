@@ -24,6 +24,11 @@ from jaxanneal.families.factors.factor_graph import FactorGraph, Scopes
 from jaxanneal.families.labels.colouring import Colouring, FewestColours
 from jaxanneal.families.labels.partition import Partition
 from jaxanneal.families.labels.potts import Potts
+from jaxanneal.families.rows.constraints import Constrained
+from jaxanneal.families.rows.independent_sets import IndependentSet
+from jaxanneal.families.rows.limits import Limits
+from jaxanneal.families.rows.matrix import Rows
+from jaxanneal.families.rows.polynomials import Polynomial
 from jaxanneal.families.spins.ising import Ising
 from jaxanneal.learning.inverse.couplings import InverseResult
 from jaxanneal.learning.machines.categorical import CategoricalRBM
@@ -43,11 +48,6 @@ from jaxanneal.meanfield.propagation import Beliefs
 from jaxanneal.models.assignment import QuadraticAssignment
 from jaxanneal.models.dense_memory import DenseMemory
 from jaxanneal.models.functions import EnergyModel
-from jaxanneal.models.rows.constraints import Constrained
-from jaxanneal.models.rows.independent_sets import IndependentSet
-from jaxanneal.models.rows.limits import Limits
-from jaxanneal.models.rows.matrix import Rows
-from jaxanneal.models.rows.polynomials import Polynomial
 from jaxanneal.models.tsp import TSP
 from jaxanneal.solving.many_models import Answers
 from jaxanneal.solving.solution import Solution

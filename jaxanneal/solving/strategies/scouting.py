@@ -5,8 +5,8 @@ import dataclasses
 import numpy as np
 
 from jaxanneal._runtime.devices import hardware
-from jaxanneal.kernels.rows.constrained import RowSearch
-from jaxanneal.models.rows.constraints import Constrained
+from jaxanneal.families.rows.constraints import Constrained
+from jaxanneal.families.rows.kernels.constrained import RowSearch
 from jaxanneal.solving.methods import Plan, Run
 from jaxanneal.solving.replica_counts import default_replicas, replicas_for_long_runs
 from jaxanneal.solving.search import Search

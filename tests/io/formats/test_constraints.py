@@ -11,7 +11,7 @@ import pytest
 
 import jaxanneal as ja
 from jaxanneal.cli import main
-from jaxanneal.models.rows.integers import encode
+from jaxanneal.families.rows.integers import encode
 
 STATES = np.array(list(itertools.product((0, 1), repeat=3)))
 LP = """\\ a comment

@@ -8,13 +8,13 @@ import numpy as np
 from scipy import sparse
 
 from jaxanneal._runtime.arrays import ArrayLike
+from jaxanneal.families.rows.implied_bounds import with_implied_bounds
+from jaxanneal.families.rows.integers import Encoding
+from jaxanneal.families.rows.programmes import IntegerProgramme
 from jaxanneal.families.spins.ising import as_states
 from jaxanneal.io.base import Problem, counted
 from jaxanneal.io.lines import Lines, quote
 from jaxanneal.io.triplets import LARGEST_VALUE, check_size
-from jaxanneal.models.rows.implied_bounds import with_implied_bounds
-from jaxanneal.models.rows.integers import Encoding
-from jaxanneal.models.rows.programmes import IntegerProgramme
 
 INFINITE = 1e20  # a bound from which modelling tools mean that there is none
 

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from jaxanneal._runtime.arrays import ArrayLike
+from jaxanneal.families.rows.clauses import from_literals
+from jaxanneal.families.rows.constraints import constrained
 from jaxanneal.families.spins.ising import as_states
 from jaxanneal.io.base import Problem, counted
 from jaxanneal.io.formats.exact_terms import ExactTerms
 from jaxanneal.io.lines import Lines, quote
 from jaxanneal.io.triplets import LARGEST_VALUE, check_size
-from jaxanneal.models.rows.clauses import from_literals
-from jaxanneal.models.rows.constraints import constrained
 
 _WORD = re.compile(r"(?:min|max|soft)\s*:|[<>=]+|;|[^\s;<>=*]+", re.IGNORECASE)
 _NUMBER = re.compile(r"[-+]?\d{1,40}(\.\d+)?", re.ASCII)

@@ -15,9 +15,9 @@ from jaxanneal._runtime.compiling.memo import remembered_on_host
 from jaxanneal._runtime.host import extended
 from jaxanneal.core.entries import Entries
 from jaxanneal.core.padding import LEAST_SITES, bucket, roomy
-from jaxanneal.models.rows.limits import Bounds
-from jaxanneal.sweeps.rows.layout import Check, RowLayout
-from jaxanneal.sweeps.rows.plan import Batch, Grids, Groups, Pools
+from jaxanneal.families.rows.limits import Bounds
+from jaxanneal.families.rows.sweeps.layout import Check, RowLayout
+from jaxanneal.families.rows.sweeps.plan import Batch, Grids, Groups, Pools
 
 _LEAST_ROWS = 16
 _LEAST_TERMS = 1024

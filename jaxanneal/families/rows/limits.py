@@ -13,7 +13,7 @@ import numpy as np
 
 from jaxanneal._runtime.arrays import Array
 from jaxanneal._runtime.pytrees import Content
-from jaxanneal.models.rows.matrix import Rows
+from jaxanneal.families.rows.matrix import Rows
 
 _ROOM = 2**31 - 2**24  # the most that a row's whole numbers may add up to
 _TOLERANCE = 1e-9  # of a row's smallest coefficient

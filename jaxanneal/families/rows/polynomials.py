@@ -15,8 +15,8 @@ from jaxanneal._runtime.pytrees import pytree, static
 from jaxanneal._runtime.tracing.shelter import sheltered
 from jaxanneal.core.finite import FiniteModel, as_sitewise, check_finite_model, over_states
 from jaxanneal.core.model import summed_in_float64
+from jaxanneal.families.rows.matrix import Rows, as_size, flattened
 from jaxanneal.families.spins.ising import Ising, as_states, rounding_of
-from jaxanneal.models.rows.matrix import Rows, as_size, flattened
 
 
 @pytree

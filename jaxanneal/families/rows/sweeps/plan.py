@@ -14,8 +14,8 @@ from jaxanneal._runtime.arrays import Array, PyTree
 from jaxanneal._runtime.pytrees import pytree, static
 from jaxanneal.core import noise
 from jaxanneal.core.entries import Entries
-from jaxanneal.models.rows.limits import WholeRows
-from jaxanneal.models.rows.matrix import Rows
+from jaxanneal.families.rows.limits import WholeRows
+from jaxanneal.families.rows.matrix import Rows
 
 
 class Groups(NamedTuple):

@@ -8,10 +8,10 @@ from jaxanneal._runtime.arrays import Array, ArrayLike, as_finite
 from jaxanneal._runtime.pytrees import pytree
 from jaxanneal._runtime.tracing.shelter import sheltered
 from jaxanneal.core.graphs import Graph, simplify, without_loops
-from jaxanneal.models.rows.constraints import Constrained
-from jaxanneal.models.rows.limits import Limits
-from jaxanneal.models.rows.matrix import Rows
-from jaxanneal.models.rows.polynomials import from_products
+from jaxanneal.families.rows.constraints import Constrained
+from jaxanneal.families.rows.limits import Limits
+from jaxanneal.families.rows.matrix import Rows
+from jaxanneal.families.rows.polynomials import from_products
 
 
 @pytree

@@ -10,10 +10,10 @@ import numpy as np
 
 from jaxanneal._runtime.arrays import Array, ArrayLike, as_array, as_finite, is_traced, namespace
 from jaxanneal._runtime.tracing.shelter import sheltered
-from jaxanneal.models.rows.constraints import Constrained
-from jaxanneal.models.rows.limits import Limits
-from jaxanneal.models.rows.matrix import Rows, as_size, flattened
-from jaxanneal.models.rows.polynomials import Polynomial
+from jaxanneal.families.rows.constraints import Constrained
+from jaxanneal.families.rows.limits import Limits
+from jaxanneal.families.rows.matrix import Rows, as_size, flattened
+from jaxanneal.families.rows.polynomials import Polynomial
 
 Clauses = Sequence[Sequence[int]] | Array
 _CURE = "write each clause as a list of literals, such as [1, -3]"

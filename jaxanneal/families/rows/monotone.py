@@ -15,11 +15,11 @@ from jaxanneal._runtime.arrays import Array, namespace
 from jaxanneal.core.finite import sum_into
 from jaxanneal.core.graphs import Graph, simplify
 from jaxanneal.core.model import in_float64
+from jaxanneal.families.rows.constraints import Constrained
+from jaxanneal.families.rows.limits import Limits
+from jaxanneal.families.rows.matrix import Rows
+from jaxanneal.families.rows.polynomials import Polynomial
 from jaxanneal.families.spins.ising import Ising
-from jaxanneal.models.rows.constraints import Constrained
-from jaxanneal.models.rows.limits import Limits
-from jaxanneal.models.rows.matrix import Rows
-from jaxanneal.models.rows.polynomials import Polynomial
 
 
 @dataclasses.dataclass(frozen=True)

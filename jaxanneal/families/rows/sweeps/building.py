@@ -10,13 +10,13 @@ from jaxanneal._runtime.devices import CPU, Hardware, hardware
 from jaxanneal.core.entries import Entries, by_site
 from jaxanneal.core.finite import sum_into
 from jaxanneal.core.model import is_wide
-from jaxanneal.models.rows.grids import find_grids
-from jaxanneal.models.rows.limits import Bounds, Limits
-from jaxanneal.models.rows.matrix import Rows
-from jaxanneal.models.rows.polynomials import Polynomial
-from jaxanneal.sweeps.rows.conflicts import Conflicts
-from jaxanneal.sweeps.rows.layout import Check, RowLayout
-from jaxanneal.sweeps.rows.plan import Batch, Grids, blocks, find_groups, find_pools, widths_of
+from jaxanneal.families.rows.grids import find_grids
+from jaxanneal.families.rows.limits import Bounds, Limits
+from jaxanneal.families.rows.matrix import Rows
+from jaxanneal.families.rows.polynomials import Polynomial
+from jaxanneal.families.rows.sweeps.conflicts import Conflicts
+from jaxanneal.families.rows.sweeps.layout import Check, RowLayout
+from jaxanneal.families.rows.sweeps.plan import Batch, Grids, blocks, find_groups, find_pools, widths_of
 
 _NO_FLOOR = -(2**31) + 1
 # Small rows are many if there are this many in all, and this many for each site.

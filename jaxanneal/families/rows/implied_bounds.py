@@ -5,8 +5,8 @@ import dataclasses
 import numpy as np
 from scipy import sparse
 
-from jaxanneal.models.rows.integers import WIDEST
-from jaxanneal.models.rows.programmes import IntegerProgramme
+from jaxanneal.families.rows.integers import WIDEST
+from jaxanneal.families.rows.programmes import IntegerProgramme
 
 _LOOSE = 2**20  # values of an integer variable, beyond which its own bounds are probably no real limits
 _MOST_ROUNDS = 100  # that only tighten finite bounds; those could go on for millions of rounds

@@ -17,7 +17,7 @@ from jaxanneal._runtime.devices import hardware
 from jaxanneal.core.entries import Entries, by_site
 from jaxanneal.core.reading import rows
 from jaxanneal.core.site_loop import in_turn
-from jaxanneal.models.rows.matrix import Rows
+from jaxanneal.families.rows.matrix import Rows
 
 
 class Conflicts(NamedTuple):

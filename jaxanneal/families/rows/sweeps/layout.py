@@ -14,10 +14,10 @@ from jaxanneal._runtime.pytrees import pytree, static
 from jaxanneal.core.entries import Entries
 from jaxanneal.core.reading import rows
 from jaxanneal.core.site_loop import in_sequence
+from jaxanneal.families.rows.limits import Bounds
+from jaxanneal.families.rows.sweeps.conflicts import Conflicts
+from jaxanneal.families.rows.sweeps.plan import Batch, Grids, Groups, Pools
 from jaxanneal.families.spins.sweeps.sparse import sum_sites
-from jaxanneal.models.rows.limits import Bounds
-from jaxanneal.sweeps.rows.conflicts import Conflicts
-from jaxanneal.sweeps.rows.plan import Batch, Grids, Groups, Pools
 
 
 class Walker(NamedTuple):

@@ -3,8 +3,8 @@
 import numpy as np
 
 from jaxanneal.core.model import Model
-from jaxanneal.models.rows.constraints import Constrained
-from jaxanneal.models.rows.polynomials import Polynomial
+from jaxanneal.families.rows.constraints import Constrained
+from jaxanneal.families.rows.polynomials import Polynomial
 
 _LONG = 5  # factors
 _MOST_WORK = 2**23  # entries in all the energies that are tried

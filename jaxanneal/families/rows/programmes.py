@@ -8,8 +8,8 @@ from collections.abc import Hashable, Sequence
 import numpy as np
 from scipy import sparse
 
-from jaxanneal.models.rows.constraints import Constrained
-from jaxanneal.models.rows.integers import Encoding, encode, rounding_of_fixing
+from jaxanneal.families.rows.constraints import Constrained
+from jaxanneal.families.rows.integers import Encoding, encode, rounding_of_fixing
 
 _WIDE_RANGE = 2**8  # values of a variable, from which the search on its bits may stop some steps short of the best
 _MOST_LINE_SEARCHES = 5000

@@ -7,10 +7,10 @@ import numpy as np
 from scipy import sparse
 
 from jaxanneal._runtime.arrays import ArrayLike, as_finite
-from jaxanneal.models.rows.constraints import Constrained, constrained
-from jaxanneal.models.rows.limits import Limits, float64_tolerance
-from jaxanneal.models.rows.matrix import as_rows
-from jaxanneal.models.rows.polynomials import from_products
+from jaxanneal.families.rows.constraints import Constrained, constrained
+from jaxanneal.families.rows.limits import Limits, float64_tolerance
+from jaxanneal.families.rows.matrix import as_rows
+from jaxanneal.families.rows.polynomials import from_products
 
 WIDEST = 10**9
 

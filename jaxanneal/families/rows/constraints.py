@@ -13,11 +13,11 @@ from jaxanneal._runtime.pytrees import pytree, static
 from jaxanneal._runtime.tracing.shelter import sheltered
 from jaxanneal.core.finite import FiniteModel, over_states
 from jaxanneal.core.model import Model
+from jaxanneal.families.rows.limits import Limits
+from jaxanneal.families.rows.matrix import as_rows
+from jaxanneal.families.rows.polynomials import Polynomial, from_pairs, from_products
+from jaxanneal.families.rows.rounding import Typed, as_typed, rounding_of_rows
 from jaxanneal.families.spins.ising import Ising, check_model
-from jaxanneal.models.rows.limits import Limits
-from jaxanneal.models.rows.matrix import as_rows
-from jaxanneal.models.rows.polynomials import Polynomial, from_pairs, from_products
-from jaxanneal.models.rows.rounding import Typed, as_typed, rounding_of_rows
 
 
 def _of_objective(name: str) -> property:

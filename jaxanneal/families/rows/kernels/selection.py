@@ -18,12 +18,12 @@ from jaxanneal._runtime.host import float_type
 from jaxanneal._runtime.pytrees import pytree, static
 from jaxanneal.core import noise
 from jaxanneal.core.model import in_float64
+from jaxanneal.families.rows.constraints import Constrained
 from jaxanneal.families.spins.ising import as_states
 from jaxanneal.kernels.base import Kernel
 from jaxanneal.kernels.move_costs import typical_and_low
 from jaxanneal.kernels.state import State, as_columns, rows_implied
 from jaxanneal.kernels.temperatures import not_compiled
-from jaxanneal.models.rows.constraints import Constrained
 
 _SIZES = range(64, 4097)  # smaller models share the programs of the general search
 _LEAST_DENSITY = 0.1  # the share of the pairs that have a term

@@ -12,9 +12,9 @@ from jaxanneal._runtime.arrays import Array, PyTree
 from jaxanneal.core import noise
 from jaxanneal.core.reading import rows
 from jaxanneal.core.site_loop import in_sequence, in_turn, random_sites
-from jaxanneal.sweeps.rows.layout import RowLayout, Walker, energy_of
-from jaxanneal.sweeps.rows.moves import Conditions, Mover
-from jaxanneal.sweeps.rows.plan import Batch
+from jaxanneal.families.rows.sweeps.layout import RowLayout, Walker, energy_of
+from jaxanneal.families.rows.sweeps.moves import Conditions, Mover
+from jaxanneal.families.rows.sweeps.plan import Batch
 
 Move = Callable[[Mover, jax.Array, jax.Array, Walker], tuple[Walker, jax.Array]]
 

@@ -9,8 +9,8 @@ import numpy as np
 from jaxanneal._runtime.arrays import Array, namespace
 from jaxanneal._runtime.host import extended
 from jaxanneal.core.finite import sum_into
-from jaxanneal.models.rows.polynomials import Polynomial
-from jaxanneal.sweeps.rows.layout import RowLayout
+from jaxanneal.families.rows.polynomials import Polynomial
+from jaxanneal.families.rows.sweeps.layout import RowLayout
 
 Weights = tuple[jax.Array, ...]
 

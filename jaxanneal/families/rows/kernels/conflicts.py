@@ -14,6 +14,7 @@ import numpy as np
 from jaxanneal._runtime.arrays import Array, ArrayLike, Clamp, PyTree
 from jaxanneal._runtime.pytrees import pytree
 from jaxanneal.core.reading import rows
+from jaxanneal.families.rows.monotone import Monotone
 from jaxanneal.families.spins.ising import Ising, as_clamp, as_states
 from jaxanneal.families.spins.kernel import SpinKernel
 from jaxanneal.families.spins.sweeps.base import Update
@@ -21,7 +22,6 @@ from jaxanneal.families.spins.sweeps.layout import Layout, lay_out
 from jaxanneal.kernels.binding import BoundKernel, unbound
 from jaxanneal.kernels.state import State, keep_better, rows_implied
 from jaxanneal.kernels.temperatures import not_compiled, range_of
-from jaxanneal.models.rows.monotone import Monotone
 
 _TIE = 1e-4  # the share of a site's gain below which the cost of turning it off is taken for rounding
 

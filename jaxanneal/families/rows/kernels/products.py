@@ -15,18 +15,18 @@ from jaxanneal._runtime.pytrees import pytree, static
 from jaxanneal._runtime.tracing.control import until_still
 from jaxanneal._runtime.unstable import looped
 from jaxanneal.core import noise
+from jaxanneal.families.rows.polynomials import Polynomial
+from jaxanneal.families.rows.sweeps.building import lay_out_rows
+from jaxanneal.families.rows.sweeps.layout import RowLayout, Walker
+from jaxanneal.families.rows.sweeps.moves import Conditions
+from jaxanneal.families.rows.sweeps.padding import pad_rows
+from jaxanneal.families.rows.sweeps.walk import Walk, flip_costs, sweep
 from jaxanneal.families.spins.ising import as_clamp, as_states
 from jaxanneal.kernels.base import Kernel
 from jaxanneal.kernels.binding import BoundKernel, unbound
 from jaxanneal.kernels.choice import by_drivers_rule, default_kernel, site_kernel
 from jaxanneal.kernels.state import DESCENT_SWEEPS, State, as_columns, rows_implied
 from jaxanneal.kernels.temperatures import range_from_costs
-from jaxanneal.models.rows.polynomials import Polynomial
-from jaxanneal.sweeps.rows.building import lay_out_rows
-from jaxanneal.sweeps.rows.layout import RowLayout, Walker
-from jaxanneal.sweeps.rows.moves import Conditions
-from jaxanneal.sweeps.rows.padding import pad_rows
-from jaxanneal.sweeps.rows.walk import Walk, flip_costs, sweep
 
 _HOTTEST = 1e24  # as good as infinite, but leaves noise in its order and weights finite
 _LAWS = {

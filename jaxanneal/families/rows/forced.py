@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxanneal.core.model import in_float64
-from jaxanneal.models.rows.constraints import Constrained
-from jaxanneal.models.rows.limits import Limits, WholeRows
-from jaxanneal.models.rows.matrix import Rows
-from jaxanneal.models.rows.polynomials import Polynomial
+from jaxanneal.families.rows.constraints import Constrained
+from jaxanneal.families.rows.limits import Limits, WholeRows
+from jaxanneal.families.rows.matrix import Rows
+from jaxanneal.families.rows.polynomials import Polynomial
 
 _MOST_WORK = 2**23  # entries in all the rounds of propagation
 _WORTH_IT = 0.05  # the share of the variables that must be forced

@@ -17,19 +17,19 @@ from jaxanneal._runtime.arrays import Array, PyTree, namespace
 from jaxanneal._runtime.pytrees import pytree
 from jaxanneal._runtime.tracing.control import select
 from jaxanneal.core import noise
+from jaxanneal.families.rows.constraints import Constrained
+from jaxanneal.families.rows.kernels.conflicts import conflict_kernel
+from jaxanneal.families.rows.kernels.penalties import Scales, Weights, leaks, scales_of
+from jaxanneal.families.rows.kernels.products import RowKernel, check_sweep, downhill
+from jaxanneal.families.rows.monotone import as_monotone
+from jaxanneal.families.rows.sweeps.building import lay_out_rows
+from jaxanneal.families.rows.sweeps.layout import Penalty, Walker
+from jaxanneal.families.rows.sweeps.moves import Conditions
+from jaxanneal.families.rows.sweeps.walk import Walk, sweep
 from jaxanneal.kernels.base import Kernel
 from jaxanneal.kernels.choice import by_drivers_rule, default_kernel, site_kernel
-from jaxanneal.kernels.rows.conflicts import conflict_kernel
-from jaxanneal.kernels.rows.penalties import Scales, Weights, leaks, scales_of
-from jaxanneal.kernels.rows.products import RowKernel, check_sweep, downhill
 from jaxanneal.kernels.state import DESCENT_SWEEPS, State
 from jaxanneal.kernels.temperatures import not_compiled
-from jaxanneal.models.rows.constraints import Constrained
-from jaxanneal.models.rows.monotone import as_monotone
-from jaxanneal.sweeps.rows.building import lay_out_rows
-from jaxanneal.sweeps.rows.layout import Penalty, Walker
-from jaxanneal.sweeps.rows.moves import Conditions
-from jaxanneal.sweeps.rows.walk import Walk, sweep
 
 _HOT = 0.3  # the hot temperature over the typical amount that a site can add to the energy
 _COLD = 0.005  # the cold temperature over a low such amount
