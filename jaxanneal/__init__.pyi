@@ -42,6 +42,11 @@ from .families.labels.partition import Partition as Partition
 from .families.labels.partition import partition as partition
 from .families.labels.potts import Potts as Potts
 from .families.labels.potts import potts as potts
+from .families.permutations.assignment import QuadraticAssignment as QuadraticAssignment
+from .families.permutations.assignment import quadratic_assignment as quadratic_assignment
+from .families.permutations.tour_kernel import tour_moves as tour_moves
+from .families.permutations.tsp import TSP as TSP
+from .families.permutations.tsp import tsp as tsp
 from .families.rows.clauses import clauses as clauses
 from .families.rows.constraints import Constrained as Constrained
 from .families.rows.constraints import constrained as constrained
@@ -73,7 +78,6 @@ from .kernels.custom.proposals import random_walk as random_walk
 from .kernels.custom.proposals import reverse as reverse
 from .kernels.custom.proposals import swap as swap
 from .kernels.functions.langevin import discrete_langevin as discrete_langevin
-from .kernels.tour import tour_moves as tour_moves
 from .learning.inference import complete as complete
 from .learning.inference import generate as generate
 from .learning.inference import hidden_features as hidden_features
@@ -108,14 +112,10 @@ from .meanfield.propagation import Beliefs as Beliefs
 from .meanfield.propagation import belief_propagation as belief_propagation
 from .meanfield.recall import recall as recall
 from .meanfield.stability import critical_temperature as critical_temperature
-from .models.assignment import QuadraticAssignment as QuadraticAssignment
-from .models.assignment import quadratic_assignment as quadratic_assignment
 from .models.dense_memory import DenseMemory as DenseMemory
 from .models.dense_memory import dense_memory as dense_memory
 from .models.functions import EnergyModel as EnergyModel
 from .models.functions import energy_model as energy_model
-from .models.tsp import TSP as TSP
-from .models.tsp import tsp as tsp
 from .solving.many_models import Answers as Answers
 from .solving.many_models import anneal_many as anneal_many
 from .solving.recombination import recombine as recombine

@@ -35,8 +35,8 @@ from jaxanneal.exact.staging import draws_of, log_z_of, marginals_of
 from jaxanneal.families.factors.conversion import as_factor_graph, is_local
 from jaxanneal.families.factors.factor_graph import FactorGraph
 from jaxanneal.families.labels.potts import Potts
+from jaxanneal.families.permutations.assignment import QuadraticAssignment
 from jaxanneal.families.spins.ising import Ising, on_a_graph
-from jaxanneal.models.assignment import QuadraticAssignment
 
 _FEW_STATES = 2**20  # up to so many, enumeration is quick and compiles only a small loop
 _TABLE_COST = 8  # an entry of a table costs about as much as so many enumerated states

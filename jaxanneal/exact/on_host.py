@@ -13,8 +13,8 @@ from jaxanneal.core.model import Model, in_float64, is_ready_made
 from jaxanneal.exact.precision import precisely
 from jaxanneal.families.factors.factor_graph import FactorGraph
 from jaxanneal.families.factors.tables import Factor, energy_factors, has_factors, table_entries, violation_factors
-from jaxanneal.models.assignment import QuadraticAssignment
-from jaxanneal.models.tsp import TSP
+from jaxanneal.families.permutations.assignment import QuadraticAssignment
+from jaxanneal.families.permutations.tsp import TSP
 
 MOST_STATES = 2**20
 _MOST_WHOLE_ENERGIES = 2**16  # each may be a pass through a neural network

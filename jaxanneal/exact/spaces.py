@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxanneal.core.finite import FiniteModel
-from jaxanneal.models.assignment import QuadraticAssignment
+from jaxanneal.families.permutations.assignment import QuadraticAssignment
 
 Enumerable = FiniteModel | QuadraticAssignment
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from jaxanneal._runtime.arrays import ArrayLike
 from jaxanneal.core.model import Model
-from jaxanneal.models.tsp import TSP, as_tours, tour_length
+from jaxanneal.families.permutations.tsp import TSP, as_tours, tour_length
 
 MAX_CITIES = 1_000_000
 MAX_TABLED_CITIES = 10_000  # with listed distances or fixed edges, which need a matrix

@@ -8,12 +8,12 @@ import numpy as np
 
 from jaxanneal._runtime.arrays import ArrayLike
 from jaxanneal.core.graphs import Graph, edge_codes
+from jaxanneal.families.permutations.tsp import tsp
 from jaxanneal.families.spins.encodings import ising, maxcut, qubo
 from jaxanneal.families.spins.ising import Ising, as_states
 from jaxanneal.io.base import MAX_TABLED_CITIES, Problem, Request, TourProblem, counted
 from jaxanneal.io.graph_problems import as_colouring, as_partition, as_set, named
 from jaxanneal.io.triplets import Triplets
-from jaxanneal.models.tsp import tsp
 
 ANY_KIND = "--as maxcut, qubo, ising, tsp, colouring, independent-set, clique or partition (in Python, kind=)"
 CUTS = ("maxcut", "partition")  # the kinds in which an edge that is listed both ways would count twice

@@ -9,10 +9,11 @@ from jaxanneal.families.factors import kernel as factors
 from jaxanneal.families.labels import colouring_kernel as colouring
 from jaxanneal.families.labels import partition_kernel as partition
 from jaxanneal.families.labels.kernel import LabelKernel
+from jaxanneal.families.permutations import assignment_kernel as assignment
+from jaxanneal.families.permutations import tour_kernel as tour
 from jaxanneal.families.rows.kernels import constrained  # noqa: F401
 from jaxanneal.families.spins import kernel as spin
 from jaxanneal.families.spins.kernel import SpinKernel
-from jaxanneal.kernels import assignment, tour
 from jaxanneal.kernels.base import Kernel
 from jaxanneal.kernels.capabilities import Bookkeeping, Equilibrium, Searching, Sharing, Sizing
 from jaxanneal.kernels.choice import as_kernel, default_kernel, gibbs, metropolis

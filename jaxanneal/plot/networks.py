@@ -10,7 +10,7 @@ from jaxanneal._runtime.arrays import ArrayLike, as_array, as_finite
 from jaxanneal.core.graphs import Graph
 from jaxanneal.core.model import Model
 from jaxanneal.families.factors.factor_graph import FactorGraph
-from jaxanneal.models.assignment import QuadraticAssignment
+from jaxanneal.families.permutations.assignment import QuadraticAssignment
 from jaxanneal.plot.canvas import canvas
 
 _PIVOTS = 50  # the nodes from which distances are measured for a layout

@@ -14,8 +14,8 @@ from matplotlib.ticker import MaxNLocator
 from jaxanneal._runtime.arrays import ArrayLike, as_array, as_count
 from jaxanneal.core.finite import check_sites
 from jaxanneal.families.labels.potts import as_labels, as_levels
+from jaxanneal.families.permutations.tsp import TSP, as_tours, as_tsp, tour_length
 from jaxanneal.learning.machines.restricted import RBM
-from jaxanneal.models.tsp import TSP, as_tours, as_tsp, tour_length
 from jaxanneal.plot.canvas import canvas
 
 Shape = Sequence[int] | None

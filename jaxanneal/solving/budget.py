@@ -6,7 +6,7 @@ from typing import Any
 from jaxanneal._runtime.arrays import PyTree
 from jaxanneal._runtime.compiling.jit import seconds_compiling
 from jaxanneal.core.finite import FiniteModel
-from jaxanneal.models.tsp import TSP
+from jaxanneal.families.permutations.tsp import TSP
 from jaxanneal.solving.incumbent import Incumbent
 from jaxanneal.solving.replica_counts import default_replicas
 from jaxanneal.solving.search import Search

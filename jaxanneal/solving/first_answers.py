@@ -11,11 +11,11 @@ from jaxanneal.core.model import Model, in_float64, is_ready_made
 from jaxanneal.families.factors.factor_graph import FactorGraph
 from jaxanneal.families.labels.partition import Partition
 from jaxanneal.families.labels.potts import Potts
+from jaxanneal.families.permutations.assignment import QuadraticAssignment
+from jaxanneal.families.permutations.tsp import TSP
 from jaxanneal.families.rows.constraints import Constrained
 from jaxanneal.families.rows.polynomials import Polynomial
 from jaxanneal.families.spins.ising import Ising
-from jaxanneal.models.assignment import QuadraticAssignment
-from jaxanneal.models.tsp import TSP
 from jaxanneal.solving.greedy import Greedy
 from jaxanneal.solving.recombination.base import held_sites
 

@@ -10,11 +10,11 @@ from jaxanneal.core.finite import FiniteModel
 from jaxanneal.core.model import Model
 from jaxanneal.families.factors.factor_graph import FactorGraph
 from jaxanneal.families.labels.potts import Potts
+from jaxanneal.families.permutations.assignment import QuadraticAssignment
+from jaxanneal.families.permutations.tsp import TSP
 from jaxanneal.families.rows.constraints import Constrained
 from jaxanneal.families.rows.polynomials import Polynomial
 from jaxanneal.families.spins.ising import Ising
-from jaxanneal.models.assignment import QuadraticAssignment
-from jaxanneal.models.tsp import TSP
 
 _MOST_ENTRIES = 2**22  # in all the neighbours of a state whose model has no quicker way to price them
 _MOST_CITIES = 2000

@@ -20,10 +20,10 @@ from jaxanneal._runtime.arrays import PyTree
 from jaxanneal._runtime.host import fold_in
 from jaxanneal._runtime.warn import quietly
 from jaxanneal.core.model import in_float64, is_ready_made
+from jaxanneal.families.permutations.tsp import TSP
 from jaxanneal.kernels.base import Kernel
 from jaxanneal.kernels.choice import as_kernel, default_kernel, metropolis
 from jaxanneal.kernels.temperatures import range_of
-from jaxanneal.models.tsp import TSP
 from jaxanneal.solving.neighbours import Moves, moves_from
 from jaxanneal.solving.task import Task
 

@@ -9,11 +9,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import jaxanneal as ja
 from jaxanneal.core.finite import sum_into
+from jaxanneal.families.permutations import batched_tours as abreast
+from jaxanneal.families.permutations import tour_loop as tours
+from jaxanneal.families.permutations import tour_moves as moves
 from jaxanneal.families.spins.sweeps.unrolled_panels import UnrolledPanels
 from jaxanneal.learning.training.shuffling import shuffled
-from jaxanneal.sweeps.permutations import batched_tours as abreast
-from jaxanneal.sweeps.permutations import tour_loop as tours
-from jaxanneal.sweeps.permutations import tour_moves as moves
 from tests import truth
 from tests.families.spins.test_sweeps import run
 from tests.kernels import test_spin, test_tour

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxanneal.core.model import in_float64
+from jaxanneal.families.permutations.assignment import MOST_ITEMS, QuadraticAssignment, quadratic_assignment
 from jaxanneal.families.rows.constraints import Constrained
 from jaxanneal.families.rows.limits import WholeRows
 from jaxanneal.families.rows.matrix import Rows
-from jaxanneal.models.assignment import MOST_ITEMS, QuadraticAssignment, quadratic_assignment
 
 _SMALLEST = 3  # rows in a grid
 _ROUNDING = 1e-13  # relative to the largest coefficient

@@ -24,6 +24,8 @@ from jaxanneal.families.factors.factor_graph import FactorGraph, Scopes
 from jaxanneal.families.labels.colouring import Colouring, FewestColours
 from jaxanneal.families.labels.partition import Partition
 from jaxanneal.families.labels.potts import Potts
+from jaxanneal.families.permutations.assignment import QuadraticAssignment
+from jaxanneal.families.permutations.tsp import TSP
 from jaxanneal.families.rows.constraints import Constrained
 from jaxanneal.families.rows.independent_sets import IndependentSet
 from jaxanneal.families.rows.limits import Limits
@@ -45,10 +47,8 @@ from jaxanneal.learning.training.results import Best, FitResult, History
 from jaxanneal.learning.training.step import TrainState
 from jaxanneal.meanfield.annealing import MeanFieldAnnealResult
 from jaxanneal.meanfield.propagation import Beliefs
-from jaxanneal.models.assignment import QuadraticAssignment
 from jaxanneal.models.dense_memory import DenseMemory
 from jaxanneal.models.functions import EnergyModel
-from jaxanneal.models.tsp import TSP
 from jaxanneal.solving.many_models import Answers
 from jaxanneal.solving.solution import Solution
 

@@ -4,12 +4,12 @@ import re
 
 import numpy as np
 
+from jaxanneal.families.permutations.tsp import FARTHEST, tsp
 from jaxanneal.io.base import Request, TourProblem, counted
 from jaxanneal.io.lines import quote
 from jaxanneal.io.meanings import ANY_KIND
 from jaxanneal.io.tables.headings import find_axes
 from jaxanneal.io.tables.sheets import Row, Sheet, count_numbers
-from jaxanneal.models.tsp import FARTHEST, tsp
 
 _SUMMARY = re.compile(r"((grand )?totals?|sum|average|mean):?", re.IGNORECASE)
 _YEAR = re.compile(r"(19|20)\d\d")

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from jaxanneal.core import noise
-from jaxanneal.sweeps.permutations.tour_loop import wrap
+from jaxanneal.families.permutations.tour_loop import wrap
 
 _ROUNDS = 24  # enough that tests cannot tell the permutations from uniform ones
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from jaxanneal._runtime.arrays import Clamp
 from jaxanneal.core.model import in_float64
-from jaxanneal.models.tsp import TSP
+from jaxanneal.families.permutations.tsp import TSP
 from jaxanneal.solving.recombination.base import Recombination, default_recombination
 
 _MOST_CITIES = 20_000  # each trial takes time in proportion to the whole tour

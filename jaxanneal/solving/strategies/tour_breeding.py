@@ -6,7 +6,7 @@ import time
 import numpy as np
 
 from jaxanneal._runtime.devices import hardware
-from jaxanneal.models.tsp import TSP
+from jaxanneal.families.permutations.tsp import TSP
 from jaxanneal.solving.methods import Plan
 from jaxanneal.solving.search import Search
 from jaxanneal.solving.strategies.base import Plans, Strategy

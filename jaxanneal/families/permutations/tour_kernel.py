@@ -16,17 +16,17 @@ from jaxanneal._runtime.tracing.control import until_still
 from jaxanneal._runtime.tracing.shelter import sheltered
 from jaxanneal._runtime.unstable import looped
 from jaxanneal.core import noise
+from jaxanneal.families.permutations.batched_tours import sweep_batched_tour
+from jaxanneal.families.permutations.cities import Cities, lay_out_cities, unsearched
+from jaxanneal.families.permutations.orders import shuffled, with_idle_items
+from jaxanneal.families.permutations.tour_loop import Chooser, sweep_tour
+from jaxanneal.families.permutations.tour_moves import among_neighbours, anywhere
+from jaxanneal.families.permutations.tsp import TSP, as_tours, check_tsp
 from jaxanneal.kernels.binding import BoundKernel, bound_to
 from jaxanneal.kernels.choice import default_kernel
 from jaxanneal.kernels.move_costs import typical_and_low
 from jaxanneal.kernels.state import State, keep_better
 from jaxanneal.kernels.temperatures import not_compiled
-from jaxanneal.models.tsp import TSP, as_tours, check_tsp
-from jaxanneal.sweeps.permutations.batched_tours import sweep_batched_tour
-from jaxanneal.sweeps.permutations.cities import Cities, lay_out_cities, unsearched
-from jaxanneal.sweeps.permutations.orders import shuffled, with_idle_items
-from jaxanneal.sweeps.permutations.tour_loop import Chooser, sweep_tour
-from jaxanneal.sweeps.permutations.tour_moves import among_neighbours, anywhere
 
 # Temperatures, as multiples of the spacing of the cities. docs/methods.md explains them.
 _HOT = 0.7

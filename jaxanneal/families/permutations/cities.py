@@ -14,7 +14,7 @@ from jaxanneal._runtime.host import extended, to_host
 from jaxanneal._runtime.pytrees import pytree, static
 from jaxanneal.core.padding import roomy
 from jaxanneal.core.reading import Reader
-from jaxanneal.models.tsp import NORMS, TSP, has_edges, measure
+from jaxanneal.families.permutations.tsp import NORMS, TSP, has_edges, measure
 
 _TABLED = 1000  # cities up to which all distances are tabled, so that they are rounded in float64
 _LEAST_PADDED = 256  # cities

@@ -21,7 +21,7 @@ from jaxanneal._runtime.unstable import as_one_step, looped
 from jaxanneal.core import noise
 from jaxanneal.core.padding import round_up
 from jaxanneal.core.reading import apart, rows
-from jaxanneal.models.assignment import QuadraticAssignment
+from jaxanneal.families.permutations.assignment import QuadraticAssignment
 
 Limits = Callable[[jax.Array], jax.Array]
 

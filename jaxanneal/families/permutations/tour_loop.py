@@ -15,7 +15,7 @@ from jax import lax
 from jaxanneal._runtime.arrays import PyTree
 from jaxanneal.core.reading import Reader, rows
 from jaxanneal.core.site_loop import one_kernel
-from jaxanneal.sweeps.permutations.cities import Cities
+from jaxanneal.families.permutations.cities import Cities
 
 # The moves on the stretches X = [0, a) and Y = [a, b), where ' is reversal. Each makes as many reversals as its number.
 NONE, REVERSE, REVERSE_EACH, EXCHANGE = range(4)  # X'Y, X'Y' and YX

@@ -16,13 +16,13 @@ from jaxanneal._runtime.devices import hardware
 from jaxanneal._runtime.pytrees import pytree, static
 from jaxanneal._runtime.tracing.control import until_still
 from jaxanneal.core import noise
+from jaxanneal.families.permutations.assignment import QuadraticAssignment, as_held_places, as_places
+from jaxanneal.families.permutations.orders import shuffled, with_idle_items
+from jaxanneal.families.permutations.swaps import Tables, Walk, lay_out_assignment, sweep
 from jaxanneal.kernels.binding import BoundKernel, bound_to
 from jaxanneal.kernels.choice import default_kernel
 from jaxanneal.kernels.state import State, as_columns, rows_implied
 from jaxanneal.kernels.temperatures import not_compiled
-from jaxanneal.models.assignment import QuadraticAssignment, as_held_places, as_places
-from jaxanneal.sweeps.permutations.orders import shuffled, with_idle_items
-from jaxanneal.sweeps.permutations.swaps import Tables, Walk, lay_out_assignment, sweep
 
 _PASSES = 4  # over all pairs in one sweep of a search; they share one table of fields
 _DESCENT_SWEEPS = 100  # only rounding can keep a descent going so long

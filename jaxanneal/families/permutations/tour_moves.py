@@ -11,8 +11,8 @@ from jax import lax
 from jaxanneal._runtime.arrays import PyTree
 from jaxanneal._runtime.tracing.control import select
 from jaxanneal.core.reading import Gatherer, Reader, rows
-from jaxanneal.sweeps.permutations.cities import Cities
-from jaxanneal.sweeps.permutations.tour_loop import (
+from jaxanneal.families.permutations.cities import Cities
+from jaxanneal.families.permutations.tour_loop import (
     EXCHANGE,
     FOLD,
     FOLD_BACK,

@@ -10,8 +10,8 @@ from jax import lax
 
 from jaxanneal._runtime.arrays import PyTree
 from jaxanneal.core.reading import Gatherer, rows
-from jaxanneal.sweeps.permutations.cities import Cities
-from jaxanneal.sweeps.permutations.tour_loop import (
+from jaxanneal.families.permutations.cities import Cities
+from jaxanneal.families.permutations.tour_loop import (
     EXCHANGE,
     FOLD_BACK,
     NONE,
