@@ -13,7 +13,7 @@ import numpy as np
 from jaxanneal._runtime.arrays import Array, PyTree, is_inside_a_trace, is_traced
 from jaxanneal._runtime.host import float_type, to_device
 from jaxanneal.core.model import in_float64, largest_term
-from jaxanneal.models.functions import EnergyModel
+from jaxanneal.families.functions.energy_model import EnergyModel
 
 _LARGE = 2**13  # from this size on, float32 keeps only three decimals of a number
 

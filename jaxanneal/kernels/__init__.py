@@ -6,6 +6,8 @@ joins kernels. `shared` has their common parts. The other files and folders each
 
 from jaxanneal._runtime.pytrees import pytree, static
 from jaxanneal.families.factors import kernel as factors
+from jaxanneal.families.functions import langevin  # noqa: F401
+from jaxanneal.families.functions import memory_kernel as memory  # noqa: F401
 from jaxanneal.families.labels import colouring_kernel as colouring
 from jaxanneal.families.labels import partition_kernel as partition
 from jaxanneal.families.labels.kernel import LabelKernel
@@ -17,7 +19,6 @@ from jaxanneal.families.spins.kernel import SpinKernel
 from jaxanneal.kernels.base import Kernel
 from jaxanneal.kernels.capabilities import Bookkeeping, Equilibrium, Searching, Sharing, Sizing
 from jaxanneal.kernels.choice import as_kernel, default_kernel, gibbs, metropolis
-from jaxanneal.kernels.functions import langevin, memory  # noqa: F401
 from jaxanneal.kernels.state import State
 
 __all__ = [

@@ -9,11 +9,11 @@ from jaxanneal._runtime.tracing.control import until_still
 from jaxanneal._runtime.tracing.shelter import sheltered
 from jaxanneal.core.finite import as_sitewise, check_finite_model
 from jaxanneal.core.reading import rows
+from jaxanneal.families.functions.dense_memory import DenseMemory
+from jaxanneal.families.functions.memory_kernel import MemoryKernel
 from jaxanneal.families.spins.ising import Ising, as_clamp, as_states, check_model
 from jaxanneal.families.spins.sweeps.layout import Layout, lay_out
-from jaxanneal.kernels.functions.memory import MemoryKernel
 from jaxanneal.kernels.state import State
-from jaxanneal.models.dense_memory import DenseMemory
 
 _ROUNDING = 1e-6  # a field below this share of the largest possible is a zero that rounding has missed
 _MOST_ROUNDS = 10_000

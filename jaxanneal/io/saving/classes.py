@@ -21,6 +21,8 @@ from jaxanneal.drivers.sample import Samples
 from jaxanneal.drivers.tempering import TemperingResult
 from jaxanneal.exact.enumeration import Moments
 from jaxanneal.families.factors.factor_graph import FactorGraph, Scopes
+from jaxanneal.families.functions.dense_memory import DenseMemory
+from jaxanneal.families.functions.energy_model import EnergyModel
 from jaxanneal.families.labels.colouring import Colouring, FewestColours
 from jaxanneal.families.labels.partition import Partition
 from jaxanneal.families.labels.potts import Potts
@@ -47,8 +49,6 @@ from jaxanneal.learning.training.results import Best, FitResult, History
 from jaxanneal.learning.training.step import TrainState
 from jaxanneal.meanfield.annealing import MeanFieldAnnealResult
 from jaxanneal.meanfield.propagation import Beliefs
-from jaxanneal.models.dense_memory import DenseMemory
-from jaxanneal.models.functions import EnergyModel
 from jaxanneal.solving.many_models import Answers
 from jaxanneal.solving.solution import Solution
 

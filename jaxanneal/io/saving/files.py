@@ -13,6 +13,7 @@ from jaxanneal._runtime.atomic import write_atomically
 from jaxanneal._runtime.keywords import also_named
 from jaxanneal.core.graphs import Graph
 from jaxanneal.core.model import Model
+from jaxanneal.families.functions.energy_model import EnergyModel
 from jaxanneal.io.lines import FormatError, quote
 from jaxanneal.io.saving import outline
 from jaxanneal.io.saving.classes import RESULTS
@@ -21,7 +22,6 @@ from jaxanneal.learning.inverse.couplings import InverseResult
 from jaxanneal.learning.machines.boltzmann import Machine, check_machine
 from jaxanneal.learning.machines.general import BoltzmannMachine
 from jaxanneal.learning.machines.restricted import RBM
-from jaxanneal.models.functions import EnergyModel
 
 FORMAT = "jaxanneal.machine"
 VERSION = "1"  # a plain machine as a few named arrays

@@ -7,7 +7,7 @@ import jax
 import numpy as np
 
 from jaxanneal._runtime.arrays import PyTree
-from jaxanneal.models.functions import EnergyModel
+from jaxanneal.families.functions.energy_model import EnergyModel
 
 
 def missing_function(parameters: PyTree, x: jax.Array) -> NoReturn:

@@ -9,12 +9,12 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxanneal._runtime.arrays import Array, is_traced
+from jaxanneal.families.functions.energy_model import EnergyModel
 from jaxanneal.io.lines import quote
 from jaxanneal.io.saving.classes import ADDED_FIELDS, ON_HOST, READ_ONLY, RESULTS, STORED, STORED_NAMES, stored_fields
 from jaxanneal.io.saving.functions import with_code, without_code
 from jaxanneal.learning.training.optimizers import Stored
 from jaxanneal.learning.training.step import TrainState
-from jaxanneal.models.functions import EnergyModel
 
 _OUTLINE = "outline"
 

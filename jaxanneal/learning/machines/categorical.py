@@ -15,6 +15,7 @@ from jaxanneal._runtime.pytrees import pytree
 from jaxanneal._runtime.tracing.control import select
 from jaxanneal.core import noise
 from jaxanneal.drivers.resampling import draw_parents
+from jaxanneal.families.functions.energy_model import FunctionModel
 from jaxanneal.families.labels.kernel import draw_label
 from jaxanneal.learning.machines.base import as_trainable
 from jaxanneal.learning.machines.function_models import VisibleFunction
@@ -24,7 +25,6 @@ from jaxanneal.learning.phases import units
 from jaxanneal.learning.phases.base import matmul
 from jaxanneal.learning.statistics.moments import Exact, Statistics
 from jaxanneal.learning.tables import Dense, Table
-from jaxanneal.models.functions import FunctionModel
 
 _MOST_TERMS = 2**27  # in a sum over the hidden states, which holds them all at once
 # docs/methods.md explains how these were chosen.

@@ -8,14 +8,14 @@ from jax import lax
 
 from jaxanneal._runtime.arrays import Array, Data, PyTree
 from jaxanneal.core.noise import sweep_key
-from jaxanneal.kernels.functions.langevin import LOG_RATES, Langevin, Steps
+from jaxanneal.families.functions.energy_model import FunctionModel
+from jaxanneal.families.functions.langevin import LOG_RATES, Langevin, Steps
 from jaxanneal.learning.data import as_spins, as_table
 from jaxanneal.learning.machines.base import as_trainable
 from jaxanneal.learning.machines.conditionals import Conditionals
 from jaxanneal.learning.machines.visible import VisibleModel
 from jaxanneal.learning.statistics.moments import Statistics
 from jaxanneal.learning.tables import Dense, Table
-from jaxanneal.models.functions import FunctionModel
 
 # docs/methods.md explains how these were chosen.
 _RATE = 0.01

@@ -9,7 +9,7 @@ import scipy.special
 
 import jaxanneal as ja
 from tests import truth
-from tests.kernels.test_functions import neural
+from tests.families.functions.test_energy_models import neural
 
 pytestmark = pytest.mark.promotes
 

@@ -16,9 +16,9 @@ from jaxanneal._runtime.pytrees import pytree, static
 from jaxanneal._runtime.tracing.control import select
 from jaxanneal._runtime.tracing.shelter import sheltered
 from jaxanneal.core import noise
-from jaxanneal.kernels.custom.by_leaf import ByLeaf
-from jaxanneal.kernels.custom.chain import ChainKernel, Energy, chain_fields
-from jaxanneal.kernels.custom.proposals import Flip, RandomWalk, Rearrangement
+from jaxanneal.families.functions.by_leaf import ByLeaf
+from jaxanneal.families.functions.chain import ChainKernel, Energy, chain_fields
+from jaxanneal.families.functions.proposals import Flip, RandomWalk, Rearrangement
 from jaxanneal.kernels.move_costs import count_changes
 from jaxanneal.kernels.state import State
 from jaxanneal.kernels.users_states import bind, cast_like

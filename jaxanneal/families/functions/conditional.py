@@ -14,8 +14,8 @@ from jaxanneal._runtime.devices import hardware
 from jaxanneal._runtime.pytrees import pytree, static
 from jaxanneal._runtime.tracing.shelter import sheltered
 from jaxanneal.core.noise import keys
+from jaxanneal.families.functions.chain import ChainKernel, Energy, chain_fields, each_chain
 from jaxanneal.kernels.choice import SCANS
-from jaxanneal.kernels.custom.chain import ChainKernel, Energy, chain_fields, each_chain
 from jaxanneal.kernels.move_costs import SCORCHING, count_changes
 from jaxanneal.kernels.state import State
 from jaxanneal.kernels.users_states import bind, cast_like

@@ -12,7 +12,7 @@ from jax.tree_util import PyTreeDef
 from jaxanneal._runtime.arrays import PyTree
 from jaxanneal._runtime.pytrees import pytree, static
 from jaxanneal._runtime.tracing.control import select
-from jaxanneal.kernels.custom.proposals import Flip, Rearrangement
+from jaxanneal.families.functions.proposals import Flip, Rearrangement
 
 
 @pytree

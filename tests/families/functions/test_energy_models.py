@@ -7,7 +7,7 @@ import pytest
 import scipy.special
 
 import jaxanneal as ja
-from jaxanneal.kernels.functions import proposal
+from jaxanneal.families.functions import langevin_proposal as proposal
 from tests import truth
 
 pytestmark = pytest.mark.promotes

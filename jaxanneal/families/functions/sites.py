@@ -10,11 +10,11 @@ from jaxanneal._runtime.pytrees import pytree, static
 from jaxanneal._runtime.tracing.control import until_still
 from jaxanneal.core import noise
 from jaxanneal.core.site_loop import visiting
+from jaxanneal.families.functions.energy_model import FunctionModel
 from jaxanneal.kernels.choice import site_kernel
 from jaxanneal.kernels.plain import PlainKernel
 from jaxanneal.kernels.state import State
 from jaxanneal.kernels.temperatures import ends_for
-from jaxanneal.models.functions import FunctionModel
 
 _DESCENT_SWEEPS = 32
 _PROBES = 8  # replicas from which the automatic temperatures are found

@@ -12,12 +12,12 @@ from jaxanneal._runtime.pytrees import pytree, static
 from jaxanneal._runtime.tracing.control import until_still
 from jaxanneal.core import noise
 from jaxanneal.core.site_loop import visiting
+from jaxanneal.families.functions.dense_memory import DenseMemory
+from jaxanneal.families.functions.sites import check_one_sweep
 from jaxanneal.kernels.choice import by_drivers_rule, default_kernel, site_kernel
-from jaxanneal.kernels.functions.sites import check_one_sweep
 from jaxanneal.kernels.plain import PlainKernel
 from jaxanneal.kernels.state import State
 from jaxanneal.kernels.temperatures import ends_for
-from jaxanneal.models.dense_memory import DenseMemory
 
 _DESCENT_SWEEPS = 1000  # only rounding can keep a descent going so long
 _PROBES = 16  # replicas from which the automatic temperatures are found

@@ -15,15 +15,15 @@ from jaxanneal._runtime.tracing.refusal import detached
 from jaxanneal._runtime.tracing.shelter import sheltered
 from jaxanneal.core import noise
 from jaxanneal.core.finite import check_finite_model
+from jaxanneal.families.functions import langevin_proposal as proposal
+from jaxanneal.families.functions.energy_model import FunctionModel, finite_or_inf
+from jaxanneal.families.functions.sites import FunctionSites, evaluation_work, move_costs
 from jaxanneal.kernels.binding import bound_to
 from jaxanneal.kernels.choice import default_kernel
-from jaxanneal.kernels.functions import proposal
-from jaxanneal.kernels.functions.sites import FunctionSites, evaluation_work, move_costs
 from jaxanneal.kernels.move_costs import typical_and_low
 from jaxanneal.kernels.plain import PlainKernel, unless_held
 from jaxanneal.kernels.state import State
 from jaxanneal.kernels.temperatures import ends_for
-from jaxanneal.models.functions import FunctionModel, finite_or_inf
 
 ACCEPTANCE = 0.574  # the best in many dimensions
 LOG_RATES = -25.0, 2.0  # at the upper limit, nearly every site is redrawn
