@@ -6,14 +6,15 @@ replicas apart, and `axis` says which one counts samples, as for `estimate`.
 """
 
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from jaxanneal._runtime.arrays import Array, ArrayLike, PyTree, as_array, as_count, as_temperature, is_traced, namespace
+from jaxanneal._runtime.arrays import Array, ArrayLike, as_array, as_count, as_temperature, is_traced, namespace
 from jaxanneal._runtime.tracing.shelter import sheltered
 from jaxanneal.analysis.estimates import Estimate, Series, as_series
+from jaxanneal.drivers.records import Paired
 from jaxanneal.families.labels.potts import as_labels, as_levels
 
 
@@ -60,25 +61,6 @@ def overlap(states: ArrayLike, *, levels: int | None = None) -> Array:
     if up.ndim < 3 or up.shape[1] < 2:
         raise ValueError(f"states must be [samples, R, ..., n] with two replicas or more, not {list(up.shape)}")
     return ((levels or 2) * (up[:, :-1:2] == up[:, 1::2]).mean(-1) - 1) / ((levels or 2) - 1)
-
-
-@dataclasses.dataclass(frozen=True)
-class Paired:
-    """As `observe`, records `function(first, second)` of two replicas: 0 and 1, 2 and 3 and so on.
-
-    The values are then [samples, R/2, ...]. In `parallel_tempering`, the two are on one rung of neighbouring ladders.
-    `pair_overlap` is the one that records q.
-
-    >>> import jaxanneal as ja
-    >>> ring = ja.ising(1.0, graph=ja.graphs.lattice(10))
-    >>> ja.sample(0, ring, 1.0, samples=50, replicas=8, observe=ja.observables.pair_overlap).values.shape
-    (50, 4)
-    """
-
-    function: Callable[[PyTree, PyTree], PyTree]
-
-    def __call__(self, first: PyTree, second: PyTree) -> PyTree:
-        return self.function(first, second)
 
 
 def _overlap_of(first: Array, second: Array) -> Array:

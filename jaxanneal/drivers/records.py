@@ -1,5 +1,6 @@
 """What drivers keep of a run: samples, and the best states."""
 
+import dataclasses
 import operator
 from collections.abc import Callable
 from typing import NamedTuple
@@ -11,12 +12,30 @@ from jax import lax
 from jaxanneal._runtime.arrays import Array, PyTree, is_traced, namespace
 from jaxanneal._runtime.pytrees import pytree
 from jaxanneal._runtime.warn import warn
-from jaxanneal.analysis.observables import Paired
 from jaxanneal.core.reading import rows
 from jaxanneal.drivers.replicas import Replicas
 from jaxanneal.kernels import Kernel, State
 
 Observe = Callable[..., PyTree] | None
+
+
+@dataclasses.dataclass(frozen=True)
+class Paired:
+    """As `observe`, records `function(first, second)` of two replicas: 0 and 1, 2 and 3 and so on.
+
+    The values are then [samples, R/2, ...]. In `parallel_tempering`, the two are on one rung of neighbouring ladders.
+    `pair_overlap` is the one that records q.
+
+    >>> import jaxanneal as ja
+    >>> ring = ja.ising(1.0, graph=ja.graphs.lattice(10))
+    >>> ja.sample(0, ring, 1.0, samples=50, replicas=8, observe=ja.observables.pair_overlap).values.shape
+    (50, 4)
+    """
+
+    function: Callable[[PyTree, PyTree], PyTree]
+
+    def __call__(self, first: PyTree, second: PyTree) -> PyTree:
+        return self.function(first, second)
 
 
 def observed(kernel: Kernel, state: State, observe: Observe) -> PyTree:
