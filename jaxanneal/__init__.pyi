@@ -76,6 +76,7 @@ from .families.spins.hopfield import hopfield as hopfield
 from .families.spins.hopfield import overlaps as overlaps
 from .families.spins.ising import Ising as Ising
 from .families.spins.ising import local_fields as local_fields
+from .families.spins.mean_field import critical_temperature as critical_temperature
 from .io.saving.files import load as load
 from .io.saving.files import save as save
 from .kernels import gibbs as gibbs
@@ -115,7 +116,6 @@ from .meanfield.fixed_point import mean_field as mean_field
 from .meanfield.propagation import Beliefs as Beliefs
 from .meanfield.propagation import belief_propagation as belief_propagation
 from .meanfield.recall import recall as recall
-from .meanfield.stability import critical_temperature as critical_temperature
 from .solving.many_models import Answers as Answers
 from .solving.many_models import anneal_many as anneal_many
 from .solving.recombination import recombine as recombine

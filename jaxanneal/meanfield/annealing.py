@@ -6,32 +6,23 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 
 from jaxanneal import schedules
 from jaxanneal._runtime.arrays import Array, ArrayLike, Clamp, KeyLike, PyTree, as_count, as_finite, check_choice
 from jaxanneal._runtime.compiling.jit import bounded_jit
 from jaxanneal._runtime.devices import Devices, placed
 from jaxanneal._runtime.pytrees import pytree
-from jaxanneal.core import noise as noises
 from jaxanneal.core.finite import SiteModel
-from jaxanneal.core.reading import rows
 from jaxanneal.drivers.anneal import AnnealResult, anneal
 from jaxanneal.drivers.precision import rescored
 from jaxanneal.families.factors.factor_graph import FactorGraph
+from jaxanneal.families.factors.mean_field import factor_mean_field
+from jaxanneal.families.labels.mean_field_kernel import LabelMeanField, label_mean_field
 from jaxanneal.families.labels.potts import Potts
-from jaxanneal.families.spins.kernel import SpinKernel, signs
-from jaxanneal.families.spins.mean_field import as_means
+from jaxanneal.families.spins.mean_field import MeanFieldKernel
 from jaxanneal.families.spins.sweeps.layout import lay_out
-from jaxanneal.families.spins.sweeps.panels import Panels
-from jaxanneal.kernels import State
 from jaxanneal.kernels.choice import SCANS
 from jaxanneal.meanfield.fixed_point import check_has_means
-from jaxanneal.meanfield.label_annealing import LabelMeanField, factor_mean_field, label_mean_field
-from jaxanneal.meanfield.stability import cooling_range
-
-_START = 0.1  # the size of random starting means
-_DROWNS_ROUNDING = 0.05  # noise beside which a mean needs only eight bits
 
 
 @pytree
@@ -51,53 +42,6 @@ class MeanFieldAnnealResult(AnnealResult):
     """
 
     means: jax.Array
-
-
-@pytree
-class MeanFieldKernel(SpinKernel):
-    """m_i <- tanh(f_i/T + noise * uniform(-1, 1)). It samples nothing, so it serves `mean_field_anneal` alone."""
-
-    noise: Array | float = 0.0
-    keeps_last_state = True
-
-    def _as_start(self, start: ArrayLike) -> Array:
-        return as_means("start", start, self.layout.num_sites, self.layout.binary)
-
-    def _place(self, key: jax.Array, stream: jax.Array, start: PyTree) -> jax.Array:
-        if start is not None:
-            return self.layout.inward(start, len(stream)).astype(float)
-        return _START * super()._place(key, stream, None).astype(float)
-
-    def descend(self, state: State) -> State:
-        rounded = state.replace(position=signs(state.position >= 0))
-        state = super().descend(rounded)
-        return state.replace(position=state.position.astype(float))
-
-    def cooling_range(self) -> tuple[jax.Array, jax.Array]:
-        return cooling_range(self.layout)
-
-    def resumed(self, earlier: AnnealResult) -> PyTree:
-        return getattr(earlier, "means", earlier.final_states)
-
-    def split(self, positions: jax.Array) -> tuple[jax.Array, jax.Array]:
-        """The nearest states, and the means."""
-        off = 0 if self.layout.binary else -1
-        return jnp.where(positions < (off + 1) / 2, jnp.int8(off), jnp.int8(1)), positions
-
-    def _step(self, key: jax.Array, state: State, temperature: jax.Array) -> tuple[State, jax.Array]:
-        source, order_key = self._draw(noises.uniform, key, state.stream)
-        coldness = jnp.minimum(1 / temperature, jnp.finfo(state.position.dtype).max)  # so that 0 / 0 is 0
-
-        def update(sites: jax.Array, visits: jax.Array, old: jax.Array, field: jax.Array) -> jax.Array:
-            new = jnp.tanh(field * coldness + self.noise * source(visits))
-            return new if state.held is None else jnp.where(rows(state.held, sites), old, new)
-
-        kernel = self
-        if isinstance(sweep := self.layout.sweep, Panels):
-            rough = dataclasses.replace(sweep, rough=jnp.asarray(self.noise) >= _DROWNS_ROUNDING)
-            kernel = dataclasses.replace(self, layout=dataclasses.replace(self.layout, sweep=rough))
-        state, moved = kernel._run(update, state, order_key)
-        return state, self._share(moved, state)
 
 
 @functools.singledispatch

@@ -8,14 +8,18 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxanneal._runtime.arrays import Array, ArrayLike, Clamp, PyTree
+from jaxanneal._runtime.arrays import Array, ArrayLike, Clamp, PyTree, check_choice
 from jaxanneal._runtime.compiling.jit import bounded_jit
 from jaxanneal._runtime.pytrees import pytree
 from jaxanneal.core.finite import sum_into
 from jaxanneal.core.fixed_points import MeanFieldResult, iterate, leading_axis
 from jaxanneal.families.factors.blocks import colours_of
 from jaxanneal.families.factors.factor_graph import FactorGraph, Scopes, padded
+from jaxanneal.families.factors.kernel import FactorKernel, factor_kernel
 from jaxanneal.families.labels.mean_field import as_chances, implicit_logs, label_softmax, uneven_start
+from jaxanneal.families.labels.mean_field_kernel import OfChances
+from jaxanneal.kernels.base import Kernel
+from jaxanneal.kernels.state import State
 
 _PENALTY = 100.0  # of a forbidden entry, as a multiple of the largest finite one or of T, since -inf has no mean
 _STRAY = 1e-6  # the chance of forbidden combinations above which the free energy is inf
@@ -107,3 +111,38 @@ def _solve(
 
     result = MeanFieldResult(means, jax.vmap(free_energy)(means, logs, temperature), *outcome)
     return result if shape else jax.tree.map(lambda leaf: leaf[0], result)
+
+
+@pytree
+class FactorMeanField(OfChances, FactorKernel):
+    noise: Array | float = 0.0
+
+    keeps_last_state = True
+
+    def init(self, key: jax.Array, replicas: int, start: PyTree = None, clamp: PyTree = None) -> State:
+        return self._leaning(super().init(key, replicas, start, clamp), start)
+
+    def step(self, key: jax.Array, state: State, temperature: Array | float) -> tuple[State, jax.Array]:
+        temperature = jnp.asarray(temperature, float)
+        equations = FactorEquations.of(self.model, temperature)
+        means = equations.sweep(state.data, self._allowed(state), temperature, 0, self._push(key, state))
+        state, moved = self._moved_to(means, state)
+        return state, moved / self.size
+
+    def positions(self, state: State) -> PyTree:
+        return state.position.T, jnp.moveaxis(state.data, -1, 0)
+
+    @property
+    def _site_biases(self) -> Array:
+        return self.biases[:-1]
+
+    def _heat_bath(self) -> Kernel:
+        return factor_kernel(self.model, "gibbs", "systematic", "auto")
+
+
+def factor_mean_field(
+    model: FactorGraph, scan: str = "systematic", noise: Array | float = 0.0, sweep: str = "auto"
+) -> Any:
+    check_choice("sweep for the means of a factor graph", sweep, ("auto", "coloured"))
+    check_choice("scan for the means of a factor graph", scan, ("systematic",))
+    return FactorMeanField(**vars(factor_kernel(model, "gibbs", scan, sweep)), noise=noise)

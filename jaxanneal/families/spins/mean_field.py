@@ -1,14 +1,42 @@
-"""The naive and TAP equations, twice: as a fast sweep, and as differentiable functions of a model in spins."""
+"""Mean field for spins: the naive and TAP equations, the temperature at which m = 0 is unstable, and a kernel.
+
+The equations are here twice: as a fast sweep, and as differentiable functions of a model in spins.
+"""
+
+import dataclasses
 
 import jax
 import jax.numpy as jnp
+from jax import lax
 
-from jaxanneal._runtime.arrays import Array, ArrayLike, as_finite, is_traced
+from jaxanneal import schedules
+from jaxanneal._runtime.arrays import (
+    Array,
+    ArrayLike,
+    PyTree,
+    as_finite,
+    is_traced,
+)
+from jaxanneal._runtime.compiling.jit import bounded_jit
 from jaxanneal._runtime.pytrees import pytree
+from jaxanneal._runtime.tracing.shelter import sheltered
+from jaxanneal.core import noise
+from jaxanneal.core import noise as noises
 from jaxanneal.core.finite import as_sitewise
 from jaxanneal.core.reading import rows
+from jaxanneal.drivers.anneal import AnnealResult
 from jaxanneal.families.spins.ising import Ising, energy, local_fields
+from jaxanneal.families.spins.kernel import SpinKernel, signs
 from jaxanneal.families.spins.sweeps.layout import Layout, lay_out
+from jaxanneal.families.spins.sweeps.panels import Panels
+from jaxanneal.kernels import State
+
+_LANCZOS_STEPS = 32
+# The limits on the first temperature, as multiples of that of stochastic annealing.
+_HOTTEST = 4.0
+_COOLEST = 0.5
+_START = 0.1  # the size of random starting means
+_DROWNS_ROUNDING = 0.05  # noise beside which a mean needs only eight bits
 
 
 @pytree
@@ -83,3 +111,90 @@ def as_damping(damping: ArrayLike | None, tap: bool) -> Array:
     if damping.ndim or not (is_traced(damping) or 0 <= damping < 1):
         raise ValueError(f"damping must be one number from 0 to below 1, not {damping}")
     return damping
+
+
+@sheltered
+def critical_temperature(model: Ising) -> jax.Array:
+    """The temperature at which m = 0 loses stability, biases aside: the largest eigenvalue of W, in spins.
+
+    It is estimated from below by 32 Lanczos steps, typically to within 1%.
+
+    >>> import jaxanneal as ja
+    >>> round(float(ja.critical_temperature(ja.ising(1.0, graph=ja.graphs.lattice((8, 8))))), 3)
+    4.0
+    """
+    return _largest_eigenvalue(lay_out(model))
+
+
+@bounded_jit()
+def cooling_range(layout: Layout) -> tuple[jax.Array, jax.Array]:
+    """From the critical temperature, unless outliers or biases make it meaningless, to where the spins freeze."""
+    hot, cold = schedules.temperature_range(SpinKernel(layout, "metropolis", "systematic"))
+    return jnp.clip(_largest_eigenvalue(layout), _COOLEST * hot, _HOTTEST * hot), cold
+
+
+@bounded_jit()
+def _largest_eigenvalue(layout: Layout) -> jax.Array:
+    layout = lax.stop_gradient(layout)
+    tiny = jnp.finfo(layout.biases.dtype).tiny
+    scale = jnp.max(layout.strengths(), initial=tiny)  # keeps the squares in the norms within range
+
+    def step(carry: PyTree, _: None) -> PyTree:
+        previous, vector = carry
+        norm = jnp.linalg.norm(vector)
+        vector /= jnp.maximum(norm, tiny)
+        image = layout.coupled(vector) / scale - norm * previous
+        diagonal = jnp.sum(vector * image)
+        return (vector, image - diagonal * vector), (diagonal, norm)
+
+    draw = noise.independent(noise.logistic, jax.random.key(0), jnp.zeros(1, jnp.uint32))
+    start = draw(jnp.arange(layout.num_sites, dtype=jnp.uint32)).astype(layout.biases.dtype)
+    _, (diagonal, norms) = lax.scan(step, (jnp.zeros_like(start), start), length=_LANCZOS_STEPS)
+    return scale * jnp.linalg.eigvalsh(jnp.diag(diagonal) + jnp.diag(norms[1:], 1) + jnp.diag(norms[1:], -1))[-1]
+
+
+@pytree
+class MeanFieldKernel(SpinKernel):
+    """m_i <- tanh(f_i/T + noise * uniform(-1, 1)). It samples nothing, so it serves `mean_field_anneal` alone."""
+
+    noise: Array | float = 0.0
+    keeps_last_state = True
+
+    def _as_start(self, start: ArrayLike) -> Array:
+        return as_means("start", start, self.layout.num_sites, self.layout.binary)
+
+    def _place(self, key: jax.Array, stream: jax.Array, start: PyTree) -> jax.Array:
+        if start is not None:
+            return self.layout.inward(start, len(stream)).astype(float)
+        return _START * super()._place(key, stream, None).astype(float)
+
+    def descend(self, state: State) -> State:
+        rounded = state.replace(position=signs(state.position >= 0))
+        state = super().descend(rounded)
+        return state.replace(position=state.position.astype(float))
+
+    def cooling_range(self) -> tuple[jax.Array, jax.Array]:
+        return cooling_range(self.layout)
+
+    def resumed(self, earlier: AnnealResult) -> PyTree:
+        return getattr(earlier, "means", earlier.final_states)
+
+    def split(self, positions: jax.Array) -> tuple[jax.Array, jax.Array]:
+        """The nearest states, and the means."""
+        off = 0 if self.layout.binary else -1
+        return jnp.where(positions < (off + 1) / 2, jnp.int8(off), jnp.int8(1)), positions
+
+    def _step(self, key: jax.Array, state: State, temperature: jax.Array) -> tuple[State, jax.Array]:
+        source, order_key = self._draw(noises.uniform, key, state.stream)
+        coldness = jnp.minimum(1 / temperature, jnp.finfo(state.position.dtype).max)  # so that 0 / 0 is 0
+
+        def update(sites: jax.Array, visits: jax.Array, old: jax.Array, field: jax.Array) -> jax.Array:
+            new = jnp.tanh(field * coldness + self.noise * source(visits))
+            return new if state.held is None else jnp.where(rows(state.held, sites), old, new)
+
+        kernel = self
+        if isinstance(sweep := self.layout.sweep, Panels):
+            rough = dataclasses.replace(sweep, rough=jnp.asarray(self.noise) >= _DROWNS_ROUNDING)
+            kernel = dataclasses.replace(self, layout=dataclasses.replace(self.layout, sweep=rough))
+        state, moved = kernel._run(update, state, order_key)
+        return state, self._share(moved, state)

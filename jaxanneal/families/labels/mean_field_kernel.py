@@ -1,4 +1,4 @@
-"""The kernels of `mean_field_anneal` for labels and for factor graphs."""
+"""The kernel of `mean_field_anneal` for labels, and the part of it that factor graphs share."""
 
 import abc
 from typing import Any
@@ -12,9 +12,6 @@ from jaxanneal._runtime.arrays import Array, PyTree, check_choice
 from jaxanneal._runtime.pytrees import pytree
 from jaxanneal.core import noise as noises
 from jaxanneal.drivers.anneal import AnnealResult
-from jaxanneal.families.factors.factor_graph import FactorGraph
-from jaxanneal.families.factors.kernel import FactorKernel, factor_kernel
-from jaxanneal.families.factors.mean_field import FactorEquations
 from jaxanneal.families.labels.building import lay_out_labels
 from jaxanneal.families.labels.kernel import LabelKernel
 from jaxanneal.families.labels.mean_field import LabelEquations
@@ -101,41 +98,6 @@ class LabelMeanField(OfChances, LabelKernel):
         return state, self._share(moved, state)
 
 
-@pytree
-class FactorMeanField(OfChances, FactorKernel):
-    noise: Array | float = 0.0
-
-    keeps_last_state = True
-
-    def init(self, key: jax.Array, replicas: int, start: PyTree = None, clamp: PyTree = None) -> State:
-        return self._leaning(super().init(key, replicas, start, clamp), start)
-
-    def step(self, key: jax.Array, state: State, temperature: Array | float) -> tuple[State, jax.Array]:
-        temperature = jnp.asarray(temperature, float)
-        equations = FactorEquations.of(self.model, temperature)
-        means = equations.sweep(state.data, self._allowed(state), temperature, 0, self._push(key, state))
-        state, moved = self._moved_to(means, state)
-        return state, moved / self.size
-
-    def positions(self, state: State) -> PyTree:
-        return state.position.T, jnp.moveaxis(state.data, -1, 0)
-
-    @property
-    def _site_biases(self) -> Array:
-        return self.biases[:-1]
-
-    def _heat_bath(self) -> Kernel:
-        return factor_kernel(self.model, "gibbs", "systematic", "auto")
-
-
 def label_mean_field(model: Potts, scan: str = "systematic", noise: Array | float = 0.0, sweep: str = "auto") -> Any:
     check_choice("sweep for the means of labels", sweep, ("auto", "coloured"))
     return LabelMeanField(lay_out_labels(model, "coloured"), "gibbs", scan, noise=noise)
-
-
-def factor_mean_field(
-    model: FactorGraph, scan: str = "systematic", noise: Array | float = 0.0, sweep: str = "auto"
-) -> Any:
-    check_choice("sweep for the means of a factor graph", sweep, ("auto", "coloured"))
-    check_choice("scan for the means of a factor graph", scan, ("systematic",))
-    return FactorMeanField(**vars(factor_kernel(model, "gibbs", scan, sweep)), noise=noise)
