@@ -77,8 +77,6 @@ from .families.spins.hopfield import overlaps as overlaps
 from .families.spins.ising import Ising as Ising
 from .families.spins.ising import local_fields as local_fields
 from .families.spins.mean_field import critical_temperature as critical_temperature
-from .io.saving.files import load as load
-from .io.saving.files import save as save
 from .kernels import gibbs as gibbs
 from .kernels import metropolis as metropolis
 from .kernels.compose import cycle as cycle
@@ -116,10 +114,12 @@ from .meanfield.fixed_point import mean_field as mean_field
 from .meanfield.propagation import Beliefs as Beliefs
 from .meanfield.propagation import belief_propagation as belief_propagation
 from .meanfield.recall import recall as recall
-from .solving.many_models import Answers as Answers
-from .solving.many_models import anneal_many as anneal_many
+from .saving.files import load as load
+from .saving.files import save as save
 from .solving.recombination import recombine as recombine
 from .solving.solution import Solution as Solution
 from .solving.solver import solve as solve
+from .solving.spins.many_models import Answers as Answers
+from .solving.spins.many_models import anneal_many as anneal_many
 
 __version__: str

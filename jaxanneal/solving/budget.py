@@ -11,8 +11,7 @@ from jaxanneal.solving.incumbent import Incumbent
 from jaxanneal.solving.replica_counts import default_replicas
 from jaxanneal.solving.search import Search
 from jaxanneal.solving.stopping import Clock, Stopping
-from jaxanneal.solving.strategies.base import Strategy
-from jaxanneal.solving.strategies.choice import default_strategy
+from jaxanneal.solving.strategies import Strategy, default_strategy
 
 _UNTIMED_SHARE = 0.1  # the most of a time limit that the untimed search may be expected to take
 _UNTIMED_FROM = 0.1  # the share of the limit that passes before it is made, so that an easy target is not kept waiting

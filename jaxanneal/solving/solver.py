@@ -28,7 +28,7 @@ from jaxanneal.solving.presolve import Presolved, presolve
 from jaxanneal.solving.search import Request, RunLog, Search, time_bar
 from jaxanneal.solving.solution import CompilationWarning, Solution, solution_of, with_answers
 from jaxanneal.solving.stopping import Clock, Stopping
-from jaxanneal.solving.strategies.base import Strategy
+from jaxanneal.solving.strategies import Strategy
 from jaxanneal.solving.task import Solvable, Task, as_task
 from jaxanneal.solving.top import MOST_ANSWERS, Top
 

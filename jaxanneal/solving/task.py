@@ -11,9 +11,6 @@ import numpy as np
 from jaxanneal._runtime.arrays import Clamp, PyTree
 from jaxanneal.core.model import Model, as_model, in_float64, is_ready_made
 from jaxanneal.drivers.replicas import prepare_alike
-from jaxanneal.families.rows.constraints import Constrained
-from jaxanneal.families.rows.kernels.selection import Selection
-from jaxanneal.families.rows.long_terms import with_long_terms_tried
 from jaxanneal.families.spins.kernel import is_default_metropolis
 from jaxanneal.io import Problem, read_problem
 from jaxanneal.kernels import Kernel, as_kernel, metropolis
@@ -21,9 +18,8 @@ from jaxanneal.kernels.binding import model_of, unbound
 from jaxanneal.kernels.choice import as_search_kernel
 from jaxanneal.kernels.state import states_and_energies
 from jaxanneal.meanfield.bifurcation import beats_annealing
-from jaxanneal.solving.first_answers import first_answers
-from jaxanneal.solving.greedy import Greedy
-from jaxanneal.solving.recombination.base import Recombination, default_recombination, held_sites
+from jaxanneal.solving.first_answers import first_answers, polished, repaired
+from jaxanneal.solving.recombination import Recombination, default_recombination
 
 Solvable = Model | Kernel | Problem | str | os.PathLike[str]
 
@@ -115,20 +111,19 @@ class Task:
         return first_answers(self.model, self.clamp, stop)
 
     def repaired(self, state: np.ndarray, stop: Callable[[], object]) -> np.ndarray:
-        """An infeasible state after a greedy repair, if the model has rows."""
-        if not isinstance(self.model, Constrained) or not is_ready_made(self.model) or not self.is_free_to_choose:
-            return state
-        greedy = Greedy(self.model, held_sites(self.model, self.clamp), stop)
-        return greedy.improved(greedy.repaired(state))
+        """An infeasible state after any greedy repair."""
+        return repaired(self.model, state, self.clamp, stop) if self._has_shortcuts else state
 
     def polished(self, state: np.ndarray) -> np.ndarray:
         """A feasible state after the improvements on the host that sweeps cannot make."""
-        if self.model is None or not is_ready_made(self.model) or self.clamp is not None or not self.is_free_to_choose:
+        if not self._has_shortcuts or self.clamp is not None:
             return state
-        if isinstance(self.given, Selection):
-            return self.given.descended(state)
-        state = with_long_terms_tried(self.model, state)
+        state = polished(self.given, state)
         return state if self.problem is None else self.problem.polished(state)
+
+    @property
+    def _has_shortcuts(self) -> bool:
+        return self.model is not None and is_ready_made(self.model) and self.is_free_to_choose
 
     def feasible(self, states: PyTree, energies: np.ndarray) -> np.ndarray:
         """Whether each of some states meets the model's constraints and has a finite energy."""

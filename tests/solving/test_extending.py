@@ -11,9 +11,8 @@ import pytest
 import jaxanneal as ja
 from jaxanneal.kernels import Kernel, State, pytree
 from jaxanneal.solving.methods import Plan
-from jaxanneal.solving.recombination.base import Recombination, default_recombination
-from jaxanneal.solving.strategies.base import Strategy
-from jaxanneal.solving.strategies.choice import default_strategy
+from jaxanneal.solving.recombination import Recombination, default_recombination
+from jaxanneal.solving.strategies import Strategy, default_strategy
 
 USED = collections.Counter()
 

@@ -13,7 +13,7 @@ import jaxanneal as ja
 from jaxanneal.families.spins.sweeps.colour_blocks import ColourBlocks
 from jaxanneal.solving import methods
 from jaxanneal.solving.search import Search
-from jaxanneal.solving.strategies import renormalisation
+from jaxanneal.solving.spins import renormalisation
 from jaxanneal.solving.task import as_task
 from tests import truth
 

@@ -13,7 +13,6 @@ from jaxanneal._runtime.arrays import as_count, as_key, check_choice
 from jaxanneal._runtime.compiling.cache import caching
 from jaxanneal._runtime.warn import warn
 from jaxanneal.core.model import Model
-from jaxanneal.families.rows.long_terms import with_long_terms_tried
 from jaxanneal.families.spins.kernel import in_common_shape
 from jaxanneal.interop.dimod import small_models
 from jaxanneal.interop.dimod.batches import anneal_in_batches, anneal_labels, whole_vectors
@@ -22,6 +21,7 @@ from jaxanneal.interop.dimod.constraints import from_poly, programme_of
 from jaxanneal.interop.dimod.models import from_bqm, from_dqm
 from jaxanneal.kernels import Kernel
 from jaxanneal.kernels.temperatures import range_of
+from jaxanneal.solving.rows.shortcuts import with_long_terms_tried
 
 
 class AnnealingSampler(dimod.Sampler, dimod.PolySampler, dimod.Initialized):

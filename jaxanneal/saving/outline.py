@@ -11,10 +11,10 @@ import numpy as np
 from jaxanneal._runtime.arrays import Array, is_traced
 from jaxanneal.families.functions.energy_model import EnergyModel
 from jaxanneal.io.lines import quote
-from jaxanneal.io.saving.classes import ADDED_FIELDS, ON_HOST, READ_ONLY, RESULTS, STORED, STORED_NAMES, stored_fields
-from jaxanneal.io.saving.functions import with_code, without_code
 from jaxanneal.learning.training.optimizers import Stored
 from jaxanneal.learning.training.step import TrainState
+from jaxanneal.saving.classes import ADDED_FIELDS, ON_HOST, READ_ONLY, RESULTS, STORED, STORED_NAMES, stored_fields
+from jaxanneal.saving.functions import with_code, without_code
 
 _OUTLINE = "outline"
 

@@ -9,9 +9,9 @@ import optax
 import pytest
 
 import jaxanneal as ja
-from jaxanneal.io.saving import outline
-from jaxanneal.io.saving.classes import STORED
 from jaxanneal.learning.training.optimizers import Stored
+from jaxanneal.saving import outline
+from jaxanneal.saving.classes import STORED
 
 ROWS = np.random.default_rng(0).random((22, 5)) < 0.4
 NOISY = optax.chain(

@@ -10,8 +10,7 @@ from jaxanneal.families.rows.kernels.constrained import RowSearch
 from jaxanneal.solving.methods import Plan, Run
 from jaxanneal.solving.replica_counts import default_replicas, replicas_for_long_runs
 from jaxanneal.solving.search import Search
-from jaxanneal.solving.strategies.base import Plans, Strategy
-from jaxanneal.solving.strategies.choice import default_strategy, general_strategy
+from jaxanneal.solving.strategies import Plans, Strategy, default_strategy, general_strategy
 
 _FEWEST_GOOD = 4  # good states that a scout must find before the next run trusts them
 

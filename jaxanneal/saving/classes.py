@@ -49,8 +49,8 @@ from jaxanneal.learning.training.results import Best, FitResult, History
 from jaxanneal.learning.training.step import TrainState
 from jaxanneal.meanfield.annealing import MeanFieldAnnealResult
 from jaxanneal.meanfield.propagation import Beliefs
-from jaxanneal.solving.many_models import Answers
 from jaxanneal.solving.solution import Solution
+from jaxanneal.solving.spins.many_models import Answers
 
 STORED: dict[str, type] = {
     "Ising": Ising,

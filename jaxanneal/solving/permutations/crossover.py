@@ -14,7 +14,7 @@ import numpy as np
 from jaxanneal._runtime.arrays import Clamp
 from jaxanneal.core.model import in_float64
 from jaxanneal.families.permutations.tsp import TSP
-from jaxanneal.solving.recombination.base import Recombination, default_recombination
+from jaxanneal.solving.recombination import Recombination, default_recombination
 
 _MOST_CITIES = 20_000  # each trial takes time in proportion to the whole tour
 _NEAR = 10  # near cities at which a piece may be joined to another

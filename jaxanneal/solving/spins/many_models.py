@@ -14,7 +14,7 @@ from jaxanneal.families.spins.ising import Ising, check_model, in_spins, on_a_gr
 from jaxanneal.families.spins.kernel import in_common_shape, sites_needed
 from jaxanneal.kernels.temperatures import range_of
 from jaxanneal.schedules import geometric
-from jaxanneal.solving.presolve import edges_of
+from jaxanneal.solving.spins.shortcuts import edges_of
 
 _ROOM = 2**14  # sites in a batch
 

@@ -14,8 +14,7 @@ from jaxanneal.families.labels.colouring import FewestColours, colouring
 from jaxanneal.families.labels.potts import MOST_LABELS, as_labels
 from jaxanneal.solving.methods import METHODS, Method, Plan, Run
 from jaxanneal.solving.search import Search
-from jaxanneal.solving.strategies.base import Plans, Strategy
-from jaxanneal.solving.strategies.choice import default_strategy
+from jaxanneal.solving.strategies import Plans, Strategy, default_strategy
 from jaxanneal.solving.task import Task, as_task
 
 

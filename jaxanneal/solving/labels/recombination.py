@@ -6,7 +6,7 @@ import numpy as np
 
 from jaxanneal.core.model import in_float64
 from jaxanneal.families.labels.potts import Potts
-from jaxanneal.solving.recombination.base import Recombination, default_recombination, held_sites
+from jaxanneal.solving.recombination import Recombination, default_recombination, held_sites
 
 _MOST_ENTRIES = 2**22  # sites times labels, above which whole regions are not offered every label
 

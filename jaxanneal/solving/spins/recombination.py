@@ -9,7 +9,7 @@ import numpy as np
 
 from jaxanneal.core.model import in_float64
 from jaxanneal.families.spins.ising import Ising, in_spins
-from jaxanneal.solving.recombination.base import Recombination, default_recombination, held_sites
+from jaxanneal.solving.recombination import Recombination, default_recombination, held_sites
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array

@@ -15,11 +15,10 @@ from jaxanneal.drivers.loop import Stop, paced_like
 from jaxanneal.families.labels.partition import Partition
 from jaxanneal.families.labels.partition_kernel import COLD, SETTLED, PartitionSearch, scales_of
 from jaxanneal.families.labels.partition_sweep import lay_out_parts
-from jaxanneal.solving.coarsening import Level, coarsen
+from jaxanneal.solving.labels.coarsening import Level, coarsen
 from jaxanneal.solving.methods import Method, Plan, Run
 from jaxanneal.solving.search import Search
-from jaxanneal.solving.strategies.base import Plans, Strategy
-from jaxanneal.solving.strategies.choice import default_strategy, general_strategy
+from jaxanneal.solving.strategies import Plans, Strategy, default_strategy, general_strategy
 from jaxanneal.solving.task import Task
 
 _SMALL_SHAPE = 8192  # sites; a level this small shares its shape with all the coarser ones

@@ -15,13 +15,13 @@ from jaxanneal.core.graphs import Graph
 from jaxanneal.core.model import Model
 from jaxanneal.families.functions.energy_model import EnergyModel
 from jaxanneal.io.lines import FormatError, quote
-from jaxanneal.io.saving import outline
-from jaxanneal.io.saving.classes import RESULTS
-from jaxanneal.io.saving.migration import from_version_2
 from jaxanneal.learning.inverse.couplings import InverseResult
 from jaxanneal.learning.machines.boltzmann import Machine, check_machine
 from jaxanneal.learning.machines.general import BoltzmannMachine
 from jaxanneal.learning.machines.restricted import RBM
+from jaxanneal.saving import outline
+from jaxanneal.saving.classes import RESULTS
+from jaxanneal.saving.migration import from_version_2
 
 FORMAT = "jaxanneal.machine"
 VERSION = "1"  # a plain machine as a few named arrays

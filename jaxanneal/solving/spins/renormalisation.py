@@ -17,12 +17,18 @@ from jaxanneal.families.spins.ising import Ising
 from jaxanneal.families.spins.kernel import in_common_shape, sites_needed
 from jaxanneal.kernels.temperatures import range_of
 from jaxanneal.solving.methods import Plan, Run
-from jaxanneal.solving.reduction import Reduced, contract, joined, reduce
 from jaxanneal.solving.replica_counts import replicas_for_long_runs
 from jaxanneal.solving.search import Search
-from jaxanneal.solving.strategies.base import Plans, Strategy, require_deadline
-from jaxanneal.solving.strategies.choice import default_strategy, general_strategy
-from jaxanneal.solving.strategies.reheating import Reheating, RunLengths
+from jaxanneal.solving.spins.reduction import Reduced, contract, joined, reduce
+from jaxanneal.solving.strategies import (
+    Plans,
+    Reheating,
+    RunLengths,
+    Strategy,
+    default_strategy,
+    general_strategy,
+    require_deadline,
+)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import jaxanneal as ja
-from jaxanneal.solving.reduction import contract, reduce
+from jaxanneal.solving.spins.reduction import contract, reduce
 from tests import truth
 
 

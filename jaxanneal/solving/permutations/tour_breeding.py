@@ -9,8 +9,7 @@ from jaxanneal._runtime.devices import hardware
 from jaxanneal.families.permutations.tsp import TSP
 from jaxanneal.solving.methods import Plan
 from jaxanneal.solving.search import Search
-from jaxanneal.solving.strategies.base import Plans, Strategy
-from jaxanneal.solving.strategies.choice import default_strategy, general_strategy
+from jaxanneal.solving.strategies import Plans, Strategy, default_strategy, general_strategy
 
 
 @dataclasses.dataclass(frozen=True)
