@@ -66,7 +66,7 @@ def like_a_script(request, monkeypatch):
     """An example may write files where it runs, and change the cache for the rest of its process."""
     if isinstance(request.node, pytest.DoctestItem):
         monkeypatch.chdir(request.getfixturevalue("tmp_path"))
-        monkeypatch.setattr("jaxanneal._runtime.compiling.cache._configured", None)
+        monkeypatch.setattr("jaxanneal._runtime.cache._configured", None)
 
 
 @pytest.fixture(autouse=True)
@@ -117,7 +117,7 @@ def data():
 @pytest.fixture
 def compilations(monkeypatch):
     """A list that grows by one entry for each XLA compilation."""
-    monkeypatch.setattr("jaxanneal._runtime.compiling.jit.KEPT", 10**9)  # or earlier tests decide when it forgets
+    monkeypatch.setattr("jaxanneal._runtime.compiling.KEPT", 10**9)  # or earlier tests decide when it forgets
     seen = []
 
     def listen(event, *_, **__):

@@ -6,7 +6,7 @@ from . import learning as learning
 from . import plot as plot
 from . import schedules as schedules
 from . import solving as solving
-from ._runtime.compiling.cache import configure_cache as configure_cache
+from ._runtime.cache import configure_cache as configure_cache
 from ._runtime.devices import configure_cpu as configure_cpu
 from .analysis import observables as observables
 from .analysis import reweighting as reweighting

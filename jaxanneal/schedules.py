@@ -7,10 +7,18 @@ the length of the whole schedule. End points and rates may be traced.
 import jax
 import numpy as np
 
-from jaxanneal._runtime.arrays import Array, ArrayLike, as_count, as_finite, as_temperature, is_traced, namespace
+from jaxanneal._runtime.arrays import (
+    Array,
+    ArrayLike,
+    also_named,
+    as_count,
+    as_finite,
+    as_temperature,
+    is_traced,
+    namespace,
+)
 from jaxanneal._runtime.host import to_device
-from jaxanneal._runtime.keywords import also_named
-from jaxanneal._runtime.tracing.shelter import sheltered
+from jaxanneal._runtime.promotion import sheltered
 from jaxanneal.core.model import Model
 from jaxanneal.kernels import Kernel, as_kernel, metropolis
 from jaxanneal.kernels.temperatures import range_of

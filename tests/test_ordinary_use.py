@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import jaxanneal as ja
-from jaxanneal._runtime.compiling import jit as _jit
+from jaxanneal._runtime import compiling as _jit
 from tests import truth
 
 RING = ja.graphs.lattice(6)

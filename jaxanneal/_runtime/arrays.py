@@ -1,9 +1,10 @@
 """Checks on arguments that may be concrete or traced. Shapes are always checked, and values when they are known."""
 
+import functools
 import numbers
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from types import ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -11,11 +12,13 @@ import lazy_loader
 import numpy as np
 
 from jaxanneal._runtime import unstable
+from jaxanneal._runtime.promotion import sheltered
 
 if TYPE_CHECKING:
     import chex as chex
 else:  # shapes are checked while tracing, so a call that compiles nothing never pays for this import
     chex = lazy_loader.load("chex")
+
 
 Array = jax.Array | np.ndarray
 ArrayLike = Array | np.generic | float | Sequence[Any]
@@ -25,6 +28,8 @@ KeyLike = Array | np.integer | int
 Clamp = tuple[ArrayLike, ArrayLike]
 PyTree = Any
 _LARGEST = 1e30  # leaves room below float32's 3e38 for sums over many sites
+_Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result")
 
 
 def is_traced(*trees: PyTree) -> bool:
@@ -125,3 +130,32 @@ def _seeded(seed: int) -> jax.Array:
 def check_choice(name: str, value: object, choices: tuple[str, ...]) -> None:
     if value not in choices:
         raise ValueError(f"unknown {name} {value!r}; choose from {', '.join(map(repr, choices))}")
+
+
+def also_named(**names: str) -> Callable[[Callable[_Arguments, _Result]], Callable[_Arguments, _Result]]:
+    """Let a function take an argument under a second keyword: `also_named(model="problem")`.
+
+    The function is one that users call, so it is also `sheltered`.
+    """
+
+    def decorate(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
+        @functools.wraps(function)
+        def call(*args: _Arguments.args, **options: _Arguments.kwargs) -> _Result:
+            for second, first in names.items():
+                if second in options:
+                    if first in options:
+                        raise TypeError(f"{second} is another name for {first}; give only one of them")
+                    options[first] = options.pop(second)
+            return function(*args, **options)
+
+        return sheltered(call)
+
+    return decorate
+
+
+def either(**values: Any) -> Any:
+    """The value of an argument that has two names, or None if neither was given: `either(sweeps=, steps=)`."""
+    given = [value for value in values.values() if value is not None]
+    if len(given) > 1:
+        raise TypeError(f"{' and '.join(values)} are two names for one argument; give only one of them")
+    return given[0] if given else None

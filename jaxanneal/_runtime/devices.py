@@ -1,18 +1,22 @@
 """The devices that a call runs on, what they decide, and setting JAX up to use every core of a CPU."""
 
+import contextlib
 import contextvars
 import dataclasses
 import functools
 import os
-from collections.abc import Callable, Iterable, Sequence
+import signal
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
 
 import jax
+import numpy as np
 
 from jaxanneal._runtime import unstable
-from jaxanneal._runtime.tracing.shelter import sheltered
-from jaxanneal._runtime.warn import warn
+from jaxanneal._runtime.messages import warn
+from jaxanneal._runtime.promotion import sheltered
 
 Devices = Sequence[jax.Device] | None  # type: ignore[name-defined]
 _Arguments = ParamSpec("_Arguments")
@@ -151,3 +155,27 @@ def use_every_core(devices: int | None = None) -> bool:
     added = [f"--{name}={value}" for name, value in wanted.items() if name not in flags]
     os.environ["XLA_FLAGS"] = " ".join([flags, *added]).strip()
     return True
+
+
+@contextlib.contextmanager
+def stopping_together() -> Iterator[Callable[[bool], bool]]:
+    """Gives `agree(stop)`, which says whether any process wants to stop. All must call it equally often.
+
+    Ctrl-C in any process is held back until the next such call, and is then raised in all of them.
+    """
+    interrupted = False
+
+    def interrupt(*_: object) -> None:
+        nonlocal interrupted
+        interrupted = True
+
+    def agree(stop: bool) -> bool:
+        any_stop, any_interrupt = unstable.gather_from_processes(np.array([stop, interrupted])).any(0)
+        if any_interrupt:
+            raise KeyboardInterrupt
+        return bool(any_stop)
+
+    with contextlib.ExitStack() as stack:
+        if threading.current_thread() is threading.main_thread() and signal.getsignal(signal.SIGINT) is not None:
+            stack.callback(signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, interrupt))
+        yield agree

@@ -9,8 +9,8 @@ import jax
 import numpy as np
 
 from jaxanneal._runtime.arrays import Array, PyTree, as_array, as_count, is_traced, namespace
+from jaxanneal._runtime.promotion import sheltered
 from jaxanneal._runtime.pytrees import pytree, summary
-from jaxanneal._runtime.tracing.shelter import sheltered
 
 _LEAST_SAMPLES = 4  # two for each half of a chain
 _TAIL = 0.025  # the share of the samples on each side that may be wild

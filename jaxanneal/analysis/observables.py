@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from jaxanneal._runtime.arrays import Array, ArrayLike, as_array, as_count, as_temperature, is_traced, namespace
-from jaxanneal._runtime.tracing.shelter import sheltered
+from jaxanneal._runtime.promotion import sheltered
 from jaxanneal.analysis.estimates import Estimate, Series, as_series
 from jaxanneal.drivers.records import Paired
 from jaxanneal.families.labels.potts import as_labels, as_levels

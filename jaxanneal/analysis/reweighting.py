@@ -8,8 +8,8 @@ import numpy as np
 from scipy import optimize, sparse, special
 
 from jaxanneal._runtime.arrays import Array, ArrayLike, PyTree, as_temperature, is_traced
+from jaxanneal._runtime.messages import warn
 from jaxanneal._runtime.pytrees import pytree, summary
-from jaxanneal._runtime.warn import warn
 from jaxanneal.analysis.estimates import estimate, fine_energies
 
 _BLOCKS = 64  # groups of samples whose scatter gives the standard errors

@@ -13,9 +13,9 @@ from typing import Any
 
 import numpy as np
 
-from jaxanneal._runtime.atomic import is_read_only, is_stream, write_atomically
 from jaxanneal.io import write_tour
 from jaxanneal.io.problems import holds_a_problem
+from jaxanneal.io.writing import is_read_only, is_stream, write_atomically
 
 Report = dict[str, Any]
 OBJECTIVES = {"maxcut": "cut", "tsp": "length", "qubo": "value", "ising": "energy", "colouring": "colours"}

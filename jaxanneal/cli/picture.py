@@ -6,12 +6,12 @@ from pathlib import Path
 import jax
 import numpy as np
 
-from jaxanneal._runtime.atomic import write_atomically
-from jaxanneal._runtime.extras import needs
+from jaxanneal._runtime.messages import needs
 from jaxanneal.drivers.anneal import Trace
 from jaxanneal.families.permutations.assignment import QuadraticAssignment
 from jaxanneal.io.base import Problem, TourProblem
 from jaxanneal.io.graph_problems import GraphProblem
+from jaxanneal.io.writing import write_atomically
 from jaxanneal.solving.solver import Solution
 
 with needs("plot"):

@@ -10,8 +10,7 @@ from jax import lax
 from jaxanneal._runtime.arrays import Array, PyTree
 from jaxanneal._runtime.devices import hardware
 from jaxanneal._runtime.pytrees import pytree, static
-from jaxanneal.core.reading import negated_row, rows
-from jaxanneal.core.site_loop import in_turn
+from jaxanneal.core.site_loop import in_turn, negated_row, rows
 
 
 @pytree

@@ -8,9 +8,9 @@ import jax.numpy as jnp
 from jax import lax
 
 from jaxanneal._runtime.arrays import PyTree
+from jaxanneal._runtime.control import repeat
 from jaxanneal._runtime.devices import hardware
 from jaxanneal._runtime.pytrees import pytree, summary
-from jaxanneal._runtime.tracing.control import repeat
 
 _SWEEPS_PER_CHECK = 4
 

@@ -14,16 +14,17 @@ from jaxanneal._runtime.arrays import (
     Clamp,
     KeyLike,
     PyTree,
+    also_named,
     as_count,
     as_key,
     as_temperature,
+    either,
 )
-from jaxanneal._runtime.compiling.jit import bounded_jit
+from jaxanneal._runtime.compiling import bounded_jit
 from jaxanneal._runtime.devices import Devices, hardware, placed
-from jaxanneal._runtime.keywords import also_named, either
 from jaxanneal._runtime.pytrees import pytree, summary
 from jaxanneal.core.model import Model
-from jaxanneal.drivers.gradients.covariance import with_slope_of_log_z
+from jaxanneal.drivers.gradients import with_slope_of_log_z
 from jaxanneal.drivers.loop import Carry, Chunk, Driver, Start, run
 from jaxanneal.drivers.precision import in_enough_precision
 from jaxanneal.drivers.records import warn_if_cut

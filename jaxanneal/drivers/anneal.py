@@ -7,9 +7,8 @@ import jax
 import jax.numpy as jnp
 
 from jaxanneal import schedules
-from jaxanneal._runtime.arrays import Array, ArrayLike, Clamp, KeyLike, PyTree, as_count, as_temperature
+from jaxanneal._runtime.arrays import Array, ArrayLike, Clamp, KeyLike, PyTree, also_named, as_count, as_temperature
 from jaxanneal._runtime.devices import Devices, placed
-from jaxanneal._runtime.keywords import also_named
 from jaxanneal._runtime.pytrees import alias, pytree, summary
 from jaxanneal.core.model import Model
 from jaxanneal.drivers.checkpoint import Checkpoint, key_and_checkpoint

@@ -16,21 +16,21 @@ from jaxanneal._runtime.arrays import (
     Clamp,
     KeyLike,
     PyTree,
+    also_named,
     as_count,
     as_temperature,
     is_traced,
     namespace,
 )
+from jaxanneal._runtime.control import when
 from jaxanneal._runtime.devices import Devices, hardware, placed
-from jaxanneal._runtime.keywords import also_named
+from jaxanneal._runtime.messages import warn
 from jaxanneal._runtime.pytrees import pytree, static, summary
-from jaxanneal._runtime.tracing.control import when
-from jaxanneal._runtime.warn import warn
 from jaxanneal.core import noise
 from jaxanneal.core.model import Model
 from jaxanneal.drivers.anneal import Annealing, AnnealResult, Trace, as_schedule, resume
 from jaxanneal.drivers.checkpoint import Checkpoint, key_and_checkpoint
-from jaxanneal.drivers.gradients.covariance import with_slope_of_log_z
+from jaxanneal.drivers.gradients import with_slope_of_log_z
 from jaxanneal.drivers.loop import Carry, Chunk, Stages, Start, Stop, first_states, run, step
 from jaxanneal.drivers.precision import in_enough_precision, rescored
 from jaxanneal.drivers.records import Observe, blank, is_paired, observed, warn_if_cut, write

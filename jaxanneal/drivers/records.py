@@ -10,9 +10,9 @@ import jax.numpy as jnp
 from jax import lax
 
 from jaxanneal._runtime.arrays import Array, PyTree, is_traced, namespace
+from jaxanneal._runtime.messages import warn
 from jaxanneal._runtime.pytrees import pytree
-from jaxanneal._runtime.warn import warn
-from jaxanneal.core.reading import rows
+from jaxanneal.core.site_loop import rows
 from jaxanneal.drivers.replicas import Replicas
 from jaxanneal.kernels import Kernel, State
 

@@ -13,7 +13,7 @@ from jax import lax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from jaxanneal._runtime.arrays import Array, Clamp, PyTree, as_count, is_traced
-from jaxanneal._runtime.compiling.jit import bounded_jit
+from jaxanneal._runtime.compiling import bounded_jit
 from jaxanneal._runtime.devices import Devices, Hardware, hardware, local_devices, spans_processes
 from jaxanneal._runtime.host import to_host
 from jaxanneal._runtime.unstable import may_be_tracing

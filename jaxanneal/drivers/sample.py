@@ -14,18 +14,18 @@ from jaxanneal._runtime.arrays import (
     Clamp,
     KeyLike,
     PyTree,
+    also_named,
     as_count,
     as_temperature,
     is_traced,
 )
+from jaxanneal._runtime.control import select
 from jaxanneal._runtime.devices import Devices, hardware, placed
-from jaxanneal._runtime.keywords import also_named
+from jaxanneal._runtime.messages import warn
 from jaxanneal._runtime.pytrees import alias, pytree, summary
-from jaxanneal._runtime.tracing.control import select
-from jaxanneal._runtime.warn import warn
 from jaxanneal.core.model import Model
 from jaxanneal.drivers.checkpoint import Checkpoint, key_and_checkpoint
-from jaxanneal.drivers.gradients.covariance import with_slopes_of_means
+from jaxanneal.drivers.gradients import with_slopes_of_means
 from jaxanneal.drivers.loop import Carry, Chunk, Driver, Stages, Start, run, step
 from jaxanneal.drivers.precision import in_enough_precision, with_fine_energies
 from jaxanneal.drivers.records import (

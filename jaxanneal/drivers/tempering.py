@@ -16,19 +16,19 @@ from jaxanneal._runtime.arrays import (
     Clamp,
     KeyLike,
     PyTree,
+    also_named,
     as_count,
     as_temperature,
     is_traced,
 )
+from jaxanneal._runtime.control import when
 from jaxanneal._runtime.devices import Devices, placed
-from jaxanneal._runtime.keywords import also_named
 from jaxanneal._runtime.pytrees import alias, pytree, summary
-from jaxanneal._runtime.tracing.control import when
 from jaxanneal.core import noise
 from jaxanneal.core.model import Model
 from jaxanneal.drivers.anneal import resume
 from jaxanneal.drivers.checkpoint import Checkpoint, key_and_checkpoint
-from jaxanneal.drivers.gradients.covariance import with_slopes_of_means
+from jaxanneal.drivers.gradients import with_slopes_of_means
 from jaxanneal.drivers.ladders import Ladders, inverse, respace
 from jaxanneal.drivers.loop import Carry, Chunk, Driver, Stages, Start, Stop, first_states, run, step
 from jaxanneal.drivers.precision import in_enough_precision, rescored, with_fine_energies

@@ -8,7 +8,7 @@ import numpy as np
 
 from jaxanneal import schedules
 from jaxanneal._runtime.arrays import Array, is_traced, namespace
-from jaxanneal._runtime.warn import warn
+from jaxanneal._runtime.messages import warn
 from jaxanneal.kernels import Kernel
 
 # The weights have collapsed if their effective sample size is below either of these.

@@ -10,7 +10,6 @@ state instead.
 """
 
 from jaxanneal.exact.answers import ground_state, log_z, moments, sample
-from jaxanneal.exact.enumeration import Moments
-from jaxanneal.exact.spaces import MAX_SITES
+from jaxanneal.exact.enumeration import MAX_SITES, Moments
 
 __all__ = ["MAX_SITES", "Moments", "ground_state", "log_z", "moments", "sample"]

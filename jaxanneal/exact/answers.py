@@ -22,15 +22,13 @@ from jaxanneal._runtime.arrays import (
     namespace,
 )
 from jaxanneal._runtime.host import float_type, to_device
-from jaxanneal._runtime.tracing.shelter import sheltered
+from jaxanneal._runtime.promotion import sheltered
 from jaxanneal.core.finite import check_finite_model
 from jaxanneal.exact import enumeration
-from jaxanneal.exact.barren import without_barren_variables
-from jaxanneal.exact.elimination import over_temperature
-from jaxanneal.exact.enumeration import Held, Moments
+from jaxanneal.exact.elimination import over_temperature, without_barren_variables
+from jaxanneal.exact.enumeration import Enumerable, Held, Moments, most_sites, space_of
 from jaxanneal.exact.plans import MOST_IN_A_TABLE, MOST_IN_ALL, fits, order_of
 from jaxanneal.exact.precision import as_result, needs_float64_under_a_trace, precisely
-from jaxanneal.exact.spaces import Enumerable, most_sites, space_of
 from jaxanneal.exact.staging import draws_of, log_z_of, marginals_of
 from jaxanneal.families.factors.conversion import as_factor_graph, is_local
 from jaxanneal.families.factors.factor_graph import FactorGraph

@@ -4,8 +4,12 @@ A pass forward sums out one variable after another. It leaves the law of each, g
 through those laws gives marginals or draws. With a maximum in place of the sum, the draws are ground states.
 
 Concrete tables are summed by NumPy in float64, so nothing is compiled. The same code runs in JAX on traced tables.
+
+Barren variables may be dropped first. Such a variable is in just one factor, whose sum over it does not depend on the
+others. In a Bayesian network, those are the variables with no observed descendant.
 """
 
+import collections
 import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -17,7 +21,9 @@ from jaxanneal._runtime.arrays import Array, is_traced, namespace
 from jaxanneal._runtime.host import float_type
 from jaxanneal.core.model import in_float64
 from jaxanneal.exact.plans import Input, Step
-from jaxanneal.families.factors.factor_graph import FactorGraph, padded, sum_rows
+from jaxanneal.families.factors.factor_graph import FactorGraph, Scopes, padded, sum_rows
+
+_ROUNDING = 1e-5  # in a sum of chances that were written with six digits
 
 
 class Eliminated(NamedTuple):
@@ -183,3 +189,36 @@ def _placed(tables: Array, rows: np.ndarray, count: int) -> Array:
 
 def _is_whole(rows: np.ndarray, count: int) -> bool:
     return len(rows) == count and (count == 1 or bool((rows == np.arange(count)).all()))
+
+
+def without_barren_variables(graph: FactorGraph, temperature: Array) -> FactorGraph:
+    """A graph with the same ln Z at that temperature, in which each barren variable has one label and no factor."""
+    if is_traced(graph, temperature) or temperature == np.inf:
+        return graph
+    factors_of = collections.defaultdict(set)
+    for group, scopes in enumerate(graph.scopes.groups):
+        for row, scope in enumerate(scopes.tolist()):
+            for variable in scope:
+                factors_of[variable].add((group, row))
+
+    levels = graph.levels.copy()
+    offset = graph.offset
+    kept = [np.ones(len(scopes), bool) for scopes in graph.scopes.groups]
+    waiting = list(factors_of)
+    while waiting:
+        variable = waiting.pop()
+        if len(factors_of[variable]) != 1:
+            continue
+        ((group, row),) = factors_of[variable]
+        scope = graph.scopes.groups[group][row].tolist()
+        log_sums = np.logaddexp.reduce(np.asarray(graph.tables[group][row]) / float(temperature), scope.index(variable))
+        if np.isfinite(log_sums).all() and np.ptp(log_sums) <= _ROUNDING:
+            offset = offset - float(temperature) * log_sums.mean()
+            levels[variable] = 1
+            kept[group][row] = False
+            for other in scope:
+                factors_of[other].remove((group, row))
+            waiting += scope
+
+    groups = [(scopes[own], tables[own]) for (scopes, tables), own in zip(graph.groups, kept, strict=True) if own.any()]
+    return FactorGraph(tuple(tables for _, tables in groups), offset, Scopes(levels, [scopes for scopes, _ in groups]))

@@ -12,9 +12,8 @@ import scipy.sparse
 from scipy.special import expit
 
 from jaxanneal._runtime.arrays import Matrix, as_finite, refuse_mask
-from jaxanneal._runtime.extras import needs
 from jaxanneal._runtime.host import to_device
-from jaxanneal._runtime.warn import warn
+from jaxanneal._runtime.messages import needs, warn
 from jaxanneal.learning.data import compress
 from jaxanneal.learning.machines.restricted import RBM, rbm
 from jaxanneal.learning.statistics.moments import Sampled

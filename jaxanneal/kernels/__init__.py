@@ -5,8 +5,7 @@ themselves are in `families`.
 """
 
 from jaxanneal._runtime.pytrees import pytree, static
-from jaxanneal.kernels.base import Kernel
-from jaxanneal.kernels.capabilities import Bookkeeping, Equilibrium, Searching, Sharing, Sizing
+from jaxanneal.kernels.base import Bookkeeping, Equilibrium, Kernel, Searching, Sharing, Sizing
 from jaxanneal.kernels.choice import as_kernel, default_kernel, gibbs, metropolis
 from jaxanneal.kernels.state import State
 

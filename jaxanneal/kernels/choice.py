@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from jaxanneal._runtime.arrays import check_choice
-from jaxanneal._runtime.tracing.shelter import sheltered
+from jaxanneal._runtime.promotion import sheltered
 from jaxanneal.core.finite import FiniteModel, check_finite_model
 from jaxanneal.core.model import Model, as_model
 from jaxanneal.kernels.base import Kernel

@@ -8,10 +8,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxanneal._runtime.arrays import Array, ArrayLike, Clamp, PyTree, as_finite, is_traced
-from jaxanneal._runtime.compiling.jit import bounded_jit
+from jaxanneal._runtime.compiling import bounded_jit
+from jaxanneal._runtime.control import repeat
+from jaxanneal._runtime.promotion import sheltered
 from jaxanneal._runtime.pytrees import pytree
-from jaxanneal._runtime.tracing.control import repeat
-from jaxanneal._runtime.tracing.shelter import sheltered
 from jaxanneal.core import noise
 from jaxanneal.kernels.base import Kernel
 from jaxanneal.kernels.binding import BoundKernel, model_of, unbound

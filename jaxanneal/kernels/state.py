@@ -7,9 +7,9 @@ import jax
 import jax.numpy as jnp
 
 from jaxanneal._runtime.arrays import Array, PyTree
-from jaxanneal._runtime.compiling.jit import bounded_jit
+from jaxanneal._runtime.compiling import bounded_jit
+from jaxanneal._runtime.control import select
 from jaxanneal._runtime.pytrees import pytree
-from jaxanneal._runtime.tracing.control import select
 from jaxanneal.core import noise
 
 if TYPE_CHECKING:

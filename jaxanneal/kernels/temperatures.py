@@ -6,8 +6,8 @@ from typing import Any, TypeVar
 import jax
 
 from jaxanneal._runtime.arrays import Array, namespace
-from jaxanneal._runtime.compiling.jit import bounded_jit
-from jaxanneal._runtime.tracing.refusal import detached
+from jaxanneal._runtime.compiling import bounded_jit
+from jaxanneal._runtime.gradients import detached
 from jaxanneal.core.padding import LEAST_SITES, roomy
 from jaxanneal.kernels.base import Kernel
 from jaxanneal.kernels.binding import unbound, with_padding

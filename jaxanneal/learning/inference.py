@@ -7,8 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxanneal._runtime.arrays import Array, ArrayLike, Data, KeyLike, as_array, as_count, as_key, is_traced, namespace
-from jaxanneal._runtime.tracing.shelter import sheltered
-from jaxanneal._runtime.warn import warn
+from jaxanneal._runtime.messages import warn
+from jaxanneal._runtime.promotion import sheltered
 from jaxanneal.core.model import Model
 from jaxanneal.families.labels.potts import label_type
 from jaxanneal.families.spins.ising import as_clamp

@@ -10,7 +10,7 @@ import numpy as np
 from jax import lax
 
 from jaxanneal._runtime.arrays import Array, PyTree
-from jaxanneal._runtime.compiling.jit import bounded_jit
+from jaxanneal._runtime.compiling import bounded_jit
 from jaxanneal.core.noise import sweep_key
 from jaxanneal.drivers.resampling import anneal_populations
 from jaxanneal.learning.machines.base import as_trainable

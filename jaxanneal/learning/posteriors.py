@@ -10,7 +10,7 @@ import numpy as np
 from jax import lax
 
 from jaxanneal._runtime.arrays import Array, PyTree
-from jaxanneal._runtime.compiling.jit import bounded_jit
+from jaxanneal._runtime.compiling import bounded_jit
 from jaxanneal.drivers.resampling import Annealed, draw_parents
 from jaxanneal.learning.machines.boltzmann import Machine
 from jaxanneal.learning.phases.base import Phase

@@ -9,7 +9,7 @@ import jax
 
 from jaxanneal import schedules
 from jaxanneal._runtime.arrays import Array, ArrayLike, Clamp, KeyLike, PyTree, as_count, as_finite, check_choice
-from jaxanneal._runtime.compiling.jit import bounded_jit
+from jaxanneal._runtime.compiling import bounded_jit
 from jaxanneal._runtime.devices import Devices, placed
 from jaxanneal._runtime.pytrees import pytree
 from jaxanneal.core.finite import SiteModel

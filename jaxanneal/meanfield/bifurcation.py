@@ -9,10 +9,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxanneal._runtime.arrays import Array, ArrayLike, Clamp, KeyLike, PyTree, as_count, is_traced
-from jaxanneal._runtime.compiling.jit import bounded_jit
+from jaxanneal._runtime.arrays import Array, ArrayLike, Clamp, KeyLike, PyTree, as_count, either, is_traced
+from jaxanneal._runtime.compiling import bounded_jit
 from jaxanneal._runtime.devices import Devices, hardware, placed
-from jaxanneal._runtime.keywords import either
 from jaxanneal._runtime.pytrees import pytree, static
 from jaxanneal.core import noise
 from jaxanneal.core.model import Model, in_float64

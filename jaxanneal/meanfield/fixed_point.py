@@ -9,8 +9,8 @@ import numpy as np
 from jax import lax
 
 from jaxanneal._runtime.arrays import Array, ArrayLike, Clamp, PyTree, as_count, as_finite, as_temperature
-from jaxanneal._runtime.compiling.jit import bounded_jit
-from jaxanneal._runtime.tracing.shelter import sheltered
+from jaxanneal._runtime.compiling import bounded_jit
+from jaxanneal._runtime.promotion import sheltered
 from jaxanneal.core.finite import SiteModel, check_finite_model, check_sites
 from jaxanneal.core.fixed_points import MeanFieldResult, iterate, leading_axis, respond
 from jaxanneal.families.factors.factor_graph import FactorGraph

@@ -14,12 +14,12 @@ import numpy as np
 from jax import lax
 
 from jaxanneal._runtime.arrays import Array, ArrayLike, Clamp, PyTree, as_count, as_finite, as_temperature, is_traced
-from jaxanneal._runtime.compiling.jit import bounded_jit
+from jaxanneal._runtime.compiling import bounded_jit
+from jaxanneal._runtime.control import repeat
 from jaxanneal._runtime.devices import hardware
 from jaxanneal._runtime.host import float_type
+from jaxanneal._runtime.promotion import sheltered
 from jaxanneal._runtime.pytrees import pytree, static, summary
-from jaxanneal._runtime.tracing.control import repeat
-from jaxanneal._runtime.tracing.shelter import sheltered
 from jaxanneal.core.finite import check_finite_model
 from jaxanneal.exact.answers import as_means
 from jaxanneal.families.factors.conversion import Local, as_factor_graph, is_local

@@ -4,11 +4,11 @@ import jax
 import jax.numpy as jnp
 
 from jaxanneal._runtime.arrays import Array, ArrayLike, KeyLike, PyTree, as_key, namespace
-from jaxanneal._runtime.compiling.jit import bounded_jit
-from jaxanneal._runtime.tracing.control import until_still
-from jaxanneal._runtime.tracing.shelter import sheltered
+from jaxanneal._runtime.compiling import bounded_jit
+from jaxanneal._runtime.control import until_still
+from jaxanneal._runtime.promotion import sheltered
 from jaxanneal.core.finite import as_sitewise, check_finite_model
-from jaxanneal.core.reading import rows
+from jaxanneal.core.site_loop import rows
 from jaxanneal.families.functions.dense_memory import DenseMemory
 from jaxanneal.families.functions.memory_kernel import MemoryKernel
 from jaxanneal.families.spins.ising import Ising, as_clamp, as_states, check_model

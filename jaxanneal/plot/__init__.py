@@ -3,7 +3,7 @@
 They need the extra `plot`.
 """
 
-from jaxanneal._runtime.extras import needs
+from jaxanneal._runtime.messages import needs
 
 with needs("plot"):
     from jaxanneal.plot.curves import energies, learning_curve, observable, trace

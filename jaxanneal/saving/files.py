@@ -9,12 +9,12 @@ import jax
 import numpy as np
 import safetensors.numpy
 
-from jaxanneal._runtime.atomic import write_atomically
-from jaxanneal._runtime.keywords import also_named
+from jaxanneal._runtime.arrays import also_named
 from jaxanneal.core.graphs import Graph
 from jaxanneal.core.model import Model
 from jaxanneal.families.functions.energy_model import EnergyModel
 from jaxanneal.io.lines import FormatError, quote
+from jaxanneal.io.writing import write_atomically
 from jaxanneal.learning.inverse.couplings import InverseResult
 from jaxanneal.learning.machines.boltzmann import Machine, check_machine
 from jaxanneal.learning.machines.general import BoltzmannMachine

@@ -4,7 +4,7 @@ import contextlib
 from typing import Any
 
 from jaxanneal._runtime.arrays import PyTree
-from jaxanneal._runtime.compiling.jit import seconds_compiling
+from jaxanneal._runtime.compiling import seconds_compiling
 from jaxanneal.core.finite import FiniteModel
 from jaxanneal.families.permutations.tsp import TSP
 from jaxanneal.solving.incumbent import Incumbent

@@ -13,7 +13,7 @@ import numpy as np
 import jaxanneal as ja  # its names load when used, so a method pays only for its own imports
 from jaxanneal._runtime.arrays import PyTree
 from jaxanneal._runtime.host import fold_in
-from jaxanneal._runtime.progress import open_bar
+from jaxanneal._runtime.messages import open_bar
 from jaxanneal.core.model import Model
 from jaxanneal.drivers.anneal import AnnealResult, Trace
 from jaxanneal.drivers.loop import Paced, Stop, paced_like

@@ -10,7 +10,7 @@ import jax
 import numpy as np
 
 from jaxanneal._runtime.arrays import PyTree
-from jaxanneal._runtime.compiling.jit import seconds_compiling
+from jaxanneal._runtime.compiling import seconds_compiling
 from jaxanneal._runtime.pytrees import alias
 from jaxanneal.drivers.anneal import Trace
 from jaxanneal.solving.methods import Run

@@ -9,25 +9,33 @@ from collections.abc import Callable
 import jax
 import numpy as np
 
-from jaxanneal._runtime.arrays import Clamp, KeyLike, PyTree, as_array, as_count, as_key, check_choice, is_traced
-from jaxanneal._runtime.compiling.cache import caching
-from jaxanneal._runtime.compiling.jit import timing_compilation
+from jaxanneal._runtime.arrays import (
+    Clamp,
+    KeyLike,
+    PyTree,
+    also_named,
+    as_array,
+    as_count,
+    as_key,
+    check_choice,
+    is_traced,
+)
+from jaxanneal._runtime.cache import caching
+from jaxanneal._runtime.compiling import timing_compilation
 from jaxanneal._runtime.devices import Devices, placed, spans_processes, use_every_core
 from jaxanneal._runtime.host import fold_in
-from jaxanneal._runtime.keywords import also_named
-from jaxanneal._runtime.warn import warn
+from jaxanneal._runtime.messages import warn
 from jaxanneal.core.finite import check_finite_model
 from jaxanneal.drivers.replicas import prepare_alike
 from jaxanneal.exact.narrow import eliminated_optima
 from jaxanneal.exact.on_host import small_optima
 from jaxanneal.solving.budget import spend
-from jaxanneal.solving.hosts import ProcessGroup
 from jaxanneal.solving.incumbent import Incumbent
 from jaxanneal.solving.methods import METHODS
 from jaxanneal.solving.presolve import Presolved, presolve
 from jaxanneal.solving.search import Request, RunLog, Search, time_bar
 from jaxanneal.solving.solution import CompilationWarning, Solution, solution_of, with_answers
-from jaxanneal.solving.stopping import Clock, Stopping
+from jaxanneal.solving.stopping import Clock, ProcessGroup, Stopping
 from jaxanneal.solving.strategies import Strategy
 from jaxanneal.solving.task import Solvable, Task, as_task
 from jaxanneal.solving.top import MOST_ANSWERS, Top

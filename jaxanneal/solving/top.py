@@ -18,7 +18,7 @@ import numpy as np
 import jaxanneal as ja
 from jaxanneal._runtime.arrays import PyTree
 from jaxanneal._runtime.host import fold_in
-from jaxanneal._runtime.warn import quietly
+from jaxanneal._runtime.messages import quietly
 from jaxanneal.core.model import in_float64, is_ready_made
 from jaxanneal.families.permutations.tsp import TSP
 from jaxanneal.kernels.base import Kernel

@@ -6,8 +6,7 @@ import numpy as np
 import pytest
 
 import jaxanneal as ja
-from jaxanneal.core.reading import rows
-from jaxanneal.core.site_loop import Pricing, visit_sites
+from jaxanneal.core.site_loop import Pricing, rows, visit_sites
 from jaxanneal.families.spins.sweeps import sparse
 
 pytestmark = pytest.mark.cpu

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 import jaxanneal as ja
-from jaxanneal._runtime import progress
+from jaxanneal._runtime import messages as progress
 from jaxanneal.drivers.loop import running
 from tests import truth
 

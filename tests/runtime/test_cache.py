@@ -8,10 +8,9 @@ import numpy as np
 import pytest
 
 import jaxanneal as ja
-from jaxanneal._runtime import jax_cache
-from jaxanneal._runtime.compiling import cache
-from jaxanneal._runtime.compiling.cache import caching
-from jaxanneal._runtime.compiling.jit import bounded_jit
+from jaxanneal._runtime import cache, jax_cache
+from jaxanneal._runtime.cache import caching
+from jaxanneal._runtime.compiling import bounded_jit
 
 pytestmark = [pytest.mark.cpu, pytest.mark.usefixtures("jaxs_cache")]
 

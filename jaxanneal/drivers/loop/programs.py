@@ -14,9 +14,9 @@ import numpy as np
 from jax import lax
 
 from jaxanneal._runtime.arrays import Array, PyTree, is_traced
-from jaxanneal._runtime.compiling.jit import bounded_jit
+from jaxanneal._runtime.compiling import bounded_jit
+from jaxanneal._runtime.control import repeat, select
 from jaxanneal._runtime.host import device_key
-from jaxanneal._runtime.tracing.control import repeat, select
 from jaxanneal.core import noise
 from jaxanneal.core.joining import joining
 from jaxanneal.drivers.checkpoint import filled_like

@@ -15,12 +15,12 @@ import numpy as np
 from jax import lax
 
 from jaxanneal._runtime.arrays import Array, PyTree, as_count, is_inside_a_trace, is_traced
-from jaxanneal._runtime.compiling.jit import bounded_jit
+from jaxanneal._runtime.compiling import bounded_jit
+from jaxanneal._runtime.control import select
+from jaxanneal._runtime.devices import stopping_together
+from jaxanneal._runtime.gradients import detached, without_gradient
 from jaxanneal._runtime.host import extended, float_type, fold_in, folded_words, to_device
-from jaxanneal._runtime.processes import stopping_together
-from jaxanneal._runtime.progress import NO_BAR, move_bar, open_bar
-from jaxanneal._runtime.tracing.control import select
-from jaxanneal._runtime.tracing.refusal import detached, without_gradient
+from jaxanneal._runtime.messages import NO_BAR, move_bar, open_bar
 from jaxanneal.drivers.checkpoint import Checkpoint, check_same_clamp
 from jaxanneal.drivers.loop.driver import Carry, Driver, Start
 from jaxanneal.drivers.loop.programs import begin_run, finish_run, kept_part, run_chunk, stride_of

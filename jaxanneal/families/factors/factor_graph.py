@@ -9,9 +9,9 @@ import jax
 import numpy as np
 
 from jaxanneal._runtime.arrays import Array, ArrayLike, Clamp, as_array, is_traced, namespace
-from jaxanneal._runtime.compiling.jit import bounded_jit
+from jaxanneal._runtime.compiling import bounded_jit
+from jaxanneal._runtime.promotion import sheltered
 from jaxanneal._runtime.pytrees import Content, pytree, static
-from jaxanneal._runtime.tracing.shelter import sheltered
 from jaxanneal.core.finite import FiniteModel, check_finite_model, over_states, split_clamp, sum_into
 from jaxanneal.core.model import in_float64, summed_in_float64
 from jaxanneal.families.labels.potts import MOST_LABELS, as_labels, label_type

@@ -9,9 +9,9 @@ import numpy as np
 from jax import lax
 
 from jaxanneal._runtime.arrays import Array, PyTree, check_choice, is_traced, namespace
+from jaxanneal._runtime.control import until_still
 from jaxanneal._runtime.devices import hardware
 from jaxanneal._runtime.pytrees import pytree, static
-from jaxanneal._runtime.tracing.control import until_still
 from jaxanneal.core import noise
 from jaxanneal.core.site_loop import random_sites
 from jaxanneal.families.factors.blocks import Blocks, blocks_of

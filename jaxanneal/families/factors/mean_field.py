@@ -9,7 +9,7 @@ import numpy as np
 from jax import lax
 
 from jaxanneal._runtime.arrays import Array, ArrayLike, Clamp, PyTree, check_choice
-from jaxanneal._runtime.compiling.jit import bounded_jit
+from jaxanneal._runtime.compiling import bounded_jit
 from jaxanneal._runtime.pytrees import pytree
 from jaxanneal.core.finite import sum_into
 from jaxanneal.core.fixed_points import MeanFieldResult, iterate, leading_axis

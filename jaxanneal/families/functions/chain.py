@@ -10,9 +10,9 @@ import numpy as np
 from jax import lax
 
 from jaxanneal._runtime.arrays import Array, ArrayLike, PyTree, as_finite
+from jaxanneal._runtime.control import select
+from jaxanneal._runtime.promotion import sheltered
 from jaxanneal._runtime.pytrees import pytree
-from jaxanneal._runtime.tracing.control import select
-from jaxanneal._runtime.tracing.shelter import sheltered
 from jaxanneal.core.noise import keys
 from jaxanneal.kernels.base import Kernel
 from jaxanneal.kernels.move_costs import SCORCHING, count_changes, typical_and_low, without_runaways

@@ -11,8 +11,8 @@ from jax import lax
 
 from jaxanneal._runtime.arrays import Array, ArrayLike, PyTree, check_choice
 from jaxanneal._runtime.devices import hardware
+from jaxanneal._runtime.promotion import sheltered
 from jaxanneal._runtime.pytrees import pytree, static
-from jaxanneal._runtime.tracing.shelter import sheltered
 from jaxanneal.core.noise import keys
 from jaxanneal.families.functions.chain import ChainKernel, Energy, chain_fields, each_chain
 from jaxanneal.kernels.choice import SCANS

@@ -7,8 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxanneal._runtime.arrays import Array, ArrayLike, as_count, check_choice
+from jaxanneal._runtime.promotion import sheltered
 from jaxanneal._runtime.pytrees import pytree, static
-from jaxanneal._runtime.tracing.shelter import sheltered
 from jaxanneal.core.finite import FiniteModel, check_finite_model
 from jaxanneal.families.spins.hopfield import as_patterns
 from jaxanneal.families.spins.ising import as_states

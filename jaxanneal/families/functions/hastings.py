@@ -10,15 +10,14 @@ import numpy as np
 from jax import lax
 
 from jaxanneal._runtime.arrays import Array, ArrayLike, PyTree, as_count, is_traced, namespace
-from jaxanneal._runtime.compiling.jit import bounded_jit
+from jaxanneal._runtime.compiling import bounded_jit
+from jaxanneal._runtime.control import select
 from jaxanneal._runtime.devices import hardware
+from jaxanneal._runtime.promotion import sheltered
 from jaxanneal._runtime.pytrees import pytree, static
-from jaxanneal._runtime.tracing.control import select
-from jaxanneal._runtime.tracing.shelter import sheltered
 from jaxanneal.core import noise
-from jaxanneal.families.functions.by_leaf import ByLeaf
 from jaxanneal.families.functions.chain import ChainKernel, Energy, chain_fields
-from jaxanneal.families.functions.proposals import Flip, RandomWalk, Rearrangement
+from jaxanneal.families.functions.proposals import ByLeaf, Flip, RandomWalk, Rearrangement
 from jaxanneal.kernels.move_costs import count_changes
 from jaxanneal.kernels.state import State
 from jaxanneal.kernels.users_states import bind, cast_like

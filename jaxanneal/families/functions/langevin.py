@@ -8,11 +8,11 @@ import numpy as np
 from jax import lax
 
 from jaxanneal._runtime.arrays import Array, ArrayLike, PyTree, as_finite, is_traced
-from jaxanneal._runtime.compiling.jit import bounded_jit
+from jaxanneal._runtime.compiling import bounded_jit
+from jaxanneal._runtime.control import select
+from jaxanneal._runtime.gradients import detached
+from jaxanneal._runtime.promotion import sheltered
 from jaxanneal._runtime.pytrees import pytree, static
-from jaxanneal._runtime.tracing.control import select
-from jaxanneal._runtime.tracing.refusal import detached
-from jaxanneal._runtime.tracing.shelter import sheltered
 from jaxanneal.core import noise
 from jaxanneal.core.finite import check_finite_model
 from jaxanneal.families.functions import langevin_proposal as proposal

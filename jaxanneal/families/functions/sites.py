@@ -6,8 +6,8 @@ import numpy as np
 from jax import lax
 
 from jaxanneal._runtime.arrays import Array, PyTree
+from jaxanneal._runtime.control import until_still
 from jaxanneal._runtime.pytrees import pytree, static
-from jaxanneal._runtime.tracing.control import until_still
 from jaxanneal.core import noise
 from jaxanneal.core.site_loop import visiting
 from jaxanneal.families.functions.energy_model import FunctionModel

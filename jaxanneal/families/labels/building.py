@@ -8,7 +8,7 @@ import numpy as np
 from jax import lax
 
 from jaxanneal._runtime.arrays import Array, PyTree, check_choice, is_traced, namespace
-from jaxanneal._runtime.compiling.jit import bounded_jit
+from jaxanneal._runtime.compiling import bounded_jit
 from jaxanneal._runtime.devices import hardware
 from jaxanneal._runtime.host import frozen, library, to_host
 from jaxanneal.core.finite import check_sites

@@ -5,8 +5,8 @@ import functools
 import numpy as np
 
 from jaxanneal._runtime.arrays import Array, ArrayLike, namespace
+from jaxanneal._runtime.promotion import sheltered
 from jaxanneal._runtime.pytrees import pytree, static
-from jaxanneal._runtime.tracing.shelter import sheltered
 from jaxanneal.core.graphs import Graph, simplify, without_loops
 from jaxanneal.core.model import Model
 from jaxanneal.families.labels.potts import Potts, as_labels, as_levels

@@ -11,8 +11,7 @@ from jax import lax
 
 from jaxanneal._runtime.arrays import Array, PyTree
 from jaxanneal.core.noise import Source, fraction, scramble
-from jaxanneal.core.reading import UNROLL, rows
-from jaxanneal.core.site_loop import Pricing, visit_sites, visiting
+from jaxanneal.core.site_loop import UNROLL, Pricing, rows, visit_sites, visiting
 from jaxanneal.families.labels.layout import row_and_label
 from jaxanneal.families.spins.sweeps.sparse import SiteLoop
 

@@ -12,7 +12,7 @@ from jaxanneal._runtime.host import library
 from jaxanneal._runtime.pytrees import pytree
 from jaxanneal.core import noise
 from jaxanneal.core.finite import split_clamp
-from jaxanneal.core.reading import rows
+from jaxanneal.core.site_loop import rows
 from jaxanneal.families.labels.building import lay_out_labels
 from jaxanneal.families.labels.layout import LabelLayout, Move, over_labels
 from jaxanneal.families.labels.potts import Potts, as_labels, check_allowed

@@ -15,13 +15,12 @@ import numpy as np
 from jax import lax
 
 from jaxanneal._runtime.arrays import Array, PyTree
-from jaxanneal._runtime.compiling.memo import remembered_on_host
+from jaxanneal._runtime.compiling import remembered_on_host
 from jaxanneal._runtime.host import extended, library
 from jaxanneal._runtime.pytrees import pytree, static
-from jaxanneal.core.numbering import Numbering
+from jaxanneal.core.ordering import Numbering
 from jaxanneal.core.padding import Room
-from jaxanneal.core.reading import UNROLL, Reader, rows
-from jaxanneal.core.site_loop import Pricing, empty_tally, visit_sites, visiting
+from jaxanneal.core.site_loop import UNROLL, Pricing, Reader, empty_tally, rows, visit_sites, visiting
 from jaxanneal.families.labels.potts import label_type
 from jaxanneal.families.spins.sweeps.colour_blocks import ColourBlocks, Stack, sum_slots
 from jaxanneal.families.spins.sweeps.host_descent import Block

@@ -13,10 +13,10 @@ import numpy as np
 from jax import lax
 
 from jaxanneal._runtime.arrays import Array, ArrayLike, Clamp, PyTree, as_finite, is_traced
-from jaxanneal._runtime.compiling.jit import bounded_jit
+from jaxanneal._runtime.compiling import bounded_jit
 from jaxanneal._runtime.pytrees import pytree
 from jaxanneal.core.fixed_points import MeanFieldResult, iterate, leading_axis, respond
-from jaxanneal.core.reading import rows
+from jaxanneal.core.site_loop import rows
 from jaxanneal.families.labels.building import lay_out_labels
 from jaxanneal.families.labels.layout import LabelLayout
 from jaxanneal.families.labels.potts import Potts

@@ -9,8 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxanneal._runtime.arrays import Array, ArrayLike, as_finite, is_traced, namespace
+from jaxanneal._runtime.promotion import sheltered
 from jaxanneal._runtime.pytrees import pytree, static
-from jaxanneal._runtime.tracing.shelter import sheltered
 from jaxanneal.core.finite import FiniteModel, check_finite_model, each_state
 from jaxanneal.core.graphs import Graph
 from jaxanneal.core.model import in_float64

@@ -10,9 +10,9 @@ from jax import lax
 from jax.scipy.special import gammaln, logsumexp
 
 from jaxanneal._runtime.arrays import Array, ArrayLike, Clamp, PyTree, namespace
+from jaxanneal._runtime.control import select, until_still, when
 from jaxanneal._runtime.devices import hardware
 from jaxanneal._runtime.pytrees import pytree, static
-from jaxanneal._runtime.tracing.control import select, until_still, when
 from jaxanneal._runtime.unstable import looped
 from jaxanneal.core import noise
 from jaxanneal.core.finite import split_clamp, sum_into

@@ -12,15 +12,14 @@ import numpy as np
 from jax import lax
 
 from jaxanneal._runtime.arrays import Array, PyTree, namespace
-from jaxanneal._runtime.compiling.memo import remembered_on_host
+from jaxanneal._runtime.compiling import remembered_on_host
 from jaxanneal._runtime.devices import hardware
 from jaxanneal._runtime.host import extended
 from jaxanneal._runtime.pytrees import pytree, static
 from jaxanneal.core import noise
 from jaxanneal.core.entries import Entries
 from jaxanneal.core.padding import Room
-from jaxanneal.core.reading import negated_row, rows
-from jaxanneal.core.site_loop import in_sequence, in_turn, random_sites
+from jaxanneal.core.site_loop import in_sequence, in_turn, negated_row, random_sites, rows
 from jaxanneal.families.spins.sweeps.sparse import sum_sites
 
 

@@ -9,9 +9,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxanneal._runtime.arrays import Array, ArrayLike, Clamp, as_array, as_count, as_finite, chex, is_traced, namespace
-from jaxanneal._runtime.compiling.jit import bounded_jit
+from jaxanneal._runtime.compiling import bounded_jit
+from jaxanneal._runtime.promotion import sheltered
 from jaxanneal._runtime.pytrees import pytree, static
-from jaxanneal._runtime.tracing.shelter import sheltered
 from jaxanneal.core.finite import SiteModel, as_sitewise, each_state, split_clamp, sum_into
 from jaxanneal.core.graphs import Graph, is_network, unpack_network
 from jaxanneal.core.model import in_float64, summed_in_float64

@@ -7,8 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxanneal._runtime.arrays import Array, ArrayLike, Clamp, as_array, as_finite, is_traced, namespace
+from jaxanneal._runtime.promotion import sheltered
 from jaxanneal._runtime.pytrees import pytree, static
-from jaxanneal._runtime.tracing.shelter import sheltered
 from jaxanneal.core.finite import as_sitewise, over_states, split_clamp
 from jaxanneal.core.model import Model, in_float64
 

@@ -11,10 +11,10 @@ from jax import lax
 from jax.scipy.special import gammaln
 
 from jaxanneal._runtime.arrays import Array, ArrayLike, Clamp, PyTree, is_traced, namespace
-from jaxanneal._runtime.compiling.memo import remembered_on_host
+from jaxanneal._runtime.compiling import remembered_on_host
+from jaxanneal._runtime.control import until_still
 from jaxanneal._runtime.devices import hardware
 from jaxanneal._runtime.pytrees import pytree, static
-from jaxanneal._runtime.tracing.control import until_still
 from jaxanneal.core import noise
 from jaxanneal.families.permutations.assignment import QuadraticAssignment, as_held_places, as_places
 from jaxanneal.families.permutations.orders import shuffled, with_idle_items

@@ -9,7 +9,7 @@ import numpy as np
 from jax import lax
 
 from jaxanneal._runtime.arrays import PyTree
-from jaxanneal.core.reading import Gatherer, rows
+from jaxanneal.core.site_loop import Gatherer, rows
 from jaxanneal.families.permutations.cities import Cities
 from jaxanneal.families.permutations.tour_loop import (
     EXCHANGE,

@@ -9,11 +9,11 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxanneal._runtime.arrays import Array, is_traced, namespace
-from jaxanneal._runtime.compiling.memo import remembered_on_host
+from jaxanneal._runtime.compiling import remembered_on_host
 from jaxanneal._runtime.host import extended, to_host
 from jaxanneal._runtime.pytrees import pytree, static
 from jaxanneal.core.padding import roomy
-from jaxanneal.core.reading import Reader
+from jaxanneal.core.site_loop import Reader
 from jaxanneal.families.permutations.tsp import NORMS, TSP, has_edges, measure
 
 _TABLED = 1000  # cities up to which all distances are tabled, so that they are rounded in float64

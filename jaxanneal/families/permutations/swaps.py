@@ -14,13 +14,13 @@ import numpy as np
 from jax import lax
 
 from jaxanneal._runtime.arrays import Array, PyTree, namespace
-from jaxanneal._runtime.compiling.memo import remembered_on_host
+from jaxanneal._runtime.compiling import remembered_on_host
+from jaxanneal._runtime.control import select
 from jaxanneal._runtime.devices import hardware
-from jaxanneal._runtime.tracing.control import select
 from jaxanneal._runtime.unstable import as_one_step, looped
 from jaxanneal.core import noise
 from jaxanneal.core.padding import round_up
-from jaxanneal.core.reading import apart, rows
+from jaxanneal.core.site_loop import apart, rows
 from jaxanneal.families.permutations.assignment import QuadraticAssignment
 
 Limits = Callable[[jax.Array], jax.Array]

@@ -10,10 +10,10 @@ import numpy as np
 from jax import lax
 
 from jaxanneal._runtime.arrays import Array, ArrayLike, Clamp, PyTree, as_count, is_traced, namespace
+from jaxanneal._runtime.control import until_still
 from jaxanneal._runtime.devices import hardware
+from jaxanneal._runtime.promotion import sheltered
 from jaxanneal._runtime.pytrees import pytree, static
-from jaxanneal._runtime.tracing.control import until_still
-from jaxanneal._runtime.tracing.shelter import sheltered
 from jaxanneal._runtime.unstable import looped
 from jaxanneal.core import noise
 from jaxanneal.families.permutations.batched_tours import sweep_batched_tour

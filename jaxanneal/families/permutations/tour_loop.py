@@ -13,8 +13,7 @@ import numpy as np
 from jax import lax
 
 from jaxanneal._runtime.arrays import PyTree
-from jaxanneal.core.reading import Reader, rows
-from jaxanneal.core.site_loop import one_kernel
+from jaxanneal.core.site_loop import Reader, one_kernel, rows
 from jaxanneal.families.permutations.cities import Cities
 
 # The moves on the stretches X = [0, a) and Y = [a, b), where ' is reversal. Each makes as many reversals as its number.

@@ -9,8 +9,8 @@ import numpy as np
 from jax import lax
 
 from jaxanneal._runtime.arrays import PyTree
-from jaxanneal._runtime.tracing.control import select
-from jaxanneal.core.reading import Gatherer, Reader, rows
+from jaxanneal._runtime.control import select
+from jaxanneal.core.site_loop import Gatherer, Reader, rows
 from jaxanneal.families.permutations.cities import Cities
 from jaxanneal.families.permutations.tour_loop import (
     EXCHANGE,

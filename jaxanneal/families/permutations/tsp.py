@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from jaxanneal._runtime.arrays import Array, ArrayLike, as_array, as_finite, check_choice, is_traced, namespace
+from jaxanneal._runtime.promotion import sheltered
 from jaxanneal._runtime.pytrees import pytree, static
-from jaxanneal._runtime.tracing.shelter import sheltered
 from jaxanneal.core.model import Model, in_float64
 
 NORMS = {"MAN_2D": 1, "MAN_3D": 1, "MAX_2D": np.inf, "MAX_3D": np.inf}  # the other metrics are Euclidean

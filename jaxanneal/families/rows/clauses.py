@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from jaxanneal._runtime.arrays import Array, ArrayLike, as_array, as_finite, is_traced, namespace
-from jaxanneal._runtime.tracing.shelter import sheltered
+from jaxanneal._runtime.promotion import sheltered
 from jaxanneal.families.rows.constraints import Constrained
 from jaxanneal.families.rows.limits import Limits
 from jaxanneal.families.rows.matrix import Rows, as_size, flattened

@@ -9,14 +9,13 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxanneal._runtime.arrays import Array, ArrayLike, Matrix, as_array, as_finite, is_traced
+from jaxanneal._runtime.promotion import sheltered
 from jaxanneal._runtime.pytrees import pytree, static
-from jaxanneal._runtime.tracing.shelter import sheltered
 from jaxanneal.core.finite import FiniteModel, over_states
 from jaxanneal.core.model import Model
-from jaxanneal.families.rows.limits import Limits
+from jaxanneal.families.rows.limits import Limits, Typed, as_typed, rounding_of_rows
 from jaxanneal.families.rows.matrix import as_rows
 from jaxanneal.families.rows.polynomials import Polynomial, from_pairs, from_products
-from jaxanneal.families.rows.rounding import Typed, as_typed, rounding_of_rows
 from jaxanneal.families.spins.ising import Ising, check_model
 
 

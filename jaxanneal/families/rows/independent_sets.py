@@ -5,8 +5,8 @@ import functools
 import numpy as np
 
 from jaxanneal._runtime.arrays import Array, ArrayLike, as_finite
+from jaxanneal._runtime.promotion import sheltered
 from jaxanneal._runtime.pytrees import pytree
-from jaxanneal._runtime.tracing.shelter import sheltered
 from jaxanneal.core.graphs import Graph, simplify, without_loops
 from jaxanneal.families.rows.constraints import Constrained
 from jaxanneal.families.rows.limits import Limits

@@ -10,9 +10,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxanneal._runtime.arrays import Array, ArrayLike, as_finite, chex, namespace
-from jaxanneal._runtime.compiling.jit import bounded_jit
+from jaxanneal._runtime.compiling import bounded_jit
+from jaxanneal._runtime.promotion import sheltered
 from jaxanneal._runtime.pytrees import pytree, static
-from jaxanneal._runtime.tracing.shelter import sheltered
 from jaxanneal.core.finite import FiniteModel, as_sitewise, check_finite_model, over_states
 from jaxanneal.core.model import summed_in_float64
 from jaxanneal.families.rows.matrix import Rows, as_size, flattened

@@ -10,8 +10,8 @@ from jax import lax
 
 from jaxanneal._runtime.arrays import Array, PyTree, is_traced
 from jaxanneal._runtime.devices import hardware
+from jaxanneal._runtime.promotion import sheltered
 from jaxanneal._runtime.pytrees import alias, pytree, static
-from jaxanneal._runtime.tracing.shelter import sheltered
 from jaxanneal._runtime.unstable import looped
 from jaxanneal.core import graphs, noise
 from jaxanneal.core.finite import SiteModel, check_sites

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 from jaxanneal._runtime.arrays import Array, ArrayLike, Matrix, as_finite, is_traced, namespace
-from jaxanneal._runtime.tracing.shelter import sheltered
+from jaxanneal._runtime.promotion import sheltered
 from jaxanneal.core.finite import SiteModel, sum_into
 from jaxanneal.core.graphs import Graph, is_network, simplify, unpack_network
 from jaxanneal.families.spins.ising import Ising

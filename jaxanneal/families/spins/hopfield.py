@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxanneal._runtime.arrays import Array, ArrayLike, as_array, as_finite, check_choice, is_traced, namespace
-from jaxanneal._runtime.tracing.shelter import sheltered
+from jaxanneal._runtime.promotion import sheltered
 from jaxanneal.core.finite import as_sitewise
 from jaxanneal.families.spins.encodings import ising
 from jaxanneal.families.spins.ising import Ising, as_states

@@ -8,9 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxanneal._runtime.arrays import Array, ArrayLike, Clamp, chex, is_traced
-from jaxanneal._runtime.compiling.jit import bounded_jit
+from jaxanneal._runtime.compiling import bounded_jit
+from jaxanneal._runtime.promotion import sheltered
 from jaxanneal._runtime.pytrees import pytree, static
-from jaxanneal._runtime.tracing.shelter import sheltered
 from jaxanneal.core.finite import SiteModel, as_sitewise, check_sites, each_state, split_clamp, sum_into
 from jaxanneal.core.graphs import Graph
 from jaxanneal.core.model import in_float64, summed_in_float64

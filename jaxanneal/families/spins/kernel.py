@@ -17,15 +17,13 @@ from jaxanneal._runtime.devices import hardware
 from jaxanneal._runtime.pytrees import pytree
 from jaxanneal.core import noise
 from jaxanneal.core.padding import LEAST_SITES, Room, roomy
-from jaxanneal.core.reading import UNROLL, rows
-from jaxanneal.core.site_loop import WIDE
+from jaxanneal.core.site_loop import UNROLL, WIDE, rows
 from jaxanneal.families.spins.ising import Ising, as_clamp, as_states
 from jaxanneal.families.spins.site_kernel import SiteKernel
-from jaxanneal.families.spins.sweeps.base import Update
+from jaxanneal.families.spins.sweeps.base import Update, flip_below
 from jaxanneal.families.spins.sweeps.byte_loop import in_units
 from jaxanneal.families.spins.sweeps.host_descent import Block, block_of, descend, independent_blocks
 from jaxanneal.families.spins.sweeps.layout import Layout, lay_out
-from jaxanneal.families.spins.sweeps.rules import flip_below
 from jaxanneal.families.spins.sweeps.sparse import SiteLoop
 from jaxanneal.kernels.choice import by_drivers_rule, default_kernel, site_kernel
 from jaxanneal.kernels.state import DESCENT_SWEEPS, State

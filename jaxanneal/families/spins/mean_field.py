@@ -17,13 +17,13 @@ from jaxanneal._runtime.arrays import (
     as_finite,
     is_traced,
 )
-from jaxanneal._runtime.compiling.jit import bounded_jit
+from jaxanneal._runtime.compiling import bounded_jit
+from jaxanneal._runtime.promotion import sheltered
 from jaxanneal._runtime.pytrees import pytree
-from jaxanneal._runtime.tracing.shelter import sheltered
 from jaxanneal.core import noise
 from jaxanneal.core import noise as noises
 from jaxanneal.core.finite import as_sitewise
-from jaxanneal.core.reading import rows
+from jaxanneal.core.site_loop import rows
 from jaxanneal.drivers.anneal import AnnealResult
 from jaxanneal.families.spins.ising import Ising, energy, local_fields
 from jaxanneal.families.spins.kernel import SpinKernel, signs

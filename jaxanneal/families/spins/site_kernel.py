@@ -10,10 +10,9 @@ import numpy as np
 from jax import lax
 
 from jaxanneal._runtime.arrays import Array, ArrayLike, Clamp, PyTree, is_traced, namespace
-from jaxanneal._runtime.compiling.jit import bounded_jit
-from jaxanneal._runtime.compiling.memo import remembered_on_host
+from jaxanneal._runtime.compiling import bounded_jit, remembered_on_host
+from jaxanneal._runtime.control import until_still
 from jaxanneal._runtime.pytrees import pytree, static
-from jaxanneal._runtime.tracing.control import until_still
 from jaxanneal.core import noise
 from jaxanneal.core.joining import Function, joining
 from jaxanneal.core.padding import room_for

@@ -1,6 +1,6 @@
 """dimod models, and a dimod sampler. They need the extra `dimod`."""
 
-from jaxanneal._runtime.extras import needs
+from jaxanneal._runtime.messages import needs
 
 with needs("dimod"):
     from jaxanneal.interop.dimod.constraints import from_cqm, from_poly

@@ -10,9 +10,9 @@ from scipy import sparse
 from jaxanneal.families.rows.constraints import Constrained
 from jaxanneal.families.rows.implied_bounds import with_implied_bounds
 from jaxanneal.families.rows.integers import Encoding
+from jaxanneal.families.rows.limits import Typed, as_typed
 from jaxanneal.families.rows.polynomials import Polynomial, polynomial
 from jaxanneal.families.rows.programmes import IntegerProgramme
-from jaxanneal.families.rows.rounding import Typed, as_typed
 
 
 def from_cqm(cqm: dimod.ConstrainedQuadraticModel) -> tuple[Constrained, list[Hashable], Encoding]:

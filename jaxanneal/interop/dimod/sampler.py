@@ -10,8 +10,8 @@ import numpy as np
 
 import jaxanneal as ja
 from jaxanneal._runtime.arrays import as_count, as_key, check_choice
-from jaxanneal._runtime.compiling.cache import caching
-from jaxanneal._runtime.warn import warn
+from jaxanneal._runtime.cache import caching
+from jaxanneal._runtime.messages import warn
 from jaxanneal.core.model import Model
 from jaxanneal.families.spins.kernel import in_common_shape
 from jaxanneal.interop.dimod import small_models

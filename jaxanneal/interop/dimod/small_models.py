@@ -13,13 +13,12 @@ import numpy as np
 from jax import lax
 
 from jaxanneal._runtime.arrays import PyTree
-from jaxanneal._runtime.compiling.jit import bounded_jit
+from jaxanneal._runtime.compiling import bounded_jit
 from jaxanneal._runtime.devices import hardware
 from jaxanneal.core import noise
 from jaxanneal.core.model import is_wide
 from jaxanneal.core.ordering import is_well_connected, ordering
-from jaxanneal.core.reading import apart, rows
-from jaxanneal.core.site_loop import in_turn
+from jaxanneal.core.site_loop import apart, in_turn, rows
 from jaxanneal.families.spins.ising import Ising, in_spins
 from jaxanneal.kernels.state import DESCENT_SWEEPS
 from jaxanneal.kernels.temperatures import ends_for

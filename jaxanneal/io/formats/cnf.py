@@ -2,8 +2,9 @@
 
 import dataclasses
 import itertools
+import math
 import re
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,12 +12,31 @@ from jaxanneal._runtime.arrays import ArrayLike
 from jaxanneal.families.rows.clauses import from_literals
 from jaxanneal.io.base import Problem, counted
 from jaxanneal.io.formats.dimacs_graphs import DIMACS_COMMENT
-from jaxanneal.io.formats.exact_terms import ExactTerms
 from jaxanneal.io.lines import Lines, quote
 from jaxanneal.io.triplets import LARGEST_VALUE, MAX_VARIABLES, check_size, parse_counts
 
 _NUMBERS = re.compile(r"[-+.\deEh\s]*", re.ASCII)
 _SATLIB_END = re.compile(r"^\s*%\s*\n\s*0\s*\Z", re.MULTILINE)
+
+
+class ExactTerms(NamedTuple):
+    """Each of `literals` is a factor of the term that `owners` names: k for x[k - 1], and -k for 1 - x[k - 1].
+
+    `weights` holds Python's own numbers, one for each term.
+    """
+
+    owners: np.ndarray
+    literals: np.ndarray
+    weights: np.ndarray
+
+    def total(self, state: ArrayLike) -> float:
+        """The weight of the terms that are 1. It is an int if it is whole and too large for a float."""
+        zeros = np.asarray(state)[abs(self.literals) - 1] != (self.literals > 0)
+        weights = self.weights[np.bincount(self.owners, zeros, len(self.weights)) == 0].tolist()
+        if not all(weight % 1 == 0 for weight in weights):
+            return math.fsum(weights)
+        total = sum(map(int, weights))
+        return total if abs(total) > 2**53 else float(total)
 
 
 @dataclasses.dataclass(frozen=True)

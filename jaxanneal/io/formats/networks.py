@@ -6,7 +6,7 @@ from xml.etree.ElementTree import ParseError
 
 import numpy as np
 
-from jaxanneal._runtime.extras import needs
+from jaxanneal._runtime.messages import needs
 from jaxanneal.core.graphs import Graph
 from jaxanneal.io.base import Problem, Request
 from jaxanneal.io.lines import Lines, quote

@@ -9,8 +9,7 @@ import numpy as np
 from jaxanneal._runtime.arrays import ArrayLike
 from jaxanneal.families.permutations.assignment import MOST_ITEMS, QuadraticAssignment, quadratic_assignment
 from jaxanneal.io.base import Problem, counted
-from jaxanneal.io.lines import Lines
-from jaxanneal.io.numbers import Numbers
+from jaxanneal.io.lines import Lines, Numbers
 
 _PLAIN = re.compile(r"[-+.\deE\s]+")
 

@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 
 from jaxanneal._runtime.arrays import ArrayLike, as_array
-from jaxanneal._runtime.atomic import write_atomically
 from jaxanneal.families.permutations.tsp import FARTHEST, as_tours, tsp
 from jaxanneal.io.base import MAX_CITIES, MAX_TABLED_CITIES, TourProblem, counted
 from jaxanneal.io.lines import Lines, open_lines, quote
+from jaxanneal.io.writing import write_atomically
 
 _AXES = {"EUC_2D": 2, "CEIL_2D": 2, "ATT": 2, "GEO": 2, "EUC_3D": 3, "MAN_2D": 2, "MAN_3D": 3, "MAX_2D": 2, "MAX_3D": 3}
 # A triangle by columns is the other triangle by rows. The number says how far from the diagonal it starts.

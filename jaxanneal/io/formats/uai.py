@@ -13,8 +13,7 @@ from jaxanneal.families.factors.conversion import cut_out, holding
 from jaxanneal.families.factors.factor_graph import FactorGraph, factor_graph
 from jaxanneal.families.labels.potts import MOST_LABELS
 from jaxanneal.io.base import Problem, Request, counted
-from jaxanneal.io.lines import Lines, open_lines, quote
-from jaxanneal.io.numbers import Numbers
+from jaxanneal.io.lines import Lines, Numbers, open_lines, quote
 from jaxanneal.io.triplets import MAX_ENTRIES, MAX_VARIABLES
 
 _MOST_IN_A_SCOPE = 30

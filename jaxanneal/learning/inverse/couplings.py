@@ -9,9 +9,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxanneal._runtime.arrays import Array, ArrayLike, Matrix, as_count, as_finite, is_traced, namespace
+from jaxanneal._runtime.messages import warn
+from jaxanneal._runtime.promotion import sheltered
 from jaxanneal._runtime.pytrees import pytree, summary
-from jaxanneal._runtime.tracing.shelter import sheltered
-from jaxanneal._runtime.warn import warn
 from jaxanneal.core import graphs
 from jaxanneal.core.graphs import Graph
 from jaxanneal.families.labels.potts import Potts, as_levels

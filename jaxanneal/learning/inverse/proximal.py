@@ -12,7 +12,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from jaxanneal._runtime.arrays import Array
-from jaxanneal._runtime.tracing.control import select
+from jaxanneal._runtime.control import select
 
 _REMEMBERED = 8  # a step is accepted if its loss is below the highest of this many earlier ones
 

@@ -12,8 +12,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxanneal._runtime.arrays import Array
-from jaxanneal._runtime.compiling.jit import bounded_jit
-from jaxanneal._runtime.tracing.control import select
+from jaxanneal._runtime.compiling import bounded_jit
+from jaxanneal._runtime.control import select
 from jaxanneal.learning.inverse.independence import rows_per_sample
 from jaxanneal.learning.inverse.proximal import minimise
 from jaxanneal.learning.machines.pairs import pairs_of

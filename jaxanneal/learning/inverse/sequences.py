@@ -6,8 +6,8 @@ import numpy as np
 from jax import lax
 
 from jaxanneal._runtime.arrays import Array, ArrayLike, namespace
-from jaxanneal._runtime.compiling.jit import bounded_jit
-from jaxanneal._runtime.tracing.shelter import sheltered
+from jaxanneal._runtime.compiling import bounded_jit
+from jaxanneal._runtime.promotion import sheltered
 from jaxanneal.learning.data import as_numbers
 
 

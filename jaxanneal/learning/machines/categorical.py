@@ -11,8 +11,8 @@ import numpy as np
 from jax import lax
 
 from jaxanneal._runtime.arrays import Array, PyTree
+from jaxanneal._runtime.control import select
 from jaxanneal._runtime.pytrees import pytree
-from jaxanneal._runtime.tracing.control import select
 from jaxanneal.core import noise
 from jaxanneal.drivers.resampling import draw_parents
 from jaxanneal.families.functions.energy_model import FunctionModel

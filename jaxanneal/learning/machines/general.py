@@ -8,8 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxanneal._runtime.arrays import Array, ArrayLike, Data, KeyLike, as_count, as_finite, as_key
+from jaxanneal._runtime.promotion import sheltered
 from jaxanneal._runtime.pytrees import pytree, static
-from jaxanneal._runtime.tracing.shelter import sheltered
 from jaxanneal.core.graphs import Graph, simplify
 from jaxanneal.families.spins.ising import Ising, local_fields
 from jaxanneal.learning.machines.base import as_rows

@@ -12,10 +12,10 @@ import numpy as np
 from jax import lax
 
 from jaxanneal._runtime.arrays import Array, ArrayLike, Data, KeyLike, PyTree, as_count, as_finite, as_key, check_choice
-from jaxanneal._runtime.compiling.jit import bounded_jit
+from jaxanneal._runtime.compiling import bounded_jit
+from jaxanneal._runtime.control import select
+from jaxanneal._runtime.promotion import sheltered
 from jaxanneal._runtime.pytrees import pytree, static
-from jaxanneal._runtime.tracing.control import select
-from jaxanneal._runtime.tracing.shelter import sheltered
 from jaxanneal.core import noise
 from jaxanneal.core.graphs import Graph
 from jaxanneal.families.labels.potts import as_levels

@@ -9,12 +9,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxanneal._runtime.arrays import Array, Data, KeyLike, as_count, as_key, is_traced
-from jaxanneal._runtime.compiling.jit import bounded_jit
-from jaxanneal._runtime.keywords import either
+from jaxanneal._runtime.arrays import Array, Data, KeyLike, as_count, as_key, either, is_traced
+from jaxanneal._runtime.compiling import bounded_jit
+from jaxanneal._runtime.messages import warn
+from jaxanneal._runtime.promotion import sheltered
 from jaxanneal._runtime.pytrees import pytree, summary
-from jaxanneal._runtime.tracing.shelter import sheltered
-from jaxanneal._runtime.warn import warn
 from jaxanneal.core.model import Model
 from jaxanneal.drivers.ais import Cooling, judge, weigh
 from jaxanneal.drivers.replicas import Replicas, spread_over

@@ -5,9 +5,8 @@ from typing import Any, TypeVar
 
 import jax
 
-from jaxanneal._runtime.arrays import Array, Data, KeyLike, PyTree, as_key
-from jaxanneal._runtime.compiling.jit import bounded_jit
-from jaxanneal._runtime.keywords import also_named
+from jaxanneal._runtime.arrays import Array, Data, KeyLike, PyTree, also_named, as_key
+from jaxanneal._runtime.compiling import bounded_jit
 from jaxanneal.learning.machines.base import Learner, as_rows, as_trainable, as_visible, is_cheap
 from jaxanneal.learning.objectives.base import Objective
 from jaxanneal.learning.statistics.moments import (

@@ -5,9 +5,8 @@ from typing import Any
 
 import jax
 
-from jaxanneal._runtime.arrays import Array, Data, PyTree
-from jaxanneal._runtime.compiling.jit import bounded_jit
-from jaxanneal._runtime.keywords import also_named
+from jaxanneal._runtime.arrays import Array, Data, PyTree, also_named
+from jaxanneal._runtime.compiling import bounded_jit
 from jaxanneal.learning.machines.base import Learner, as_rows, as_trainable
 from jaxanneal.learning.objectives.base import Objective
 from jaxanneal.learning.tables import Dense, Table

@@ -11,7 +11,7 @@ from jaxanneal._runtime.arrays import PyTree
 from jaxanneal._runtime.pytrees import pytree, static
 from jaxanneal.core import noise
 from jaxanneal.core.graphs import Graph
-from jaxanneal.core.reading import rows
+from jaxanneal.core.site_loop import rows
 from jaxanneal.families.spins.ising import Ising
 from jaxanneal.families.spins.mean_field import Equations, equations
 from jaxanneal.learning.phases.base import Draws, Phase, round_at_random

@@ -7,8 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxanneal._runtime.arrays import as_count, check_choice
-from jaxanneal._runtime.keywords import either
+from jaxanneal._runtime.arrays import as_count, check_choice, either
 from jaxanneal.learning.phases.base import Draws, Phase
 from jaxanneal.learning.statistics import enumeration
 from jaxanneal.learning.statistics.cooling import cool_from_start, cool_together, cooling

@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxanneal._runtime.tracing.control import when
+from jaxanneal._runtime.control import when
 from jaxanneal.drivers.resampling import draw_parents
 from jaxanneal.drivers.weights import effective_size, normalise
 from jaxanneal.learning.phases import units

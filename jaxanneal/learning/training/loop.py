@@ -13,9 +13,9 @@ from jax import lax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from jaxanneal._runtime.arrays import Array, PyTree, is_traced
-from jaxanneal._runtime.compiling.jit import bounded_jit
-from jaxanneal._runtime.progress import NO_BAR, move_bar, open_bar
-from jaxanneal._runtime.tracing.control import repeat, select
+from jaxanneal._runtime.compiling import bounded_jit
+from jaxanneal._runtime.control import repeat, select
+from jaxanneal._runtime.messages import NO_BAR, move_bar, open_bar
 from jaxanneal.learning.machines.base import as_trainable, is_cheap
 from jaxanneal.learning.objectives.base import Objective
 from jaxanneal.learning.objectives.likelihood import mean_log_likelihood

@@ -6,8 +6,8 @@ import jax
 import jax.numpy as jnp
 
 from jaxanneal._runtime.arrays import Array, Data, KeyLike, PyTree, as_key
+from jaxanneal._runtime.promotion import sheltered
 from jaxanneal._runtime.pytrees import alias, pytree, static, summary
-from jaxanneal._runtime.tracing.shelter import sheltered
 from jaxanneal.learning.machines.base import Learner, as_trainable, as_visible
 from jaxanneal.learning.objectives.base import Objective
 from jaxanneal.learning.objectives.likelihood import Likelihood

@@ -9,10 +9,19 @@ import jax
 import numpy as np
 from jax.sharding import Mesh
 
-from jaxanneal._runtime.arrays import ArrayLike, Data, KeyLike, PyTree, as_count, as_finite, as_key, is_traced
+from jaxanneal._runtime.arrays import (
+    ArrayLike,
+    Data,
+    KeyLike,
+    PyTree,
+    also_named,
+    as_count,
+    as_finite,
+    as_key,
+    is_traced,
+)
 from jaxanneal._runtime.devices import Devices, placed, spans_processes
-from jaxanneal._runtime.keywords import also_named
-from jaxanneal._runtime.warn import warn
+from jaxanneal._runtime.messages import warn
 from jaxanneal.learning.machines.base import Learner, as_rows, as_trainable, as_visible
 from jaxanneal.learning.objectives.base import Objective
 from jaxanneal.learning.statistics.moments import Exact, Statistics

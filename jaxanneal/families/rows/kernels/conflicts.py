@@ -13,7 +13,7 @@ import numpy as np
 
 from jaxanneal._runtime.arrays import Array, ArrayLike, Clamp, PyTree
 from jaxanneal._runtime.pytrees import pytree
-from jaxanneal.core.reading import rows
+from jaxanneal.core.site_loop import rows
 from jaxanneal.families.rows.monotone import Monotone
 from jaxanneal.families.spins.ising import Ising, as_clamp, as_states
 from jaxanneal.families.spins.kernel import SpinKernel

@@ -14,8 +14,8 @@ from jax import lax
 from jax.scipy.special import gammaln
 
 from jaxanneal._runtime.arrays import Array, PyTree, namespace
+from jaxanneal._runtime.control import select
 from jaxanneal._runtime.pytrees import pytree
-from jaxanneal._runtime.tracing.control import select
 from jaxanneal.core import noise
 from jaxanneal.families.rows.constraints import Constrained
 from jaxanneal.families.rows.kernels.conflicts import conflict_kernel

@@ -10,9 +10,9 @@ import numpy as np
 from jax import lax
 
 from jaxanneal._runtime.arrays import Array, ArrayLike, Clamp, PyTree
+from jaxanneal._runtime.control import until_still
 from jaxanneal._runtime.devices import hardware
 from jaxanneal._runtime.pytrees import pytree, static
-from jaxanneal._runtime.tracing.control import until_still
 from jaxanneal._runtime.unstable import looped
 from jaxanneal.core import noise
 from jaxanneal.families.rows.polynomials import Polynomial

@@ -15,8 +15,7 @@ from jax import lax
 from jaxanneal._runtime.arrays import Array, PyTree
 from jaxanneal._runtime.devices import hardware
 from jaxanneal.core.entries import Entries, by_site
-from jaxanneal.core.reading import rows
-from jaxanneal.core.site_loop import in_turn
+from jaxanneal.core.site_loop import in_turn, rows
 from jaxanneal.families.rows.matrix import Rows
 
 

@@ -12,8 +12,7 @@ from jaxanneal._runtime.arrays import Array, PyTree
 from jaxanneal._runtime.devices import hardware
 from jaxanneal._runtime.pytrees import pytree, static
 from jaxanneal.core.entries import Entries
-from jaxanneal.core.reading import rows
-from jaxanneal.core.site_loop import in_sequence
+from jaxanneal.core.site_loop import in_sequence, rows
 from jaxanneal.families.rows.limits import Bounds
 from jaxanneal.families.rows.sweeps.conflicts import Conflicts
 from jaxanneal.families.rows.sweeps.plan import Batch, Grids, Groups, Pools

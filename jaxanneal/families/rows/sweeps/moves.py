@@ -16,7 +16,7 @@ from jax import lax
 
 from jaxanneal._runtime.arrays import PyTree
 from jaxanneal.core import noise
-from jaxanneal.core.reading import negated_row, rows
+from jaxanneal.core.site_loop import negated_row, rows
 from jaxanneal.families.rows.sweeps.layout import Penalty, RowLayout, Walker, energy_of, stacked
 
 _NOWHERE = np.int32(-1)

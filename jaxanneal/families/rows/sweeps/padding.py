@@ -11,7 +11,7 @@ import jax
 import numpy as np
 
 from jaxanneal._runtime.arrays import PyTree
-from jaxanneal._runtime.compiling.memo import remembered_on_host
+from jaxanneal._runtime.compiling import remembered_on_host
 from jaxanneal._runtime.host import extended
 from jaxanneal.core.entries import Entries
 from jaxanneal.core.padding import LEAST_SITES, bucket, roomy

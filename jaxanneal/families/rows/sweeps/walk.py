@@ -10,8 +10,7 @@ from jax import lax
 
 from jaxanneal._runtime.arrays import Array, PyTree
 from jaxanneal.core import noise
-from jaxanneal.core.reading import rows
-from jaxanneal.core.site_loop import in_sequence, in_turn, random_sites
+from jaxanneal.core.site_loop import in_sequence, in_turn, random_sites, rows
 from jaxanneal.families.rows.sweeps.layout import RowLayout, Walker, energy_of
 from jaxanneal.families.rows.sweeps.moves import Conditions, Mover
 from jaxanneal.families.rows.sweeps.plan import Batch

@@ -8,10 +8,10 @@ import jax.numpy as jnp
 from jax import lax
 
 from jaxanneal._runtime.arrays import Array
-from jaxanneal.core.reading import UNROLL, Index, rows
-from jaxanneal.core.site_loop import Pricing, Rule, visit_sites
+from jaxanneal.core.site_loop import UNROLL, Index, Pricing, Rule, rows, visit_sites
 
 Update = Rule  # for spins, whose price is their field
+Threshold = Callable[[jax.Array, jax.Array], jax.Array | float]
 
 
 class Sweep(abc.ABC):
@@ -91,3 +91,13 @@ def walk(
     """`visit_sites` for spins, which are priced by `field_at(spins, site, visit)`."""
     pricing = Pricing(lambda spins, _, site, visit: field_at(spins, site, visit), count)
     return visit_sites(pricing, update, spins, site_of, (begin, end))[::2]
+
+
+def flip_below(threshold: Threshold, held: jax.Array | None) -> Rule:
+    """Flip each free spin whose dE = 2 s f is below `threshold(sites, visits)`."""
+
+    def rule(sites: jax.Array, visits: jax.Array, old: jax.Array, field: jax.Array) -> jax.Array:
+        flip = 2 * old * field < threshold(sites, visits)
+        return jnp.where(flip if held is None else flip & ~rows(held, sites), -old, old)
+
+    return rule

@@ -12,7 +12,7 @@ from jax import lax
 
 from jaxanneal._runtime.arrays import Array
 from jaxanneal._runtime.pytrees import pytree
-from jaxanneal.core.reading import rows
+from jaxanneal.core.site_loop import rows
 from jaxanneal.families.spins.sweeps.base import Update, tally, walk
 
 _BYTES = 16  # bytes summed at a time; their 128 bits can be counted in one byte

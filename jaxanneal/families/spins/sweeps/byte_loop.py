@@ -15,8 +15,7 @@ from jaxanneal._runtime.arrays import Array, PyTree
 from jaxanneal._runtime.host import library
 from jaxanneal._runtime.pytrees import pytree, static
 from jaxanneal.core.noise import Source
-from jaxanneal.core.reading import Reader, rows
-from jaxanneal.core.site_loop import Pricing, empty_tally, visit_sites
+from jaxanneal.core.site_loop import Pricing, Reader, empty_tally, rows, visit_sites
 from jaxanneal.families.spins.sweeps.base import weighted_sum
 from jaxanneal.families.spins.sweeps.sparse import SiteLoop
 

@@ -17,8 +17,7 @@ from jaxanneal._runtime.pytrees import pytree
 from jaxanneal.core.graphs import Graph
 from jaxanneal.core.noise import sweep_key
 from jaxanneal.core.ordering import Adjacency, ordering
-from jaxanneal.core.reading import rows
-from jaxanneal.core.site_loop import empty_tally, random_sites
+from jaxanneal.core.site_loop import empty_tally, random_sites, rows
 from jaxanneal.families.spins.sweeps.base import Sweep, Update, columns
 
 _Carry = tuple[jax.Array, jax.Array]

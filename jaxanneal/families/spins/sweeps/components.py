@@ -13,8 +13,7 @@ from jaxanneal._runtime.devices import Hardware, hardware
 from jaxanneal._runtime.pytrees import pytree
 from jaxanneal.core.graphs import Graph
 from jaxanneal.core.ordering import adjacency_of
-from jaxanneal.core.reading import UNROLL, negated_row, rows
-from jaxanneal.core.site_loop import in_sequence, in_turn
+from jaxanneal.core.site_loop import UNROLL, in_sequence, in_turn, negated_row, rows
 
 _WORD = 32
 

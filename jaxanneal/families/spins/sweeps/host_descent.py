@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxanneal.core.reading import UNROLL
+from jaxanneal.core.site_loop import UNROLL
 from jaxanneal.families.spins.sweeps.sparse import SiteLoop
 
 

@@ -14,15 +14,13 @@ import numpy as np
 from jax import lax
 
 from jaxanneal._runtime.arrays import Array, check_choice, is_traced, namespace
-from jaxanneal._runtime.compiling.jit import bounded_jit
-from jaxanneal._runtime.compiling.memo import remembered, remembered_on_host
+from jaxanneal._runtime.compiling import bounded_jit, remembered, remembered_on_host
 from jaxanneal._runtime.devices import ACCELERATOR, CPU, hardware
 from jaxanneal._runtime.host import extended, frozen, to_host
 from jaxanneal._runtime.pytrees import pytree, static
 from jaxanneal.core import graphs
 from jaxanneal.core.noise import POOLED_FROM
-from jaxanneal.core.numbering import Numbering
-from jaxanneal.core.ordering import ordering
+from jaxanneal.core.ordering import Numbering, ordering
 from jaxanneal.core.padding import Room, bucket
 from jaxanneal.core.site_loop import empty_tally
 from jaxanneal.families.spins.ising import Ising, check_model

@@ -14,8 +14,7 @@ from jax import lax
 
 from jaxanneal._runtime.arrays import Array
 from jaxanneal._runtime.pytrees import pytree
-from jaxanneal.core.reading import UNROLL, rows
-from jaxanneal.core.site_loop import WIDE, empty_tally, visiting
+from jaxanneal.core.site_loop import UNROLL, WIDE, empty_tally, rows, visiting
 from jaxanneal.families.spins.sweeps.base import Sweep, Update, columns, walk, weighted_sum
 from jaxanneal.families.spins.sweeps.bit_counts import BitRows, bit_rows
 

@@ -20,8 +20,7 @@ from jaxanneal._runtime.pytrees import pytree
 from jaxanneal.core.graphs import Graph
 from jaxanneal.core.ordering import ordering
 from jaxanneal.core.padding import Room, bucket
-from jaxanneal.core.reading import UNROLL, Index, Reader, rows
-from jaxanneal.core.site_loop import WIDE, one_kernel, visiting
+from jaxanneal.core.site_loop import UNROLL, WIDE, Index, Reader, one_kernel, rows, visiting
 from jaxanneal.families.spins.sweeps.base import Sweep, Update, walk, weighted_sum
 
 _NARROW = (np.int8, np.int16)

@@ -14,8 +14,7 @@ from jax import lax
 from jaxanneal._runtime.arrays import Array
 from jaxanneal._runtime.pytrees import pytree
 from jaxanneal.core.padding import Room
-from jaxanneal.core.reading import rows
-from jaxanneal.core.site_loop import empty_tally, visiting
+from jaxanneal.core.site_loop import empty_tally, rows, visiting
 from jaxanneal.families.spins.sweeps.base import Update, columns, tally
 from jaxanneal.families.spins.sweeps.panels import Panels
 

@@ -12,7 +12,7 @@ from jaxanneal.families.rows.clauses import from_literals
 from jaxanneal.families.rows.constraints import constrained
 from jaxanneal.families.spins.ising import as_states
 from jaxanneal.io.base import Problem, counted
-from jaxanneal.io.formats.exact_terms import ExactTerms
+from jaxanneal.io.formats.cnf import ExactTerms
 from jaxanneal.io.lines import Lines, quote
 from jaxanneal.io.triplets import LARGEST_VALUE, check_size
 

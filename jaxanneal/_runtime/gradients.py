@@ -13,7 +13,7 @@ from jax.custom_derivatives import SymbolicZero
 
 from jaxanneal._runtime import unstable
 from jaxanneal._runtime.arrays import PyTree, is_traced
-from jaxanneal._runtime.tracing.shelter import is_sheltered, sheltered
+from jaxanneal._runtime.promotion import is_sheltered, sheltered
 
 
 def _refuse() -> NoReturn:

@@ -12,8 +12,8 @@ import jax.numpy as jnp
 from jax import lax
 
 from jaxanneal._runtime.arrays import Array, PyTree, is_traced
-from jaxanneal._runtime.tracing.refusal import detached, is_differentiated, without_gradient
-from jaxanneal._runtime.tracing.shelter import sheltered
+from jaxanneal._runtime.gradients import detached, is_differentiated, without_gradient
+from jaxanneal._runtime.promotion import sheltered
 from jaxanneal.core.model import Model
 from jaxanneal.drivers.records import Observe, is_paired
 from jaxanneal.kernels import Kernel

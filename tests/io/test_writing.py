@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from jaxanneal._runtime.atomic import write_atomically
+from jaxanneal.io.writing import write_atomically
 
 
 def test_a_failed_write_leaves_the_old_file_and_no_litter(tmp_path, monkeypatch):

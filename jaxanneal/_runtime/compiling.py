@@ -1,4 +1,4 @@
-"""Compiled functions whose memory is bounded.
+"""Compiled functions whose memory is bounded, and remembered set-up on the host.
 
 JAX keeps every program that it has compiled. Each program holds megabytes and dozens of memory maps, and Linux allows
 a process only 65,530 maps.
@@ -10,18 +10,23 @@ import dataclasses
 import functools
 import time
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import jax
+import numpy as np
 from jax.sharding import Mesh
 from jax.tree_util import PyTreeDef
 
-from jaxanneal._runtime import unstable
-from jaxanneal._runtime.compiling import cache
+from jaxanneal._runtime import cache, unstable
+from jaxanneal._runtime.arrays import PyTree
 from jaxanneal._runtime.devices import hardware
-from jaxanneal._runtime.tracing.shelter import sheltered
+from jaxanneal._runtime.host import float_type, frozen, to_host
+from jaxanneal._runtime.promotion import sheltered
 
 KEPT = 48  # the most programs that one function keeps
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+_MOST_BYTES = 2**19  # in the leaves; comparing more would take as long as the work that it saves
+_REMEMBERED = 8
 
 
 @dataclasses.dataclass
@@ -113,3 +118,37 @@ def _is_plain(value: object) -> bool:
     if dataclasses.is_dataclass(value):
         return _is_plain([type(value), *vars(value).values()])
     return isinstance(value, int | float | str | Mesh | None)
+
+
+def remembered(function: _Function) -> _Function:
+    """Keep the last few results of `function(tree, *options)`. Trees of NumPy arrays are compared by their content.
+
+    The result must not be changed, and must not share a writeable array with `tree`.
+    """
+    results: dict[tuple, Any] = {}
+
+    @functools.wraps(function)
+    def call(tree: PyTree, *options: Any) -> Any:
+        leaves, structure = jax.tree.flatten(tree)
+        on_host = all(isinstance(leaf, np.ndarray | np.generic) for leaf in leaves)
+        if not on_host or sum(leaf.nbytes for leaf in leaves) > _MOST_BYTES or unstable.may_be_tracing():
+            return function(tree, *options)
+        content = tuple((leaf.dtype, leaf.shape, leaf.tobytes()) for leaf in leaves)
+        name = structure, content, options, float_type(), hardware()
+        if (result := results.get(name)) is None:
+            if len(results) >= _REMEMBERED:
+                results.clear()
+            result = results[name] = function(tree, *options)
+        return result
+
+    return cast(_Function, call)
+
+
+def remembered_on_host(function: _Function) -> _Function:
+    """`remembered`, for a function in NumPy of any concrete tree. The arrays that it returns are read-only."""
+
+    @remembered
+    def on_host(tree: PyTree, *options: Any) -> Any:
+        return frozen(function(tree, *options))
+
+    return cast(_Function, functools.wraps(function)(lambda tree, *options: on_host(to_host(tree), *options)))
