@@ -18,13 +18,13 @@ from jaxanneal._runtime.arrays import (
     namespace,
 )
 from jaxanneal._runtime.host import to_device
-from jaxanneal._runtime.promotion import sheltered
+from jaxanneal._runtime.promotion import with_default_promotion
 from jaxanneal.core.model import Model
 from jaxanneal.kernels import Kernel, as_kernel, metropolis
 from jaxanneal.kernels.temperatures import range_of
 
 
-@sheltered
+@with_default_promotion
 def geometric(
     start: ArrayLike,
     stop: ArrayLike | None = None,
@@ -55,7 +55,7 @@ def geometric(
     return _held(start * rate ** np.arange(steps, dtype=float), hold)
 
 
-@sheltered
+@with_default_promotion
 def logarithmic(start: ArrayLike, *, steps: int | None = None, hold: int = 1, sweeps: int | None = None) -> Array:
     """T_k = start / (1 + ln k) for k = 1, 2, ...: Geman and Geman's schedule, sure in the limit but slow.
 
@@ -66,7 +66,7 @@ def logarithmic(start: ArrayLike, *, steps: int | None = None, hold: int = 1, sw
     return _held(_end("start", start) / (1 + np.log(np.arange(1, _count_steps(steps, sweeps, hold) + 1))), hold)
 
 
-@sheltered
+@with_default_promotion
 def linear(
     start: ArrayLike, stop: ArrayLike = 0.0, *, steps: int | None = None, hold: int = 1, sweeps: int | None = None
 ) -> Array:

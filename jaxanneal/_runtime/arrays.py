@@ -12,7 +12,7 @@ import lazy_loader
 import numpy as np
 
 from jaxanneal._runtime import unstable
-from jaxanneal._runtime.promotion import sheltered
+from jaxanneal._runtime.promotion import with_default_promotion
 
 if TYPE_CHECKING:
     import chex as chex
@@ -135,7 +135,7 @@ def check_choice(name: str, value: object, choices: tuple[str, ...]) -> None:
 def also_named(**names: str) -> Callable[[Callable[_Arguments, _Result]], Callable[_Arguments, _Result]]:
     """Let a function take an argument under a second keyword: `also_named(model="problem")`.
 
-    The function is one that users call, so it is also `sheltered`.
+    The function is one that users call, so it also runs `with_default_promotion`.
     """
 
     def decorate(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
@@ -148,7 +148,7 @@ def also_named(**names: str) -> Callable[[Callable[_Arguments, _Result]], Callab
                     options[first] = options.pop(second)
             return function(*args, **options)
 
-        return sheltered(call)
+        return with_default_promotion(call)
 
     return decorate
 

@@ -21,7 +21,7 @@ from jaxanneal._runtime import cache, unstable
 from jaxanneal._runtime.arrays import PyTree
 from jaxanneal._runtime.devices import hardware
 from jaxanneal._runtime.host import float_type, frozen, to_host
-from jaxanneal._runtime.promotion import sheltered
+from jaxanneal._runtime.promotion import with_default_promotion
 
 KEPT = 48  # the most programs that one function keeps
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -85,7 +85,7 @@ def bounded_jit(static: tuple[int, ...] = (), donate: tuple[int, ...] = ()) -> C
         # Only a whole program may have options.
         plain, whole_on_a_cpu = jit(), jit(compiler_options=unstable.CPU_COMPILER_OPTIONS)
 
-        @sheltered
+        @with_default_promotion
         @functools.wraps(function)
         def call(*args: Any) -> Any:
             nonlocal traces

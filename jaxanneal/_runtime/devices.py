@@ -16,7 +16,7 @@ import numpy as np
 
 from jaxanneal._runtime import unstable
 from jaxanneal._runtime.messages import warn
-from jaxanneal._runtime.promotion import sheltered
+from jaxanneal._runtime.promotion import with_default_promotion
 
 Devices = Sequence[jax.Device] | None  # type: ignore[name-defined]
 _Arguments = ParamSpec("_Arguments")
@@ -94,7 +94,7 @@ def spans_processes(devices: Iterable[Any] | None) -> bool:
 def placed(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
     """Make the first of a call's `devices=` JAX's default during the call.
 
-    In a job of several processes, that is the first of this process's own. The function is also `sheltered`.
+    In a job of several processes, that is the first of this process's own. The function also runs `with_default_promotion`.
     """
 
     @functools.wraps(function)
@@ -115,7 +115,7 @@ def placed(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Res
         finally:
             _chosen.reset(token)
 
-    return sheltered(call)
+    return with_default_promotion(call)
 
 
 def usable_cores() -> int:

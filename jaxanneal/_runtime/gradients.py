@@ -5,7 +5,7 @@ No gradient flows through the decisions of a Markov chain. JAX would report such
 
 import functools
 from collections.abc import Callable
-from typing import NoReturn
+from typing import Any, NoReturn, TypeVar, cast
 
 import jax
 import jax.numpy as jnp
@@ -13,7 +13,9 @@ from jax.custom_derivatives import SymbolicZero
 
 from jaxanneal._runtime import unstable
 from jaxanneal._runtime.arrays import PyTree, is_traced
-from jaxanneal._runtime.promotion import is_sheltered, sheltered
+from jaxanneal._runtime.promotion import is_inside_the_library, with_default_promotion
+
+_Method = TypeVar("_Method", bound=Callable[..., Any])
 
 
 def _refuse() -> NoReturn:
@@ -81,19 +83,22 @@ def is_differentiated(tree: PyTree) -> bool:
     return any(seen)
 
 
-def for_users(method: Callable[..., PyTree], refuse_gradients: bool) -> Callable[..., PyTree]:
-    """A kernel's method, `sheltered`. If a user calls it, a gradient through its results can be made an error."""
+def refusing_gradients(method: _Method) -> _Method:
+    """For a kernel's `step` or `energy`. If a user calls it, a gradient through its results is an error.
 
-    @sheltered
+    It also runs `with_default_promotion`.
+    """
+
+    @with_default_promotion
     def guarded(*args: PyTree, **options: PyTree) -> PyTree:
         inputs = args, options
-        if not refuse_gradients or not is_traced(inputs):
+        if not is_traced(inputs):
             return method(*args, **options)
         args, options = detached(inputs)
         return without_gradient(method(*args, **options), inputs, at_once=False)
 
     @functools.wraps(method)
     def call(*args: PyTree, **options: PyTree) -> PyTree:
-        return method(*args, **options) if is_sheltered() else guarded(*args, **options)
+        return method(*args, **options) if is_inside_the_library() else guarded(*args, **options)
 
-    return call
+    return cast(_Method, call)

@@ -20,12 +20,14 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 _inside: contextvars.ContextVar[bool] = contextvars.ContextVar("inside", default=False)
 
 
-def is_sheltered() -> bool:
+def is_inside_the_library() -> bool:
     """Whether the caller is the library itself."""
     return _inside.get()
 
 
-def sheltered(function: _Function) -> _Function:
+def with_default_promotion(function: _Function) -> _Function:
+    """For every function that users call. It also hides from the checks of a `shard_map` that its values vary."""
+
     @functools.wraps(function)
     def call(*args: Any, **options: Any) -> Any:
         if _inside.get():

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 from jaxanneal._runtime.arrays import Array, PyTree, as_array, as_count, is_traced, namespace
-from jaxanneal._runtime.promotion import sheltered
+from jaxanneal._runtime.promotion import with_default_promotion
 from jaxanneal._runtime.pytrees import pytree, summary
 
 _LEAST_SAMPLES = 4  # two for each half of a chain
@@ -79,7 +79,7 @@ class Series(NamedTuple):
         return _estimates([self._replace(chains=values)], [], self.apart)[0]
 
 
-@sheltered
+@with_default_promotion
 def estimate(values: Any, *, pool: bool = True, axis: int | None = None) -> Estimate:
     """The mean of correlated samples, by Geyer's initial monotone sequence on chains split in half.
 
@@ -149,7 +149,7 @@ def as_series(values: Any, pool: bool = True, axis: int | None = None, field: st
 def _recorded(values: Any, axis: int | None, field: str) -> tuple[PyTree, int | None]:
     if not hasattr(values, "final_states"):
         return values, axis
-    own = values.energies.ndim - (3 if hasattr(values, "swap_rates") else 2)
+    own = values.energies.ndim + values.sample_axis
     if axis not in (None, own):
         raise ValueError(f"this result has its samples along axis {own}, not {axis}; leave axis out")
     return fine_energies(values) if field == "energies" else getattr(values, field), own
@@ -163,7 +163,7 @@ def fine_energies(result: Any) -> Array:
     if is_traced(rest):
         return rest
     energies = np.asarray(result.energies)
-    one_run = tuple(range(-3 if hasattr(result, "swap_rates") else -2, 0))
+    one_run = tuple(range(result.sample_axis, 0))
     with np.errstate(invalid="ignore"):
         offsets = energies.astype(float) - np.asarray(rest)
         if not np.ptp(offsets, one_run).max() <= 2 * np.spacing(abs(energies).max()):  # the user has changed them
@@ -209,7 +209,7 @@ def _fields(chains: Array, moved: Any) -> tuple[Array, ...]:
     return mean, *(namespace(moved).where(is_frozen, flag, error)[()] for flag, error in pairs)
 
 
-@sheltered
+@with_default_promotion
 def disorder_average(moments: PyTree, function: Callable[[PyTree], Array] | None = None) -> Estimate:
     """`function` of the mean over the first axis, which counts independent samples of the disorder.
 

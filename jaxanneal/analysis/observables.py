@@ -12,13 +12,13 @@ from typing import Any
 import numpy as np
 
 from jaxanneal._runtime.arrays import Array, ArrayLike, as_array, as_count, as_temperature, is_traced, namespace
-from jaxanneal._runtime.promotion import sheltered
+from jaxanneal._runtime.promotion import with_default_promotion
 from jaxanneal.analysis.estimates import Estimate, Series, as_series
 from jaxanneal.drivers.records import Paired
 from jaxanneal.families.labels.potts import as_labels, as_levels
 
 
-@sheltered
+@with_default_promotion
 def magnetisation(states: ArrayLike, *, levels: int | None = None) -> Array:
     """The mean spin m of states [..., n], with 0 counted as -1. It can serve as `observe`.
 
@@ -46,7 +46,7 @@ def _as_values(states: ArrayLike, levels: int | None) -> Array:
     return states
 
 
-@sheltered
+@with_default_promotion
 def overlap(states: ArrayLike, *, levels: int | None = None) -> Array:
     """q, the mean of s_i s'_i, of replicas 0 and 1, 2 and 3 and so on: [samples, R, ..., n] to [samples, R/2, ...].
 
@@ -70,7 +70,7 @@ def _overlap_of(first: Array, second: Array) -> Array:
 pair_overlap = Paired(_overlap_of)
 
 
-@sheltered
+@with_default_promotion
 def structure_factor(states: ArrayLike, shape: Sequence[int]) -> Array:
     """|sum of s_r exp(i k r)|^2 / n of spins [..., n] on a periodic lattice, at k = 0 and the least k, [..., 2].
 
@@ -98,7 +98,7 @@ def _side(shape: Sequence[int]) -> int:
     return as_count("the lattice's side", shape[0], 2)
 
 
-@sheltered
+@with_default_promotion
 def specific_heat(
     energies: Any, temperature: ArrayLike, sites: int, *, pool: bool = True, axis: int | None = None
 ) -> Estimate:
@@ -114,7 +114,7 @@ def specific_heat(
     return series.estimate((series.chains - series.mean()) ** 2 / scale)
 
 
-@sheltered
+@with_default_promotion
 def susceptibility(
     magnetisations: Any,
     temperature: ArrayLike,
@@ -137,7 +137,7 @@ def susceptibility(
     return series.estimate(as_count("sites", sites) / _as_temperature(series, temperature) * (m - series.mean(m)) ** 2)
 
 
-@sheltered
+@with_default_promotion
 def spin_glass_susceptibility(overlaps: Any, sites: int, *, pool: bool = True, axis: int | None = None) -> Estimate:
     """n <q^2>.
 
@@ -150,7 +150,7 @@ def spin_glass_susceptibility(overlaps: Any, sites: int, *, pool: bool = True, a
     return series.estimate(as_count("sites", sites) * series.chains**2)
 
 
-@sheltered
+@with_default_promotion
 def binder_cumulant(order: Any, *, pool: bool = True, axis: int | None = None) -> Estimate:
     """1 - <m^4> / (3 <m^2>^2) of magnetisations or overlaps. Its curves for different sizes cross at a transition.
 
@@ -169,7 +169,7 @@ def binder_cumulant(order: Any, *, pool: bool = True, axis: int | None = None) -
     return dataclasses.replace(found, mean=1 - fourth / (3 * second**2))
 
 
-@sheltered
+@with_default_promotion
 def binder_ratio(overlaps: Any, *, pool: bool = True, axis: int | None = None) -> Estimate:
     """(3 - <q^4> / <q^2>^2) / 2, from 0 to 1, for one sample of the disorder. For many, see `disorder_average`.
 
@@ -182,7 +182,7 @@ def binder_ratio(overlaps: Any, *, pool: bool = True, axis: int | None = None) -
     return dataclasses.replace(found, mean=1.5 * found.mean, stderr=1.5 * found.stderr)
 
 
-@sheltered
+@with_default_promotion
 def correlation_length(factors: Any, shape: Sequence[int], *, pool: bool = True, axis: int | None = None) -> Estimate:
     """The second-moment length sqrt(S(0) / S(k) - 1) / (2 sin(k / 2)), from a series of `structure_factor`.
 

@@ -195,7 +195,7 @@ def ais(
                 f"ln Z starts from T = inf, but {type(kernel).__name__} has no `log_volume`, its ln Z there. Define "
                 "that method, or build the kernel with log_volume= and a start(key) that draws from the law there"
             )
-    result = _summarise(*weigh(key, path, either(sweeps=sweeps, steps=steps), spread, progress))
+    result = _summarise(*run_ais(key, path, either(sweeps=sweeps, steps=steps), spread, progress))
     warn_of_collapse(result.ess, count)
     if not isinstance(path, Cooling):
         return result
@@ -203,13 +203,13 @@ def ais(
     return dataclasses.replace(result, log_z=log_z)
 
 
-def weigh(key: jax.Array, path: Path, steps: int | None, spread: Replicas, progress: bool) -> tuple[PyTree, ...]:
+def run_ais(key: jax.Array, path: Path, steps: int | None, spread: Replicas, progress: bool) -> tuple[PyTree, ...]:
     """The log weights of replicas that have followed `path`, a constant to add to them, and the final states."""
     steps = int(np.clip(16 * path.size, path.least_steps, 2**14)) if steps is None else as_count("steps", steps)
     return run(key, _Weighing(path, spread), Start(), path.temperatures(steps), progress=progress)[0]
 
 
-def judge(log_weights: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
+def importance_estimate(log_weights: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
     """ln of the mean weight, its standard error and the effective sample size, along the last axis."""
     log_z, shares = normalise(log_weights)
     count = log_weights.shape[-1]
@@ -241,7 +241,7 @@ class _Weighing(Driver[tuple]):
 
 @bounded_jit()
 def _summarise(log_weights: jax.Array, shift: jax.Array, states: PyTree) -> AISResult:
-    log_z, stderr, ess = judge(log_weights)
+    log_z, stderr, ess = importance_estimate(log_weights)
     return AISResult(
         log_z + shift, stderr, ess, jnp.asarray(has_collapsed(ess, len(log_weights))), log_weights + shift, states
     )

@@ -13,7 +13,7 @@ from jax import lax
 
 from jaxanneal._runtime.arrays import Array, PyTree, is_traced
 from jaxanneal._runtime.gradients import detached, is_differentiated, without_gradient
-from jaxanneal._runtime.promotion import sheltered
+from jaxanneal._runtime.promotion import with_default_promotion
 from jaxanneal.core.model import Model
 from jaxanneal.drivers.records import Observe, is_paired
 from jaxanneal.kernels import Kernel
@@ -90,7 +90,7 @@ def _averaged(axes: tuple[int, ...], records: PyTree, guarded: PyTree, exponents
     return records
 
 
-@sheltered
+@with_default_promotion
 def _backward(axes: tuple[int, ...], records: PyTree, cotangents: PyTree) -> PyTree:
     """The formula holds for a plain mean, whose cotangent is the same for every sample. Any other use is refused."""
     rank = records[1].ndim

@@ -55,18 +55,18 @@ def _is_stiff(problem: Any, name: str, temperatures: Any) -> bool:
 
 
 def rescored(problem: Model | Kernel, result: PyTree) -> PyTree:
-    """`result` with its best state, and the energies that are in doubt, from the model's `host_energy`."""
+    """`result` with its best state, and the energies that rounding may have moved, from the model's `host_energy`."""
     model = model_of(problem)
     if (
         model is None
         or is_traced(model, result.best_energy)
         or result.best_energy.dtype == np.float64
-        or not (doubt := model.rounding)
+        or not (rounding := model.rounding)
     ):
         return result
     states = np.asarray(result.best_states)
     rough = np.asarray(result.best_energies)
-    near = (rough <= rough.min() + 2 * doubt) | (doubt > _VISIBLE * abs(rough.min()))
+    near = (rough <= rough.min() + 2 * rounding) | (rounding > _VISIBLE * abs(rough.min()))
     energies = rough.astype(float)
     known = dict[bytes, float]()
     for row in np.flatnonzero(near & np.isfinite(rough)):

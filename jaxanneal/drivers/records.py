@@ -128,9 +128,9 @@ def winners(kernel: Kernel, spread: Replicas, best: State) -> Winners:
     return Winners(states, energies, jax.tree.map(lambda leaf: rows(leaf, winner), states), rows(energies, winner))
 
 
-def finite_along(axis: int) -> property:
-    """Whether all of a chain's samples have a finite energy. `axis` counts from the end, so that `vmap` keeps it."""
-    return property(lambda samples: namespace(samples.energies).isfinite(samples.energies).all(axis))
+def are_finite(samples: PyTree) -> Array:
+    """Whether all the samples of each chain have a finite energy."""
+    return namespace(samples.energies).isfinite(samples.energies).all(samples.sample_axis)
 
 
 def check_finite(samples: PyTree) -> PyTree:

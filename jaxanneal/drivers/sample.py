@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -31,10 +31,10 @@ from jaxanneal.drivers.precision import in_enough_precision, with_fine_energies
 from jaxanneal.drivers.records import (
     Observe,
     Sites,
+    are_finite,
     blank_samples,
     by_sample,
     check_finite,
-    finite_along,
     is_paired,
     measure,
     observed_bytes,
@@ -78,7 +78,8 @@ class Samples:
     checkpoint: Checkpoint | None = None
 
     sample_energies = alias("energies")
-    finite = finite_along(-2)
+    sample_axis: ClassVar[int] = -2  # of the energies, counted from the end so that `vmap` keeps it
+    finite = property(are_finite)
 
     def __repr__(self) -> str:
         return summary(self, "values", "energies")

@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from typing import Any, NamedTuple, cast
+from typing import Any, ClassVar, NamedTuple, cast
 
 import jax
 import jax.numpy as jnp
@@ -34,10 +34,10 @@ from jaxanneal.drivers.loop import Carry, Chunk, Driver, Stages, Start, Stop, fi
 from jaxanneal.drivers.precision import in_enough_precision, rescored, with_fine_energies
 from jaxanneal.drivers.records import (
     Observe,
+    are_finite,
     blank_samples,
     by_sample,
     check_finite,
-    finite_along,
     is_paired,
     measure,
     observed_bytes,
@@ -96,7 +96,8 @@ class TemperingResult:
     checkpoint: Checkpoint | None = None
 
     sample_energies = alias("energies")
-    finite = finite_along(-3)
+    sample_axis: ClassVar[int] = -3  # of the energies, counted from the end so that `vmap` keeps it
+    finite = property(are_finite)
 
     def __repr__(self) -> str:
         return summary(self, "best_energy", "values")

@@ -22,7 +22,7 @@ from jaxanneal._runtime.arrays import (
     namespace,
 )
 from jaxanneal._runtime.host import float_type, to_device
-from jaxanneal._runtime.promotion import sheltered
+from jaxanneal._runtime.promotion import with_default_promotion
 from jaxanneal.core.finite import check_finite_model
 from jaxanneal.exact import enumeration
 from jaxanneal.exact.elimination import over_temperature, without_barren_variables
@@ -40,7 +40,7 @@ _FEW_STATES = 2**20  # up to so many, enumeration is quick and compiles only a s
 _TABLE_COST = 8  # an entry of a table costs about as much as so many enumerated states
 
 
-@sheltered
+@with_default_promotion
 def log_z(model: Enumerable, temperature: ArrayLike = 1.0, *, clamp: Clamp | None = None) -> jax.Array:
     """ln Z, where Z is the sum of exp(-E/T) over all states. Its gradient in the model gives the means of its terms.
 
@@ -57,7 +57,7 @@ def log_z(model: Enumerable, temperature: ArrayLike = 1.0, *, clamp: Clamp | Non
     return as_result(_enumerated(enumeration.enumerated_log_z, model, clamp, temperature))
 
 
-@sheltered
+@with_default_promotion
 def moments(model: Enumerable, temperature: ArrayLike = 1.0, *, clamp: Clamp | None = None) -> Moments:
     """The `means` and the `correlations` of the Boltzmann law. For labels they are the marginals of sites and pairs.
 
@@ -78,7 +78,7 @@ def moments(model: Enumerable, temperature: ArrayLike = 1.0, *, clamp: Clamp | N
     return to_device(_unless_empty(*_enumerated(sums, model, clamp, temperature)))
 
 
-@sheltered
+@with_default_promotion
 def ground_state(model: Enumerable, *, clamp: Clamp | None = None) -> jax.Array:
     """A state [n] of the lowest energy.
 
@@ -94,7 +94,7 @@ def ground_state(model: Enumerable, *, clamp: Clamp | None = None) -> jax.Array:
     return to_device(state.astype(model.alphabet.dtype))
 
 
-@sheltered
+@with_default_promotion
 def sample(
     key: KeyLike, model: Enumerable, temperature: ArrayLike = 1.0, *, samples: int = 1, clamp: Clamp | None = None
 ) -> jax.Array:

@@ -10,7 +10,6 @@ from jax import lax
 
 from jaxanneal._runtime.arrays import Array, Clamp, PyTree
 from jaxanneal._runtime.devices import hardware
-from jaxanneal._runtime.gradients import for_users
 from jaxanneal.core import noise
 from jaxanneal.kernels.move_costs import SCORCHING, costs_per_entry, typical_and_low
 from jaxanneal.kernels.state import State, advance, keep_better
@@ -265,11 +264,3 @@ class Kernel(Sizing, Bookkeeping, Searching, Equilibrium, Sharing, abc.ABC):
     @abc.abstractmethod
     def positions(self, state: State) -> PyTree:
         """The states as the user writes them, with the replica axis first."""
-
-    def __init_subclass__(cls, **options: object) -> None:
-        """Make the library's own kernels safe to call from a user's loop."""
-        super().__init_subclass__(**options)
-        if cls.__module__.startswith("jaxanneal."):
-            for name in {"init", "step", "energy", "positions", "descend"} & set(vars(cls)):
-                is_guarded = name in ("step", "energy") and name not in getattr(cls, "has_gradients", ())
-                setattr(cls, name, for_users(vars(cls)[name], refuse_gradients=is_guarded))

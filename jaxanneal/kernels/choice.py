@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from jaxanneal._runtime.arrays import check_choice
-from jaxanneal._runtime.promotion import sheltered
+from jaxanneal._runtime.promotion import with_default_promotion
 from jaxanneal.core.finite import FiniteModel, check_finite_model
 from jaxanneal.core.model import Model, as_model
 from jaxanneal.kernels.base import Kernel
@@ -15,7 +15,7 @@ SCANS = ("systematic", "random")
 Rule = Callable[..., Kernel]
 
 
-@sheltered
+@with_default_promotion
 def gibbs(model: Model, *, scan: str = "systematic", sweep: str = "auto") -> Any:
     """The Gibbs (Glauber) kernel: a visited spin becomes +1 with probability sigmoid(2 f / T).
 
@@ -34,7 +34,7 @@ def gibbs(model: Model, *, scan: str = "systematic", sweep: str = "auto") -> Any
     return _bind(model, "gibbs", scan, sweep)
 
 
-@sheltered
+@with_default_promotion
 def metropolis(model: Model, *, scan: str = "systematic", sweep: str = "auto") -> Any:
     """The Metropolis kernel: a proposed flip passes with probability min(1, exp(-dE / T)).
 

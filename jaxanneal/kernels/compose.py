@@ -10,7 +10,8 @@ import numpy as np
 from jaxanneal._runtime.arrays import Array, ArrayLike, Clamp, PyTree, as_finite, is_traced
 from jaxanneal._runtime.compiling import bounded_jit
 from jaxanneal._runtime.control import repeat
-from jaxanneal._runtime.promotion import sheltered
+from jaxanneal._runtime.gradients import refusing_gradients
+from jaxanneal._runtime.promotion import with_default_promotion
 from jaxanneal._runtime.pytrees import pytree
 from jaxanneal.core import noise
 from jaxanneal.kernels.base import Kernel
@@ -49,12 +50,14 @@ class Composite(Kernel):
         start, _, rows = self.kernels[0].prepare(start, clamp)
         return start, None if clamp is None else tuple(k.prepare(None, clamp)[1] for k in self.kernels), rows
 
+    @with_default_promotion
     def init(self, key: jax.Array, replicas: int, start: PyTree = None, clamp: PyTree = None) -> State:
         first, *others = clamp or [None] * len(self.kernels)
         state = self.kernels[0].init(key, replicas, start, first)
         held = (k.init(key, replicas, None, own).held for k, own in zip(self.kernels[1:], others, strict=True))
         return state.replace(held=(state.held, *held))
 
+    @refusing_gradients
     def step(self, key: jax.Array, state: State, temperature: Array | float) -> tuple[State, jax.Array]:
         first = self.kernels[0]
         carry = (_first(state), jnp.zeros_like(state.energy))
@@ -72,9 +75,11 @@ class Composite(Kernel):
             carry = sweep(0, carry) if chosen is None else repeat(0, (chosen == index).astype(int), 1, sweep, carry)
         return carry[0].replace(held=state.held), carry[1] / (len(self.kernels) if chosen is None else 1)
 
+    @refusing_gradients
     def energy(self, state: State) -> jax.Array:
         return self.kernels[0].energy(_first(state))
 
+    @with_default_promotion
     def positions(self, state: State) -> PyTree:
         return self.kernels[0].positions(_first(state))
 
@@ -82,6 +87,7 @@ class Composite(Kernel):
     def temperature_range(self) -> tuple[jax.Array, jax.Array]:
         return range_of(self.kernels[0])
 
+    @with_default_promotion
     def descend(self, state: State) -> State:
         return self.kernels[0].descend(_first(state)).replace(held=state.held)
 
@@ -183,7 +189,7 @@ def _priors_agree(first: Any, other: Any) -> jax.Array:
     return jnp.allclose(ours, theirs, 1e-4, 1e-4, equal_nan=True)
 
 
-@sheltered
+@with_default_promotion
 def cycle(*kernels: Kernel) -> Composite:
     """Kernels of one model, all in turn in every sweep. The first gives the start, the temperatures and the descent.
 
@@ -195,7 +201,7 @@ def cycle(*kernels: Kernel) -> Composite:
     return _join(kernels, None)
 
 
-@sheltered
+@with_default_promotion
 def mix(*kernels: Kernel, weights: ArrayLike | None = None) -> Composite:
     """Kernels of one model, of which one is drawn for each sweep, the same for all replicas. Otherwise as `cycle`.
 

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxanneal._runtime.arrays import Array, ArrayLike, Clamp, PyTree
+from jaxanneal._runtime.promotion import with_default_promotion
 from jaxanneal._runtime.pytrees import pytree
 from jaxanneal.core import noise
 from jaxanneal.kernels.binding import BoundKernel
@@ -29,6 +30,7 @@ class PlainKernel(BoundKernel):
         clamp = None if clamp is None else self.model.as_clamp(clamp)
         return start, clamp, rows_implied(self.size, start, clamp)
 
+    @with_default_promotion
     def init(self, key: jax.Array, replicas: int, start: PyTree = None, clamp: PyTree = None) -> State:
         stream = jnp.arange(replicas, dtype=jnp.uint32)
         values = self._uniform(key, stream) if start is None else as_columns(start, self.size, replicas)
@@ -37,6 +39,7 @@ class PlainKernel(BoundKernel):
             values = jnp.where(held, as_columns(clamp[1], self.size, replicas), values)
         return self.refresh(State(values.astype(self.model.alphabet.dtype), jnp.zeros(replicas), stream, held))
 
+    @with_default_promotion
     def positions(self, state: State) -> jax.Array:
         return state.position.T
 

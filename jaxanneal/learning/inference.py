@@ -8,7 +8,7 @@ import numpy as np
 
 from jaxanneal._runtime.arrays import Array, ArrayLike, Data, KeyLike, as_array, as_count, as_key, is_traced, namespace
 from jaxanneal._runtime.messages import warn
-from jaxanneal._runtime.promotion import sheltered
+from jaxanneal._runtime.promotion import with_default_promotion
 from jaxanneal.core.model import Model
 from jaxanneal.families.labels.potts import label_type
 from jaxanneal.families.spins.ising import as_clamp
@@ -22,11 +22,11 @@ from jaxanneal.learning.tables import Dense, Table
 
 # Above these, the chains get a warning.
 _LARGEST_ERROR = 0.05  # the standard error of a probability
-_LARGEST_DOUBT = 1.5  # the scatter of ln Z between separate populations
+_LARGEST_STDERR = 1.5  # the scatter of ln Z between separate populations
 _NEARLY_ZERO = 1e-30  # stands for a known 0, since 0 marks what is unknown
 
 
-@sheltered
+@with_default_promotion
 def predict(key: KeyLike, machine: Machine, x: ArrayLike, *, statistics: Statistics | None = None) -> jax.Array:
     """P(output is on | x), [len(x), outputs]. With one output per class, `argmax(1)` classifies.
 
@@ -47,7 +47,7 @@ def predict(key: KeyLike, machine: Machine, x: ArrayLike, *, statistics: Statist
     )
 
 
-@sheltered
+@with_default_promotion
 def marginals(
     key: KeyLike, machine: Machine, data: Data, known: ArrayLike, *, statistics: Statistics | None = None
 ) -> jax.Array:
@@ -75,7 +75,7 @@ def marginals(
     return jnp.where(held[:, : machine.outputs] == 0, found, as_table("data", data, machine.outputs))
 
 
-@sheltered
+@with_default_promotion
 def complete(
     key: KeyLike, machine: Machine, data: Data, known: ArrayLike, *, statistics: Statistics | None = None
 ) -> jax.Array:
@@ -104,7 +104,7 @@ def complete(
     return jnp.where(on, 1, jnp.where(signed, -1, 0)).astype(jnp.int8)
 
 
-@sheltered
+@with_default_promotion
 def hidden_features(key: KeyLike, machine: Machine, data: Data, *, statistics: Statistics | None = None) -> jax.Array:
     """P(hidden unit is on | data), [rows, hidden]. With inputs, `data` is a tuple `(x, y)` or just `x`.
 
@@ -125,7 +125,7 @@ def hidden_features(key: KeyLike, machine: Machine, data: Data, *, statistics: S
     )
 
 
-@sheltered
+@with_default_promotion
 def generate(
     key: KeyLike,
     machine: Machine,
@@ -153,10 +153,10 @@ def generate(
     count = as_count("count", count)
     statistics = Sampled(sweeps=sweeps, hottest=hottest)
     draw = _draws_of_model if isinstance(machine, Model) else _draws_of_machine
-    drawn, doubt = draw(as_key(key), machine, count, given, known, statistics)
-    if not is_traced(doubt) and doubt > _LARGEST_DOUBT:
+    drawn, log_z_stderr = draw(as_key(key), machine, count, given, known, statistics)
+    if not is_traced(log_z_stderr) and log_z_stderr > _LARGEST_STDERR:
         warn(
-            f"the chains have not mixed: separate populations differ by {doubt:.1f} in ln Z, so modes may not have "
+            f"the chains have not mixed: separate populations differ by {log_z_stderr:.1f} in ln Z, so modes may not have "
             "their true shares; use more sweeps"
         )
     return drawn
@@ -214,8 +214,8 @@ def _draws_of_machine(
     else:
         clamped = np.zeros((1, 0)) if given is None else as_spins("x", given, machine.inputs)
     _check_given(len(clamped), count)
-    drawn, doubt = posteriors.draws(key, machine, clamped, held, count, statistics)
-    return jnp.asarray(machine.outward(drawn)) if machine.real_valued else (drawn > 0).astype(jnp.int8), doubt
+    drawn, log_z_stderr = posteriors.draws(key, machine, clamped, held, count, statistics)
+    return jnp.asarray(machine.outward(drawn)) if machine.real_valued else (drawn > 0).astype(jnp.int8), log_z_stderr
 
 
 def _as_known(known: ArrayLike, table: Array) -> Array:

@@ -106,7 +106,7 @@ def _draws(
 ) -> tuple[jax.Array, jax.Array]:
     phase = _phase(machine, clamped, known)
     keys = jax.random.split(key, 4)
-    doubt = jnp.zeros(())
+    log_z_stderr = jnp.zeros(())
     if isinstance(statistics, Exact):
         states = enumeration.draw(key, phase, each)
     else:
@@ -116,5 +116,5 @@ def _draws(
         parents = draw_parents(keys[1], jax.nn.softmax(log_weights.T)).T
         states = states[jax.random.permutation(keys[2], parents)[:each], np.arange(len(clamped))]
         states = phase.gibbs(keys[3], states, jnp.ones(sweeps - falling), 1).states
-        doubt = log_z.std(0, ddof=1).mean()
-    return lax.collapse(states, 0, 2)[:, : machine.outputs], doubt
+        log_z_stderr = log_z.std(0, ddof=1).mean()
+    return lax.collapse(states, 0, 2)[:, : machine.outputs], log_z_stderr

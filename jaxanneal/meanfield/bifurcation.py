@@ -12,6 +12,8 @@ from jax import lax
 from jaxanneal._runtime.arrays import Array, ArrayLike, Clamp, KeyLike, PyTree, as_count, either, is_traced
 from jaxanneal._runtime.compiling import bounded_jit
 from jaxanneal._runtime.devices import Devices, hardware, placed
+from jaxanneal._runtime.gradients import refusing_gradients
+from jaxanneal._runtime.promotion import with_default_promotion
 from jaxanneal._runtime.pytrees import pytree, static
 from jaxanneal.core import noise
 from jaxanneal.core.model import Model, in_float64
@@ -105,6 +107,7 @@ class Bifurcation(SpinKernel):
     ordered: SpinKernel | None = None
     keeps_last_state = True
 
+    @with_default_promotion
     def init(self, key: jax.Array, replicas: int, start: PyTree = None, clamp: PyTree = None) -> State:
         state = super().init(key, replicas, start, clamp)
         visits = jnp.arange(self.size, 4 * self.size, dtype=jnp.uint32).reshape(3, -1)  # earlier ones drew the signs
@@ -112,12 +115,15 @@ class Bifurcation(SpinKernel):
         sizes = _SPREAD * abs(x) if state.held is None else jnp.where(state.held, 1, _SPREAD * abs(x))
         return state.replace(position=sizes * state.position, data=(_SPREAD * y, (127 * detuning).astype(jnp.int8)))
 
+    @refusing_gradients
     def energy(self, state: State) -> jax.Array:
         return super().energy(_rounded(state))
 
+    @with_default_promotion
     def positions(self, state: State) -> jax.Array:
         return super().positions(_rounded(state))
 
+    @with_default_promotion
     def descend(self, state: State) -> State:
         ordered = self.ordered or self
         own = self.layout

@@ -10,7 +10,7 @@ from jax import lax
 
 from jaxanneal._runtime.arrays import Array, ArrayLike, Clamp, PyTree, as_count, as_finite, as_temperature
 from jaxanneal._runtime.compiling import bounded_jit
-from jaxanneal._runtime.promotion import sheltered
+from jaxanneal._runtime.promotion import with_default_promotion
 from jaxanneal.core.finite import SiteModel, check_finite_model, check_sites
 from jaxanneal.core.fixed_points import MeanFieldResult, iterate, leading_axis, respond
 from jaxanneal.families.factors.factor_graph import FactorGraph
@@ -23,7 +23,7 @@ from jaxanneal.families.spins.mean_field import Equations, argument, as_damping,
 _NUDGE = 0.1  # a smaller start can pass for converged while it still creeps away from m = 0
 
 
-@sheltered
+@with_default_promotion
 def mean_field(
     model: SiteModel | FactorGraph,
     temperature: ArrayLike,

@@ -18,7 +18,7 @@ from jaxanneal._runtime.compiling import bounded_jit
 from jaxanneal._runtime.control import repeat
 from jaxanneal._runtime.devices import hardware
 from jaxanneal._runtime.host import float_type
-from jaxanneal._runtime.promotion import sheltered
+from jaxanneal._runtime.promotion import with_default_promotion
 from jaxanneal._runtime.pytrees import pytree, static, summary
 from jaxanneal.core.finite import check_finite_model
 from jaxanneal.exact.answers import as_means
@@ -262,7 +262,7 @@ def _propagate(
     )
 
 
-@sheltered
+@with_default_promotion
 def belief_propagation(
     model: Local,
     temperature: ArrayLike = 1.0,

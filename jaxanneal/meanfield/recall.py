@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from jaxanneal._runtime.arrays import Array, ArrayLike, KeyLike, PyTree, as_key, namespace
 from jaxanneal._runtime.compiling import bounded_jit
 from jaxanneal._runtime.control import until_still
-from jaxanneal._runtime.promotion import sheltered
+from jaxanneal._runtime.promotion import with_default_promotion
 from jaxanneal.core.finite import as_sitewise, check_finite_model
 from jaxanneal.core.site_loop import rows
 from jaxanneal.families.functions.dense_memory import DenseMemory
@@ -19,7 +19,7 @@ _ROUNDING = 1e-6  # a field below this share of the largest possible is a zero t
 _MOST_ROUNDS = 10_000
 
 
-@sheltered
+@with_default_promotion
 def recall(key: KeyLike, model: Ising | DenseMemory, cues: ArrayLike, *, known: ArrayLike | None = None) -> jax.Array:
     """Move each cue downhill, one unit at a time, until no unit disagrees with its field. A zero field keeps a unit.
 

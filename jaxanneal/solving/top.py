@@ -58,10 +58,10 @@ class Top:
         """Consider some states [k, ...], with their energies in float32 if known. Returns whether any was kept."""
         states = jax.tree.map(np.asarray, states)
         rough = np.full(len(jax.tree.leaves(states)[0]), np.nan) if rough is None else rough
-        doubt = getattr(self.task.model, "rounding", 0.0)
+        rounding = getattr(self.task.model, "rounding", 0.0)
         is_new = False
         for row in np.argsort(rough, stable=True):
-            if rough[row] > self._worst + _FLOAT32 * abs(self._worst) + doubt:
+            if rough[row] > self._worst + _FLOAT32 * abs(self._worst) + rounding:
                 break
             is_new |= self._offer_one(jax.tree.map(lambda leaf, row=row: leaf[row].copy(), states), float(rough[row]))
         return is_new

@@ -10,7 +10,7 @@ import numpy as np
 
 from jaxanneal._runtime.arrays import Array, ArrayLike, Clamp, as_array, is_traced, namespace
 from jaxanneal._runtime.compiling import bounded_jit
-from jaxanneal._runtime.promotion import sheltered
+from jaxanneal._runtime.promotion import with_default_promotion
 from jaxanneal._runtime.pytrees import Content, pytree, static
 from jaxanneal.core.finite import FiniteModel, check_finite_model, over_states, split_clamp, sum_into
 from jaxanneal.core.model import in_float64, summed_in_float64
@@ -165,7 +165,7 @@ def sum_rows(rows: np.ndarray, values: Array, size: int) -> Array:
     return totals
 
 
-@sheltered
+@with_default_promotion
 def factor_graph(levels: ArrayLike, factors: Iterable[tuple[ArrayLike, ArrayLike]]) -> FactorGraph:
     """A Markov random field, with E(x) = minus the sum over factors of table[x[variables]].
 

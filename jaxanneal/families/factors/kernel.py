@@ -11,6 +11,8 @@ from jax import lax
 from jaxanneal._runtime.arrays import Array, PyTree, check_choice, is_traced, namespace
 from jaxanneal._runtime.control import until_still
 from jaxanneal._runtime.devices import hardware
+from jaxanneal._runtime.gradients import refusing_gradients
+from jaxanneal._runtime.promotion import with_default_promotion
 from jaxanneal._runtime.pytrees import pytree, static
 from jaxanneal.core import noise
 from jaxanneal.core.site_loop import random_sites
@@ -67,6 +69,7 @@ class FactorKernel(PlainKernel):
     def for_annealing(self) -> "FactorKernel":
         return dataclasses.replace(self, annealing=self.forbids)
 
+    @refusing_gradients
     def energy(self, state: State) -> jax.Array:
         labels = state.position.astype(jnp.uint32)
         total = jnp.zeros(labels.shape[1])
@@ -82,6 +85,7 @@ class FactorKernel(PlainKernel):
     def trapped(self, state: State) -> Array:
         return self.is_cut
 
+    @refusing_gradients
     def step(self, key: jax.Array, state: State, temperature: Array | float) -> tuple[State, jax.Array]:
         coldness = jnp.minimum(1 / jnp.asarray(temperature, float), 1e18)
         is_soft = self.annealing | jnp.isinf(state.energy)
@@ -105,6 +109,7 @@ class FactorKernel(PlainKernel):
         labels = self._sweep(state, choose, noise.sweep_key(key, np.array(2)) if self.scan == "random" else None)
         return state.replace(position=labels), (labels != state.position).mean(0)
 
+    @with_default_promotion
     def descend(self, state: State, limit: int = _DESCENT_SWEEPS) -> State:
         def choose(visits: jax.Array, old: jax.Array, gains: jax.Array, forbidden: Any) -> jax.Array:
             forbidden = jnp.where(gains > -jnp.inf, forbidden, jnp.inf)

@@ -10,6 +10,8 @@ from jax import lax
 
 from jaxanneal._runtime.arrays import Array, ArrayLike, Clamp, PyTree, check_choice
 from jaxanneal._runtime.compiling import bounded_jit
+from jaxanneal._runtime.gradients import refusing_gradients
+from jaxanneal._runtime.promotion import with_default_promotion
 from jaxanneal._runtime.pytrees import pytree
 from jaxanneal.core.finite import sum_into
 from jaxanneal.core.fixed_points import MeanFieldResult, iterate, leading_axis
@@ -119,9 +121,11 @@ class FactorMeanField(OfChances, FactorKernel):
 
     keeps_last_state = True
 
+    @with_default_promotion
     def init(self, key: jax.Array, replicas: int, start: PyTree = None, clamp: PyTree = None) -> State:
         return self._leaning(super().init(key, replicas, start, clamp), start)
 
+    @refusing_gradients
     def step(self, key: jax.Array, state: State, temperature: Array | float) -> tuple[State, jax.Array]:
         temperature = jnp.asarray(temperature, float)
         equations = FactorEquations.of(self.model, temperature)
@@ -129,6 +133,7 @@ class FactorMeanField(OfChances, FactorKernel):
         state, moved = self._moved_to(means, state)
         return state, moved / self.size
 
+    @with_default_promotion
     def positions(self, state: State) -> PyTree:
         return state.position.T, jnp.moveaxis(state.data, -1, 0)
 

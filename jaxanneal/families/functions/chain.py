@@ -11,7 +11,8 @@ from jax import lax
 
 from jaxanneal._runtime.arrays import Array, ArrayLike, PyTree, as_finite
 from jaxanneal._runtime.control import select
-from jaxanneal._runtime.promotion import sheltered
+from jaxanneal._runtime.gradients import refusing_gradients
+from jaxanneal._runtime.promotion import with_default_promotion
 from jaxanneal._runtime.pytrees import pytree
 from jaxanneal.core.noise import keys
 from jaxanneal.kernels.base import Kernel
@@ -41,7 +42,6 @@ class ChainKernel(Kernel):
     volume: Array | None
 
     uses_streams = tracks_energy = True
-    has_gradients = ("energy",)  # it is the user's own function
     span: ClassVar[float] = 100.0
     """The least ratio of the hot temperature to the cold one."""
     redraws: ClassVar[bool] = True
@@ -56,6 +56,7 @@ class ChainKernel(Kernel):
     def trial(self, key: jax.Array, x: PyTree) -> PyTree:
         """A random move of one chain that ignores the energy. Descents and the automatic temperatures use it."""
 
+    @with_default_promotion
     def init(self, key: jax.Array, replicas: int, start: PyTree = None, clamp: PyTree = None) -> State:
         stream = jnp.arange(replicas, dtype=jnp.uint32)
         if start is None:
@@ -80,6 +81,7 @@ class ChainKernel(Kernel):
         assert self.draw is not None
         return self.draw(key)
 
+    @with_default_promotion
     def energy(self, state: State) -> jax.Array:
         return jax.vmap(self.energy_of, -1)(state.position)
 
@@ -91,9 +93,11 @@ class ChainKernel(Kernel):
     def measure(self, state: State) -> jax.Array:
         return state.energy
 
+    @with_default_promotion
     def positions(self, state: State) -> PyTree:
         return jax.tree.map(lambda leaf: jnp.moveaxis(leaf, -1, 0), state.position)
 
+    @with_default_promotion
     def descend(self, state: State) -> State:
         state = self._try_moves(state)[0]
         return super().descend(state) if self.redraws else state
@@ -134,6 +138,7 @@ class Lifted(ChainKernel):
     transition: Callable[[jax.Array, PyTree, jax.Array], tuple[PyTree, jax.Array]]
     span: ClassVar[float] = 1000.0  # a trial is a whole step, which costs more than the moves within it
 
+    @refusing_gradients
     def step(self, key: jax.Array, state: State, temperature: Array | float) -> tuple[State, jax.Array]:
         def advance(key: jax.Array, x: PyTree, _: jax.Array, temperature: jax.Array) -> PyTree:
             new, accepted = self.transition(key, x, temperature)
@@ -175,7 +180,7 @@ def chain_fields(
     return bind(energy, state), state, bind(start, key) if callable(start) else None, log_volume
 
 
-@sheltered
+@with_default_promotion
 def lift(
     energy: Energy, step: Callable[..., tuple[PyTree, ArrayLike]], start: PyTree, *, log_volume: ArrayLike | None = None
 ) -> Lifted:

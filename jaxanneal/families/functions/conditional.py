@@ -11,7 +11,8 @@ from jax import lax
 
 from jaxanneal._runtime.arrays import Array, ArrayLike, PyTree, check_choice
 from jaxanneal._runtime.devices import hardware
-from jaxanneal._runtime.promotion import sheltered
+from jaxanneal._runtime.gradients import refusing_gradients
+from jaxanneal._runtime.promotion import with_default_promotion
 from jaxanneal._runtime.pytrees import pytree, static
 from jaxanneal.core.noise import keys
 from jaxanneal.families.functions.chain import ChainKernel, Energy, chain_fields, each_chain
@@ -38,6 +39,7 @@ class GeneralGibbs(ChainKernel):
     def work(self) -> int:
         return super().work + 200 * self.count
 
+    @refusing_gradients
     def step(self, key: jax.Array, state: State, temperature: Array | float) -> tuple[State, jax.Array]:
         order = jnp.arange(self.count)
         if self.scan == "random":  # shared by the replicas, which then need no scatter
@@ -81,7 +83,7 @@ def _redraw(conditionals: _Conditionals, key: jax.Array, x: PyTree, index: jax.A
     return jax.tree.map(lambda *leaves: lax.select_n(jnp.int32(index), *leaves), *(draw() for draw in draws))
 
 
-@sheltered
+@with_default_promotion
 def general_gibbs(
     energy: Energy,
     conditionals: Callable[..., Any] | Sequence[Callable[..., PyTree]],

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxanneal._runtime.arrays import Array, ArrayLike, as_count, check_choice
-from jaxanneal._runtime.promotion import sheltered
+from jaxanneal._runtime.promotion import with_default_promotion
 from jaxanneal._runtime.pytrees import pytree, static
 from jaxanneal.core.finite import FiniteModel, check_finite_model
 from jaxanneal.families.spins.hopfield import as_patterns
@@ -55,7 +55,7 @@ class DenseMemory(FiniteModel):
     def centred(self) -> Self:
         return self
 
-    @sheltered
+    @with_default_promotion
     def energy(self, states: ArrayLike) -> jax.Array:
         states = check_finite_model(self).as_states("states", states)
         return self.energy_at(jnp.tensordot(self.patterns, states.astype(float), (1, -1), precision="highest"))
@@ -81,7 +81,7 @@ class DenseMemory(FiniteModel):
         return f"DenseMemory({self.size} sites, {self.patterns.shape[-2]} patterns, degree={self.degree!r})"
 
 
-@sheltered
+@with_default_promotion
 def dense_memory(patterns: ArrayLike, degree: int | str = 3) -> DenseMemory:
     """A memory of `patterns` [count, n] of -1 and +1, for `recall` and every driver (Krotov and Hopfield, 2016).
 

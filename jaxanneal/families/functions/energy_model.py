@@ -11,7 +11,7 @@ import numpy as np
 
 from jaxanneal._runtime.arrays import Array, ArrayLike, PyTree, as_count, is_traced
 from jaxanneal._runtime.compiling import bounded_jit
-from jaxanneal._runtime.promotion import sheltered
+from jaxanneal._runtime.promotion import with_default_promotion
 from jaxanneal._runtime.pytrees import pytree, static
 from jaxanneal.core.finite import FiniteModel, check_finite_model, over_states
 from jaxanneal.families.labels.potts import as_labels, as_levels, label_type
@@ -118,7 +118,7 @@ class EnergyModel(FunctionModel):
         return f"EnergyModel({self.size} sites, {self.levels} levels, {self.num_parameters:,} parameters)"
 
 
-@sheltered
+@with_default_promotion
 def energy_model(
     function: Callable[[PyTree, jax.Array], ArrayLike], parameters: PyTree, size: int, *, levels: int = 2
 ) -> EnergyModel:

@@ -13,7 +13,8 @@ from jaxanneal._runtime.arrays import Array, ArrayLike, PyTree, as_count, is_tra
 from jaxanneal._runtime.compiling import bounded_jit
 from jaxanneal._runtime.control import select
 from jaxanneal._runtime.devices import hardware
-from jaxanneal._runtime.promotion import sheltered
+from jaxanneal._runtime.gradients import refusing_gradients
+from jaxanneal._runtime.promotion import with_default_promotion
 from jaxanneal._runtime.pytrees import pytree, static
 from jaxanneal.core import noise
 from jaxanneal.families.functions.chain import ChainKernel, Energy, chain_fields
@@ -81,6 +82,7 @@ class Hastings(ChainKernel):
     def measure(self, state: State) -> jax.Array:
         return self.energy(state) if self.incremental else state.energy
 
+    @refusing_gradients
     def step(self, key: jax.Array, state: State, temperature: Array | float) -> tuple[State, jax.Array]:
         source = noise.independent(noise.exponential, key, state.stream)
 
@@ -145,7 +147,7 @@ class Hastings(ChainKernel):
         return f"hastings({self.size} entries)"
 
 
-@sheltered
+@with_default_promotion
 def hastings(
     energy: Energy,
     propose: Callable[[jax.Array, PyTree], tuple[Any, ...]] | PyTree,

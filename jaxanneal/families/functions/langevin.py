@@ -10,8 +10,8 @@ from jax import lax
 from jaxanneal._runtime.arrays import Array, ArrayLike, PyTree, as_finite, is_traced
 from jaxanneal._runtime.compiling import bounded_jit
 from jaxanneal._runtime.control import select
-from jaxanneal._runtime.gradients import detached
-from jaxanneal._runtime.promotion import sheltered
+from jaxanneal._runtime.gradients import detached, refusing_gradients
+from jaxanneal._runtime.promotion import with_default_promotion
 from jaxanneal._runtime.pytrees import pytree, static
 from jaxanneal.core import noise
 from jaxanneal.core.finite import check_finite_model
@@ -93,6 +93,7 @@ class Langevin(PlainKernel):
     def work(self) -> int:
         return 3 * evaluation_work(self.model) + 10 * self.size * self.model.levels
 
+    @refusing_gradients
     def energy(self, state: State) -> jax.Array:
         return jax.vmap(self.model.state_energy, 1)(state.position)
 
@@ -104,6 +105,7 @@ class Langevin(PlainKernel):
         running = Running(gains, *jnp.zeros((2, len(energy)))) if state.data is None else state.data
         return state.replace(energy=energy, data=running._replace(gains=gains))
 
+    @refusing_gradients
     def step(self, key: jax.Array, state: State, temperature: Array | float) -> tuple[State, jax.Array]:
         temperature = jnp.asarray(temperature, float)
         log_rate, blind_log_rate, blind_share = self.steps.at(temperature)
@@ -140,6 +142,7 @@ class Langevin(PlainKernel):
         tuning = jnp.clip(state.data.tuning + _PACE * state.data.surplus, -10, 10)
         return state.replace(data=state.data._replace(tuning=tuning))
 
+    @with_default_promotion
     def descend(self, state: State) -> State:
         return self.refresh(FunctionSites(self.model, "gibbs", "systematic").descend(state))
 
@@ -191,7 +194,7 @@ def _pilot(model: FunctionModel) -> tuple[Steps, PyTree]:
     return steps, ends_for((move_costs(model, state),), 1)
 
 
-@sheltered
+@with_default_promotion
 def discrete_langevin(model: FunctionModel, *, step_size: ArrayLike | None = None) -> Langevin:
     """An exact kernel that proposes changes to all sites at once, guided by the gradient of the energy.
 

@@ -9,6 +9,8 @@ from jax import lax
 
 from jaxanneal._runtime.arrays import Array, PyTree
 from jaxanneal._runtime.control import until_still
+from jaxanneal._runtime.gradients import refusing_gradients
+from jaxanneal._runtime.promotion import with_default_promotion
 from jaxanneal._runtime.pytrees import pytree, static
 from jaxanneal.core import noise
 from jaxanneal.core.site_loop import visiting
@@ -34,6 +36,7 @@ class MemoryKernel(PlainKernel):
     def work(self) -> int:
         return self.model.patterns.size + 20 * self.size
 
+    @refusing_gradients
     def energy(self, state: State) -> jax.Array:
         return self.model.energy_at(self._loads(state.position))
 
@@ -41,6 +44,7 @@ class MemoryKernel(PlainKernel):
         loads = self._loads(state.position)
         return state.replace(energy=self.model.energy_at(loads), data=loads)
 
+    @refusing_gradients
     def step(self, key: jax.Array, state: State, temperature: Array | float) -> tuple[State, jax.Array]:
         draws = noise.independent(noise.logistic if self.rule == "gibbs" else noise.lazy_exponential, key, state.stream)
         site_of = visiting(noise.sweep_key(key, np.array(1)) if self.scan == "random" else None, self.size)
@@ -51,6 +55,7 @@ class MemoryKernel(PlainKernel):
         moved = self._sweep(state, rule, site_of)
         return moved, (moved.position != state.position).mean(0)
 
+    @with_default_promotion
     def descend(self, state: State, order: jax.Array | None = None) -> State:
         """Follow the fields, in the `order` of the sites, until no spin moves. A spin of 0 is not yet set."""
 

@@ -13,7 +13,7 @@ from jax.tree_util import PyTreeDef
 
 from jaxanneal._runtime.arrays import ArrayLike, PyTree, as_array, as_finite, is_traced
 from jaxanneal._runtime.control import select
-from jaxanneal._runtime.promotion import sheltered
+from jaxanneal._runtime.promotion import with_default_promotion
 from jaxanneal._runtime.pytrees import pytree, static
 from jaxanneal.core import noise
 from jaxanneal.kernels.users_states import as_state, fits
@@ -133,7 +133,7 @@ def _put(flat: jax.Array, index: jax.Array, value: jax.Array) -> jax.Array:
     return jnp.where(lax.iota(index.dtype, len(flat)) == index, value, flat)
 
 
-@sheltered
+@with_default_promotion
 def random_walk(scale: PyTree = 1.0) -> RandomWalk:
     """Add Gaussian noise to every entry. `scale` is its standard deviation: a number, an array or a pytree of them.
 
@@ -150,7 +150,7 @@ def random_walk(scale: PyTree = 1.0) -> RandomWalk:
     return RandomWalk(scale)
 
 
-@sheltered
+@with_default_promotion
 def flip(levels: ArrayLike = (-1, 1), *, difference: Difference | None = None) -> Flip:
     """Set one random entry of an array to another of `levels`: a list of values, or q for 0 to q - 1.
 
@@ -167,7 +167,7 @@ def flip(levels: ArrayLike = (-1, 1), *, difference: Difference | None = None) -
     return Flip(levels, difference)
 
 
-@sheltered
+@with_default_promotion
 def swap(*, difference: Difference | None = None) -> Swap:
     """Exchange two random entries of an array, which keeps a permutation one, and a partition's sizes.
 
@@ -180,7 +180,7 @@ def swap(*, difference: Difference | None = None) -> Swap:
     return Swap(difference)
 
 
-@sheltered
+@with_default_promotion
 def reverse(*, difference: Difference | None = None) -> Reverse:
     """Reverse a random stretch of an array. This is the 2-opt move, which suits costs between neighbours in an order.
 
@@ -195,7 +195,7 @@ def reverse(*, difference: Difference | None = None) -> Reverse:
     return Reverse(difference)
 
 
-@sheltered
+@with_default_promotion
 def insert(*, difference: Difference | None = None) -> Insert:
     """Move a random entry of an array to a random position, and shift those between. It suits schedules and rankings.
 

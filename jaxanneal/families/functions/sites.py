@@ -7,6 +7,8 @@ from jax import lax
 
 from jaxanneal._runtime.arrays import Array, PyTree
 from jaxanneal._runtime.control import until_still
+from jaxanneal._runtime.gradients import refusing_gradients
+from jaxanneal._runtime.promotion import with_default_promotion
 from jaxanneal._runtime.pytrees import pytree, static
 from jaxanneal.core import noise
 from jaxanneal.core.site_loop import visiting
@@ -32,9 +34,11 @@ class FunctionSites(PlainKernel):
     def work(self) -> int:
         return self.size * evaluation_work(self.model) * (self.model.levels - 1 if self.rule == "gibbs" else 1)
 
+    @refusing_gradients
     def energy(self, state: State) -> jax.Array:
         return jax.vmap(self.model.state_energy, 1)(state.position)
 
+    @refusing_gradients
     def step(self, key: jax.Array, state: State, temperature: Array | float) -> tuple[State, jax.Array]:
         levels = self.model.levels
         site_of = visiting(noise.sweep_key(key, np.array(1)) if self.scan == "random" else None, self.size)
@@ -71,6 +75,7 @@ class FunctionSites(PlainKernel):
         labels, energy, moves = lax.fori_loop(np.uint32(0), np.uint32(self.size), visit, first)
         return state.replace(position=labels, energy=energy), moves / self.size
 
+    @with_default_promotion
     def descend(self, state: State) -> State:
         greedy = FunctionSites(self.model, "gibbs", "systematic")
         first = greedy.refresh(state)

@@ -5,7 +5,7 @@ import functools
 import numpy as np
 
 from jaxanneal._runtime.arrays import Array, ArrayLike, namespace
-from jaxanneal._runtime.promotion import sheltered
+from jaxanneal._runtime.promotion import with_default_promotion
 from jaxanneal._runtime.pytrees import pytree, static
 from jaxanneal.core.graphs import Graph, simplify, without_loops
 from jaxanneal.core.model import Model
@@ -80,7 +80,7 @@ def _greedy_clique(joined: np.ndarray) -> int:
     return count
 
 
-@sheltered
+@with_default_promotion
 def colouring(graph: Graph | ArrayLike, colours: int | None = None) -> Colouring | FewestColours:
     """The model E(x) = the number of edges whose ends share a colour. An edge counts once, however often it is listed.
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from jaxanneal import schedules
 from jaxanneal._runtime.arrays import Array, PyTree, check_choice
+from jaxanneal._runtime.promotion import with_default_promotion
 from jaxanneal._runtime.pytrees import pytree
 from jaxanneal.core import noise as noises
 from jaxanneal.drivers.anneal import AnnealResult
@@ -77,9 +78,11 @@ class LabelMeanField(OfChances, LabelKernel):
     keeps_last_state = True
     tracks_energy = False
 
+    @with_default_promotion
     def init(self, key: jax.Array, replicas: int, start: PyTree = None, clamp: PyTree = None) -> State:
         return self._leaning(super().init(key, replicas, start, clamp), start)
 
+    @with_default_promotion
     def positions(self, state: State) -> PyTree:
         return super().positions(state), jnp.moveaxis(state.data[self.layout.ranks], -1, 0)
 

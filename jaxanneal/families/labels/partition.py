@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxanneal._runtime.arrays import Array, ArrayLike, as_finite, is_traced, namespace
-from jaxanneal._runtime.promotion import sheltered
+from jaxanneal._runtime.promotion import with_default_promotion
 from jaxanneal._runtime.pytrees import pytree, static
 from jaxanneal.core.finite import FiniteModel, check_finite_model, each_state
 from jaxanneal.core.graphs import Graph
@@ -107,7 +107,7 @@ class Partition(FiniteModel):
         return f"Partition({graph}, {self.parts} parts of up to {self.capacity})"
 
 
-@sheltered
+@with_default_promotion
 def partition(
     graph: Graph | ArrayLike, parts: int = 2, *, weights: ArrayLike | None = None, imbalance: float = 0.0
 ) -> Partition:

@@ -12,6 +12,8 @@ from jax.scipy.special import gammaln, logsumexp
 from jaxanneal._runtime.arrays import Array, ArrayLike, Clamp, PyTree, namespace
 from jaxanneal._runtime.control import select, until_still, when
 from jaxanneal._runtime.devices import hardware
+from jaxanneal._runtime.gradients import refusing_gradients
+from jaxanneal._runtime.promotion import with_default_promotion
 from jaxanneal._runtime.pytrees import pytree, static
 from jaxanneal._runtime.unstable import looped
 from jaxanneal.core import noise
@@ -78,6 +80,7 @@ class PartitionKernel(BoundKernel):
         clamp = None if clamp is None else split_clamp(clamp, self.size, checked)
         return start, clamp, rows_implied(self.size, start, clamp)
 
+    @with_default_promotion
     def init(self, key: jax.Array, replicas: int, start: PyTree = None, clamp: PyTree = None) -> State:
         stream = jnp.arange(replicas, dtype=np.uint32)
         labels = (
@@ -93,12 +96,15 @@ class PartitionKernel(BoundKernel):
             labels = self._dealt(key, state, self._evenly(self._held_loads(state)))
         return self.refresh(self._at(state, labels))
 
+    @refusing_gradients
     def step(self, key: jax.Array, state: State, temperature: Array | float) -> tuple[State, jax.Array]:
         return looped(type(self)._step)(unbound(self), key, state, jnp.asarray(temperature, state.energy.dtype))
 
+    @refusing_gradients
     def energy(self, state: State) -> jax.Array:
         return looped(PartitionKernel._energy)(unbound(self), state.position)
 
+    @with_default_promotion
     def positions(self, state: State) -> jax.Array:
         return state.position.T.astype(np.int32)
 
@@ -230,6 +236,7 @@ class PartitionSearch(PartitionKernel):
         walker = walker._replace(cut=looped(PartLayout.cut)(self.layout, walker.labels))
         return state.replace(energy=self.energy(state), data=Drifting(walker, shifts))
 
+    @with_default_promotion
     def descend(self, state: State) -> State:
         """Moves that keep the balance, for as long as any lowers the cut."""
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from jaxanneal._runtime.arrays import Array, ArrayLike, Clamp, as_array, as_count, as_finite, chex, is_traced, namespace
 from jaxanneal._runtime.compiling import bounded_jit
-from jaxanneal._runtime.promotion import sheltered
+from jaxanneal._runtime.promotion import with_default_promotion
 from jaxanneal._runtime.pytrees import pytree, static
 from jaxanneal.core.finite import SiteModel, as_sitewise, each_state, split_clamp, sum_into
 from jaxanneal.core.graphs import Graph, is_network, unpack_network
@@ -180,7 +180,7 @@ def check_allowed(name: str, labels: Array, biases: Array, mask: Array | bool = 
             )
 
 
-@sheltered
+@with_default_promotion
 def potts(
     couplings: ArrayLike,
     biases: ArrayLike = 0.0,

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxanneal._runtime.arrays import Array, ArrayLike, Clamp, as_array, as_finite, is_traced, namespace
-from jaxanneal._runtime.promotion import sheltered
+from jaxanneal._runtime.promotion import with_default_promotion
 from jaxanneal._runtime.pytrees import pytree, static
 from jaxanneal.core.finite import as_sitewise, over_states, split_clamp
 from jaxanneal.core.model import Model, in_float64
@@ -126,7 +126,7 @@ def _largest_energy(flows: np.ndarray, distances: np.ndarray, costs: np.ndarray)
     return float(np.sort(abs(flows), None) @ np.sort(abs(distances), None) + abs(costs).max(1).sum())
 
 
-@sheltered
+@with_default_promotion
 def quadratic_assignment(flows: ArrayLike, distances: ArrayLike, costs: ArrayLike | None = None) -> QuadraticAssignment:
     """Give each of n items one of n places. A state p puts item i at place p[i], both numbered from 0.
 

@@ -14,6 +14,8 @@ from jaxanneal._runtime.arrays import Array, ArrayLike, Clamp, PyTree, is_traced
 from jaxanneal._runtime.compiling import remembered_on_host
 from jaxanneal._runtime.control import until_still
 from jaxanneal._runtime.devices import hardware
+from jaxanneal._runtime.gradients import refusing_gradients
+from jaxanneal._runtime.promotion import with_default_promotion
 from jaxanneal._runtime.pytrees import pytree, static
 from jaxanneal.core import noise
 from jaxanneal.families.permutations.assignment import QuadraticAssignment, as_held_places, as_places
@@ -84,6 +86,7 @@ class AssignmentKernel(BoundKernel):
         clamp = None if clamp is None else as_held_places(clamp, self.size)
         return start, clamp, rows_implied(self.size, start, clamp)
 
+    @with_default_promotion
     def init(self, key: jax.Array, replicas: int, start: PyTree = None, clamp: PyTree = None) -> State:
         stream = jnp.arange(replicas, dtype=np.uint32)
         places = self._shuffled(key, stream) if start is None else as_columns(start, self.size, replicas)
@@ -98,6 +101,7 @@ class AssignmentKernel(BoundKernel):
             places = _with_held_places(places, state.held, state.position)
         return self.refresh(self._at(state, places.astype(np.uint32)))
 
+    @refusing_gradients
     def step(self, key: jax.Array, state: State, temperature: Array | float) -> tuple[State, jax.Array]:
         # Metropolis always passes a swap that costs nothing, so without laziness it could cycle.
         law = noise.exponential if self.annealing else noise.lazy_exponential
@@ -108,14 +112,17 @@ class AssignmentKernel(BoundKernel):
             return state.replace(position=walk.best.T, data=walk.places.T), share
         return state.replace(position=walk.places.T), share
 
+    @refusing_gradients
     def energy(self, state: State) -> jax.Array:
         if hardware().cpu:  # in turn, so that the scratch is that of one replica
             return lax.map(self.tables.energy, state.position.T)
         return jax.vmap(self.tables.energy, 1)(state.position)
 
+    @with_default_promotion
     def positions(self, state: State) -> jax.Array:
         return state.position.T.astype(np.int32)
 
+    @with_default_promotion
     def descend(self, state: State) -> State:
         def downhill(_: jax.Array, state: State) -> tuple[State, jax.Array]:
             walk = self._sweep(noise.exponential, jax.random.key(0), state, state.position, 0.0)

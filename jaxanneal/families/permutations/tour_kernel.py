@@ -12,7 +12,8 @@ from jax import lax
 from jaxanneal._runtime.arrays import Array, ArrayLike, Clamp, PyTree, as_count, is_traced, namespace
 from jaxanneal._runtime.control import until_still
 from jaxanneal._runtime.devices import hardware
-from jaxanneal._runtime.promotion import sheltered
+from jaxanneal._runtime.gradients import refusing_gradients
+from jaxanneal._runtime.promotion import with_default_promotion
 from jaxanneal._runtime.pytrees import pytree, static
 from jaxanneal._runtime.unstable import looped
 from jaxanneal.core import noise
@@ -87,6 +88,7 @@ class TourKernel(BoundKernel):
             raise ValueError(f"start must have shape [n] or [replicas, n], not {list(tours.shape)}")
         return tours, None, len(tours) if tours.ndim == 2 else None
 
+    @with_default_promotion
     def init(self, key: jax.Array, replicas: int, start: PyTree = None, clamp: PyTree = None) -> State:
         size = self.cities.count
         stream = jnp.arange(replicas, dtype=np.uint32)
@@ -106,6 +108,7 @@ class TourKernel(BoundKernel):
     def with_idle_sites(self, values: np.ndarray) -> np.ndarray:
         return with_idle_items(values, self.size)
 
+    @refusing_gradients
     def step(self, key: jax.Array, state: State, temperature: Array | float) -> tuple[State, jax.Array]:
         source = noise.independent(noise.raw, key, state.stream)
         visits = 4 * jnp.arange(self.cities.count, dtype=jnp.uint32)
@@ -119,12 +122,15 @@ class TourKernel(BoundKernel):
             state = state.replace(position=jnp.take_along_axis(state.position, turned, 0))
         return state, made / self.cities.toured
 
+    @refusing_gradients
     def energy(self, state: State) -> jax.Array:
         return self.cities.length(state.position)
 
+    @with_default_promotion
     def positions(self, state: State) -> jax.Array:
         return jnp.asarray(self.cities.labels)[state.position.T]
 
+    @with_default_promotion
     def descend(self, state: State) -> State:
         kernel = self.for_annealing()
         shape = state.position.shape
@@ -196,12 +202,14 @@ class _ByPlace(TourKernel):
     def padded(self) -> "TourKernel":
         return self
 
+    @with_default_promotion
     def init(self, key: jax.Array, replicas: int, start: PyTree = None, clamp: PyTree = None) -> State:
         def by_first_visit(tour: jax.Array) -> jax.Array:
             return jnp.argsort(jax.ops.segment_min(jnp.arange(self.size), self.place_of[tour], self.cities.count))
 
         return super().init(key, replicas, None if start is None else jax.vmap(by_first_visit)(jnp.atleast_2d(start)))
 
+    @with_default_promotion
     def positions(self, state: State) -> jax.Array:
         return jnp.argsort(jnp.argsort(super().positions(state))[:, self.place_of], stable=True).astype(jnp.int32)
 
@@ -211,7 +219,7 @@ def _sweep_each(choose: Chooser, cities: Cities, columns: PyTree) -> PyTree:
     return lax.map(lambda own: sweep_tour(choose, cities, *own), jax.tree.map(jnp.transpose, columns))
 
 
-@sheltered
+@with_default_promotion
 def tour_moves(model: TSP, *, neighbours: int | None = None) -> TourKernel:
     """The kernel that drivers pick for a `tsp`. A sweep tries one move for each city.
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from jaxanneal._runtime.arrays import Array, ArrayLike, as_array, as_finite, check_choice, is_traced, namespace
-from jaxanneal._runtime.promotion import sheltered
+from jaxanneal._runtime.promotion import with_default_promotion
 from jaxanneal._runtime.pytrees import pytree, static
 from jaxanneal.core.model import Model, in_float64
 
@@ -110,7 +110,7 @@ def measure(metric: str, gaps: Sequence[Array]) -> Array:
     return straight if metric == "euclidean" else xp.floor(straight + 0.5)
 
 
-@sheltered
+@with_default_promotion
 def tsp(
     coordinates: ArrayLike | None = None,
     *,

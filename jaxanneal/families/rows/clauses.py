@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from jaxanneal._runtime.arrays import Array, ArrayLike, as_array, as_finite, is_traced, namespace
-from jaxanneal._runtime.promotion import sheltered
+from jaxanneal._runtime.promotion import with_default_promotion
 from jaxanneal.families.rows.constraints import Constrained
 from jaxanneal.families.rows.limits import Limits
 from jaxanneal.families.rows.matrix import Rows, as_size, flattened
@@ -19,7 +19,7 @@ Clauses = Sequence[Sequence[int]] | Array
 _CURE = "write each clause as a list of literals, such as [1, -3]"
 
 
-@sheltered
+@with_default_promotion
 def clauses(
     clauses: Clauses, weights: ArrayLike | None = None, *, hard: Any = None, size: int | None = None
 ) -> Polynomial | Constrained:

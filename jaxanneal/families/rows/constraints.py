@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxanneal._runtime.arrays import Array, ArrayLike, Matrix, as_array, as_finite, is_traced
-from jaxanneal._runtime.promotion import sheltered
+from jaxanneal._runtime.promotion import with_default_promotion
 from jaxanneal._runtime.pytrees import pytree, static
 from jaxanneal.core.finite import FiniteModel, over_states
 from jaxanneal.core.model import Model
@@ -81,7 +81,7 @@ class Constrained(FiniteModel):
         return f"Constrained({self.size} sites, {self.objective.terms.count} terms, {self.limits.rows.count} rows)"
 
 
-@sheltered
+@with_default_promotion
 def constrained(
     objective: ArrayLike | Model, A: Matrix, lower: ArrayLike = -np.inf, upper: ArrayLike = np.inf
 ) -> Constrained:

@@ -20,7 +20,7 @@ _MOST_FACTORED = 64  # items; the table of all products of two variables has the
 def exactly_one(whole: WholeRows) -> np.ndarray:
     """Which rows say that exactly one of their variables is 1."""
     rows = whole.coarse
-    is_one = (whole.bounds.lower == 1) & (whole.bounds.upper == 1) & (whole.doubt == 0)
+    is_one = (whole.bounds.lower == 1) & (whole.bounds.upper == 1) & (whole.margin == 0)
     return is_one & (rows.total(rows.values != 1) == 0) & (rows.lengths > 0)
 
 

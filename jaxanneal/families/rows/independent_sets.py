@@ -5,7 +5,7 @@ import functools
 import numpy as np
 
 from jaxanneal._runtime.arrays import Array, ArrayLike, as_finite
-from jaxanneal._runtime.promotion import sheltered
+from jaxanneal._runtime.promotion import with_default_promotion
 from jaxanneal._runtime.pytrees import pytree
 from jaxanneal.core.graphs import Graph, simplify, without_loops
 from jaxanneal.families.rows.constraints import Constrained
@@ -37,7 +37,7 @@ class IndependentSet(Constrained):
         return f"IndependentSet({self.size} nodes, {self.limits.rows.count} edges)"
 
 
-@sheltered
+@with_default_promotion
 def independent_set(graph: Graph | ArrayLike, weights: ArrayLike | None = None) -> IndependentSet:
     """The heaviest set of nodes with no edge between them. States are 0/1, and E(x) is minus the weight of the set.
 

@@ -84,9 +84,9 @@ class Limits(Content):
         fine = np.where(exact[rows.owners], 0, np.rint(np.ldexp(scaled - coarse, shift[rows.owners])))
         fine_bounds = np.where(exact, 0, np.rint(np.ldexp(bounds - rounded, shift)))
         limbs = Bounds._make(np.vstack([rounded, fine_bounds, shift]).astype(np.int32))
-        doubt = np.where(exact, 0, np.ceil(rows.total(abs(scaled - coarse))) + 1)
+        margin = np.where(exact, 0, np.ceil(rows.total(abs(scaled - coarse))) + 1)
         sides = np.isfinite(lower).astype(int) + np.isfinite(upper)
-        return WholeRows(rows.holding(coarse), None if exact.all() else rows.holding(fine), limbs, doubt, sides)
+        return WholeRows(rows.holding(coarse), None if exact.all() else rows.holding(fine), limbs, margin, sides)
 
     def __repr__(self) -> str:
         return f"Limits({self.rows.count} rows, {self.rows.num_sites} sites)"
@@ -95,8 +95,8 @@ class Limits(Content):
 def float64_tolerance(rows: Rows) -> np.ndarray:
     """By how much each row may miss its bounds, if its numbers were given in float64."""
     sizes = abs(rows.values)
-    doubt = _TOLERANCE * rows.reduce(np.minimum, sizes, 0) + 2.0**-52 * np.sqrt(rows.lengths) * rows.total(sizes)
-    return np.where(rows.total(sizes % 1) == 0, np.minimum(doubt, 0.25), doubt)
+    margin = _TOLERANCE * rows.reduce(np.minimum, sizes, 0) + 2.0**-52 * np.sqrt(rows.lengths) * rows.total(sizes)
+    return np.where(rows.total(sizes % 1) == 0, np.minimum(margin, 0.25), margin)
 
 
 class Bounds(NamedTuple):
@@ -123,21 +123,21 @@ class WholeRows(NamedTuple):
         coarse: the coefficients, rounded to each row's own unit.
         fine: the remainders of that rounding, in a far smaller unit. None if every row is exact.
         bounds: the bounds in the same two units.
-        doubt: by how much the coarse load alone may pass a bound that the row meets, [rows].
+        margin: by how much the coarse load alone may pass a bound that the row meets, [rows].
         sides: how many of its two bounds each row can violate.
     """
 
     coarse: Rows
     fine: Rows | None
     bounds: Bounds
-    doubt: np.ndarray
+    margin: np.ndarray
     sides: np.ndarray
 
     @property
     def clauses(self) -> np.ndarray:
         """Which rows forbid just one combination of their sites: that with a 1 wherever the coefficient is positive."""
         rows = self.coarse
-        is_unit = (rows.total(abs(rows.values) != 1) == 0) & (self.doubt == 0) & (rows.lengths > 0)
+        is_unit = (rows.total(abs(rows.values) != 1) == 0) & (self.margin == 0) & (rows.lengths > 0)
         return is_unit & (self.sides == 1) & (self.bounds.upper == rows.total(rows.values > 0) - 1)
 
     def hold(self, state: jax.Array) -> jax.Array:
@@ -192,11 +192,11 @@ class Typed(NamedTuple):
     """Numbers as the user probably meant them, in float64, and the share of each by which it may still be off."""
 
     values: np.ndarray
-    doubt: np.ndarray
+    margin: np.ndarray
 
     @property
     def errors(self) -> np.ndarray:
-        return self.doubt * np.where(self.doubt > 0, abs(self.values), 0)
+        return self.margin * np.where(self.margin > 0, abs(self.values), 0)
 
 
 def as_typed(values: np.ndarray, dtype: np.dtype) -> Typed:
@@ -205,9 +205,9 @@ def as_typed(values: np.ndarray, dtype: np.dtype) -> Typed:
     Whole numbers, and numbers that the type cannot hold, stay as they are.
     """
     values = np.array(values, float)
-    doubt = np.zeros(values.shape)
+    margin = np.zeros(values.shape)
     if not jnp.issubdtype(dtype, jnp.floating) or np.dtype(dtype).itemsize >= 8:
-        return Typed(values, doubt)
+        return Typed(values, margin)
     with np.errstate(over="ignore"):
         rounded = (values != np.rint(values)) & (values.astype(dtype) == values)
     distinct, which = np.unique(values[rounded], return_inverse=True)
@@ -215,8 +215,8 @@ def as_typed(values: np.ndarray, dtype: np.dtype) -> Typed:
     decimals = texts.astype(float)
     roundings = np.where(np.strings.str_len(texts) <= _TYPED_DIGITS, 0.5, 2) * (decimals != distinct)
     values[rounded] = decimals[which]
-    doubt[rounded] = roundings[which] * float(jnp.finfo(dtype).eps)
-    return Typed(values, doubt)
+    margin[rounded] = roundings[which] * float(jnp.finfo(dtype).eps)
+    return Typed(values, margin)
 
 
 def rounding_of_rows(owners: np.ndarray, entries: Typed, lower: Typed, upper: Typed) -> np.ndarray:
@@ -227,7 +227,7 @@ def rounding_of_rows(owners: np.ndarray, entries: Typed, lower: Typed, upper: Ty
     count = len(lower.values)
     positive, negative = (np.bincount(owners, np.maximum(sign * entries.values, 0), count) for sign in (1, -1))
     bound = np.maximum(*(np.where(np.isfinite(side.values), abs(side.values), 0) for side in (lower, upper)))
-    doubt = np.zeros(count)
-    np.maximum.at(doubt, owners, entries.doubt)
-    near_a_bound = doubt * (bound + 2 * np.minimum(positive, negative))
+    margin = np.zeros(count)
+    np.maximum.at(margin, owners, entries.margin)
+    near_a_bound = margin * (bound + 2 * np.minimum(positive, negative))
     return np.minimum(np.bincount(owners, entries.errors, count), near_a_bound) + np.maximum(lower.errors, upper.errors)

@@ -11,7 +11,7 @@ import numpy as np
 
 from jaxanneal._runtime.arrays import Array, ArrayLike, as_finite, chex, namespace
 from jaxanneal._runtime.compiling import bounded_jit
-from jaxanneal._runtime.promotion import sheltered
+from jaxanneal._runtime.promotion import with_default_promotion
 from jaxanneal._runtime.pytrees import pytree, static
 from jaxanneal.core.finite import FiniteModel, as_sitewise, check_finite_model, over_states
 from jaxanneal.core.model import summed_in_float64
@@ -119,7 +119,7 @@ def _energy(model: Polynomial, states: jax.Array) -> jax.Array:
     return over_states(one, len(terms.sites), states) + model.offset
 
 
-@sheltered
+@with_default_promotion
 def polynomial(terms: Mapping[Any, ArrayLike], *, binary: bool = True, size: int | None = None) -> Polynomial:
     """E(x) = the sum of c x_i x_j x_k ... over `terms`, a mapping {(i, j, k, ...): c} with sites from 0.
 

@@ -10,7 +10,8 @@ from jax import lax
 
 from jaxanneal._runtime.arrays import Array, PyTree, is_traced
 from jaxanneal._runtime.devices import hardware
-from jaxanneal._runtime.promotion import sheltered
+from jaxanneal._runtime.gradients import refusing_gradients
+from jaxanneal._runtime.promotion import with_default_promotion
 from jaxanneal._runtime.pytrees import alias, pytree, static
 from jaxanneal._runtime.unstable import looped
 from jaxanneal.core import graphs, noise
@@ -48,15 +49,18 @@ class ClusterKernel(BoundKernel):
     def work(self) -> int:
         return 8 * self.size + 2 * len(self.clusters.edges)
 
+    @with_default_promotion
     def init(self, key: jax.Array, replicas: int, start: PyTree = None, clamp: PyTree = None) -> State:
         return self.sites.init(key, replicas, start, clamp)
 
+    @refusing_gradients
     def energy(self, state: State) -> jax.Array:
         return self.sites.energy(state)
 
     def measure(self, state: State) -> jax.Array:
         return state.energy  # it is computed afresh after every sweep
 
+    @with_default_promotion
     def positions(self, state: State) -> jax.Array:
         return self.sites.positions(state)
 
@@ -64,6 +68,7 @@ class ClusterKernel(BoundKernel):
     def temperature_range(self) -> tuple[jax.Array, jax.Array]:
         return range_of(self.sites)
 
+    @refusing_gradients
     def step(self, key: jax.Array, state: State, temperature: Array | float) -> tuple[State, jax.Array]:
         move = looped(type(self)._move) if hardware().cpu else type(self)._move
         old, held = jax.tree.map(lambda leaf: leaf[self.sites.layout.ranks], (state.position, state.held))
@@ -198,7 +203,7 @@ def _graph_of(model: SiteModel) -> graphs.Graph:
     return graphs.Graph(np.argwhere(np.triu(np.asarray(model.couplings), 1)), model.size)
 
 
-@sheltered
+@with_default_promotion
 def swendsen_wang(model: Model) -> Kernel:
     """The Swendsen-Wang kernel: bond satisfied edges at random, and redraw each cluster as one.
 
@@ -236,7 +241,7 @@ def _if_any(biases: Array) -> Array | None:
     return biases if is_traced(biases) or np.any(np.asarray(biases)) else None
 
 
-@sheltered
+@with_default_promotion
 def houdayer(model: Model) -> Kernel:
     """Houdayer's move: where two replicas differ, they trade each connected patch on a coin. Their total energy stays.
 

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 from jaxanneal._runtime.arrays import Array, ArrayLike, Matrix, as_finite, is_traced, namespace
-from jaxanneal._runtime.promotion import sheltered
+from jaxanneal._runtime.promotion import with_default_promotion
 from jaxanneal.core.finite import SiteModel, sum_into
 from jaxanneal.core.graphs import Graph, is_network, simplify, unpack_network
 from jaxanneal.families.spins.ising import Ising
@@ -22,7 +22,7 @@ _SMALLEST = 1e-32  # a model whose terms are all smaller would underflow in floa
 _ASYMMETRY = 1e-5  # what rounding can leave in a computed matrix, relative to its largest entry
 
 
-@sheltered
+@with_default_promotion
 def ising(
     couplings: Matrix, biases: ArrayLike = 0.0, *, graph: Graph | ArrayLike | None = None, offset: ArrayLike = 0.0
 ) -> Ising:
@@ -51,7 +51,7 @@ def ising(
     return check_scale(Ising(pairs, biases + np.zeros(loops.shape), _scalar(as_offset(offset) - loops.sum()), simple))
 
 
-@sheltered
+@with_default_promotion
 def qubo(Q: Matrix, *, offset: ArrayLike = 0.0, graph: Graph | ArrayLike | None = None) -> Ising:
     """The model E(x) = x'Qx + offset on states 0/1, for any square Q as written.
 
@@ -65,7 +65,7 @@ def qubo(Q: Matrix, *, offset: ArrayLike = 0.0, graph: Graph | ArrayLike | None 
     return check_scale(Ising(-pairs, -linear, as_offset(offset), simple, binary=True))
 
 
-@sheltered
+@with_default_promotion
 def maxcut(weights: Matrix, *, graph: Graph | ArrayLike | None = None) -> Ising:
     """The model E(s) = -cut(s), where the cut is the weight of the edges whose ends differ in sign.
 

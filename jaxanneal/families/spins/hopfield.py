@@ -5,13 +5,13 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxanneal._runtime.arrays import Array, ArrayLike, as_array, as_finite, check_choice, is_traced, namespace
-from jaxanneal._runtime.promotion import sheltered
+from jaxanneal._runtime.promotion import with_default_promotion
 from jaxanneal.core.finite import as_sitewise
 from jaxanneal.families.spins.encodings import ising
 from jaxanneal.families.spins.ising import Ising, as_states
 
 
-@sheltered
+@with_default_promotion
 def hopfield(patterns: ArrayLike, *, rule: str = "hebb", thresholds: ArrayLike = 0.0) -> Ising:
     """An ordinary Ising model that stores `patterns` X, [count, n] or [n], of -1 and +1.
 
@@ -40,7 +40,7 @@ def hopfield(patterns: ArrayLike, *, rule: str = "hebb", thresholds: ArrayLike =
     return ising((couplings + couplings.T) / 2 * (1 - np.eye(size)), 0 - thresholds)
 
 
-@sheltered
+@with_default_promotion
 def overlaps(states: ArrayLike, patterns: ArrayLike) -> jax.Array:
     """s'x/n for states or means [..., n] and patterns [count, n], as [..., count]. One pattern [n] gives [...].
 

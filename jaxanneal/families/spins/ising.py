@@ -9,7 +9,7 @@ import numpy as np
 
 from jaxanneal._runtime.arrays import Array, ArrayLike, Clamp, chex, is_traced
 from jaxanneal._runtime.compiling import bounded_jit
-from jaxanneal._runtime.promotion import sheltered
+from jaxanneal._runtime.promotion import with_default_promotion
 from jaxanneal._runtime.pytrees import pytree, static
 from jaxanneal.core.finite import SiteModel, as_sitewise, check_sites, each_state, split_clamp, sum_into
 from jaxanneal.core.graphs import Graph
@@ -151,7 +151,7 @@ def on_a_graph(model: Ising) -> Ising:
     return dataclasses.replace(model, couplings=matrix[*pairs.T], graph=Graph(pairs, model.size))
 
 
-@sheltered
+@with_default_promotion
 def local_fields(model: Ising, states: ArrayLike) -> jax.Array:
     """f = Ws + b for states [..., n]. Raising site i by d changes the energy by -d f_i.
 

@@ -18,7 +18,7 @@ from jaxanneal._runtime.arrays import (
     is_traced,
 )
 from jaxanneal._runtime.compiling import bounded_jit
-from jaxanneal._runtime.promotion import sheltered
+from jaxanneal._runtime.promotion import with_default_promotion
 from jaxanneal._runtime.pytrees import pytree
 from jaxanneal.core import noise
 from jaxanneal.core import noise as noises
@@ -113,7 +113,7 @@ def as_damping(damping: ArrayLike | None, tap: bool) -> Array:
     return damping
 
 
-@sheltered
+@with_default_promotion
 def critical_temperature(model: Ising) -> jax.Array:
     """The temperature at which m = 0 loses stability, biases aside: the largest eigenvalue of W, in spins.
 
@@ -168,6 +168,7 @@ class MeanFieldKernel(SpinKernel):
             return self.layout.inward(start, len(stream)).astype(float)
         return _START * super()._place(key, stream, None).astype(float)
 
+    @with_default_promotion
     def descend(self, state: State) -> State:
         rounded = state.replace(position=signs(state.position >= 0))
         state = super().descend(rounded)

@@ -12,6 +12,8 @@ from jax import lax
 from jaxanneal._runtime.arrays import Array, ArrayLike, Clamp, PyTree, is_traced, namespace
 from jaxanneal._runtime.compiling import bounded_jit, remembered_on_host
 from jaxanneal._runtime.control import until_still
+from jaxanneal._runtime.gradients import refusing_gradients
+from jaxanneal._runtime.promotion import with_default_promotion
 from jaxanneal._runtime.pytrees import pytree, static
 from jaxanneal.core import noise
 from jaxanneal.core.joining import Function, joining
@@ -42,7 +44,7 @@ class SiteKernel(BoundKernel):
     takes_shortcuts: bool = static(default=True, kw_only=True)
     uses_streams = tracks_energy = True
     per_replica: ClassVar[tuple[str, ...]] = ()
-    """The ends of the paths of those leaves that may have a last axis of replicas. Each class must say so again."""
+    """The ends of the paths of those leaves that may have a last axis of replicas. This list is not inherited."""
 
     @property
     def offset(self) -> Array:
@@ -75,6 +77,7 @@ class SiteKernel(BoundKernel):
             clamp = self._as_clamp(clamp)
         return start, clamp, rows_implied(self.size, start, clamp)
 
+    @with_default_promotion
     def init(self, key: jax.Array, replicas: int, start: PyTree = None, clamp: PyTree = None) -> State:
         stream = lax.optimization_barrier(jnp.arange(replicas, dtype=np.uint32))  # XLA folds constants slowly
         values = self._place(key, stream, start)
@@ -94,6 +97,7 @@ class SiteKernel(BoundKernel):
             return dataclasses.replace(self, room=None)
         return dataclasses.replace(self, layout=self.layout.padded(room), room=None)
 
+    @refusing_gradients
     def step(self, key: jax.Array, state: State, temperature: Array | float) -> tuple[State, jax.Array]:
         if len(state.position) != self.size:
             raise ValueError(f"this state has {len(state.position)} sites, but the kernel has {self.size}")
@@ -105,6 +109,7 @@ class SiteKernel(BoundKernel):
 
         return self._under_vmap(step, state, self.scan == "random")(unbound(self), (key, shared), (state, own))
 
+    @refusing_gradients
     def energy(self, state: State) -> jax.Array:
         energy = self._under_vmap(lambda kernel, _, position: kernel.layout.energy(position), state)
         return energy(unbound(self), None, state.position)
@@ -121,7 +126,7 @@ class SiteKernel(BoundKernel):
 
         return joining(function, apart) if self.can_join_runs else apart(function)
 
-    # The next three are also called on a kernel whose leaves are flags, which say what is mapped.
+    # `vmap` also calls the next three on a tree of booleans that marks the batched arrays.
 
     def for_joining(self, own_couplings: bool) -> Self:
         """Without the tables that only replicas with common noise, or common couplings, can use."""
@@ -135,6 +140,7 @@ class SiteKernel(BoundKernel):
         flagged = [path for path, flag in jax.tree.leaves_with_path(self) if flag]
         return all(jax.tree_util.keystr(path).endswith(self.per_replica) for path in flagged)
 
+    @with_default_promotion
     def positions(self, state: State) -> jax.Array:
         return self.layout.outward(state.position)
 
@@ -156,6 +162,7 @@ class SiteKernel(BoundKernel):
         free = getattr(self.layout.sweep, "visits", self.size) if state.held is None else jnp.sum(~state.held, 0)
         return moves / namespace(free).maximum(free, 1)
 
+    @with_default_promotion
     def descend(self, state: State) -> State:
         def descend(kernel: SiteKernel, _: None, state: State) -> State:
             return kernel._descend(state, kernel._downhill(state.held), DESCENT_SWEEPS)

@@ -10,7 +10,7 @@ import numpy as np
 
 from jaxanneal._runtime.arrays import Array, ArrayLike, Matrix, as_count, as_finite, is_traced, namespace
 from jaxanneal._runtime.messages import warn
-from jaxanneal._runtime.promotion import sheltered
+from jaxanneal._runtime.promotion import with_default_promotion
 from jaxanneal._runtime.pytrees import pytree, summary
 from jaxanneal.core import graphs
 from jaxanneal.core.graphs import Graph
@@ -60,7 +60,7 @@ class InverseResult:
         return f"InverseResult({self.model!r}, {summary(self, 'converged', 'loss').partition('(')[2]}"
 
 
-@sheltered
+@with_default_promotion
 def inverse_ising(
     samples: Matrix,
     *,
@@ -103,7 +103,7 @@ def inverse_ising(
     return dataclasses.replace(found, model=model)
 
 
-@sheltered
+@with_default_promotion
 def inverse_potts(
     samples: Matrix,
     levels: int,

@@ -7,11 +7,11 @@ from jax import lax
 
 from jaxanneal._runtime.arrays import Array, ArrayLike, namespace
 from jaxanneal._runtime.compiling import bounded_jit
-from jaxanneal._runtime.promotion import sheltered
+from jaxanneal._runtime.promotion import with_default_promotion
 from jaxanneal.learning.data import as_numbers
 
 
-@sheltered
+@with_default_promotion
 def sequence_weights(samples: ArrayLike, identity: float = 0.8) -> jax.Array:
     """For each row, 1 over the number of rows, itself included, that agree with it in at least `identity` of the sites.
 

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxanneal._runtime.arrays import Array, ArrayLike, Data, KeyLike, as_count, as_finite, as_key
-from jaxanneal._runtime.promotion import sheltered
+from jaxanneal._runtime.promotion import with_default_promotion
 from jaxanneal._runtime.pytrees import pytree, static
 from jaxanneal.core.graphs import Graph, simplify
 from jaxanneal.families.spins.ising import Ising, local_fields
@@ -87,7 +87,7 @@ class BoltzmannMachine(Machine):
         return f"BoltzmannMachine({units}, {self.graph.num_edges} edges)"
 
 
-@sheltered
+@with_default_promotion
 def boltzmann_machine(
     key: KeyLike,
     *,

@@ -14,7 +14,7 @@ from jax import lax
 from jaxanneal._runtime.arrays import Array, ArrayLike, Data, KeyLike, PyTree, as_count, as_finite, as_key, check_choice
 from jaxanneal._runtime.compiling import bounded_jit
 from jaxanneal._runtime.control import select
-from jaxanneal._runtime.promotion import sheltered
+from jaxanneal._runtime.promotion import with_default_promotion
 from jaxanneal._runtime.pytrees import pytree, static
 from jaxanneal.core import noise
 from jaxanneal.core.graphs import Graph
@@ -312,7 +312,7 @@ def _scales(rows: Table, means: jax.Array) -> dict[str, Any]:
     return {"spreads": spreads, "log_sigma": jnp.log(jnp.maximum(deviations / spreads, _LEAST_SIGMA))}
 
 
-@sheltered
+@with_default_promotion
 def rbm(
     key: KeyLike,
     visible: int,

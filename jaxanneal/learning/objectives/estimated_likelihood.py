@@ -12,10 +12,10 @@ from jax import lax
 from jaxanneal._runtime.arrays import Array, Data, KeyLike, as_count, as_key, either, is_traced
 from jaxanneal._runtime.compiling import bounded_jit
 from jaxanneal._runtime.messages import warn
-from jaxanneal._runtime.promotion import sheltered
+from jaxanneal._runtime.promotion import with_default_promotion
 from jaxanneal._runtime.pytrees import pytree, summary
 from jaxanneal.core.model import Model
-from jaxanneal.drivers.ais import Cooling, judge, weigh
+from jaxanneal.drivers.ais import Cooling, importance_estimate, run_ais
 from jaxanneal.drivers.replicas import Replicas, spread_over
 from jaxanneal.drivers.weights import normalise, warn_of_collapse
 from jaxanneal.families.spins.ising import Ising
@@ -68,7 +68,7 @@ class _Patterns(Cooling):
         return 1 / np.linspace(0, 1, steps + 1)[1:]
 
 
-@sheltered
+@with_default_promotion
 def estimate_log_likelihood(
     key: KeyLike,
     machine: Machine,
@@ -126,7 +126,9 @@ def _of_model(key: jax.Array, model: Any, rows: Table, steps: int | None, count:
     trainable = model_posteriors.visible(model)
     if is_cheap(model, len(rows)):
         return LikelihoodEstimate(trainable.mean_log_likelihood(rows), jnp.zeros(()), jnp.full((), jnp.inf))
-    log_z, stderr, ess = judge(model_posteriors.log_weights(count, as_count("steps", steps or 5000), key, model))
+    log_z, stderr, ess = importance_estimate(
+        model_posteriors.log_weights(count, as_count("steps", steps or 5000), key, model)
+    )
     warn_of_collapse(ess, count)
     return LikelihoodEstimate(-trainable.mean_energy(rows) - log_z, stderr, ess)
 
@@ -140,10 +142,10 @@ def _layered(keys: jax.Array, machine: RBM, rows: Table, steps: int | None, coun
     """ln Z of the free phase, with its standard error and effective sample size."""
     if len((phase := machine.phase(jnp.zeros((1, 0)))).listed) <= _LISTED_AT_MOST:
         return _exactly(phase)
-    log_weights, shift, _ = weigh(
+    log_weights, shift, _ = run_ais(
         keys[0], machine.marginal_path(np.ones(()), rows), steps, spread_over(count, None), False
     )
-    found = judge(log_weights + shift)
+    found = importance_estimate(log_weights + shift)
     if not is_traced(found) and (gap := _near_data(keys[1], machine, rows) - found[0]) > _MISSED + 4 * found[1]:
         warn(
             f"annealing missed a mode: states near the data put ln Z higher by {gap:.1f}, so the likelihood is "
@@ -170,7 +172,9 @@ def _posteriors(count: int, steps: int, key: jax.Array, machine: RBM, rows: Tabl
             return _exactly(phase)
         means = phase.split(estimate(part[0], machine.hidden_statistics, phase).draws[0])
         base = jnp.concatenate([phase.pull(means, layer) for layer in range(len(means))], 1) * _SOFTER
-        return judge(cool_from_start(part[0], dataclasses.replace(phase, base=base), count, steps, count, 2).log_z.T)
+        return importance_estimate(
+            cool_from_start(part[0], dataclasses.replace(phase, base=base), count, steps, count, 2).log_z.T
+        )
 
     blocks = rows.blocks(machine.hidden * (count if machine.deeper else 1))
     return tuple(each.ravel()[: len(rows)] for each in lax.map(block, (jax.random.split(key, len(blocks)), blocks)))
@@ -189,11 +193,11 @@ def _log_z(key: jax.Array, phase: Phase, steps: int | None, count: int) -> tuple
         own = dataclasses.replace(kernel, layout=dataclasses.replace(kernel.layout, biases=biases, own_biases=biases))
         path = _Patterns(own, None, np.ones(()))
         spread = Replicas(biases.shape[1], None)
-        log_weights, shift, _ = weigh(key, path, steps, spread, False)
+        log_weights, shift, _ = run_ais(key, path, steps, spread, False)
         return (log_weights + shift).reshape(-1, count)
 
     patterns, size = phase.fields.shape
     batches = -(-patterns // max(_REPLICAS_AT_ONCE // count, 1))
     fields = jnp.pad(phase.fields, ((0, -patterns % batches), (0, 0))).reshape(batches, -1, size)
     log_weights = jax.lax.map(run, (jax.random.split(key, batches), fields)).reshape(-1, count)[:patterns]
-    return judge(log_weights + phase.gain[:, None])
+    return importance_estimate(log_weights + phase.gain[:, None])

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 
 from jaxanneal._runtime.arrays import Array, Data, KeyLike, PyTree, as_key
-from jaxanneal._runtime.promotion import sheltered
+from jaxanneal._runtime.promotion import with_default_promotion
 from jaxanneal._runtime.pytrees import alias, pytree, static, summary
 from jaxanneal.learning.machines.base import Learner, as_trainable, as_visible
 from jaxanneal.learning.objectives.base import Objective
@@ -48,7 +48,7 @@ class TrainState:
         return summary(self, "machine", "steps")
 
 
-@sheltered
+@with_default_promotion
 def init(
     machine: Learner,
     batch: Data,
@@ -70,7 +70,7 @@ def init(
     return begin(machine, visible, optimizer, objective)
 
 
-@sheltered
+@with_default_promotion
 def step(key: KeyLike, state: TrainState, batch: Data, optimizer: "GradientTransformation") -> TrainState:
     """Estimate the gradient on `batch` and apply it. Wrap the call in `jax.jit` for speed.
 

@@ -20,7 +20,8 @@ class Scouting(Strategy):
     """Pairs of runs on a constrained model: one pair or, under a time limit, ever longer pairs.
 
     The scout cools over the whole range of temperatures. The focused run starts near the temperature at which the scout
-    first found a good state. It exchanges only the variables on which the better half of the scout's replicas disagree.
+    first found a good state. Its exchanges, which turn one variable on and another off, skip the settled variables. In a
+    knapsack, those are the items that every good state of the scout packs, or that none does.
 
     Attributes:
         longer: how many times longer a focused run is than its scout.
@@ -69,16 +70,16 @@ class Scouting(Strategy):
             start = None
 
     def _focus(self, plan: Plan, scout: Run, search: Search) -> Plan:
-        """`plan`, restricted to the variables and the temperatures at which the scout found the doubt to lie."""
+        """`plan`, restricted to the variables and the temperatures that the scout left undecided."""
         kernel = search.task.kernel
         good = np.argsort(scout.energies, kind="stable")[: np.isfinite(scout.energies).sum() // 2]
         if len(good) < _FEWEST_GOOD or scout.trace is None or not isinstance(kernel, RowSearch):
             return plan
-        doubtful = (np.r_[scout.states[good], scout.final_states[good]] != search.state).any(0)
+        undecided = (np.r_[scout.states[good], scout.final_states[good]] != search.state).any(0)
         good_energy = max(scout.energies[good[-1]], scout.trace.best_energy[-1])
         first_good = np.argmax(scout.trace.best_energy <= good_energy)
         hot = float(min(self.hotter * scout.trace.temperature[first_good], scout.trace.temperature[0]))
-        return dataclasses.replace(plan, problem=kernel.focused(doubtful), temperatures=(hot, hot / self.span))
+        return dataclasses.replace(plan, problem=kernel.focused(undecided), temperatures=(hot, hot / self.span))
 
 
 @default_strategy.register

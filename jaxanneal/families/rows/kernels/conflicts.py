@@ -12,6 +12,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxanneal._runtime.arrays import Array, ArrayLike, Clamp, PyTree
+from jaxanneal._runtime.gradients import refusing_gradients
+from jaxanneal._runtime.promotion import with_default_promotion
 from jaxanneal._runtime.pytrees import pytree
 from jaxanneal.core.site_loop import rows
 from jaxanneal.families.rows.monotone import Monotone
@@ -64,6 +66,7 @@ class HardCore(BoundKernel):
             clamp = mask, values > 0
         return start, clamp, rows_implied(self.size, start, clamp)
 
+    @with_default_promotion
     def init(self, key: jax.Array, replicas: int, start: PyTree = None, clamp: PyTree = None) -> State:
         """A start that is infeasible is repaired."""
         safe = jnp.asarray(self.safe)
@@ -72,6 +75,7 @@ class HardCore(BoundKernel):
         state = self.penalised.init(key, replicas, start, clamp)
         return self._with_energy(self._repaired(state))
 
+    @refusing_gradients
     def step(self, key: jax.Array, state: State, temperature: Array | float) -> tuple[State, jax.Array]:
         def sweep(kernel: HardCore, key: jax.Array, state: State, temperature: jax.Array) -> tuple[State, jax.Array]:
             spins = kernel.penalised
@@ -86,9 +90,11 @@ class HardCore(BoundKernel):
 
         return self._unbatched(sweep, state)(unbound(self), key, state, jnp.asarray(temperature))
 
+    @refusing_gradients
     def energy(self, state: State) -> jax.Array:
         return self._unbatched(HardCore._energy, state)(unbound(self), state.position)
 
+    @with_default_promotion
     def positions(self, state: State) -> jax.Array:
         return self.conflicts.outward(state.position) ^ jnp.asarray(self.safe, np.int8)
 
@@ -103,6 +109,7 @@ class HardCore(BoundKernel):
     def temperature_range(self) -> tuple[jax.Array, jax.Array]:
         return range_of(self.penalised)
 
+    @with_default_promotion
     def descend(self, state: State) -> State:
         lower = self._with_energy(self._repaired(self.penalised.descend(state)))
         return keep_better(self.refresh(state), lower)
@@ -165,6 +172,7 @@ class ConflictSearch(HardCore):
     def for_annealing(self) -> "ConflictSearch":
         return self
 
+    @with_default_promotion
     def init(self, key: jax.Array, replicas: int, start: PyTree = None, clamp: PyTree = None) -> State:
         state = super().init(key, replicas, start, clamp)
         if state.held is None:
@@ -173,15 +181,18 @@ class ConflictSearch(HardCore):
         held_on = jnp.where(state.held & (state.position > 0), 1.0, -1.0)
         return state.replace(held=state.held | (self.conflicts.fields(held_on) < -0.25))
 
+    @refusing_gradients
     def step(self, key: jax.Array, state: State, temperature: Array | float) -> tuple[State, jax.Array]:
         return self.penalised.step(key, state, temperature)
 
     def refresh(self, state: State) -> State:
         return self._with_energy(self._repaired(state))
 
+    @refusing_gradients
     def energy(self, state: State) -> jax.Array:
         return super().energy(self._repaired(state))
 
+    @with_default_promotion
     def positions(self, state: State) -> jax.Array:
         return super().positions(self._repaired(state))
 

@@ -12,6 +12,8 @@ from jax import lax
 from jaxanneal._runtime.arrays import Array, ArrayLike, Clamp, PyTree
 from jaxanneal._runtime.control import until_still
 from jaxanneal._runtime.devices import hardware
+from jaxanneal._runtime.gradients import refusing_gradients
+from jaxanneal._runtime.promotion import with_default_promotion
 from jaxanneal._runtime.pytrees import pytree, static
 from jaxanneal._runtime.unstable import looped
 from jaxanneal.core import noise
@@ -91,6 +93,7 @@ class RowKernel(BoundKernel):
             clamp = mask, values > 0
         return start, clamp, rows_implied(self.size, start, clamp)
 
+    @with_default_promotion
     def init(self, key: jax.Array, replicas: int, start: PyTree = None, clamp: PyTree = None) -> State:
         state = self._unloaded(key, replicas, start, clamp)
         return self._unbatched(type(self)._loaded, noise.sweep_key(key, np.array(0)), state)
@@ -114,15 +117,19 @@ class RowKernel(BoundKernel):
     def log_volume(self, clamp: PyTree) -> Array | float:
         return np.log(2) * (self.size - (0 if clamp is None else clamp[0].sum()))
 
+    @refusing_gradients
     def step(self, key: jax.Array, state: State, temperature: Array | float) -> tuple[State, jax.Array]:
         return self._unbatched(type(self)._step, key, state, jnp.minimum(temperature, _HOTTEST))
 
+    @refusing_gradients
     def energy(self, state: State) -> jax.Array:
         return self._unbatched(type(self)._energy, state)
 
+    @with_default_promotion
     def positions(self, state: State) -> jax.Array:
         return self.layout.encode(state.position).T
 
+    @with_default_promotion
     def descend(self, state: State) -> State:
         return self.refresh(self._unbatched(type(self)._descend, state))
 

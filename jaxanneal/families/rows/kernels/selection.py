@@ -14,7 +14,9 @@ from jax import lax
 
 from jaxanneal._runtime.arrays import Array, ArrayLike, Clamp, PyTree
 from jaxanneal._runtime.devices import hardware
+from jaxanneal._runtime.gradients import refusing_gradients
 from jaxanneal._runtime.host import float_type
+from jaxanneal._runtime.promotion import with_default_promotion
 from jaxanneal._runtime.pytrees import pytree, static
 from jaxanneal.core import noise
 from jaxanneal.core.model import in_float64
@@ -78,6 +80,7 @@ class Selection(Kernel):
         start = None if start is None else as_states("start", start, self.size, binary=True) > 0
         return start, None, rows_implied(self.size, start, None)
 
+    @with_default_promotion
     def init(self, key: jax.Array, replicas: int, start: PyTree = None, clamp: PyTree = None) -> State:
         """A start with too many or too few ones loses or gains some at random."""
         stream = jnp.arange(replicas, dtype=np.uint32)
@@ -87,6 +90,7 @@ class Selection(Kernel):
         chosen = jnp.argsort(jnp.argsort(ranks, 0, stable=True), 0) < self.count
         return self.refresh(State(chosen.astype(np.int8), jnp.zeros(replicas), stream))
 
+    @refusing_gradients
     def step(self, key: jax.Array, state: State, temperature: Array | float) -> tuple[State, jax.Array]:
         pairs = jnp.asarray(self.couplings)
         sites = np.arange(self.size, dtype=float_type())
@@ -108,10 +112,12 @@ class Selection(Kernel):
         (_, is_chosen), moved = lax.scan(replace, (fields, x > 0), (jnp.arange(self.count), chosen))
         return state.replace(position=is_chosen.T.astype(np.int8)), moved.mean(0)
 
+    @refusing_gradients
     def energy(self, state: State) -> jax.Array:
         x = state.position.astype(float)
         return jnp.sum(x * (jnp.matmul(self.couplings, x, precision="highest") / 2 + self.costs[:, None]), 0)
 
+    @with_default_promotion
     def positions(self, state: State) -> jax.Array:
         return state.position.T
 

@@ -113,8 +113,8 @@ def _with_limits(layout: RowLayout, limits: Limits) -> tuple[RowLayout, Rows]:
 
     own = binding & ~pairs
     weighted = whole.coarse.take(own)
-    upper = (whole.bounds.upper + whole.doubt)[own]
-    floors = np.where(whole.sides[own] == 2, (whole.bounds.lower - whole.doubt)[own] - upper, _NO_FLOOR)
+    upper = (whole.bounds.upper + whole.margin)[own]
+    floors = np.where(whole.sides[own] == 2, (whole.bounds.lower - whole.margin)[own] - upper, _NO_FLOOR)
     floors = np.r_[np.full(first, _NO_FLOOR), floors].astype(np.int32)
     two_sided = bool((floors > _NO_FLOOR).any())
 

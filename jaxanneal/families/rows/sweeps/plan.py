@@ -62,7 +62,7 @@ def find_groups(whole: WholeRows) -> tuple[np.ndarray, Groups | None]:
     """Which rows are kept, and their groups. Where such rows overlap, "exactly one" wins, and then the earlier."""
     rows = whole.coarse
     counts = whole.bounds.upper
-    fits = (whole.bounds.lower == counts) & (rows.total(rows.values != 1) == 0) & (whole.doubt == 0)
+    fits = (whole.bounds.lower == counts) & (rows.total(rows.values != 1) == 0) & (whole.margin == 0)
     fits &= (rows.lengths > 0) & (counts >= 0) & (counts <= rows.lengths)
     taken = np.zeros(rows.num_sites, bool)
     kept = np.zeros(rows.count, bool)
