@@ -52,7 +52,7 @@ class Hardware:
     population: int
 
     def sweep(self, size: int, degree: float) -> str:
-        """The sweep expected to be fastest on a graph. benchmarks/sweeps.py measures that for a CPU."""
+        """The sweep expected to be fastest on a graph. The limit for a CPU was measured."""
         if self.cpu:
             return "dense" if degree > 50 + 0.6 * size else "sparse"
         return "dense" if degree > size / 4 else "coloured"
@@ -94,7 +94,8 @@ def spans_processes(devices: Iterable[Any] | None) -> bool:
 def placed(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
     """Make the first of a call's `devices=` JAX's default during the call.
 
-    In a job of several processes, that is the first of this process's own. The function also runs `with_default_promotion`.
+    In a job of several processes, that is the first of this process's own.
+    The function also runs `with_default_promotion`.
     """
 
     @functools.wraps(function)

@@ -156,8 +156,8 @@ def generate(
     drawn, log_z_stderr = draw(as_key(key), machine, count, given, known, statistics)
     if not is_traced(log_z_stderr) and log_z_stderr > _LARGEST_STDERR:
         warn(
-            f"the chains have not mixed: separate populations differ by {log_z_stderr:.1f} in ln Z, so modes may not have "
-            "their true shares; use more sweeps"
+            f"the chains have not mixed: separate populations differ by {log_z_stderr:.1f} in ln Z, so modes may not "
+            "have their true shares; use more sweeps"
         )
     return drawn
 

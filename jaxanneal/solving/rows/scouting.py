@@ -20,8 +20,8 @@ class Scouting(Strategy):
     """Pairs of runs on a constrained model: one pair or, under a time limit, ever longer pairs.
 
     The scout cools over the whole range of temperatures. The focused run starts near the temperature at which the scout
-    first found a good state. Its exchanges, which turn one variable on and another off, skip the settled variables. In a
-    knapsack, those are the items that every good state of the scout packs, or that none does.
+    first found a good state. Its exchanges, which turn one variable on and another off, skip the settled variables. In
+    a knapsack, those are the items that every good state of the scout packs, or that none does.
 
     Attributes:
         longer: how many times longer a focused run is than its scout.
