@@ -3,7 +3,6 @@
 import contextlib
 import os
 import sys
-import time
 from pathlib import Path
 
 import jax
@@ -19,7 +18,6 @@ os.environ["MPLBACKEND"] = "agg"
 def pytest_addoption(parser):
     parser.addoption("--as-accelerator", action="store_true", help="take the paths for an accelerator on a CPU")
     parser.addoption("--keep-compiled", metavar="FOLDER", help="share compiled programs between files and workers")
-    parser.addoption("--start-by", type=float, metavar="TIME", help="skip the tests that are left at this Unix time")
     parser.addoption("--strict-jax", action="store_true", help="forbid JAX's implicit promotion of ranks and types")
 
 
@@ -34,11 +32,6 @@ def pytest_configure(config):
     if config.getoption("--strict-jax"):
         jax.config.update("jax_numpy_rank_promotion", "raise")
         jax.config.update("jax_numpy_dtype_promotion", "strict")
-
-
-def pytest_runtest_setup(item):
-    if time.time() > (item.config.getoption("--start-by") or float("inf")):
-        pytest.skip("NOT RUN, for lack of time")
 
 
 @pytest.fixture(autouse=True)
@@ -92,7 +85,7 @@ def private_cache(tmp_path_factory):
 def searching(request, monkeypatch):
     """Tests check the search against enumeration on small models, so `solve` must not solve them exactly."""
     folder = request.path.relative_to(request.config.rootpath).parts[:2]
-    about_the_search = folder in [("tests", name) for name in ("solving", "kernels", "drivers", "sweeps", "models")]
+    about_the_search = folder in [("tests", name) for name in ("solving", "kernels", "drivers", "core", "families")]
     if about_the_search and not request.node.get_closest_marker("enumerates"):
         monkeypatch.setattr("jaxanneal.exact.on_host.MOST_STATES", 0)
         monkeypatch.setattr("jaxanneal.exact.narrow._may_be_narrow", lambda model: False)
@@ -151,3 +144,11 @@ def accelerator(monkeypatch):
 def either_hardware(request):
     if request.param == "accelerator":
         request.getfixturevalue("accelerator")
+
+
+@pytest.fixture
+def never_cooling(monkeypatch):
+    """A planted fault: `anneal` stays at the first temperature of its schedule."""
+    driver = sys.modules[ja.anneal.__module__]
+    as_schedule = driver.as_schedule
+    monkeypatch.setattr(driver, "as_schedule", lambda *args: (schedule := as_schedule(*args)) * 0 + schedule[0])

@@ -1,6 +1,19 @@
 site_name: jaxanneal
 theme: readthedocs
 hooks: [docs/hooks.py]
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            extensions: [docs/examples.py]
+            docstring_section_style: list
+            docstring_options: {warn_unknown_params: false, warn_missing_types: false}
+            show_root_heading: true
+            separate_signature: true
+            show_bases: false
+            show_source: false
 exclude_docs: |
   *.py
   __pycache__/
@@ -53,25 +66,8 @@ nav:
       - architecture.md
   - Reference:
       - api.md
-      - By topic:
-          - reference/solving.md
-          - reference/strategies-and-recombinations.md
-          - reference/models.md
-          - reference/kernels.md
-          - reference/the-kernel-protocol.md
-          - reference/schedules.md
-          - reference/annealing.md
-          - reference/sampling.md
-          - reference/estimates.md
-          - reference/exact-answers.md
-          - reference/observables.md
-          - reference/mean-field-and-recall.md
-          - reference/boltzmann-machines.md
-          - reference/objectives-and-inverse-problems.md
-          - reference/files.md
-          - reference/plots.md
-          - reference/other-libraries.md
       - cli.md
       - formats.md
       - glossary.md
       - CONTRIBUTING.md
+      - CHANGELOG.md

@@ -11,9 +11,9 @@ from pathlib import Path
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # the tests and PyTorch need memory too
 import jax
 import numpy as np
-import peers
 import torch
 from common import best_known, data, finish, once, start, timed, verdict
+from support import peers
 
 import jaxanneal as ja
 

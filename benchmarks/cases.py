@@ -80,6 +80,7 @@ def thirty_problems():
 
 
 WARM_CALLS = {
+    "the floor of a call": lambda: functools.partial(ja.anneal, 0, glass(4), sweeps=10),
     "anneal, sparse": lambda: functools.partial(ja.anneal, 0, random_cut(2000, 20), sweeps=300, replicas=256),
     "anneal, lattice": lambda: functools.partial(ja.anneal, 0, glass(20)),
     "anneal, dense": lambda: functools.partial(ja.anneal, 0, dense_qubo(500), sweeps=200),

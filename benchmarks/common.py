@@ -1,10 +1,8 @@
 """What the benchmarks share: the public data, a timer, and verdicts against targets."""
 
 import csv
-import json
 import os
 import platform
-import subprocess
 import sys
 import time
 from pathlib import Path
@@ -45,26 +43,6 @@ def timed(function, repeats=3):
     """The median seconds of a call after one that compiles, and its result."""
     result = once(function)[1]
     return float(np.median([once(function)[0] for _ in range(repeats)])), result
-
-
-def solve(name, *flags, problem=1):
-    """The seconds of a cold `jaxanneal solve` process, its report, and its relative gap to the best known value."""
-    command = [
-        sys.executable,
-        "-m",
-        "jaxanneal",
-        "solve",
-        data(name),
-        "--problem",
-        problem,
-        "--json",
-        "--no-cache",
-        *flags,
-    ]
-    seconds, output = once(lambda: subprocess.check_output(list(map(str, command))))
-    report, best = json.loads(output), best_known(name, problem)
-    print(f"{name} problem {problem}: {report['objective']} of {best:.0f} in {seconds:.1f} s", flush=True)
-    return seconds, report, (report["objective"] - best) / abs(best) * (1 if report["sense"] == "min" else -1)
 
 
 def verdict(target, met):

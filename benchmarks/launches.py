@@ -15,7 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 from common import data, finish, verdict
 from gpu_compiler import Counts, compile_for_gpu
-from programmes import load
+from support.programmes import load
 
 import jaxanneal as ja
 from jaxanneal.families.spins.mean_field import equations

@@ -1,4 +1,6 @@
-"""Measures every table of docs/performance.md, and writes it there: `python benchmarks/table.py [TABLE ...]`.
+"""Measures every table of docs/performance.md, and writes it there.
+
+    python benchmarks table [TABLE ...]
 
 The whole run takes about an hour on two cores. With names, it measures only those tables, and only on the kind of
 machine that the page describes. Each table is a function in `tables/`, and stands on the page between

@@ -1,4 +1,4 @@
-"""The reference is current and complete. Its examples and those of the other pages run as doctests."""
+"""The reference is complete. Its examples and those of the other pages run as doctests."""
 
 import ast
 import builtins
@@ -11,15 +11,16 @@ from pathlib import Path
 import jaxanneal as ja
 
 DOCS = Path(__file__).parents[1] / "docs"
-API = runpy.run_path(str(DOCS / "make_api.py"))
-NAMES = " ".join(API["TOPICS"].values()).split()
+HOOKS = runpy.run_path(str(DOCS / "hooks.py"))
+NAMES = {name: HOOKS["look_up"](name) for names in HOOKS["topics"]().values() for name in names}
 
 
-def test_the_reference_is_current_and_has_every_public_name():
-    pages = API["pages"]()
-    stale = [path for path, text in pages.items() if (DOCS / path).read_text(encoding="utf-8") != text]
-    assert not stale, "run python docs/make_api.py"
-    assert [name for name in ja.__all__ if not re.search(rf"^## {name}\b", "".join(pages.values()), re.M)] == []
+def test_the_reference_has_every_public_name():
+    public = [
+        *ja.__all__,
+        *(f"{module}.{name}" for module in ("plot", "solving") for name in getattr(ja, module).__all__),
+    ]
+    assert [name for name in public if not any(f"{each}.".startswith(f"{name}.") for each in NAMES)] == []
 
 
 def undefined_names(source):
@@ -33,23 +34,25 @@ def undefined_names(source):
 
 def test_every_name_has_an_example_that_can_be_pasted_into_a_new_script():
     """A doctest can use the names of its module, which a reader does not have."""
-    examples = {name: doctest.DocTestParser().get_examples(API["look_up"](name).__doc__) for name in NAMES}
+    examples = {name: doctest.DocTestParser().get_examples(thing.__doc__) for name, thing in NAMES.items()}
     sources = {name: "".join(example.source for example in each) for name, each in examples.items()}
     assert [name for name, source in sources.items() if not source] == []
     assert {name: missing for name, source in sources.items() if (missing := undefined_names(source))} == {}
     assert undefined_names("lattice(3)") == {"lattice"}
 
 
-def test_the_reference_names_every_field_of_every_class():
-    classes = {name: thing for name in NAMES if inspect.isclass(thing := API["look_up"](name))}
+def test_the_docstrings_of_every_class_name_all_its_fields():
+    def fields(cls):
+        return [*getattr(cls, "__dataclass_fields__", ()), *getattr(cls, "_fields", ())]
+
+    def is_named(field, cls):
+        text = "".join(base.__doc__.partition(">>>")[0] for base in cls.__mro__ if base.__doc__)
+        return re.search(rf"`[^`\n]*\b{field}\b[^`\n]*`|^ +(\w+, )*{field}(, \w+)*:", text, re.M)
+
+    classes = {name: thing for name, thing in NAMES.items() if inspect.isclass(thing)}
     del classes["solving.Search"]  # most of its fields are the budget loop's own
-    missing = [
-        f"{name}.{field}"
-        for name, cls in classes.items()
-        for field in API["field_names"](cls)
-        if not re.search(rf"`[^`\n]*\b{field}\b[^`\n]*`", API["entry"](name))
-    ]
-    assert missing == []
+    public = ((name, field) for name, cls in classes.items() for field in fields(cls) if field != "sample_axis")
+    assert [(name, field) for name, field in public if not is_named(field, classes[name])] == []
 
 
 def test_every_picture_is_on_a_page():

@@ -78,3 +78,13 @@ def assert_local_minima(model, states):
     states = np.asarray(states, float)
     fields = states @ model.matrix() + model.biases
     assert ((2 * states - sum(model.levels)) * fields >= -1e-5 * np.abs(fields).max(initial=0)).all()
+
+
+def planted(side, scale=1.0):
+    """A magnet in disguise, its ground state and that state's energy. Descent alone leaves it full of domains."""
+    graph = ja.graphs.lattice((side, side))
+    random = np.random.default_rng(0)
+    state = random.choice([-1, 1], side**2)
+    couplings = scale * random.uniform(0.5, 1.5, graph.num_edges) * state[graph.edges].prod(1)
+    model = ja.ising(couplings, scale * 0.02 * state, graph=graph)
+    return model, state, energies(model, state)

@@ -2,7 +2,7 @@
 
 import functools
 
-import constraint_peers as peers
+from support import constraint_peers as peers
 
 from tables.timing import LIMIT, first_and_warm, our_search, race, restarts
 
@@ -23,7 +23,7 @@ BEST_ROSTER = 823  # the best that CP-SAT has found
 
 
 def load(name):
-    import programmes
+    from support import programmes
 
     if name == "sudoku":
         return programmes.sudoku(programmes.SUDOKUS["Inkala 2012"])

@@ -76,7 +76,7 @@ def large_problems():
 
 
 def reading_files():
-    from reading import measure
+    from support.reading import measure
 
     yield ["A million edges as", "`io.read`, s", "`numpy.loadtxt`, s"]
     forms = {"Gset": "gset", "CSV": "edges.csv", "DIMACS": "dimacs", "named nodes": "named.txt"}
@@ -86,7 +86,7 @@ def reading_files():
 
 
 def two_processes():
-    from hosts import job
+    from support.hosts import job
 
     alone, together = job(1), job(2)
     yield ["Driver", "Efficiency", "Bytes exchanged for each sweep"]

@@ -2,8 +2,8 @@
 
 import functools
 
-import graph_peers
 import numpy as np
+from support import graph_peers
 
 from tables.timing import LIMIT, first_and_warm, our_library, our_search, race, read, restarts
 

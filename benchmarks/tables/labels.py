@@ -1,7 +1,7 @@
 """Labels on an image, beside THRML, graph cuts and dwave-samplers; and exact answers for networks."""
 
-import label_peers
 import numpy as np
+from support import label_peers
 
 from tables.timing import LIMIT, answers, first_and_warm, our_library, seconds, times
 
@@ -22,7 +22,7 @@ def thrml_sweeps(biases, edges, chains):
 
 
 def label_sweeps():
-    from labels import GRID, noisy_costs
+    from support.labels import GRID, noisy_costs
 
     yield ["Sampler", "Chains", "First, s", "Warm, s", "ns an update"]
     for name, build, chains in (
@@ -57,7 +57,7 @@ def dwave_labels(costs, table, edges, penalty):
 
 
 def label_energies():
-    from labels import GRID, frustrated_terms, noisy_costs
+    from support.labels import GRID, frustrated_terms, noisy_costs
 
     usual = {"`solve`": (our_labels,), "Alpha-expansion": (graph_cuts, "aexpansion_grid")}
     more = {"Alpha-beta swaps": (graph_cuts, "abswap_grid")}
@@ -77,7 +77,7 @@ def label_energies():
 
 
 def our_marginals(name):
-    from networks import load
+    from support.networks import load
 
     ja = our_library()
     model = load(name)
@@ -99,7 +99,7 @@ def dwave_marginals(bqm):
 
 
 def exact_marginals():
-    from networks import NAMES, as_bqm, load, published
+    from support.networks import NAMES, as_bqm, load, published
 
     yield ["Seconds", *first_and_warm("`exact.moments`", "dwave-samplers"), "Our largest error"]
     for name in NAMES:

@@ -58,13 +58,13 @@ def our_couplings(samples):
 
 
 def regressions(samples, strength, solver):
-    from inverse_peer import regressions
+    from support.inverse_peer import regressions
 
     return lambda _: regressions(samples, strength, solver)
 
 
 def beside_scikit_learn():
-    import inverse
+    from support import inverse
 
     import jaxanneal as ja
 
@@ -103,7 +103,7 @@ def beside_scikit_learn():
 
 def nltcs():
     ja = our_library()
-    from density import table, train_on_nltcs
+    from support.density import table, train_on_nltcs
 
     return lambda _: f"{float(ja.log_likelihood(train_on_nltcs().machine, table('nltcs.test'))):.3f}, exact"
 
@@ -117,7 +117,7 @@ def likelihood_by_ais(machine, rows, **options):
 
 def mushrooms():
     ja = our_library()
-    from density import table
+    from support.density import table
 
     machine = ja.fit(0, ja.rbm(0, 112, 100), table("mushrooms.train")).machine
     return lambda _: likelihood_by_ais(machine, table("mushrooms.test"), steps=20_000)
@@ -125,7 +125,7 @@ def mushrooms():
 
 def alignment():
     ja = our_library()
-    import sequences
+    from support import sequences
 
     labels, levels, weights = sequences.load()
     graph = ja.graphs.complete(labels.shape[1])
@@ -150,8 +150,8 @@ def train_neural_energy():
     """The trained parameters, some states from the model, and a row about it."""
     ja = our_library()
     import jax
-    import neural
     from common import once
+    from support import neural
 
     train, held_out = neural.digits()
     rates = (train.sum(0) + 0.5) / (len(train) + 1)
@@ -165,7 +165,7 @@ def train_neural_energy():
 def neural_sampler(parameters, states, method):
     """Each answer continues the chains, and gives their energies. `method` is a name, or a step size."""
     ja = our_library()
-    import neural
+    from support import neural
 
     model = ja.energy_model(neural.energy, parameters, neural.SIZE)
     advance = neural.advancing(model, states[0], method)

@@ -40,14 +40,14 @@ def our_log_z(steps):
 
 
 def hamon_log_z(rungs):
-    from equilibrium import by_hamon
+    from support.equilibrium import by_hamon
 
     run = by_hamon(torus(16), rungs, 320_000 // rungs)
     return lambda seed: float(run(seed))
 
 
 def log_z():
-    from equilibrium import kaufman_log_z
+    from support.equilibrium import kaufman_log_z
 
     methods = {f"`ais`, {steps:,} steps": (our_log_z, steps) for steps in (1000, 4000)}
     methods |= {f"hamon, {rungs} rungs": (hamon_log_z, rungs) for rungs in (16, 32, 64, 128)}
@@ -60,7 +60,7 @@ def log_z():
 
 def our_walk(size, chains):
     ja = our_library()
-    from hastings import SAMPLES, THIN, energy
+    from support.hastings import SAMPLES, THIN, energy
 
     kernel = ja.hastings(energy, ja.random_walk(1.4 / size**0.5), np.zeros(size))
     options = {"samples": SAMPLES, "thin": THIN, "burn_in": 0, "replicas": chains}
@@ -69,7 +69,7 @@ def our_walk(size, chains):
 
 def blackjax_walk(size, chains):
     import jax
-    from hastings import peer
+    from support.hastings import peer
 
     run = jax.jit(peer, static_argnums=(1, 2))
     return lambda seed: run(jax.random.key(seed), size, chains, 1.4 / size**0.5).block_until_ready().shape

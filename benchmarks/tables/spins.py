@@ -5,7 +5,7 @@ import itertools
 from pathlib import Path
 
 import numpy as np
-import peers
+from support import peers
 
 from tables.timing import (
     answers,
@@ -49,7 +49,7 @@ def best_cuts():
 def milliseconds_to_solution():
     """The rows, less their header. It also draws the picture."""
     our_library()
-    import time_to_solution as tuned
+    from support import time_to_solution as tuned
 
     def cell(trial):
         middle, low, high = (f"{float(f'{1000 * each:.2g}'):,.10g}" for each in (trial.time, *trial.interval))
@@ -164,7 +164,7 @@ def other_searches():
 def many_bqms(module):
     import importlib
 
-    from small_calls import READS, SWEEPS, problems
+    from support.small_calls import READS, SWEEPS, problems
 
     sample = importlib.import_module(module).SimulatedAnnealingSampler().sample
     bqms = list(problems())

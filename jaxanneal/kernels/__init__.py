@@ -7,7 +7,7 @@ themselves are in `families`.
 from jaxanneal._runtime.pytrees import pytree, static
 from jaxanneal.kernels.base import Bookkeeping, Equilibrium, Kernel, Searching, Sharing, Sizing
 from jaxanneal.kernels.choice import as_kernel, default_kernel, gibbs, metropolis
-from jaxanneal.kernels.state import State
+from jaxanneal.kernels.state import State, keep_better
 
 __all__ = [
     "Bookkeeping",
@@ -20,6 +20,7 @@ __all__ = [
     "as_kernel",
     "default_kernel",
     "gibbs",
+    "keep_better",
     "metropolis",
     "pytree",
     "static",

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jaxanneal._runtime.arrays import Array, PyTree
 from jaxanneal._runtime.compiling import bounded_jit
 from jaxanneal._runtime.control import select
+from jaxanneal._runtime.promotion import with_default_promotion
 from jaxanneal._runtime.pytrees import pytree
 from jaxanneal.core import noise
 
@@ -70,8 +71,16 @@ def advance(kernel: "Kernel", key: jax.Array, state: State, temperature: Array |
     return state, jnp.broadcast_to(jnp.asarray(returned[1], float), state.stream.shape)
 
 
+@with_default_promotion
 def keep_better(best: State | None, state: State) -> State:
-    """For each replica, whichever of the two states has the lower energy."""
+    """For each replica, whichever of the two states has the lower running energy.
+
+    >>> import jax.numpy as jnp, jaxanneal as ja
+    >>> old = ja.kernels.State.at(jnp.array([[1, 1]])).replace(energy=jnp.array([0.0, 5.0]))
+    >>> new = ja.kernels.State.at(jnp.array([[2, 2]])).replace(energy=jnp.array([3.0, 3.0]))
+    >>> ja.kernels.keep_better(old, new).position.tolist()
+    [[1, 2]]
+    """
     if best is None:
         return state
     # Ties go to the newer state, which may be ahead by less than float32 can show.

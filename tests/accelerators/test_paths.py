@@ -66,7 +66,6 @@ BLOCKS = [lambda key, x, _, i=i: x.at[i].set(x[1 - i] / 2 + jax.random.normal(ke
 
 @pytest.mark.parametrize("name", DRIVERS)
 @pytest.mark.slow
-@pytest.mark.slowest
 def test_fixed_loops_give_what_a_cpu_does(name):
     jax.tree.map(lambda ours, cpu: assert_allclose(ours, cpu, rtol=1e-4, atol=1e-4), *on_both(DRIVERS[name]))
 

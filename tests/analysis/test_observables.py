@@ -28,7 +28,6 @@ def test_values_match_enumeration_and_error_bars_match_the_scatter():
 
 
 @pytest.mark.slow
-@pytest.mark.slowest
 def test_binder_cumulants_cross_at_onsagers_temperature():
     temperatures = CRITICAL * np.linspace(0.97, 1.03, 8)
 

@@ -1,8 +1,11 @@
+import doctest
 import gc
+from pathlib import Path
 
 import jax
 import numpy as np
 import pytest
+import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
 
 import jaxanneal as ja
@@ -12,26 +15,28 @@ from tests import truth
 GLASS = truth.glass(12)
 
 
-def lowest(model):
-    return truth.energies(model, truth.all_states(model.num_sites, model.levels)).min()
+PLANTED, GROUND, LOWEST = truth.planted(24)
 
 
 @pytest.mark.parametrize("scale", [1e-12, 1, 1e12])
 @pytest.mark.slow
 def test_finds_the_ground_state_at_any_scale(scale):
-    model = truth.glass(12, scale=scale)
+    model, ground, lowest = truth.planted(24, scale)
     result = ja.anneal(0, model)
-    assert_allclose([result.best_energy, truth.energies(model, result.best_state)], lowest(model), rtol=1e-6)
-    assert_allclose(result.energies, truth.energies(model, result.states), rtol=1e-6)
+    assert_array_equal(result.best_state, ground)
+    assert_allclose(result.best_energy, lowest, rtol=1e-6)
+    assert_allclose(result.energies, truth.energies(model, result.states), rtol=1e-5)
 
 
 @pytest.mark.slow
 def test_a_qubo_with_a_penalty_comes_back_in_bits_without_cancellation():
-    matrix = np.random.default_rng(0).normal(size=(12, 12))
-    matrix[0, 1] = 1e4
-    result = ja.anneal(0, ja.qubo(matrix))
-    assert set(np.unique(result.states)) == {0, 1}
-    assert_allclose(result.best_energy, lowest(ja.qubo(matrix)), rtol=1e-6)
+    couplings = np.asarray(PLANTED.matrix())  # with s = 2x - 1, this QUBO is the planted model less a constant
+    matrix = np.diag(2 * couplings.sum(1) - 2 * PLANTED.biases) - 2 * couplings
+    first, second = np.flatnonzero(GROUND < 0)[:2]
+    matrix[first, second] += 1e4
+    result = ja.anneal(0, ja.qubo(scipy.sparse.coo_array(matrix)))
+    assert_array_equal(result.best_state, GROUND > 0)
+    assert_allclose(result.best_energy, (GROUND > 0) @ matrix @ (GROUND > 0), rtol=1e-6)
 
 
 def test_an_offset_is_reported_and_blurs_nothing():
@@ -88,12 +93,13 @@ def test_continuation_keeps_the_record():
 
 @pytest.mark.slow
 def test_clamped_sites_hold_through_annealing_and_descent(compilations):
-    clamp = (np.arange(12) < 3, -np.asarray(ja.exact.ground_state(GLASS)))
-    result = ja.anneal(0, GLASS, clamp=clamp)
-    assert_array_equal(result.best_state, ja.exact.ground_state(GLASS, clamp=clamp))
-    assert (result.final_states[:, :3] == clamp[1][:3]).all()
+    held = np.arange(PLANTED.size) < 48
+    result = ja.anneal(0, PLANTED, clamp=(held, GROUND))
+    assert_array_equal(result.best_state, GROUND)
+    assert (result.final_states[:, held] == GROUND[held]).all()
     compilations.clear()
-    ja.anneal(0, GLASS, clamp=(np.arange(12) > 7, 1))
+    turned = ja.anneal(0, PLANTED, clamp=(held[::-1], -GROUND))
+    assert (turned.states[:, held[::-1]] == -GROUND[held[::-1]]).all()
     assert not compilations
 
 
@@ -177,8 +183,34 @@ def test_stop_ends_the_run():
 @pytest.mark.slow
 def test_float64():
     with jax.enable_x64():
-        result = ja.anneal(0, truth.glass(12), sweeps=100)
-        assert_allclose(result.best_energy, lowest(GLASS), rtol=1e-13)
+        assert_allclose(ja.anneal(0, PLANTED).best_energy, LOWEST, rtol=1e-13)
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("never_cooling")
+def test_an_annealer_that_never_cools_fails_these_tests(compilations):
+    for test in (
+        lambda: test_finds_the_ground_state_at_any_scale(1),
+        test_a_qubo_with_a_penalty_comes_back_in_bits_without_cancellation,
+        lambda: test_clamped_sites_hold_through_annealing_and_descent(compilations),
+        test_float64,
+    ):
+        with pytest.raises(AssertionError):
+            test()
+
+
+@pytest.mark.slow
+def test_the_annealer_in_the_manual_reaches_the_same_energies():
+    page = (Path(__file__).parents[2] / "docs/architecture.md").read_text(encoding="utf-8")
+    names = {}
+    for example in doctest.DocTestParser().get_examples(page)[:2]:
+        exec(example.source, names)
+    model = truth.glass(60, density=0.1)
+    kernel, schedule = ja.metropolis(model).for_annealing(), ja.schedules.automatic(model, sweeps=30)
+    by_hand = names["anneal"](jax.random.key(0), kernel, schedule, 512)
+    ours = ja.anneal(1, kernel, schedule, replicas=512)
+    truth.assert_mean(kernel.energies(by_hand) - ours.energies, 0)
+    assert_allclose(kernel.energies(by_hand).min(), ours.best_energy, rtol=1e-6)
 
 
 @pytest.mark.parametrize(

@@ -39,7 +39,6 @@ def assert_close(found, exact):
 
 
 @pytest.mark.slow
-@pytest.mark.slowest
 def test_a_critical_torus_is_within_a_tenth_of_kaufman():
     exact = truth.kaufman_log_z(32, 1 / CRITICAL)
     schedule = ja.schedules.geometric(4, CRITICAL, steps=6000)

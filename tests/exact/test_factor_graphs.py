@@ -163,7 +163,6 @@ def test_the_law_of_a_sweep_with_a_clamp_in_half_of_the_replicas(zeros, kernel):
 
 
 @pytest.mark.slow
-@pytest.mark.slowest
 def test_ln_z_the_searches_and_mean_field(either_hardware):
     factors = factors_on(LOOPY, zeros=True)
     model = ja.factor_graph(LEVELS, factors)

@@ -14,7 +14,6 @@ pytestmark = pytest.mark.slow
 
 
 @pytest.mark.filterwarnings("ignore:X has entries outside", "ignore::sklearn.exceptions.SkipTestWarning")
-@pytest.mark.slowest
 def test_it_passes_scikit_learns_checks():
     results = check_estimator(BernoulliRBM(2, n_iter=1))
     assert sum(result["status"] == "passed" for result in results) > 40

@@ -36,10 +36,12 @@ class Turn(Kernel):
         return State.at((jax.random.randint(key, shape, 0, 3) if start is None else jnp.broadcast_to(start, shape)).T)
 
     def step(self, key, state, temperature):
-        hours = state.position
-        for site, key in enumerate(jax.random.split(key, self.model.size)):  # noqa: B020
+        def turn(site, hours):
             energies = jnp.stack([self.model.energy(hours.at[site].set(hour).T) for hour in range(3)])
-            hours = hours.at[site].set(jax.random.categorical(key, -self.bias(energies) / temperature, axis=0))
+            logits = -self.bias(energies) / temperature
+            return hours.at[site].set(jax.random.categorical(jax.random.fold_in(key, site), logits, axis=0))
+
+        hours = jax.lax.fori_loop(0, self.model.size, turn, state.position)
         return state.replace(position=hours), (hours != state.position).mean(0)
 
     def energy(self, state):

@@ -38,7 +38,6 @@ def test_each_kernel_gets_its_share_of_the_sweeps():
 
 @pytest.mark.parametrize("join", [ja.cycle, ja.mix])
 @pytest.mark.slow
-@pytest.mark.slowest
 def test_every_driver_takes_them(join):
     kernel, lowest = join(GIBBS, METROPOLIS), truth.energies(GLASS, truth.all_states(5)).min()
     assert ja.solve(0, kernel, sweeps=50).best_energy == pytest.approx(lowest, abs=1e-12)

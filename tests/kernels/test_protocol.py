@@ -11,7 +11,9 @@ from tests import truth
 from tests.kernels import clocks
 from tests.kernels.clocks import MODEL, Turn
 
-LOWEST, MANY = clocks.ENERGIES.min(), 20_000
+MANY = 20_000
+# All its clocks are best at two o'clock, but weak couplings pin the walls between other hours.
+LONG = clocks.Clocks(np.random.default_rng(0).uniform(0.3, 2, 48), np.full(48, 0.1))
 
 
 def drawn(problem):
@@ -46,14 +48,29 @@ def test_populations_and_ais_give_ln_z_and_running_data_follows_its_replica():
     assert abs(found.log_z - clocks.log_z(0.5)) < truth.SIGMAS * found.stderr < 0.2
 
 
-@pytest.mark.parametrize("problem", [MODEL, Turn(MODEL)], ids=["model", "four methods"])
+def by_anneal(problem):
+    return ja.anneal(0, problem, sweeps=300)
+
+
+def by_solve(problem):
+    return ja.solve(0, problem, sweeps=300, replicas=64)
+
+
+@pytest.mark.parametrize("search", [by_anneal, by_solve])
+@pytest.mark.parametrize("problem", [LONG, Turn(LONG)], ids=["model", "four methods"])
 @pytest.mark.slow
-@pytest.mark.slowest
-def test_anneal_and_solve_find_the_optimum(problem):
-    assert ja.anneal(0, problem).best_energy == pytest.approx(LOWEST)
-    found = ja.solve(0, problem, sweeps=50)
-    assert found.best_energy == pytest.approx(LOWEST, abs=1e-12) and found.feasible
-    assert found.best_state.tolist() == clocks.STATES[clocks.ENERGIES.argmin()].tolist()
+def test_anneal_and_solve_find_the_optimum(problem, search):
+    found = search(problem)
+    assert found.best_state.tolist() == [2] * 48 and found.feasible
+    assert found.best_energy == pytest.approx(-LONG.couplings.sum() - 2 * LONG.biases.sum())
+
+
+@pytest.mark.parametrize("search", [by_anneal, by_solve])
+@pytest.mark.slow
+@pytest.mark.usefixtures("never_cooling")
+def test_an_annealer_that_never_cools_does_not(search):
+    with pytest.raises(AssertionError):
+        test_anneal_and_solve_find_the_optimum(LONG, search)
 
 
 @pytest.mark.slow

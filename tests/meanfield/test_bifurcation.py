@@ -45,7 +45,6 @@ def test_a_step_is_the_textbook_one(discrete):
 
 @pytest.mark.parametrize("discrete", [False, True])
 @pytest.mark.slow
-@pytest.mark.slowest
 def test_small_models_of_every_kind_reach_their_ground_states(discrete, either_hardware):
     clamp = np.arange(14) < 3, np.ones(14)
     cases = [(truth.glass(14, density=0.2), None), (truth.glass(14, density=0.2), clamp)]

@@ -38,7 +38,6 @@ def test_the_equations_and_the_bound(kind):
 
 @pytest.mark.parametrize("kind", ["shared table", "own tables"])
 @pytest.mark.slow
-@pytest.mark.slowest
 def test_gradients_are_those_of_unrolled_iterations(kind):
     model, weights = Case(kind).model, np.random.default_rng(1).normal(size=(4, 3))
 

@@ -22,10 +22,15 @@ vars(unstable).update(dict.fromkeys(missing))
 unstable.find = lambda module, name: None
 import jaxanneal as ja
 
+from tests.truth import planted
+
+model, _, lowest = planted(24)
+assert np.isclose(ja.solve(0, model, method="anneal", replicas=32, cache=sys.argv[1]).best_energy, lowest)
+def scaled(factor):
+    model_at = ja.ising(factor * model.couplings, factor * model.biases, graph=model.graph)
+    return ja.anneal(0, model_at, replicas=16, progress=True).best_energy
+np.testing.assert_allclose(jax.vmap(scaled)(jnp.array([1.0, 2.0])), [lowest, 2 * lowest], 1e-5)
 ring = ja.graphs.lattice(12)
-assert ja.solve(0, ja.ising(1.0, graph=ring), sweeps=100, cache=sys.argv[1]).best_energy == -12
-lowest = jax.vmap(lambda j: ja.anneal(0, ja.ising(j, graph=ring), sweeps=100, progress=True).best_energy)
-assert lowest(jnp.array([1.0, 2.0])).tolist() == [-12, -24]
 def least(centre):
     kernel = ja.hastings(lambda x: jnp.sum((x - centre) ** 2), ja.flip(4), [0, 0])
     return ja.anneal(0, kernel, np.zeros(9)).best_state
@@ -41,7 +46,7 @@ def test_two_modules_hold_every_unstable_interface():
 
 @pytest.mark.slow
 def test_the_library_runs_without_them(tmp_path):
-    subprocess.run([sys.executable, "-c", SCRIPT, tmp_path / "cache"], check=True)
+    subprocess.run([sys.executable, "-c", SCRIPT, tmp_path / "cache"], check=True, cwd=Path(__file__).parents[2])
     assert not (tmp_path / "cache").exists()
 
 

@@ -48,7 +48,6 @@ def test_metropolis_on_two_labels_does_not_cycle():
 @pytest.mark.parametrize("rule", [ja.gibbs, ja.metropolis])
 @pytest.mark.parametrize(("kind", "levels"), [("scalar", 256), ("own tables", 17)])
 @pytest.mark.slow
-@pytest.mark.slowest
 def test_running_energies_are_true_with_many_labels_and_a_hub(kind, levels, rule, either_hardware):
     case = Case(kind, levels=levels, edges=np.c_[np.zeros(300, int), np.arange(1, 301)])
     states, energies, moved = run(rule(case.model).for_annealing(), np.geomspace(0.01, 9, 16), np.full(301, levels - 1))

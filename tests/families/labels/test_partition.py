@@ -69,7 +69,6 @@ def test_ln_z_and_the_search(kind):
 
 
 @pytest.mark.slow
-@pytest.mark.slowest
 def test_a_sweep_over_weights():
     def lowest(scale):
         models = ja.partition(GRAPH, weights=scale * WEIGHTS), ja.independent_set(GRAPH, scale * NODES)

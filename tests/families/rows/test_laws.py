@@ -57,7 +57,6 @@ def test_a_sweep_that_is_not_reversible_fails(monkeypatch):
 
 
 @pytest.mark.slow
-@pytest.mark.slowest
 def test_every_driver_agrees_with_enumeration():
     case = truth.CASES["groups"]()
     weighed = ja.ais(0, case.model, 0.8, steps=100, replicas=2000)

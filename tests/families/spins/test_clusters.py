@@ -93,7 +93,6 @@ def test_houdayer_moves_but_keeps_a_pairs_energy_and_its_clamps():
 
 
 @pytest.mark.slow
-@pytest.mark.slowest
 def test_both_join_tempering_on_any_number_of_devices():
     model = LABELS["mixed"]()
     kernel = ja.cycle(ja.mix(ja.gibbs(model), ja.swendsen_wang(model)), ja.houdayer(model))

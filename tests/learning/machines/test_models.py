@@ -120,7 +120,6 @@ def test_an_energy_trains_on_persistent_chains_and_resumes_from_a_file(tmp_path)
 
 
 @pytest.mark.slow
-@pytest.mark.slowest
 @pytest.mark.parametrize("name", ["potts", "rbm"])
 def test_the_defaults_learn_the_correlations_of_sequences(name):
     teacher = tables()

@@ -8,7 +8,6 @@ from tests import truth
 
 
 @pytest.mark.slow
-@pytest.mark.slowest
 def test_a_trained_rbm_with_twenty_hidden_units_is_within_a_tenth():
     random = np.random.default_rng(0)
     data = (random.random((12, 60)) < 0.25)[random.integers(12, size=1000)] ^ (random.random((1000, 60)) < 0.03)
@@ -37,7 +36,6 @@ def test_a_general_machine_is_annealed_for_each_pattern():
 
 
 @pytest.mark.slow
-@pytest.mark.slowest
 def test_a_deep_machine_is_annealed_in_both_phases():
     machine, rows = ja.rbm(0, 14, [12, 13], scale=0.4), np.random.default_rng(0).random((6, 14)) < 0.5
     found = ja.estimate_log_likelihood(1, machine, rows, steps=10_000, replicas=1024)

@@ -11,7 +11,6 @@ KINDS = [ja.Exact(), ja.Sampled(), ja.MeanField()]
 @pytest.mark.parametrize("statistics", KINDS, ids=lambda kind: type(kind).__name__)
 @pytest.mark.parametrize(("bits", "hidden", "needed"), [(2, 4, 19), (4, 12, 15)])
 @pytest.mark.slow
-@pytest.mark.slowest
 def test_parity_is_learned_on_default_settings(bits, hidden, needed, statistics):
     assert count_solved(learn_parity, 20, bits, hidden, statistics) >= needed
 
@@ -29,14 +28,12 @@ def test_without_hidden_units_a_machine_learns_the_nearest_logistic_law_which_fo
 
 @pytest.mark.parametrize(("width", "steps", "runs", "needed"), [(4, 1000, 250, 250), (8, 10_000, 20, 16)])
 @pytest.mark.slow
-@pytest.mark.slowest
 def test_the_encoders_of_1985_find_all_their_codes(width, steps, runs, needed):
     assert count_solved(learn_encoder, runs, width, steps, 20 if width == 4 else 6) >= needed
 
 
 @pytest.mark.parametrize(("statistics", "hidden"), [(ja.Exact(), 2), (ja.Sampled(), 2), (ja.MeanField(), 0)])
 @pytest.mark.slow
-@pytest.mark.slowest
 def test_one_input_with_two_outputs_is_learned_in_their_shares(statistics, hidden):
     x, y = np.repeat([0, 1], 10), np.r_[np.arange(10) < 7, np.arange(10) < 2]
 

@@ -65,7 +65,6 @@ def test_a_clique_proves_the_answer_with_no_run(graph, colours):
 
 @pytest.mark.parametrize("method", ["auto", "tempering"])
 @pytest.mark.slow
-@pytest.mark.slowest
 def test_the_fewest_colours_of_a_graph_that_misleads_the_greedy_rule(method, either_hardware):
     crown = nx.Graph((2 * i, 2 * j + 1) for i in range(8) for j in range(8) if i != j)
     edges = np.r_[np.array(crown.edges), 16 + ja.graphs.lattice(5).edges]

@@ -25,7 +25,6 @@ def mixed_model(seed, size=40):
 
 
 @pytest.mark.slow
-@pytest.mark.slowest
 def test_loads_and_the_record_are_those_of_the_states(either_hardware):
     model = mixed_model(0)
     kernel = ja.gibbs(model).for_annealing()
@@ -87,7 +86,6 @@ def test_an_infeasible_model_names_the_fewest_rows():
 
 
 @pytest.mark.slow
-@pytest.mark.slowest
 def test_starts_clamps_and_devices():
     model, mask = mixed_model(1), np.isin(np.arange(40), [0, 13, 30])
     options = {"sweeps": 20, "replicas": 64, "clamp": (mask, 1)}
@@ -101,7 +99,6 @@ def test_starts_clamps_and_devices():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("method", ["tempering", "population"])
-@pytest.mark.slowest
 def test_other_methods(method):
     case = truth.CASES["an equation"]()
     assert ja.solve(0, case.model, method=method, sweeps=50).best_energy == pytest.approx(case.energies.min())

@@ -1,0 +1,1 @@
+"""The problems and the peers that the tables and the targets use."""
