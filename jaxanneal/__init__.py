@@ -1,7 +1,7 @@
 """Stochastic machines in JAX.
 
 A model is an energy, a kernel makes one sweep of it, and a driver runs a kernel over temperatures. Start reading at
-`models.base`, `kernels.base` and `drivers.loop`. docs/architecture.md describes the layers.
+`core.model`, `kernels.base` and `drivers.anneal`. docs/architecture.md describes the layers.
 
 `__init__.pyi` lists the public names. Each is imported when first used, so that the command starts quickly.
 """

@@ -2,6 +2,7 @@
 
 import ast
 import builtins
+import dataclasses
 import doctest
 import inspect
 import re
@@ -43,16 +44,16 @@ def test_every_name_has_an_example_that_can_be_pasted_into_a_new_script():
 
 def test_the_docstrings_of_every_class_name_all_its_fields():
     def fields(cls):
-        return [*getattr(cls, "__dataclass_fields__", ()), *getattr(cls, "_fields", ())]
+        declared = dataclasses.fields(cls) if dataclasses.is_dataclass(cls) else ()
+        return [*(field.name for field in declared), *getattr(cls, "_fields", ())]
 
     def is_named(field, cls):
         text = "".join(base.__doc__.partition(">>>")[0] for base in cls.__mro__ if base.__doc__)
         return re.search(rf"`[^`\n]*\b{field}\b[^`\n]*`|^ +(\w+, )*{field}(, \w+)*:", text, re.M)
 
     classes = {name: thing for name, thing in NAMES.items() if inspect.isclass(thing)}
-    del classes["solving.Search"]  # most of its fields are the budget loop's own
-    public = ((name, field) for name, cls in classes.items() for field in fields(cls) if field != "sample_axis")
-    assert [(name, field) for name, field in public if not is_named(field, classes[name])] == []
+    public = ((name, field) for name, cls in classes.items() for field in fields(cls))
+    assert " ".join(f"{name}.{field}" for name, field in public if not is_named(field, classes[name])) == ""
 
 
 def test_every_picture_is_on_a_page():

@@ -81,10 +81,18 @@ def assert_local_minima(model, states):
 
 
 def planted(side, scale=1.0):
-    """A magnet in disguise, its ground state and that state's energy. Descent alone leaves it full of domains."""
-    graph = ja.graphs.lattice((side, side))
+    """A glass on a lattice of even side, its ground state and that state's energy.
+
+    The black squares of a chessboard share no edge. The planted state satisfies all but the weakest edge of each one.
+    """
     random = np.random.default_rng(0)
+    sites = np.arange(side**2).reshape(side, side)
+    corners = [np.roll(sites, shift, (0, 1)) for shift in [(0, 0), (0, 1), (1, 1), (1, 0)]]
+    squares = np.stack(corners, -1)[np.indices((side, side)).sum(0) % 2 == 0]
+    edges = np.stack([squares, np.roll(squares, 1, 1)], -1).reshape(-1, 2)
+    weights = random.uniform(0.3, 1.5, squares.shape)
+    weights[weights == weights.min(1, keepdims=True)] *= -0.8
     state = random.choice([-1, 1], side**2)
-    couplings = scale * random.uniform(0.5, 1.5, graph.num_edges) * state[graph.edges].prod(1)
+    graph, couplings = ja.Graph(edges), scale * weights.ravel() * state[edges].prod(1)
     model = ja.ising(couplings, scale * 0.02 * state, graph=graph)
     return model, state, energies(model, state)

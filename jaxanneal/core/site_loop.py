@@ -1,8 +1,10 @@
 """The site loop, with its two replaceable parts: how a move is priced, and the rule that decides it."""
 
+from __future__ import annotations
+
 import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -12,6 +14,9 @@ from jax import lax
 from jaxanneal._runtime.arrays import Array, PyTree
 from jaxanneal._runtime.devices import hardware
 from jaxanneal._runtime.unstable import BEFORE_0_12, as_one_step
+
+if TYPE_CHECKING:
+    from jaxtyping import Shaped
 
 WIDE = 8  # replicas that fill a vector register
 
@@ -43,12 +48,12 @@ class Pricing(NamedTuple):
 def visit_sites(
     pricing: Pricing,
     rule: Rule,
-    values: jax.Array,
+    values: Shaped[jax.Array, "sites replicas"],
     site_of: Callable[[jax.Array], jax.Array],
     span: tuple[Index, Index],
     running: PyTree = None,
     kind: type = float,
-) -> tuple[jax.Array, PyTree, jax.Array]:
+) -> tuple[Shaped[jax.Array, "sites replicas"], PyTree, Shaped[jax.Array, "2 replicas"]]:
     """Visit the sites `site_of(visit)`, for each visit from the first of `span` up to the second.
 
     Returns the new values [n, R], the `running` totals, and the sum of the visits' tallies in the type `kind`.

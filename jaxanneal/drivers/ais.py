@@ -1,8 +1,10 @@
 """Annealed importance sampling."""
 
+from __future__ import annotations
+
 import abc
 import dataclasses
-from typing import ClassVar, Protocol
+from typing import TYPE_CHECKING, ClassVar, Protocol
 
 import jax
 import jax.numpy as jnp
@@ -42,6 +44,9 @@ from jaxanneal.kernels import Kernel, Sizing, State
 from jaxanneal.kernels.choice import as_exact_kernel, slightly_lazy_metropolis
 from jaxanneal.kernels.state import advance
 
+if TYPE_CHECKING:
+    from jaxtyping import Bool, Float
+
 
 @pytree
 class AISResult:
@@ -62,11 +67,11 @@ class AISResult:
     (True, False)
     """
 
-    log_z: jax.Array
-    stderr: jax.Array
-    ess: jax.Array
-    collapsed: jax.Array
-    log_weights: jax.Array
+    log_z: Float[jax.Array, ""]
+    stderr: Float[jax.Array, ""]
+    ess: Float[jax.Array, ""]
+    collapsed: Bool[jax.Array, ""]
+    log_weights: Float[jax.Array, " replicas"]
     final_states: PyTree
 
     def __repr__(self) -> str:

@@ -1,7 +1,9 @@
 """Simulated annealing."""
 
+from __future__ import annotations
+
 import dataclasses
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import jax
 import jax.numpy as jnp
@@ -18,6 +20,9 @@ from jaxanneal.drivers.records import Sites, winners, write
 from jaxanneal.drivers.replicas import plan_replicas
 from jaxanneal.kernels import Kernel, State
 from jaxanneal.kernels.choice import as_search_kernel
+
+if TYPE_CHECKING:
+    from jaxtyping import Float
 
 _LOGGED = 256  # sweeps in a chunk at most, since a short run pays for the whole of its log
 
@@ -38,10 +43,10 @@ class Trace:
     ((200,), -72.0)
     """
 
-    temperature: jax.Array
-    energy: jax.Array
-    best_energy: jax.Array
-    acceptance: jax.Array
+    temperature: Float[jax.Array, " sweeps"]
+    energy: Float[jax.Array, " sweeps"]
+    best_energy: Float[jax.Array, " sweeps"]
+    acceptance: Float[jax.Array, " sweeps"]
 
     def __repr__(self) -> str:
         return summary(self, "temperature", "energy", "best_energy", "acceptance")
@@ -68,9 +73,9 @@ class AnnealResult:
     """
 
     states: PyTree
-    energies: jax.Array
+    energies: Float[jax.Array, " replicas"]
     best_state: PyTree
-    best_energy: jax.Array
+    best_energy: Float[jax.Array, ""]
     final_states: PyTree
     trace: Trace
     checkpoint: Checkpoint | None = dataclasses.field(default=None, kw_only=True)

@@ -4,7 +4,9 @@ Ladders lie side by side on the replica axis, so that slot `ladder * rungs + run
 Replicas keep their places on that axis and trade slots, so no state is ever moved.
 """
 
-from typing import NamedTuple
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -13,9 +15,12 @@ from jax import lax
 
 from jaxanneal._runtime.arrays import Array
 
+if TYPE_CHECKING:
+    from jaxtyping import Float, Integer
+
 
 class Ladders(NamedTuple):
-    """All of shape [R].
+    """Where the replicas are on their ladders.
 
     Attributes:
         rung: each replica's.
@@ -25,14 +30,14 @@ class Ladders(NamedTuple):
         chances: for each slot, the sum over sweeps of the chance of an exchange with the next rung.
     """
 
-    rung: jax.Array
-    heading: jax.Array
-    trips: jax.Array
-    occupant: jax.Array
-    chances: jax.Array
+    rung: Integer[jax.Array, " replicas"]
+    heading: Integer[jax.Array, " replicas"]
+    trips: Integer[jax.Array, " replicas"]
+    occupant: Integer[jax.Array, " replicas"]
+    chances: Float[jax.Array, " replicas"]
 
     @staticmethod
-    def start(replicas: int, rungs: int) -> "Ladders":
+    def start(replicas: int, rungs: int) -> Ladders:
         rung = jnp.arange(replicas, dtype=np.int32) % rungs
         return Ladders(rung, (rung == 0).astype(np.int32), jnp.zeros_like(rung), rung, jnp.zeros(replicas))
 
@@ -45,7 +50,7 @@ class Ladders(NamedTuple):
         replicas = self.by_slot(lax.iota(jnp.int32, len(self.rung)), rungs)
         return replicas.reshape(-1, 2, rungs).swapaxes(1, 2).ravel()
 
-    def exchange(self, energy: jax.Array, temperatures: jax.Array, noise: jax.Array, turn: Array) -> "Ladders":
+    def exchange(self, energy: jax.Array, temperatures: jax.Array, noise: jax.Array, turn: Array) -> Ladders:
         """Swap the even or the odd pairs with probability min(1, exp((1/T - 1/T')(E - E'))), by exponential `noise`."""
         rungs = len(temperatures)
         own = lax.iota(jnp.int32, len(energy)) % rungs

@@ -1,9 +1,11 @@
 """Population annealing."""
 
+from __future__ import annotations
+
 import dataclasses
 import functools
 import itertools
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jax
 import jax.numpy as jnp
@@ -40,6 +42,9 @@ from jaxanneal.drivers.weights import Sum, from_infinity, has_collapsed, log_gai
 from jaxanneal.kernels import Kernel, State
 from jaxanneal.kernels.choice import as_exact_kernel, as_search_kernel, slightly_lazy_metropolis
 
+if TYPE_CHECKING:
+    from jaxtyping import Float, Integer
+
 _INTERVAL = 8  # sweeps between the moments at which the devices meet
 _RESAMPLE_BELOW = 0.7  # the effective share of the population below which it is resampled
 
@@ -62,9 +67,9 @@ class PopulationTrace(Trace):
     0.2
     """
 
-    energy_variance: jax.Array
-    log_z: jax.Array
-    families: jax.Array
+    energy_variance: Float[jax.Array, " sweeps"]
+    log_z: Float[jax.Array, " sweeps"]
+    families: Integer[jax.Array, " sweeps"]
     values: PyTree
 
 
@@ -88,9 +93,9 @@ class PopulationResult(AnnealResult):
     """
 
     trace: PopulationTrace
-    log_z: jax.Array
-    stderr: jax.Array
-    families: jax.Array
+    log_z: Float[jax.Array, ""]
+    stderr: Float[jax.Array, ""]
+    families: Integer[jax.Array, ""]
 
     @property
     def ess(self) -> Array:

@@ -1,9 +1,11 @@
 """What drivers keep of a run: samples, and the best states."""
 
+from __future__ import annotations
+
 import dataclasses
 import operator
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -15,6 +17,9 @@ from jaxanneal._runtime.pytrees import pytree
 from jaxanneal.core.site_loop import rows
 from jaxanneal.drivers.replicas import Replicas
 from jaxanneal.kernels import Kernel, State
+
+if TYPE_CHECKING:
+    from jaxtyping import Float
 
 Observe = Callable[..., PyTree] | None
 
@@ -115,9 +120,9 @@ class Winners(NamedTuple):
     """Each replica's best state and energy, and the best of all."""
 
     states: Sites
-    energies: jax.Array
+    energies: Float[jax.Array, " replicas"]
     best_state: Sites
-    best_energy: jax.Array
+    best_energy: Float[jax.Array, ""]
 
 
 def winners(kernel: Kernel, spread: Replicas, best: State) -> Winners:

@@ -5,9 +5,11 @@ Replicas that cooled alone would keep the shares that the modes had at the tempe
 `anneal_populations` runs many small populations inside one compiled program, as learning needs.
 """
 
+from __future__ import annotations
+
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -19,6 +21,9 @@ from jaxanneal.core import noise
 from jaxanneal.drivers.replicas import Collective
 from jaxanneal.drivers.weights import Sum, choose_parents, effective_size, normalise
 from jaxanneal.kernels import State
+
+if TYPE_CHECKING:
+    from jaxtyping import Float, Integer
 
 _SMALL_RESAMPLE_BELOW = 0.8  # the effective share of a small population below which it is resampled
 
@@ -81,8 +86,8 @@ def anneal_populations(
 class Population(NamedTuple):
     """The weights and the ancestry of all the replicas. Every device holds it whole."""
 
-    log_weights: jax.Array  # since the last resampling, less their mean
-    family: jax.Array  # the first replica from which each descends
+    log_weights: Float[jax.Array, " replicas"]  # since the last resampling, less their mean
+    family: Integer[jax.Array, " replicas"]  # the first replica from which each descends
     log_z: Sum  # without the offset
     beta: jax.Array  # 1/T of the last sweep
     rounding: jax.Array  # the part of the families' scatter that resampling made, which is no error in ln Z

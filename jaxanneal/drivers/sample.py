@@ -1,8 +1,10 @@
 """Sampling the Boltzmann law at fixed temperatures."""
 
+from __future__ import annotations
+
 import dataclasses
 import math
-from typing import Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -45,6 +47,9 @@ from jaxanneal.drivers.replicas import plan_replicas
 from jaxanneal.kernels import Kernel
 from jaxanneal.kernels.choice import as_exact_kernel
 
+if TYPE_CHECKING:
+    from jaxtyping import Float
+
 _BURN_IN = 1000  # sweeps by default
 
 
@@ -70,11 +75,11 @@ class Samples:
     """
 
     values: PyTree
-    energies: jax.Array
+    energies: Float[jax.Array, "samples replicas"]
     final_states: PyTree
-    acceptance: jax.Array
+    acceptance: Float[jax.Array, " replicas"]
     trapped: Array | bool | None = None
-    energies_less_offset: jax.Array | None = None
+    energies_less_offset: Float[jax.Array, "samples replicas"] | None = None
     checkpoint: Checkpoint | None = None
 
     sample_energies = alias("energies")
@@ -190,7 +195,7 @@ def _default_replicas(kernel: Kernel, observe: Observe, samples: int) -> int:
 class _Counts(NamedTuple):
     """Each replica's total acceptance since the burn-in, and the number of sweeps in that total."""
 
-    accepted: jax.Array
+    accepted: Float[jax.Array, " replicas"]
     sweeps: jax.Array
 
 

@@ -1,8 +1,10 @@
 """Parallel tempering."""
 
+from __future__ import annotations
+
 import dataclasses
 import math
-from typing import Any, ClassVar, NamedTuple, cast
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, cast
 
 import jax
 import jax.numpy as jnp
@@ -50,6 +52,9 @@ from jaxanneal.kernels import Kernel, State
 from jaxanneal.kernels.choice import as_exact_kernel, as_search_kernel
 from jaxanneal.kernels.temperatures import range_of
 
+if TYPE_CHECKING:
+    from jaxtyping import Float, Integer
+
 _MOST_SAMPLES = 1000  # recorded by default
 _MOST_BYTES = 2**28  # in those samples
 _SEARCH_PERIOD = 8  # sweeps in an accelerator's stage, if no samples are kept
@@ -81,18 +86,18 @@ class TemperingResult:
     """
 
     values: PyTree
-    energies: jax.Array
-    temperatures: jax.Array
-    swap_rates: jax.Array
-    round_trips: jax.Array
+    energies: Float[jax.Array, "samples ladders rungs"]
+    temperatures: Float[jax.Array, " rungs"]
+    swap_rates: Float[jax.Array, " rungs-1"]
+    round_trips: Integer[jax.Array, " ladders"]
     best_state: PyTree
-    best_energy: jax.Array
+    best_energy: Float[jax.Array, ""]
     best_states: PyTree
-    best_energies: jax.Array
+    best_energies: Float[jax.Array, " ladders*rungs"]
     final_states: PyTree
-    sweeps: jax.Array
+    sweeps: Integer[jax.Array, ""]
     trapped: Array | bool | None = None
-    energies_less_offset: jax.Array | None = None
+    energies_less_offset: Float[jax.Array, "samples ladders rungs"] | None = None
     checkpoint: Checkpoint | None = None
 
     sample_energies = alias("energies")
@@ -237,7 +242,7 @@ def _thinning(kernel: Kernel, observe: Observe, sweeps: int, replicas: int) -> i
 
 
 class _Shared(NamedTuple):
-    temperatures: jax.Array
+    temperatures: Float[jax.Array, " rungs"]
     counted_from: jax.Array  # the sweep at which the ladders' counts were cleared
     done: jax.Array
 

@@ -1,5 +1,7 @@
 """The replicas that a kernel moves, and what drivers do with them at every sweep."""
 
+from __future__ import annotations
+
 import dataclasses
 from typing import TYPE_CHECKING, Self
 
@@ -14,6 +16,8 @@ from jaxanneal._runtime.pytrees import pytree
 from jaxanneal.core import noise
 
 if TYPE_CHECKING:
+    from jaxtyping import Float, Integer
+
     from jaxanneal.kernels.base import Kernel
 
 
@@ -38,8 +42,8 @@ class State:
     """
 
     position: PyTree
-    energy: jax.Array
-    stream: jax.Array
+    energy: Float[jax.Array, " replicas"]
+    stream: Integer[jax.Array, " replicas"]
     held: PyTree = None
     data: PyTree = None
 
@@ -62,7 +66,7 @@ def as_columns(values: Array, size: int, replicas: int) -> jax.Array:
     return jnp.broadcast_to(values, (replicas, size)).T
 
 
-def advance(kernel: "Kernel", key: jax.Array, state: State, temperature: Array | float) -> tuple[State, jax.Array]:
+def advance(kernel: Kernel, key: jax.Array, state: State, temperature: Array | float) -> tuple[State, jax.Array]:
     """Call `kernel.step`, bring the energies up to date, and broadcast the share of moves to [R]."""
     returned = kernel.step(key, state, temperature)
     if not isinstance(returned, tuple) or not isinstance(returned[0], State):
@@ -92,7 +96,7 @@ def keep_better(best: State | None, state: State) -> State:
 
 
 @bounded_jit(static=(3,))
-def states_and_energies(kernel: "Kernel", start: PyTree, clamp: PyTree, rows: int) -> tuple[PyTree, jax.Array]:
+def states_and_energies(kernel: Kernel, start: PyTree, clamp: PyTree, rows: int) -> tuple[PyTree, jax.Array]:
     """The states that a kernel makes of a prepared start and clamp, [rows, n], and their energies."""
     state = kernel.init(jax.random.key(0), rows, start, clamp)
     return kernel.positions(state), kernel.energies(state)

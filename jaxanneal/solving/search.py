@@ -83,6 +83,9 @@ class Search:
         state, energy, feasible: the best state so far. `state` is None until there is one.
         runs, sweeps: how many have been made.
         rate: the most sweeps per second that any run has made. So it leaves out compilation once there are two runs.
+        key: the call's, from which each run takes its own.
+        stopping, log: the best state, the clock and the reasons to stop; and the record of the runs.
+        progress: True for a bar in each run, or a function that shows the best energy.
 
     >>> import jaxanneal as ja
     >>> class UntilGood(ja.solving.Strategy):
@@ -95,9 +98,9 @@ class Search:
 
     request: Request
     key: jax.Array
-    stopping: Stopping  # which holds the best state and the clock
+    stopping: Stopping
     log: RunLog = dataclasses.field(default_factory=RunLog)
-    progress: bool | Callable[[float], None] = False  # True for a bar in each run, or what shows the best energy
+    progress: bool | Callable[[float], None] = False
     method: Method = dataclasses.field(init=False)
     start: PyTree = None
 

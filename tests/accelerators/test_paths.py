@@ -15,8 +15,9 @@ from jaxanneal.families.permutations import tour_moves as moves
 from jaxanneal.families.spins.sweeps.unrolled_panels import UnrolledPanels
 from jaxanneal.learning.training.shuffling import shuffled
 from tests import truth
+from tests.families.permutations import test_tour
+from tests.families.spins import test_kernel as test_spin
 from tests.families.spins.test_sweeps import run
-from tests.kernels import test_spin, test_tour
 
 pytestmark = pytest.mark.usefixtures("accelerator")
 KEY, GLASS = jax.random.key(0), truth.glass(30, density=0.15, integer=True)
@@ -48,6 +49,10 @@ def test_unrolled_panels_agree_with_the_site_loop_bit_for_bit(scan):
 DRIVERS = {
     "anneal": lambda: ja.anneal(0, GLASS, np.geomspace(4, 1, 70), replicas=8),
     "sample": lambda: ja.sample(0, GLASS, 3.0, samples=9, burn_in=66, thin=12, replicas=8),
+    "traced samples": lambda: jax.jit(
+        lambda key: ja.sample(key, GLASS, 3.0, samples=9, burn_in=66, thin=12, replicas=8)
+    )(KEY),
+    "continued": lambda: ja.sample(None, GLASS, 3.0, samples=9, burn_in=2, thin=12, start=DRIVERS["one sample"]()),
     "one sample": lambda: ja.sample(0, GLASS, 3.0, samples=1, burn_in=67, thin=3, replicas=8),
     "tempering": lambda: ja.parallel_tempering(0, GLASS, [2, 3], sweeps=83, burn_in=10, thin=5, ladders=4),
     "population": lambda: ja.population_anneal(0, GLASS, np.geomspace(4, 1, 37), replicas=32),

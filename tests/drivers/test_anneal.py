@@ -13,8 +13,6 @@ from jaxanneal.drivers.loop import running
 from tests import truth
 
 GLASS = truth.glass(12)
-
-
 PLANTED, GROUND, LOWEST = truth.planted(24)
 
 

@@ -1,6 +1,6 @@
 """A family with its own sweep on the site loop, added with no edit to the package: a ring of spins that may be 0.
 
-E = -sum J_i s_i s_(i+1) + sum (D s_i^2 - h s_i), which is the model of Blume and Capel. Transfer matrices are the truth.
+E = -sum J_i s_i s_(i+1) + sum (D s_i^2 - h s_i), after Blume and Capel. Transfer matrices are the truth.
 """
 
 import dataclasses

@@ -13,7 +13,7 @@ from tests.kernels.clocks import MODEL, Turn
 
 MANY = 20_000
 # All its clocks are best at two o'clock, but weak couplings pin the walls between other hours.
-LONG = clocks.Clocks(np.random.default_rng(0).uniform(0.3, 2, 48), np.full(48, 0.1))
+LONG = clocks.Clocks(np.random.default_rng(0).uniform(0.3, 2, 96), np.full(96, 0.15))
 
 
 def drawn(problem):
@@ -61,7 +61,7 @@ def by_solve(problem):
 @pytest.mark.slow
 def test_anneal_and_solve_find_the_optimum(problem, search):
     found = search(problem)
-    assert found.best_state.tolist() == [2] * 48 and found.feasible
+    assert found.best_state.tolist() == [2] * 96 and found.feasible
     assert found.best_energy == pytest.approx(-LONG.couplings.sum() - 2 * LONG.biases.sum())
 
 

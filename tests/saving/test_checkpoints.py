@@ -12,6 +12,7 @@ import jaxanneal as ja
 from jaxanneal.learning.training.optimizers import Stored
 from jaxanneal.saving import outline
 from jaxanneal.saving.classes import STORED
+from jaxanneal.saving.migration import from_version_2
 
 ROWS = np.random.default_rng(0).random((22, 5)) < 0.4
 NOISY = optax.chain(
@@ -71,7 +72,7 @@ STORED_RUNS = Path(__file__).with_name("runs-2.npz")
 @pytest.mark.slow
 def test_stored_runs_still_load_and_go_on():
     ring = ja.ising(1.0, graph=ja.graphs.lattice(4))
-    annealed, sampled, tempered, cooled, *_ = outline.put_together(dict(np.load(STORED_RUNS)))
+    annealed, sampled, tempered, cooled, *_ = map(from_version_2, outline.put_together(dict(np.load(STORED_RUNS))))
     assert ja.anneal(None, ring, [1.0], start=annealed).checkpoint.sweeps == 3
     assert ja.sample(None, ring, 1.0, samples=1, start=sampled).checkpoint.sweeps == 3
     assert ja.parallel_tempering(None, ring, sweeps=1, start=tempered).sweeps == 3

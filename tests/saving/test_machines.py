@@ -42,7 +42,7 @@ def test_no_truncation_or_changed_byte_goes_unnoticed(tmp_path):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (safetensors.numpy.save({}, {"format": "jaxanneal.machine", "version": "3"}), "upgrade jaxanneal"),
+        (safetensors.numpy.save({}, {"format": "jaxanneal.machine", "version": "4"}), "upgrade jaxanneal"),
         (safetensors.numpy.save({"weights": np.zeros(2)}), "not a machine"),
         (pickle.dumps([1, 2, 3]), "not a saved machine"),
     ],

@@ -1,8 +1,10 @@
 """What a driver adds to the loop, and what the loop carries for it."""
 
+from __future__ import annotations
+
 import abc
 import dataclasses
-from typing import ClassVar, Generic, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, ClassVar, Generic, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -13,6 +15,9 @@ from jaxanneal.drivers.records import Observe
 from jaxanneal.drivers.replicas import Collective, Replicas
 from jaxanneal.kernels.base import Kernel
 from jaxanneal.kernels.state import State, advance, keep_better
+
+if TYPE_CHECKING:
+    from jaxtyping import Float, Integer
 
 _Result = TypeVar("_Result")
 
@@ -52,8 +57,8 @@ class Chunk(NamedTuple):
 
     collective: Collective
     key: jax.Array
-    begin: jax.Array
-    temperatures: jax.Array
+    begin: Integer[jax.Array, ""]
+    temperatures: Float[jax.Array, " sweeps"]
 
 
 class Stages(NamedTuple):

@@ -6,7 +6,7 @@ On an accelerator every chunk has the same stages, and masks the sweeps that are
 import dataclasses
 import functools
 from collections.abc import Callable
-from typing import cast
+from typing import NamedTuple, cast
 
 import jax
 import jax.numpy as jnp
@@ -51,29 +51,36 @@ def begin_run(driver: Driver, key: Array, start: Start, kept: PyTree) -> Carry:
     return carry._replace(state=state, best=best, own=own, shared=filled_like(fresh_shared, kept[1], None))
 
 
-def run_chunk(stride: int, driver: Driver, key: Array, carry: Carry, span: Array, temperatures: Array) -> Carry:
+class ChunkShape(NamedTuple):
+    """The most sweeps in a chunk, and in each of its stages. The `stride` is 0 on a CPU, whose stages may vary."""
+
+    length: int
+    stride: int
+
+
+def chunk_shape(driver: Driver) -> ChunkShape:
+    if driver.spread.hardware.cpu:
+        return ChunkShape(driver.length, 0)
+    period = 0 if driver.stages is None else driver.stages.period
+    stride = max(count for count in range(1, driver.length + 1) if period % count == 0)
+    return ChunkShape(driver.length // stride * stride, stride)
+
+
+def run_chunk(shape: ChunkShape, driver: Driver, key: Array, carry: Carry, span: Array, temperatures: Array) -> Carry:
     """Make the sweeps of `span`, which holds the first, the end, and whether the energies are yet to be computed.
 
     The old carry's `scratch` and `samples` are overwritten.
     """
     buffers = carry.scratch, carry.samples
-    return _run_chunk(stride, driver, key, carry._replace(scratch=None, samples=None), buffers, span, temperatures)
-
-
-def stride_of(driver: Driver) -> int:
-    """The length of an accelerator's stages. It is 0 on a CPU, where the length may depend on data."""
-    if driver.spread.hardware.cpu:
-        return 0
-    period = 0 if driver.stages is None else driver.stages.period
-    return max(count for count in range(1, driver.length + 1) if period % count == 0)
+    return _run_chunk(shape, driver, key, carry._replace(scratch=None, samples=None), buffers, span, temperatures)
 
 
 @bounded_jit(static=(0,), donate=(4,))
 def _run_chunk(
-    stride: int, driver: Driver, key: Array, carry: Carry, buffers: PyTree, span: Array, temperatures: Array
+    shape: ChunkShape, driver: Driver, key: Array, carry: Carry, buffers: PyTree, span: Array, temperatures: Array
 ) -> Carry:
     carry = carry._replace(scratch=buffers[0], samples=buffers[1])
-    on_each_device = functools.partial(_on_one_device, stride, driver.length)
+    on_each_device = functools.partial(_on_one_device, shape)
     if _can_join_runs(driver):
         on_each_device = _joining_runs(on_each_device, driver)
     common = driver, _typed(key), span, temperatures, carry[_DIVIDED:]
@@ -81,8 +88,9 @@ def _run_chunk(
     return Carry(*divided, *whole)
 
 
-def _on_one_device(stride: int, length: int, collective: Collective, common: PyTree, divided: PyTree) -> PyTree:
+def _on_one_device(shape: ChunkShape, collective: Collective, common: PyTree, divided: PyTree) -> PyTree:
     driver, key, (begin, end, is_new), temperatures, whole = common
+    length, stride = shape
     chunk = Chunk(collective, key, begin, temperatures)
 
     def stage(first: jax.Array, last: jax.Array, carry: Carry) -> Carry:
@@ -96,7 +104,7 @@ def _on_one_device(stride: int, length: int, collective: Collective, common: PyT
 
     def next_stage(loop: tuple[jax.Array, Carry]) -> tuple[jax.Array, Carry]:
         first, carry = loop
-        last = jnp.minimum(first + stride if stride else driver.stages.end(first), end)
+        last = jnp.minimum(first - first % stride + stride if stride else driver.stages.end(first), end)
         return last, stage(first, last, carry)
 
     carry = _with_fresh_energies(driver.kernel, Carry(*divided, *whole), begin % length == 0, is_new != 0)

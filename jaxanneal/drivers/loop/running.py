@@ -23,7 +23,7 @@ from jaxanneal._runtime.host import extended, float_type, fold_in, folded_words,
 from jaxanneal._runtime.messages import NO_BAR, move_bar, open_bar
 from jaxanneal.drivers.checkpoint import Checkpoint, check_same_clamp
 from jaxanneal.drivers.loop.driver import Carry, Driver, Start
-from jaxanneal.drivers.loop.programs import begin_run, finish_run, kept_part, run_chunk, stride_of
+from jaxanneal.drivers.loop.programs import ChunkShape, begin_run, chunk_shape, finish_run, kept_part, run_chunk
 from jaxanneal.drivers.records import without_idle_sites
 from jaxanneal.kernels.binding import unbound, with_padding
 
@@ -130,25 +130,25 @@ def run(
 
 def _in_scan(key: jax.Array, inputs: PyTree, plan: _Plan, progress: bool) -> PyTree:
     driver, start, kept, schedule = inputs
-    stride = stride_of(driver)
+    shape = chunk_shape(driver)
     driver, key, start, kept = driver.spread.share((driver, key, start, kept))
     carry = begin_run(driver, fold_in(key, 0), start, kept)
-    carry, reports, kept = _scan_chunks(stride, plan, progress, driver, fold_in(key, 1), carry, schedule)
+    carry, reports, kept = _scan_chunks(shape, plan, progress, driver, fold_in(key, 1), carry, schedule)
     return without_idle_sites(finish_run(plan.descend, False, driver, carry), None), reports, kept
 
 
 @bounded_jit(static=(0, 1, 2))
 def _scan_chunks(
-    stride: int, plan: _Plan, progress: bool, driver: Driver, key: jax.Array, carry: Carry, schedule: Array
+    shape: ChunkShape, plan: _Plan, progress: bool, driver: Driver, key: jax.Array, carry: Carry, schedule: Array
 ) -> tuple[Carry, PyTree, PyTree]:
     """Returns the last carry, the joined reports, and what the checkpoint keeps."""
-    spans = np.array([*plan.spans(driver.length)])
-    rows = spans[:, :1] + np.arange(driver.length)
+    spans = np.array([*plan.spans(shape.length)])
+    rows = spans[:, :1] + np.arange(shape.length)
     temperatures = schedule[np.minimum(rows, plan.end - 1) - plan.first] if len(schedule) else np.zeros((len(rows), 0))
 
     def one_chunk(loop: PyTree, chunk: PyTree) -> PyTree:
         carry, kept, bar = loop
-        carry = run_chunk(stride, driver, key, carry, *chunk)
+        carry = run_chunk(shape, driver, key, carry, *chunk)
         done = chunk[0][1]
         if kept is not None:
             kept = select(done == plan.checkpoint, kept_part(carry), kept)
@@ -162,7 +162,7 @@ def _scan_chunks(
 
     def joined(leaf: jax.Array) -> jax.Array:
         """Some drivers report only once for each chunk."""
-        return lax.collapse(leaf, 0, 2)[made] if leaf.shape[1] == driver.length else leaf
+        return lax.collapse(leaf, 0, 2)[made] if leaf.shape[1] == shape.length else leaf
 
     return carry, jax.tree.map(joined, reports), (driver.spread.collect(own), shared) if plan.keeps_carry else None
 
@@ -215,15 +215,15 @@ class _Chunks:
     """Calls the chunks of one concrete run."""
 
     def __init__(self, driver: Driver, key: Array, has_schedule: bool) -> None:
-        self.length = driver.length
-        self.stride = stride_of(driver)
+        self.shape = chunk_shape(driver)
+        self.length = self.shape.length
         self.zeros = np.zeros(self.length if has_schedule else 0, float_type())
         self.driver, self.key = driver.spread.share((driver, key))
 
     def run(self, carry: Carry, span: np.ndarray, schedule: np.ndarray) -> tuple[Carry, PyTree]:
         """Make the sweeps of `span` and wait for them. `schedule` begins with their temperatures, if they need any."""
         temperatures = extended(schedule[: self.length], self.length, schedule[-1]) if len(schedule) else self.zeros
-        carry = run_chunk(self.stride, self.driver, self.key, carry, span, temperatures)
+        carry = run_chunk(self.shape, self.driver, self.key, carry, span, temperatures)
         carry.state.energy.block_until_ready()
         return carry, self.driver.report(carry, temperatures[: span[1] - span[0]])
 
@@ -252,7 +252,7 @@ def _polished_by_chunks(chunks: _Chunks, carry: Carry, descend: bool | None, sto
     A chunk computes its energies afresh before its sweeps, and for some kernels sweeps at T = 0 are a descent.
     """
     driver = chunks.driver
-    if descend is None or chunks.stride or driver.kernel.keeps_last_state:
+    if descend is None or not driver.spread.hardware.cpu or driver.kernel.keeps_last_state:
         return None
     if descend and (driver.replicas_meet or not driver.kernel.sweeps_to_descend):
         return None

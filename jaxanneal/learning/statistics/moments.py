@@ -83,6 +83,7 @@ class MeanField(_Chains):
             only one mode, so training starts from the data.
         sweeps: 24 if annealed, of which the last third are at T = 1, and otherwise 3.
         chains: starts for each pattern. By default enough to make 64 in all if annealed, and otherwise 1.
+        hottest: as for `Sampled`.
         tap: use the TAP equations, and add W_ij (1 - m_i^2)(1 - m_j^2) to a pair's moment.
         damping: the share of its old mean that a unit keeps. By default 0, or 0.5 for TAP, which doubles `sweeps`.
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import jaxanneal as ja
-from jaxanneal.kernels import constrained
+from jaxanneal.families.rows.kernels import constrained
 from tests import row_truth as truth
 from tests import truth as spins
 

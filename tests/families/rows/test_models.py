@@ -48,7 +48,7 @@ def test_whole_rows_agree_with_float64_on_random_rows():
         np.testing.assert_array_equal(broken[clear], limits.broken(states)[clear])
         assert not broken[excess <= 0].any()
         assert (
-            broken | (limits.broken(states) & ~clear) | (load(whole.coarse) <= whole.bounds.upper + whole.doubt)
+            broken | (limits.broken(states) & ~clear) | (load(whole.coarse) <= whole.bounds.upper + whole.margin)
         ).all()
 
 

@@ -1,6 +1,6 @@
 """The two kernels of a linear objective under rows such as x + y <= 1 or x + y >= 1. Both use the sweeps of spins.
 
-A site is on if it has left its safe value, as `models.rows.monotone` explains. Two sites that share a row must not both
+A site is on if it has left its safe value, as `rows.monotone` explains. Two sites that share a row must not both
 be on. The sampler counts each site's neighbours that are on. The search moves on the penalised model.
 """
 
