@@ -13,12 +13,20 @@ import jaxanneal as ja
 
 ja.configure_cpu(4)
 os.environ["MPLBACKEND"] = "agg"
+collect_ignore = ["tests/accelerators/test_launches.py"]  # it needs an environment of its own, so name it to run it
 
 
 def pytest_addoption(parser):
     parser.addoption("--as-accelerator", action="store_true", help="take the paths for an accelerator on a CPU")
     parser.addoption("--keep-compiled", metavar="FOLDER", help="share compiled programs between files and workers")
+    parser.addoption("--no-skips", action="store_true", help="count a skipped test as a failure")
     parser.addoption("--strict-jax", action="store_true", help="forbid JAX's implicit promotion of ranks and types")
+
+
+def pytest_sessionfinish(session):
+    reporter = session.config.pluginmanager.get_plugin("terminalreporter")
+    if session.config.getoption("--no-skips") and reporter and reporter.stats.get("skipped"):
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
 
 def keep_compiled_in(folder):

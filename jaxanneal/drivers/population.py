@@ -33,7 +33,7 @@ from jaxanneal.core.model import Model
 from jaxanneal.drivers.anneal import Annealing, AnnealResult, Trace, as_schedule, resume
 from jaxanneal.drivers.checkpoint import Checkpoint, key_and_checkpoint
 from jaxanneal.drivers.gradients import with_slope_of_log_z
-from jaxanneal.drivers.loop import Carry, Chunk, Stages, Start, Stop, first_states, run, step
+from jaxanneal.drivers.loop import Carry, Chunk, Driver, Stages, Start, Stop, first_states, run, step
 from jaxanneal.drivers.precision import in_enough_precision, rescored
 from jaxanneal.drivers.records import Observe, blank, is_paired, observed, warn_if_cut, write
 from jaxanneal.drivers.replicas import plan_replicas, prepare_alike, refuse_pairs
@@ -193,7 +193,7 @@ def population_anneal(
 
     first = earlier.sweeps if earlier else 0
     stages = Stages(burn_in=0, thin=_INTERVAL, period=_INTERVAL)
-    driver = _Resampling(
+    driver: Driver[Any] = _Resampling(
         kernel, spread, first + len(temperatures), temperatures[0], has_log_z, stages=stages, observe=observe
     )
     ends = itertools.count(driver.length, driver.length)

@@ -112,7 +112,9 @@ class Task:
 
     def repaired(self, state: np.ndarray, stop: Callable[[], object]) -> np.ndarray:
         """An infeasible state after any greedy repair."""
-        return repaired(self.model, state, self.clamp, stop) if self._has_shortcuts else state
+        if self.model is None or not self._has_shortcuts:
+            return state
+        return repaired(self.model, state, self.clamp, stop)
 
     def polished(self, state: np.ndarray) -> np.ndarray:
         """A feasible state after the improvements on the host that sweeps cannot make."""

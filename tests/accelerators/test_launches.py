@@ -1,7 +1,6 @@
-"""What a GPU would be asked to do. These need the environment of benchmarks/cuda.txt, and are skipped elsewhere."""
+"""What a GPU would be asked to do. These need the environment of benchmarks/cuda.txt, which `.ci/full` makes."""
 
 import importlib
-import importlib.util
 from pathlib import Path
 
 import jax
@@ -10,8 +9,6 @@ import numpy as np
 import pytest
 from jax import lax
 
-if importlib.util.find_spec("jax_cuda13_plugin") is None:
-    pytest.skip("needs the CUDA plug-in", allow_module_level=True)
 with pytest.MonkeyPatch.context() as patch:
     patch.syspath_prepend(Path(__file__).parents[2] / "benchmarks")
     launches = importlib.import_module("launches")

@@ -147,6 +147,7 @@ DEBRIS = [
 ]
 
 
+@pytest.mark.filterwarnings("ignore:Reading `.npy`")  # NumPy says so when it has read past a space in a header
 @pytest.mark.parametrize(("kind", "name"), CASES)
 def test_a_damaged_copy_gives_a_result_or_a_format_error(tmp_path, kind, name):
     random, refused = np.random.default_rng(0), 0

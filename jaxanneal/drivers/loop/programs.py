@@ -48,6 +48,7 @@ def begin_run(driver: Driver, key: Array, start: Start, kept: PyTree) -> Carry:
         each and each.replace(position=part[0], energy=part[1], data=part[2])
         for each, part in zip(carry[:2], parts, strict=True)
     )
+    assert state is not None
     return carry._replace(state=state, best=best, own=own, shared=filled_like(fresh_shared, kept[1], None))
 
 
@@ -80,7 +81,7 @@ def _run_chunk(
     shape: ChunkShape, driver: Driver, key: Array, carry: Carry, buffers: PyTree, span: Array, temperatures: Array
 ) -> Carry:
     carry = carry._replace(scratch=buffers[0], samples=buffers[1])
-    on_each_device = functools.partial(_on_one_device, shape)
+    on_each_device: Callable[..., PyTree] = functools.partial(_on_one_device, shape)
     if _can_join_runs(driver):
         on_each_device = _joining_runs(on_each_device, driver)
     common = driver, _typed(key), span, temperatures, carry[_DIVIDED:]
@@ -95,7 +96,7 @@ def _on_one_device(shape: ChunkShape, collective: Collective, common: PyTree, di
 
     def stage(first: jax.Array, last: jax.Array, carry: Carry) -> Carry:
         def sweep(index: jax.Array, swept: PyTree) -> PyTree:
-            inner = Carry(*swept, shared=carry.shared)
+            inner = Carry(*swept)._replace(shared=carry.shared)
             return driver.sweep(chunk, noise.sweep_key(key, index), index, inner)[:_SWEPT]
 
         swept = Carry(*repeat(first, last, stride, sweep, carry[:_SWEPT]), *carry[_SWEPT:])

@@ -131,7 +131,7 @@ def signs(up: jax.Array) -> jax.Array:
 
 def in_common_shape(
     model: Ising, sites: int | None = None, rule: str = "metropolis", scan: str = "systematic"
-) -> SiteKernel:
+) -> SpinKernel:
     """A kernel for a caller that runs many different models, and wants them to share a program.
 
     All models whose `sites_needed` is at most `sites` share one. Without `sites`, all small models of like size do.

@@ -144,7 +144,7 @@ def _links(tour: np.ndarray) -> np.ndarray:
     return links
 
 
-def _from(cycle: np.ndarray, start: int, forward: int) -> np.ndarray:
+def _from(cycle: np.ndarray, start: int | np.ndarray, forward: int) -> np.ndarray:
     """The cycle from one of its places on."""
     return np.concatenate([cycle[start:], cycle[:start]] if forward else [cycle[start::-1], cycle[:start:-1]])
 
