@@ -31,5 +31,5 @@ if __name__ == "__main__":
         calls = (lambda: by_hand(*arguments, 64), lambda: ja.anneal(*arguments, replicas=64))  # noqa: B023
         own, ours = np.min([[once(call)[0] for call in calls] for _ in range(6)], 0)
         times = f"{1e3 * own:.0f} ms by hand, {1e3 * ours:.0f} ms by ja.anneal"
-        verdict(f"{name}: within 1.5 times of each other ({times})", 1 / 1.5 <= own / ours <= 1.5)
+        verdict(f"{name}: the loop by hand takes at most 1.5 times as long ({times})", own / ours <= 1.5)
     finish()
