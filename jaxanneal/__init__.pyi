@@ -102,9 +102,9 @@ from .learning.objectives.likelihood import gradient as gradient
 from .learning.objectives.likelihood import log_likelihood as log_likelihood
 from .learning.objectives.pseudo_likelihood import PseudoLikelihood as PseudoLikelihood
 from .learning.objectives.pseudo_likelihood import pseudo_likelihood as pseudo_likelihood
-from .learning.statistics.moments import Exact as Exact
-from .learning.statistics.moments import MeanField as MeanField
-from .learning.statistics.moments import Sampled as Sampled
+from .learning.statistics import Exact as Exact
+from .learning.statistics import MeanField as MeanField
+from .learning.statistics import Sampled as Sampled
 from .learning.training.results import FitResult as FitResult
 from .learning.training.trainer import fit as fit
 from .meanfield.annealing import MeanFieldAnnealResult as MeanFieldAnnealResult

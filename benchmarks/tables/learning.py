@@ -1,21 +1,10 @@
 """Boltzmann machines and inverse problems beside scikit-learn, and a neural energy beside hand-written code."""
 
 import functools
-import gzip
 
 import numpy as np
 
 from tables.timing import answers, first_and_warm, in_new_process, our_library, seconds, times
-
-# The rate, the batch and the epochs that scikit-learn gets. The best on the test images counts.
-PEERS_SETTINGS = (0.1, 10, 10), (0.01, 10, 20), (0.01, 20, 40), (0.05, 100, 50), (0.003, 10, 40)
-
-
-def digits():
-    from common import data
-
-    pixels = np.frombuffer(gzip.decompress(data("mnist/t10k-images-idx3-ubyte.gz").read_bytes()), np.uint8, offset=16)
-    return pixels.reshape(-1, 784) > 127
 
 
 def our_epoch(images, batch):
@@ -41,17 +30,6 @@ def peers_rbm(images, hidden, rate, batch, epochs):
     return answer
 
 
-def our_small_rbm(images):
-    import jax
-    import optax
-
-    ja = our_library()
-    machine = ja.rbm(0, 784, 20, data=images)
-    optimizer = optax.adam(optax.linear_schedule(0.003, 0, 4000))
-    options = {"steps": 4000, "statistics": ja.Sampled(sweeps=3), "batch_size": 50}
-    return lambda seed: jax.device_get(ja.fit(seed, machine, images, optimizer, **options).machine)
-
-
 def our_couplings(samples):
     ja = our_library()
     return lambda _: np.asarray(ja.inverse_ising(samples).model.matrix())
@@ -65,8 +43,7 @@ def regressions(samples, strength, solver):
 
 def beside_scikit_learn():
     from support import inverse
-
-    import jaxanneal as ja
+    from support.density import digits
 
     images = digits()
     yield ["Seconds", *first_and_warm("jaxanneal"), "Result", *first_and_warm("scikit-learn"), "Result"]
@@ -74,23 +51,6 @@ def beside_scikit_learn():
         ours = answers(our_epoch, images, batch, repeats=3)
         theirs = answers(peers_rbm, images, 500, 0.01, batch, 1, repeats=3)
         yield [f"An epoch of a 784 x 500 RBM, batches of {batch}", *times(ours), "", *times(theirs), ""]
-
-    def log_likelihood(machine):
-        return float(ja.log_likelihood(machine, images[8000:]))
-
-    ours = answers(our_small_rbm, images[:8000])
-    tried = []
-    for settings in PEERS_SETTINGS:
-        found = answers(peers_rbm, images[:8000], 20, *settings, compiles=False)
-        tried.append((log_likelihood(ja.RBM(*found[1].value, np.zeros(784), 784, 20)), times(found)))
-    score, cells = max(tried)
-    yield [
-        "Training 784 x 20; test log-likelihood",
-        *times(ours),
-        f"{log_likelihood(ours[1].value):.1f}",
-        *cells,
-        f"{score:.1f}",
-    ]
 
     samples, error = inverse.planted_spins()
     strength = inverse.best_strength(samples, error)
@@ -101,49 +61,11 @@ def beside_scikit_learn():
     yield ["Couplings of 100 spins; relative error", *times(ours), errors[0], *times(theirs), errors[1]]
 
 
-def nltcs():
-    ja = our_library()
-    from support.density import table, train_on_nltcs
-
-    return lambda _: f"{float(ja.log_likelihood(train_on_nltcs().machine, table('nltcs.test'))):.3f}, exact"
-
-
 def likelihood_by_ais(machine, rows, **options):
     import jaxanneal as ja
 
     found = ja.estimate_log_likelihood(1, machine, rows, **options)
     return f"{float(found.log_likelihood):.1f} ± {float(found.stderr):.1f}"
-
-
-def mushrooms():
-    ja = our_library()
-    from support.density import table
-
-    machine = ja.fit(0, ja.rbm(0, 112, 100), table("mushrooms.train")).machine
-    return lambda _: likelihood_by_ais(machine, table("mushrooms.test"), steps=20_000)
-
-
-def alignment():
-    ja = our_library()
-    from support import sequences
-
-    labels, levels, weights = sequences.load()
-    graph = ja.graphs.complete(labels.shape[1])
-    start = ja.potts(np.zeros((graph.num_edges, levels, levels)), graph=graph, levels=levels)
-    model = ja.fit(0, start, labels, weights=weights).model
-    return lambda _: f"{sequences.agreement(model, labels, levels, weights):.3f}"
-
-
-def trained_models():
-    yield ["Data", "Model", "Score", "Result", "Seconds, with the scoring"]
-    rows = {
-        nltcs: ["nltcs", "RBM of 24 hidden units, exact gradients and L-BFGS", "test log-likelihood"],
-        mushrooms: ["mushrooms", "RBM of 100 hidden units, defaults", "test log-likelihood, by AIS"],
-        alignment: ["RF00379", "Potts model from zeros, defaults", "Pearson's r of the pair correlations"],
-    }
-    for build, cells in rows.items():
-        (found,) = answers(build, repeats=0)
-        yield [*cells, found.value, seconds(found.seconds)]
 
 
 def train_neural_energy():
@@ -193,4 +115,4 @@ def neural_energy():
         yield [name, *times(found), f"{seconds(rate)} effective samples per second"]
 
 
-TABLES = beside_scikit_learn, trained_models, neural_energy
+TABLES = beside_scikit_learn, neural_energy

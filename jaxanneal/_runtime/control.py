@@ -27,6 +27,11 @@ def when(flag: jax.Array, change: Callable[..., PyTree], *values: PyTree) -> PyT
     )
 
 
+def pick(flag: jax.Array, new: PyTree, old: PyTree) -> PyTree:
+    """`select` for a single flag and a large tree. A CPU branches, where it would compile a kernel for each leaf."""
+    return when(flag, lambda _: (new,), old)[0]
+
+
 def repeat(
     first: PyTree, last: PyTree, most: int, body: Callable[[jax.Array, PyTree], PyTree], carry: PyTree
 ) -> PyTree:

@@ -55,6 +55,11 @@ def sweep_key(key: jax.Array, index: Array) -> jax.Array:
     )
 
 
+def split(key: jax.Array, count: int = 2) -> list[jax.Array]:
+    """Like `jax.random.split`, but quick to compile. The keys differ from those of any sweep."""
+    return [sweep_key(key, np.array(2**31 + index, np.uint32)) for index in range(count)]
+
+
 def _log(x: jax.Array) -> jax.Array:
     """ln x for positive normal float32, to a relative 1e-6, at a fraction of the cost of `jnp.log`."""
     bits = lax.bitcast_convert_type(x, jnp.int32)

@@ -7,6 +7,7 @@ Replicas that cooled alone would keep the shares that the modes had at the tempe
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
@@ -46,41 +47,50 @@ def is_uneven(shares: jax.Array, least: float) -> jax.Array:
     return effective_size(shares) < least * shares.shape[-1]
 
 
-def draw_parents(key: jax.Array, shares: jax.Array) -> jax.Array:
-    """The parent of each member, by systematic resampling within each of some populations [populations, members]."""
-    streams = jnp.arange(len(shares), dtype=jnp.uint32)
-    return jax.vmap(choose_parents)(shares, noise.independent(noise.uniform, key, streams)(jnp.uint32(0)))
+def draw_parents(key: jax.Array, shares: jax.Array, count: int | None = None) -> jax.Array:
+    """Parents by systematic resampling, within each of some populations [populations, members].
+
+    Each population has `count` children, or as many as it has members.
+    """
+    uniform = noise.independent(noise.uniform, key, jnp.arange(len(shares), dtype=jnp.uint32))(jnp.uint32(0))
+    return jax.vmap(functools.partial(choose_parents, count=count))(shares, uniform)
 
 
 def anneal_populations(
-    key: jax.Array, cool: Cool, states: jax.Array, betas: np.ndarray, stage_length: int, populations: int
+    key: jax.Array,
+    cool: Cool,
+    states: jax.Array,
+    schedule: Callable[[jax.Array], jax.Array],
+    stages: Array | int,
+    stage_length: int,
+    populations: int,
 ) -> Annealed:
     """Anneal independent populations side by side, and resample each between stages if its weights are uneven.
 
     Args:
         states: [..., size]. Flattened to rows, row r belongs to population r % populations.
-        betas: the inverse temperature of `states`, and then one for each sweep.
-        stage_length: the sweeps in a stage, which must divide their total.
+        schedule: the inverse temperature as a function of time, which goes from 0 to 1.
+        stages: how many there are, which may be traced.
+        stage_length: the sweeps in a stage.
     """
     members = math.prod(states.shape[:-1]) // populations
-    stages = np.arange((len(betas) - 1) // stage_length)
-    betas_by_stage = betas[stage_length * stages[:, None] + np.arange(stage_length + 1)]
 
-    def stage(carry: PyTree, step: PyTree) -> PyTree:
+    def stage(index: jax.Array, carry: PyTree) -> PyTree:
         states, log_weights, log_z = carry
-        index, betas, has_arrived = step
+        betas = schedule((stage_length * index + np.arange(stage_length + 1)) / (stage_length * stages))
         states, gain = cool(noise.sweep_key(key, index), states, betas)
         log_weights += gain.reshape(members, populations)
+        if members == 1:
+            return states, jnp.zeros_like(log_weights), log_z.add(log_weights[0])
         growth, shares = normalise(log_weights.T)
-        due = is_uneven(shares, _SMALL_RESAMPLE_BELOW) | has_arrived
+        due = is_uneven(shares, _SMALL_RESAMPLE_BELOW) | (index == stages - 1)
         parents = jnp.where(due, draw_parents(noise.sweep_key(key, ~index), shares).T, np.arange(members)[:, None])
         states = states.reshape(members, populations, -1)[parents, np.arange(populations)].reshape(states.shape)
-        return (states, jnp.where(due, 0, log_weights - growth), log_z + growth), None
+        return states, jnp.where(due, 0, log_weights - growth), log_z.add(growth)
 
     zeros = jnp.zeros((members, populations))
-    steps = stages, betas_by_stage, betas_by_stage[:, -1] == betas[-1]
-    states, _, log_z = lax.scan(stage, (states, zeros, zeros[0]), steps)[0]
-    return Annealed(states, log_z)
+    states, _, log_z = lax.fori_loop(0, stages, stage, (states, zeros, Sum(zeros[0], zeros[0])))
+    return Annealed(states, log_z.total)
 
 
 class Population(NamedTuple):

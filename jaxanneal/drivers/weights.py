@@ -15,6 +15,8 @@ from jaxanneal.kernels import Kernel
 _LEAST_ESS = 10
 _LEAST_SHARE = 0.05  # of the replicas
 
+_COMPARED_AT_ONCE = 2**14  # pairs, up to which one kernel finds the parents sooner than a binary search
+
 
 class Sum(NamedTuple):
     """Kahan's running sum. A log weight adds up thousands of terms, which plain float32 would blur."""
@@ -57,12 +59,13 @@ def warn_of_collapse(ess: Array, replicas: int) -> None:
         )
 
 
-def choose_parents(shares: jax.Array, uniform: jax.Array) -> jax.Array:
+def choose_parents(shares: jax.Array, uniform: jax.Array, count: int | None = None) -> jax.Array:
     """Systematic resampling, given one draw between -1 and 1: each gets its expected copies, rounded up or down."""
-    count = len(shares)
+    count = count or len(shares)
     bounds = jnp.cumsum(shares)
     marks = (jnp.arange(1, count + 1) - (uniform + 1) / 2) / count * bounds[-1]
-    return jnp.minimum(jnp.searchsorted(bounds, marks), count - 1)
+    method = "compare_all" if count * len(shares) <= _COMPARED_AT_ONCE else "scan"
+    return jnp.minimum(jnp.searchsorted(bounds, marks, method=method), len(shares) - 1)
 
 
 def from_infinity(kernel: Kernel, last: Array | None, steps: int) -> Array:

@@ -16,7 +16,8 @@ from jaxanneal._runtime.host import to_device
 from jaxanneal._runtime.messages import needs, warn
 from jaxanneal.learning.data import compress
 from jaxanneal.learning.machines.restricted import RBM, rbm
-from jaxanneal.learning.statistics.moments import Sampled
+from jaxanneal.learning.objectives.likelihood import Likelihood
+from jaxanneal.learning.statistics import Sampled
 from jaxanneal.learning.tables import ENTRIES_AT_ONCE, Dense, Table
 from jaxanneal.learning.training.trainer import fit
 
@@ -24,6 +25,14 @@ with needs("sklearn"):
     from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
     from sklearn.utils import check_random_state, gen_batches
     from sklearn.utils.validation import check_is_fitted, check_scalar, validate_data
+
+
+@jax.tree_util.register_static
+@dataclasses.dataclass(frozen=True)
+class _Unwatched(Likelihood):
+    """The estimator keeps no history, so its likelihood is not estimated at the records."""
+
+    follows_likelihood: ClassVar[bool] = False
 
 
 class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
@@ -158,7 +167,7 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
             }
             statistics = self.statistics or Sampled(start="persistent")
             optimizer = _descent(self.learning_rate)
-            self._result = fit(self._seed, self._result, rows, optimizer, statistics=statistics, **options)
+            self._result = fit(self._seed, self._result, rows, optimizer, objective=_Unwatched(statistics), **options)
             self.machine_ = self._result.machine
         machine = self.machine_
         self.components_, self.intercept_visible_, self.intercept_hidden_ = _on_zeros_and_ones(machine, dtype).values()

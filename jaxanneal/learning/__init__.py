@@ -6,8 +6,9 @@ Inside a machine, binary units are -1 or +1, in the order inputs, outputs, hidde
 
 from jaxanneal.learning.machines.boltzmann import Machine
 from jaxanneal.learning.objectives.base import Objective
-from jaxanneal.learning.statistics.moments import Statistics
+from jaxanneal.learning.statistics import Statistics
 from jaxanneal.learning.training.results import History
 from jaxanneal.learning.training.step import TrainState, init, step
+from jaxanneal.learning.training.whitening import whitened
 
-__all__ = ["History", "Machine", "Objective", "Statistics", "TrainState", "init", "step"]
+__all__ = ["History", "Machine", "Objective", "Statistics", "TrainState", "init", "step", "whitened"]

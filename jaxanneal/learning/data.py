@@ -1,12 +1,10 @@
 """Checking the tables that users train on."""
 
-import jax
 import numpy as np
 
 from jaxanneal._runtime.arrays import Array, ArrayLike, Matrix, as_array, as_finite, is_traced, namespace
-from jaxanneal.learning.tables import Dense, Sparse
-
-"""What can be trained."""
+from jaxanneal.families.spins.ising import as_clamp
+from jaxanneal.learning.tables import Sparse
 
 
 def is_sparse(values: Matrix) -> bool:
@@ -97,5 +95,11 @@ def compress(matrix: Matrix, background: int) -> Sparse:
     return Sparse(matrix.data, matrix.indices, matrix.indptr, matrix.shape[1], longest, background)
 
 
-def base_rates(spins: Array) -> jax.Array:
-    return Dense(spins).base_rates()
+def as_known(known: ArrayLike, table: Array) -> Array:
+    """The user's mask on a table, for one row or for each."""
+    mask = as_array("known", known)
+    if mask.shape not in (table.shape, table.shape[1:]):
+        raise ValueError(
+            f"known has shape {list(mask.shape)}; give a mask of {list(table.shape[1:])} or {list(table.shape)}"
+        )
+    return as_clamp((mask, 1), table.shape[1], binary=True)[0]

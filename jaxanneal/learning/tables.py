@@ -124,3 +124,8 @@ class Sparse(Table):
         others = function(jnp.full(self.width, self.background), np.arange(self.width))
         stored = jax.ops.segment_sum(function(jnp.asarray(self.values), self.columns), self.columns, self.width)
         return stored + (len(self) - jnp.bincount(self.columns, length=self.width)) * others
+
+
+def thinned(rows: Array, most: int) -> jax.Array:
+    """At most so many of the rows, evenly spaced."""
+    return jnp.asarray(rows)[:: -(-len(rows) // most)]

@@ -91,7 +91,8 @@ def observable(
 def learning_curve(result: Any, *, label: str | None = None, ax: Axes | None = None) -> Axes:
     """What `fit` recorded against the step: a scalar from `observe`, else the log-likelihood, else the change.
 
-    A result from `vmap` is drawn as the median of its runs, in a band that holds the middle half.
+    The log-likelihood has a band of two standard errors, and a cross on each flagged record. Any held-out score is
+    dashed. A result from `vmap` is drawn as the median of its runs, in a band that holds the middle half.
 
     >>> import jaxanneal as ja
     >>> ja.plot.learning_curve(ja.fit(0, ja.rbm(0, 2, 1), [[0, 0], [1, 1]], steps=20)).get_ylabel()
@@ -108,8 +109,23 @@ def learning_curve(result: Any, *, label: str | None = None, ax: Axes | None = N
     (line,) = ax.plot(steps.max(0), median, label=label)
     if len(values) > 1:
         ax.fill_between(steps.max(0), low, high, color=line.get_color(), alpha=0.2, linewidth=0)
+    elif kinds[name] is history.log_likelihood:
+        _draw_doubts(ax, history, line.get_color())
     ax.set(xlabel="step", ylabel=name)
     return _with_legend(ax, label)
+
+
+def _draw_doubts(ax: Axes, history: Any, colour: Any) -> None:
+    """The error bars, the flags and the held-out score of one run."""
+    steps, values = np.ravel(history.step), np.ravel(history.log_likelihood)
+    if np.any(history.log_likelihood_stderr):
+        margin = 2 * np.ravel(history.log_likelihood_stderr)
+        ax.fill_between(steps, values - margin, values + margin, color=colour, alpha=0.2, linewidth=0)
+    if np.any(history.flagged):
+        flagged = np.ravel(history.flagged)
+        ax.plot(steps[flagged], values[flagged], "x", color=colour)
+    if history.validation is not None:
+        ax.plot(steps, np.ravel(history.validation), "--", color=colour)
 
 
 def _one_run(values: Any) -> np.ndarray:

@@ -34,16 +34,15 @@ from jaxanneal.families.rows.limits import Limits
 from jaxanneal.families.rows.matrix import Rows
 from jaxanneal.families.rows.polynomials import Polynomial
 from jaxanneal.families.spins.ising import Ising
+from jaxanneal.learning.equilibrium.renewal import Renewed
 from jaxanneal.learning.inverse.couplings import InverseResult
 from jaxanneal.learning.machines.categorical import CategoricalRBM
 from jaxanneal.learning.machines.general import BoltzmannMachine
 from jaxanneal.learning.machines.restricted import RBM
-from jaxanneal.learning.machines.whitening import Whitening
 from jaxanneal.learning.objectives.estimated_likelihood import LikelihoodEstimate
 from jaxanneal.learning.objectives.likelihood import Likelihood
 from jaxanneal.learning.objectives.pseudo_likelihood import PseudoLikelihood
-from jaxanneal.learning.statistics.moments import Exact, MeanField, Sampled
-from jaxanneal.learning.statistics.renewal import Renewed
+from jaxanneal.learning.statistics import Exact, MeanField, Sampled
 from jaxanneal.learning.training.optimizers import Stored
 from jaxanneal.learning.training.results import Best, FitResult, History
 from jaxanneal.learning.training.step import TrainState
@@ -83,8 +82,7 @@ STORED: dict[str, type] = {
     "History": History,
     "Best": Best,
     "Stored": Stored,
-    "Renewed": Renewed,
-    "Whitening": Whitening,
+    "RenewedChains": Renewed,
     "InverseResult": InverseResult,
     "AnnealResult": AnnealResult,
     "Trace": Trace,
@@ -126,10 +124,14 @@ RESULTS = (
 
 READ_ONLY: dict[str, Callable[..., object]] = {
     "ModelLikelihood": lambda free: Likelihood(free, Exact()),
+    "Renewed": lambda states, credit, age: (states, credit, age),
+    "Whitening": lambda means, directions, shrink: (means, directions, shrink),
 }
 """Names that earlier releases wrote, and how to build today's object from their fields."""
 
 ADDED_FIELDS = {(Limits, "rounding"), (FitResult, "best_at_a_record"), (TrainState, "mismatch"), (History, "mismatch")}
+ADDED_FIELDS |= {(FitResult, name) for name in ("shortfall", "averaged", "watch")}
+ADDED_FIELDS |= {(History, name) for name in ("log_likelihood_stderr", "flagged", "steps_back")}
 """Fields that are left out while they are None, so that the releases before them can read such a file."""
 
 STORED_NAMES = {cls: name for name, cls in STORED.items()}

@@ -29,7 +29,14 @@ def learn_parity(key, bits, hidden, statistics):
     return is_solved(key, machine, parity(bits), statistics)
 
 
-def learn_encoder(key, width, steps, rounds):
+def learn_encoder(key, statistics):
+    """The 4-2-4 encoder, with no settings."""
+    data = np.eye(4, dtype=bool), np.eye(4, dtype=bool)
+    machine = ja.boltzmann_machine(key, inputs=4, outputs=4, hidden=[2])
+    return is_solved(key, ja.fit(key, machine, data, statistics=statistics).machine, data, statistics)
+
+
+def learn_wide_encoder(key, width, steps, rounds):
     """Inputs reach outputs only through log2(width) hidden units, so every code must be used.
 
     As in Ackley, Hinton and Sejnowski (1985), the clamps are noisy, and the steps large enough to leave a false
@@ -39,11 +46,9 @@ def learn_encoder(key, width, steps, rounds):
     rows = np.tile(np.c_[clean, clean], (500, 1))
     noisy = tuple(jnp.split(rows ^ jax.random.bernoulli(key, np.where(rows, 0.15, 0.2 / width)), 2, 1))
     machine = ja.boltzmann_machine(key, inputs=width, outputs=width, hidden=[bits], data=noisy, scale=0.01)
-    if width == 4:
-        optimizer = optax.adamw(optax.linear_schedule(0.4, 0, steps), weight_decay=0.1)
-    else:  # the biases must stay large, or hidden units are spent in their place
-        decay = optax.add_decayed_weights(0.015, lambda m: dataclasses.replace(m, couplings=True, biases=False))
-        optimizer = optax.chain(decay, optax.adam(optax.linear_schedule(0.25, 0, steps)))
+    # The biases must stay large, or hidden units are spent in their place.
+    decay = optax.add_decayed_weights(0.015, lambda m: dataclasses.replace(m, couplings=True, biases=False))
+    optimizer = optax.chain(decay, optax.adam(optax.linear_schedule(0.25, 0, steps)))
     statistics = ja.Sampled(chains=2, sweeps=8, samples=4)
     options = {"statistics": statistics, "steps": steps, "batch_size": width, "record_every": steps}
 

@@ -1,5 +1,3 @@
-import warnings
-
 import chex
 import jax
 import numpy as np
@@ -77,14 +75,9 @@ def test_weights_count_rows():
 @pytest.mark.slow
 def test_one_hot_columns_train_on_the_defaults_and_persistent_chains_say_that_they_stick(data):
     train, test = (np.loadtxt(data / f"density/mushrooms.{part}.data.gz", delimiter=",") for part in ("train", "test"))
-    result = ja.fit(0, ja.rbm(0, 112, 100), train, validation=train[::10], record_every=500)
-    # Training magnifies rounding, so the score is from -13 to -17 by seed and processor, and AIS sometimes collapses.
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "the weights have collapsed")
-        found = ja.estimate_log_likelihood(0, result.machine, test, steps=3000, replicas=64)
-    rates = (train.sum(0) + 1) / (len(train) + 2)
-    independent = np.log(np.where(test, rates, 1 - rates)).sum(1).mean()
-    assert found.log_likelihood > independent + 14
-    assert abs(result.best.score - found.log_likelihood) < 2 + 4 * found.stderr
+    result = ja.fit(0, ja.rbm(0, 112, 100), train, validation=test, steps=2000)
+    found = ja.estimate_log_likelihood(0, result.machine, test, steps=3000, replicas=64)
+    assert found.log_likelihood > -14  # independent columns give -34
+    assert abs(result.best.score - found.log_likelihood) < 0.5 + 4 * found.stderr
     with pytest.warns(UserWarning, match="have not mixed"):
-        assert not ja.fit(0, ja.rbm(0, 112, 100), train, statistics=ja.Sampled(), batch_size=200).mixed
+        assert not ja.fit(0, ja.rbm(0, 112, 100), train, optax.adam(0.01), statistics=ja.Sampled()).mixed

@@ -80,15 +80,15 @@ def test_stored_runs_still_load_and_go_on():
 
 
 LATER_CLASSES = {"IndependentSet", "Partition", "QuadraticAssignment", "EnergyModel", "DenseMemory", "CategoricalRBM"}
-LATER_CLASSES |= {"FactorGraph", "Scopes", "Whitening"}
+LATER_CLASSES |= {"FactorGraph", "Scopes"}
 RESULTS = {"Solution", "Answers", "Moments", "Beliefs", "Estimate", "Reweighted", "Curves", "TimeToSolution"}
-RESULTS |= {"LikelihoodEstimate"}  # 5d27a08 could save none of these
+RESULTS |= {"LikelihoodEstimate", "RenewedChains"}  # 5d27a08 could save none of these
 
 
 def test_a_file_of_the_later_classes_still_loads():
     with np.load(Path(__file__).with_name("later-classes-2.npz")) as tensors:
         models, energies, whitening = outline.put_together(dict(tensors))
-    assert {type(each).__name__ for each in (*models, models[0].scopes, whitening)} == LATER_CLASSES
+    assert {type(each).__name__ for each in (*models, models[0].scopes)} == LATER_CLASSES and len(whitening) == 3
     for model, energy in zip(models, energies, strict=True):
         if isinstance(model, ja.EnergyModel):
             assert model.parameters["w"].sum() == energy
@@ -103,7 +103,7 @@ def test_a_file_of_version_2_still_loads():
     assert all(f'"{name}"' in outlines.decode() for name in STORED.keys() - LATER_CLASSES - RESULTS)
     *models, inverse, model_run, run, general = outline.put_together(tensors)
     assert [*map(jax.tree.structure, models[:8])] == [*map(jax.tree.structure, MODELS[:-1])]
-    assert inverse.converged and model_run.best.step == 0 and run.state.chains.age == 2 and general.free == ja.Exact()
+    assert inverse.converged and model_run.best.step == 0 and run.state.chains[2] == 2 and general.free == ja.Exact()
 
 
 @pytest.mark.parametrize("content", [{"os.system": {"command": "true"}}, {"Ising": {}}, {"tensor": "absent"}])

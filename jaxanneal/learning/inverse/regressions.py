@@ -161,7 +161,7 @@ def _rows_per_sample(problem: Problem, summary: Summary, fit: Fit) -> jax.Array:
     pairs = pairs_of(as_model(problem.model, summary, fit.place))
     count = min(len(problem.rows), _PROBED_ROWS, _PROBED_ENTRIES // pairs.width + 1)
     features = pairs.features(problem.rows.take(np.arange(count)))
-    return rows_per_sample(features, pairs.conditionals(features)[1])
+    return rows_per_sample(features, pairs.losses_and_residuals(features)[1])
 
 
 def with_ridge(problem: Problem, summary: Summary, fit: Fit) -> Fit:

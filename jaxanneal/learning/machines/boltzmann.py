@@ -2,39 +2,46 @@
 
 import abc
 import dataclasses
-from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 
 from jaxanneal._runtime.arrays import Array, ArrayLike, Data, PyTree, as_finite, namespace
-from jaxanneal.learning.data import as_sparse, as_spins, as_table, beside, check_same_rows, compress, is_sparse
-from jaxanneal.learning.machines.base import AFFORDABLE, Trainable
-from jaxanneal.learning.machines.conditionals import Conditionals, PairConditionals
-from jaxanneal.learning.machines.pairs import pairs_of
-from jaxanneal.learning.phases.base import Draws, Phase
-from jaxanneal.learning.statistics import enumeration
-from jaxanneal.learning.statistics.cooling import rough_log_z
-from jaxanneal.learning.statistics.moments import (
-    Exact,
-    MeanField,
-    Sampled,
-    Statistics,
-    as_statistics,
-    count_chains,
-    estimate,
+from jaxanneal.core import noise
+from jaxanneal.learning.conditionals import enumeration
+from jaxanneal.learning.conditionals.base import Draws
+from jaxanneal.learning.conditionals.layers import QUICK_MEAN_FIELD
+from jaxanneal.learning.conditionals.spins import Spins
+from jaxanneal.learning.data import (
+    as_known,
+    as_sparse,
+    as_spins,
+    as_table,
+    beside,
+    check_same_rows,
+    compress,
+    is_sparse,
 )
-from jaxanneal.learning.tables import Dense, Table
+from jaxanneal.learning.equilibrium.moments import estimate
+from jaxanneal.learning.equilibrium.renewal import MOST_ANCHORS, have_mixed, renew
+from jaxanneal.learning.machines.base import AFFORDABLE, Trainable
+from jaxanneal.learning.machines.pairs import pairs_of
+from jaxanneal.learning.machines.site_laws import PairSiteLaws, SiteLaws
+from jaxanneal.learning.statistics import Exact, MeanField, Sampled, Statistics, as_statistics
+from jaxanneal.learning.tables import Dense, Table, thinned
 
-_AFFORDABLE_SCORE = 2**24  # terms up to which a held-out score is exact; it is computed only at the records
+_NEARLY_ZERO = 1e-30  # stands for a known 0, since 0 marks what is unknown
+_CHECKED_FROM = 2**15  # sweeps of single chains in a run, beside which the check of mixing costs little
+_HARMLESS = 0.03  # nats for each output, by which persistent chains may fall short of fresh ones
 
 
 class Machine(Trainable):
     """A pytree of parameters, with the numbers of its input, output and hidden units.
 
-    A subclass defines `model`, `learning_rate`, `phase` and `contrast`.
+    A subclass defines `model`, `settings`, `conditional` and `contrast`.
     """
 
     couplings: Array
@@ -44,11 +51,11 @@ class Machine(Trainable):
     hidden: int
 
     in_layers: ClassVar[bool] = False
-    """Whether its free phase is a `Layers`, whose chains can be renewed and whose ln Z has a path of its own."""
+    """Whether it is an `rbm`, whose sweeps are matmuls."""
 
     @abc.abstractmethod
-    def phase(self, clamped: jax.Array, known: jax.Array | None = None) -> Phase:
-        """The machine with its inputs, or its inputs and outputs, clamped to each row of `clamped`."""
+    def conditional(self, rows: jax.Array, known: jax.Array | None = None) -> Spins:
+        """The machine with its inputs, or its inputs and outputs, clamped to each row. `known` is as in `Spins`."""
 
     @abc.abstractmethod
     def contrast(self, visible: jax.Array, free: Draws, clamped: Draws) -> Self:
@@ -76,9 +83,44 @@ class Machine(Trainable):
         """Outputs, or their means, in the user's units. Spins become 0/1, or the probability of 1."""
         return jnp.clip((outputs + 1) / 2, 0, 1)
 
-    def free_phase(self, visible: jax.Array, shared: bool = True) -> Phase:
-        """The phase with only the inputs clamped. If there are no inputs, `shared` makes one pattern stand for all."""
-        return self.phase(visible[: 1 if shared and not self.inputs else None, : self.inputs])
+    def free(self, rows: jax.Array | None = None) -> Spins:
+        """With `rows`, it has a pattern for each even if the machine has no inputs."""
+        return self.conditional(jnp.zeros((1, 0)) if rows is None else rows[:, : self.inputs])
+
+    def clamped(self, rows: jax.Array) -> Spins:
+        return self.conditional(rows)
+
+    def anchors(self, key: jax.Array, rows: jax.Array) -> jax.Array:
+        spins = jnp.asarray(rows, float)
+        return self.with_hidden(spins, estimate(key, QUICK_MEAN_FIELD, self.clamped(spins)).draws[0])[:, None]
+
+    def evidence(self, data: Data | None, known: ArrayLike | None) -> tuple[Array, Array | None]:
+        """The inputs, and the other units with 0 for unknown. Without `known`, `data` is the inputs alone."""
+        if data is None and (self.inputs or known is not None):
+            raise ValueError("pass given=: the inputs of a machine that has them, or the data that known refers to")
+        if known is None:
+            if data is not None and not self.inputs:
+                raise ValueError("this machine has no inputs; pass known= to say which entries of given to hold")
+            return np.zeros((1, 0)) if data is None else as_spins("x", data, self.inputs), None
+        inputs, outputs = self.split(data)
+        outputs = as_table("data", outputs, self.outputs)
+        mask = as_known(known, outputs)
+        xp = namespace(self, outputs)
+        outputs = self.check_outputs("data", outputs, mask)
+        if self.real_valued:
+            outputs = xp.asarray(self.inward(outputs))
+            outputs = xp.where(mask, xp.where(outputs == 0, _NEARLY_ZERO, outputs), 0)
+        visible = beside(inputs, outputs)
+        return visible[:, : self.inputs], namespace(visible).pad(outputs, ((0, 0), (0, self.hidden))).astype(float)
+
+    def as_marginals(self, means: jax.Array) -> jax.Array:
+        return jnp.asarray(self.outward(means[:, : self.outputs]))
+
+    def as_draws(self, states: jax.Array) -> jax.Array:
+        return self.as_marginals(states).astype(float if self.real_valued else jnp.int8)
+
+    def labelled(self, rows: jax.Array) -> jax.Array:
+        return (rows[:, self.inputs :] > 0).astype(jnp.int8)
 
     def check(self) -> None:
         if self.biases.ndim != 1:
@@ -122,49 +164,53 @@ class Machine(Trainable):
     def exact_cost(self, rows: int) -> int:
         return sum(map(enumeration.cost, self._phase_shapes(rows)))
 
-    def mean_log_likelihood(self, rows: Table) -> jax.Array:
-        return self._mean_log_ratio(rows, enumeration.log_z)
-
-    def held_out_score(self, key: jax.Array, rows: Table, exact: bool) -> jax.Array:
-        return self._mean_log_ratio(rows, lambda phase: rough_log_z(key, phase, _AFFORDABLE_SCORE))
-
     def choose_statistics(
         self, rows: int, free: Statistics | None, clamped: Statistics | None, training: bool
     ) -> tuple[Statistics, Statistics]:
         free_shapes, clamped_shapes = self._phase_shapes(rows)
         by_default = free is None
-        free = as_statistics(free, free_shapes, AFFORDABLE)
+        free = as_statistics(free, free_shapes.exact_cost <= AFFORDABLE)
         if getattr(clamped, "start", "auto") not in ("auto", "annealed"):
             raise ValueError("the clamped phase has a new clamp for each pattern, so its start must be 'annealed'")
         if isinstance(free, Exact):
-            return free, as_statistics(clamped or free, clamped_shapes, AFFORDABLE)
-        if free.start == "renewed" and not self.in_layers:
-            raise ValueError("start='renewed' is for machines from rbm; use start='annealed'")
+            return free, as_statistics(clamped or free, clamped_shapes.exact_cost <= AFFORDABLE)
+        if free.start == "renewed" and self.inputs:
+            raise ValueError("start='renewed' is for machines without inputs; use start='annealed'")
         clamped = clamped or self._default_clamped(free, clamped_shapes)
         if free.start == "auto":
             free = dataclasses.replace(free, start=self._default_start(free, by_default, training))
-        return free, as_statistics(clamped, clamped_shapes, AFFORDABLE)
+        return free, as_statistics(clamped, clamped_shapes.exact_cost <= AFFORDABLE)
 
-    def first_chains(self, batch: Array, free: Statistics) -> PyTree:
-        if isinstance(free, Exact) or free.start != "persistent":
-            return None
+    def first_persistent_chains(self, batch: Array, free: Sampled | MeanField) -> PyTree:
         spins = jnp.asarray(batch, float)
-        chains = self.with_hidden(spins, jnp.tanh(self.phase(spins).fields))
-        return jnp.broadcast_to(chains, (count_chains(free, len(spins), annealed=False), *chains.shape))
+        chains = self.with_hidden(spins, jnp.tanh(self.clamped(spins).fields))
+        return jnp.broadcast_to(chains, (free.count_chains(len(spins), annealed=False), *chains.shape))
+
+    def have_chains_mixed(
+        self, key: jax.Array, batch: Array, free: Sampled, chains: PyTree, steps: int
+    ) -> jax.Array | None:
+        states = lax.collapse(chains, 0, 2)[:, None]
+        work = steps * len(states) * (free.sweeps or 1)
+        if self.inputs or work < _CHECKED_FROM:
+            return None
+        anchors = self.anchors(key, thinned(batch, MOST_ANCHORS))
+        return have_mixed(
+            key, self.free(), states, anchors, int(np.clip(work // 1000, 40, 400)), _HARMLESS * self.outputs
+        )
 
     def likelihood_gradient(
         self, key: jax.Array, batch: Array, free: Statistics, clamped: Statistics, chains: PyTree
     ) -> tuple[Self, PyTree]:
-        clamped_key, free_key = jax.random.split(key)
+        clamped_key, free_key = noise.split(key)
         spins = jnp.asarray(batch, float)
-        clamped_draws = estimate(clamped_key, clamped, self.phase(spins))
+        clamped_draws = estimate(clamped_key, clamped, self.clamped(spins))
         free_draws, chains = self._estimate_free_phase(free_key, spins, free, clamped_draws, chains)
         return self.contrast(spins, free_draws, clamped_draws), chains
 
-    def conditionals(self) -> Conditionals:
+    def site_laws(self) -> SiteLaws:
         if self.hidden:
             raise ValueError(f"the pseudo-likelihood of {self!r} has no closed form; train it by likelihood")
-        return PairConditionals(pairs_of(self.model), self)
+        return PairSiteLaws(pairs_of(self.model), self)
 
     def with_hidden(self, visible: jax.Array, hidden: jax.Array) -> jax.Array:
         """States of the free phase: the outputs of rows [P, visible], beside hidden values [..., P, hidden]."""
@@ -176,6 +222,13 @@ class Machine(Trainable):
     ) -> tuple[Draws, PyTree]:
         """The draws of the free phase, and the chains for the next step."""
         start = getattr(free, "start", None)
+        if isinstance(free, Sampled) and start == "renewed":
+            jump_key, key = noise.split(key)
+            anchors = thinned(self.with_hidden(spins, clamped.draws[0]), MOST_ANCHORS)[:, None]
+            chains = renew(jump_key, free, self.free(), chains, anchors)
+            samples = free.samples or 1
+            draws = self.free().gibbs(key, chains.states, jnp.ones(self.settings.sweeps + samples - 1), samples)
+            return draws, chains._replace(states=draws.states)
         if start == "data":
             chains = self.with_hidden(spins, clamped.states)
         # Without inputs, the chains decide the number of patterns, so the size of a batch may change.
@@ -185,37 +238,36 @@ class Machine(Trainable):
                 f"the persistent chains were made for {chains.shape[1]} inputs, not {len(inputs)}; keep the data"
             )
         shared = isinstance(free, Exact) or (self.in_layers and chains is None and free.chains is None)
-        draws = estimate(key, free, self.free_phase(inputs, shared), chains)
+        draws = estimate(key, free, self.free(None if shared and not self.inputs else inputs), chains)
         persists = start == "persistent" and chains is not None
         return draws, jnp.broadcast_to(draws.states, chains.shape) if persists else None
 
-    def _default_clamped(self, free: Sampled | MeanField, shapes: Phase) -> Statistics:
+    def _default_clamped(self, free: Sampled | MeanField, shapes: Spins) -> Statistics:
         """The statistics of the clamped phase, given those of the free one. The clamped phase always anneals."""
         if free.start in ("auto", "annealed"):
             return free
         # The sweeps and samples that suit a warm start would be too few to anneal with.
         lengths: Any = {"sweeps": None, "samples": None} if isinstance(free, Sampled) else {"sweeps": None}
-        return dataclasses.replace(free, **lengths)
+        return dataclasses.replace(free, **lengths, chains=None if free.start == "renewed" else free.chains)
 
     def _default_start(self, free: Sampled | MeanField, by_default: bool, training: bool) -> str:
         """What start="auto" means. `by_default` says that the user gave no statistics at all."""
-        return "data" if isinstance(free, MeanField) and not self.inputs else "annealed"
+        if self.inputs:
+            return "annealed"
+        if isinstance(free, MeanField):
+            return "data"
+        if training and by_default:
+            return "renewed"
+        return "persistent" if training and self.in_layers else "annealed"
 
-    def _phase_shapes(self, rows: int) -> tuple[Phase, Phase]:
+    def _phase_shapes(self, rows: int) -> tuple[Spins, Spins]:
         """The free and the clamped phase for so many rows, with shapes in place of their arrays."""
         visible = jax.ShapeDtypeStruct((rows, self.inputs + self.outputs), jnp.result_type(float))
-        return jax.eval_shape(lambda machine, rows: (machine.free_phase(rows), machine.phase(rows)), self, visible)
 
-    def _mean_log_ratio(self, rows: Table, log_z: Callable[[Phase], jax.Array]) -> jax.Array:
-        """The mean over the rows of `log_z` of the clamped phase, less that of the free phase."""
+        def phases(machine: Machine, rows: jax.Array) -> tuple[Spins, Spins]:
+            return machine.free(rows if self.inputs else None), machine.clamped(rows)
 
-        def of_block(block: jax.Array, weights: jax.Array) -> jax.Array:
-            spins = block.astype(float)
-            free = log_z(self.free_phase(spins)) if self.inputs else 0
-            return jnp.sum(weights * (log_z(self.phase(spins)) - free))
-
-        shared = 0 if self.inputs else log_z(self.phase(jnp.zeros((1, 0))))[0]
-        return rows.total(of_block, None, len(self.biases)) - shared
+        return jax.eval_shape(phases, self, visible)
 
 
 def check_machine(machine: Any) -> None:

@@ -1,9 +1,7 @@
 """A restricted Boltzmann machine whose visible units are labels, for sequences and tables of categories."""
 
-import dataclasses
 import functools
-from collections.abc import Callable
-from typing import Any
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -14,25 +12,19 @@ from jaxanneal._runtime.arrays import Array, PyTree
 from jaxanneal._runtime.control import select
 from jaxanneal._runtime.pytrees import pytree
 from jaxanneal.core import noise
-from jaxanneal.drivers.resampling import draw_parents
 from jaxanneal.families.functions.energy_model import FunctionModel
 from jaxanneal.families.labels.kernel import draw_label
-from jaxanneal.learning.machines.base import as_trainable
+from jaxanneal.learning.conditionals import units
+from jaxanneal.learning.conditionals.base import matmul
+from jaxanneal.learning.conditionals.sites import Sites
+from jaxanneal.learning.machines.base import WHITENED_DIRECTIONS, Defaults, as_trainable, smoothed
 from jaxanneal.learning.machines.function_models import VisibleFunction
-from jaxanneal.learning.machines.visible import VisibleModel, label_shares
-from jaxanneal.learning.machines.whitening import Whitening, softened, whitening_in
-from jaxanneal.learning.phases import units
-from jaxanneal.learning.phases.base import matmul
-from jaxanneal.learning.statistics.moments import Exact, Statistics
+from jaxanneal.learning.machines.visible import VisibleModel
+from jaxanneal.learning.statistics import Exact, Statistics
 from jaxanneal.learning.tables import Dense, Table
 
-_MOST_TERMS = 2**27  # in a sum over the hidden states, which holds them all at once
-# docs/methods.md explains how these were chosen.
-_RATE = 0.1  # over the root of the number of visible units
-_CHAINS = 1024
-_DAMPING = 0.3
-_SWEEPS = 10
-_SOFTNESS = 0.05
+_MOST_HIDDEN = 22  # units in an exact ln Z
+_MOST_TERMS = 2**27  # in exact statistics, which hold all the hidden states at once
 
 
 @pytree
@@ -90,129 +82,188 @@ class CategoricalRBM(FunctionModel):
         fields = couplings[:, 0].sum(0) + self.hidden_biases + couplings[:, 1:] - couplings[:, :1]
         return biases[:, :1] - biases[:, 1:] - biases[:, 0].sum() - units.log_sum(fields).sum(-1)
 
-    def started_on(self, rows: Table) -> "CategoricalRBM":
-        """With the visible biases set to the shares of the labels in `rows`, and the hidden units centred on those."""
-        shares = label_shares(rows.whole(), self.levels)
-        hidden_biases = -jnp.tensordot(shares, self.couplings, 2, precision="highest")
-        return CategoricalRBM(self.couplings, jnp.log(shares), hidden_biases)
-
     def __repr__(self) -> str:
         return f"CategoricalRBM(visible={self.size}, hidden={self.hidden}, levels={self.levels})"
 
 
+@pytree
+class _Categories(Sites):
+    """A state is the visible labels and then the hidden units as 0/1. Jumps replace the hidden units.
+
+    It cools by block Gibbs sampling, with all the parameters times the inverse temperature.
+    """
+
+    hottest: ClassVar[float] = 2
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return super().shape[0], self.model.size + self.model.hidden
+
+    @property
+    def is_quick_to_sum(self) -> bool:
+        return _fewest_states(self.model) * self.model.biases.size <= 2**18
+
+    def exact_log_z(self) -> jax.Array:
+        if not _has_fewer_hidden_states(self.model):
+            return super().exact_log_z()
+        blocks = _hidden_states(self.model).reshape(-1, min(2**self.model.hidden, 1024), self.model.hidden)
+        return jax.nn.logsumexp(lax.map(lambda hidden: _given_hidden(self.model, hidden)[1], blocks))[None]
+
+    def start(self, key: jax.Array, chains: int) -> jax.Array:
+        """The labels are drawn first in any sweep, so only those that are held matter."""
+        hidden = jax.random.bernoulli(key, shape=(chains, self.shape[0], self.model.hidden))
+        return self._with_hidden(hidden)
+
+    def log_z_at_start(self) -> jax.Array:
+        return super().log_z_at_start() + self.model.hidden * np.log(2)
+
+    def cool_rows(
+        self, key: jax.Array, states: jax.Array, betas: jax.Array, held: jax.Array | None
+    ) -> tuple[jax.Array, jax.Array]:
+        model = self.model
+        count = len(states)
+        couplings = jnp.asarray(model.couplings).reshape(-1, model.hidden)
+        stream = jnp.arange(count, dtype=jnp.uint32)
+        visits = jnp.arange(model.size + model.hidden, dtype=jnp.uint32)
+        given = states[:, : model.size].T
+
+        def sweep(carry: PyTree, step: PyTree) -> PyTree:
+            _, hidden, gained = carry
+            index, old_beta, beta = step
+            draws = functools.partial(noise.independent, key=noise.sweep_key(key, index), streams=stream)
+            gains = matmul(couplings, hidden).reshape(model.size, model.levels, count) + model.biases[..., None]
+            top = gains.max(1)
+            weights = lax.optimization_barrier(jnp.exp(beta * (gains - top[:, None])))
+            growth = (beta - old_beta) * top + jnp.log(
+                weights.sum(1) / jnp.exp(old_beta * (gains - top[:, None])).sum(1)
+            )
+            labels = draw_label(weights, draws(noise.fraction)(visits[: model.size])).astype(given.dtype)
+            if held is not None:
+                labels = jnp.where(held.T, given, labels)
+                growth = jnp.where(
+                    held.T, (beta - old_beta) * jnp.take_along_axis(gains, given[:, None], 1)[:, 0], growth
+                )
+            gained += growth.sum(0) + (beta - old_beta) * matmul(model.hidden_biases, hidden)
+            x = jax.nn.one_hot(labels, model.levels, axis=1, dtype=float)
+            fields = matmul(couplings.T, x.reshape(-1, count)) + model.hidden_biases[:, None]
+            hidden = jnp.where(2 * beta * fields > draws(noise.logistic)(visits[model.size :]), 1.0, -1.0)
+            return (labels, hidden.astype(fields.dtype), gained), None
+
+        steps = jnp.arange(len(betas) - 1), betas[:-1], betas[1:]
+        labels, hidden, gained = lax.scan(sweep, (given, self._spins(states).T, jnp.zeros(count)), steps)[0]
+        return jnp.concatenate([labels, (hidden > 0).astype(labels.dtype)]).T, gained
+
+    def log_weights(self, states: jax.Array) -> jax.Array:
+        hidden = self._spins(states[:, 0])
+        gains, log_weights = _given_hidden(self.model, hidden)
+        if self.rows is not None:
+            chances = jnp.sum(jax.nn.log_softmax(gains) * self.model.features(self.rows), 2)
+            log_weights += jnp.sum(self.held * chances, 1)  # type: ignore[operator]
+        return log_weights[:, None]
+
+    def labels(self, states: jax.Array) -> jax.Array:
+        return states[:, 0, self.model.size :]
+
+    def with_labels(self, labels: jax.Array) -> jax.Array:
+        return self._with_hidden(labels[:, None])
+
+    def label_gains(self, states: jax.Array) -> jax.Array:
+        fields = self.model.hidden_fields(self.features(states[:, 0]))
+        return jnp.stack([-fields, fields])
+
+    def _spins(self, states: jax.Array) -> jax.Array:
+        return 2 * states[..., self.model.size :].astype(float) - 1
+
+    def _with_hidden(self, hidden: jax.Array) -> jax.Array:
+        labels = self._with_values(jnp.zeros((*hidden.shape[:2], self.model.size), int))
+        return jnp.concatenate([labels, hidden.astype(labels.dtype)], 2)
+
+
 class _VisibleCategories(VisibleFunction):
-    """Its chains move by block Gibbs sampling."""
+    sites: ClassVar[type[Sites]] = _Categories
+    default_start: ClassVar[str] = "renewed"
+    persistent_defaults: ClassVar[tuple[int, int]] = 1024, 10
+    first_persistent_chains = VisibleModel.first_persistent_chains
+    moved = VisibleModel.moved
 
     @property
-    def learning_rate(self) -> float:
-        return _RATE / self.model.size**0.5
+    def settings(self) -> Defaults:
+        return Defaults.for_layers(self.model.biases.size, self.model.hidden)
 
-    @property
-    def persistent_defaults(self) -> tuple[int, int]:
-        return _CHAINS, _SWEEPS
-
-    def default_batch(self, rows: int) -> int:
-        return min(rows, _CHAINS)
+    def started_on(self, rows: Table) -> CategoricalRBM:
+        """With the visible biases set to the shares of the labels in `rows`, and the hidden units centred on those."""
+        shares = smoothed(self.label_shares(rows, None), len(rows))
+        hidden_biases = -jnp.tensordot(shares, self.model.couplings, 2, precision="highest")
+        return CategoricalRBM(self.model.couplings, jnp.log(shares), hidden_biases)
 
     def before_training(self, rows: Table, default_optimizer: bool) -> CategoricalRBM:
         is_blank = default_optimizer & jnp.all(self.model.biases == 0) & jnp.all(self.model.hidden_biases == 0)
-        return select(is_blank, self.model.started_on(rows), self.model)
+        return select(is_blank, self.started_on(rows), self.model)
 
-    def first_chains(self, batch: Array, free: Statistics) -> PyTree:
-        if (states := VisibleModel.first_chains(self, batch, free)) is None:
-            return None
-        return states, Whitening.of(batch, self.model.levels, _DAMPING), self.model.energy(states)
+    def anchors(self, key: jax.Array, rows: jax.Array) -> jax.Array:
+        labels = super().anchors(key, rows)
+        chances = jax.nn.sigmoid(2 * self.model.hidden_fields(self.model.features(labels)))
+        return jnp.concatenate([labels, jax.random.bernoulli(key, chances).astype(labels.dtype)], 2)
 
-    def moved(self, key: jax.Array, chains: PyTree, sweeps: int) -> PyTree:
-        """The chains are first resampled by the change in their energies, so that modes follow their new shares."""
-        states, whitening, before = chains
-        shares = jax.nn.softmax(before - self.model.energy(states))
-        states = states[draw_parents(jax.random.fold_in(key, 1), shares[None])[0]]
-        states = _cool(self.model, key, states, jnp.ones(sweeps + 1))[0]
-        return states, whitening, self.model.energy(states)
+    @property
+    def whitened_layers(self) -> list[tuple[int, int]]:
+        return [(size, WHITENED_DIRECTIONS) for size in (self.model.biases.size, self.model.hidden)]
 
-    def default_updates(self, gradient: Any, chains: PyTree, adam: Callable[..., PyTree]) -> tuple[Any, PyTree]:
-        """Steps in the couplings of centred and whitened labels, which leave the hidden units' mean fields alone."""
-        if (whiten := whitening_in(chains)) is None:
-            return adam(gradient)
-        centred = gradient.couplings - whiten.means[..., None] * gradient.hidden_biases
-        couplings, biases = (
-            whiten(each.reshape(self.model.biases.size, -1)).reshape(each.shape) for each in (centred, gradient.biases)
-        )
-        updates, state = adam(softened(CategoricalRBM(couplings, biases, gradient.hidden_biases), _SOFTNESS))
-        shift = jnp.tensordot(whiten.means, updates.couplings, 2, precision="highest")
-        return dataclasses.replace(updates, hidden_biases=updates.hidden_biases - shift), state
+    def activities(self, rows: jax.Array) -> list[jax.Array]:
+        x = self.model.features(rows)
+        return [x.reshape(len(x), -1), jnp.tanh(self.model.hidden_fields(x))]
+
+    def from_whitened(self, step: CategoricalRBM, axes: list[Any]) -> CategoricalRBM:
+        visible, hidden = axes
+        couplings = hidden.shrink(visible.shrink(step.couplings.reshape(-1, step.hidden)), axis=1)
+        biases = visible.shrink(step.biases.ravel()) - matmul(couplings, hidden.means)
+        hidden_biases = hidden.shrink(step.hidden_biases) - matmul(visible.means, couplings)
+        return CategoricalRBM(couplings.reshape(step.couplings.shape), biases.reshape(step.biases.shape), hidden_biases)
 
     def mean_slope(self, states: jax.Array, weights: jax.Array) -> CategoricalRBM:
         x = self.model.features(states)
         return _minus_moments(x, jnp.tanh(self.model.hidden_fields(x)), weights)
 
-    def cooler(self) -> Callable[..., tuple[jax.Array, jax.Array]]:
-        return functools.partial(_cool, self.model)
-
     def exact_cost(self, rows: int) -> int:
-        return min(self.count_states, 2**self.model.hidden) * self.model.biases.size
-
-    def exact_log_z(self) -> jax.Array:
-        return jax.nn.logsumexp(self._over_hidden()[2]) if self._has_fewer_hidden_states else super().exact_log_z()
+        return _fewest_states(self.model) * self.model.biases.size
 
     def likelihood_gradient(
         self, key: jax.Array, batch: Array, free: Statistics, clamped: Statistics, chains: PyTree
     ) -> tuple[Any, PyTree]:
-        if not isinstance(free, Exact) or not self._has_fewer_hidden_states:
+        if not isinstance(free, Exact) or not _has_fewer_hidden_states(self.model):
             return super().likelihood_gradient(key, batch, free, clamped, chains)
-        hidden, fields, log_weights = self._over_hidden()
-        expected = _minus_moments(jax.nn.softmax(fields), hidden, jax.nn.softmax(log_weights))
+        if self.exact_cost(0) > _MOST_TERMS:
+            raise ValueError(f"{self.model!r} has too many states for exact statistics; use Sampled")
+        hidden = _hidden_states(self.model)
+        gains, log_weights = _given_hidden(self.model, hidden)
+        expected = _minus_moments(jax.nn.softmax(gains), hidden, jax.nn.softmax(log_weights))
         return jax.tree.map(jnp.subtract, Dense(batch).total(self.mean_slope, None), expected), None
 
-    @property
-    def _has_fewer_hidden_states(self) -> bool:
-        return 2**self.model.hidden < self.count_states
 
-    def _over_hidden(self) -> tuple[jax.Array, jax.Array, jax.Array]:
-        """Every hidden state, the fields that it puts on the labels, and its ln weight with the labels summed out."""
-        model = self.model
-        if self.exact_cost(0) > _MOST_TERMS:
-            raise ValueError(f"{model!r} has too many states to sum exactly; use Sampled, or estimate_log_likelihood")
-        hidden = 2.0 * (jnp.arange(2**model.hidden)[:, None] >> np.arange(model.hidden) & 1) - 1
-        fields = jnp.tensordot(hidden, model.couplings, (1, 2), precision="highest") + model.biases
-        return hidden, fields, jax.nn.logsumexp(fields, 2).sum(1) + matmul(hidden, model.hidden_biases)
+def _fewest_states(model: CategoricalRBM) -> int:
+    return min(model.levels**model.size, 2**model.hidden)
+
+
+def _has_fewer_hidden_states(model: CategoricalRBM) -> bool:
+    return 2**model.hidden < model.levels**model.size
+
+
+def _hidden_states(model: CategoricalRBM) -> jax.Array:
+    if model.hidden > _MOST_HIDDEN:
+        raise ValueError(f"{model!r} has too many states to sum exactly; use Sampled, or estimate_log_likelihood")
+    return 2.0 * (jnp.arange(2**model.hidden)[:, None] >> np.arange(model.hidden) & 1) - 1
+
+
+def _given_hidden(model: CategoricalRBM, hidden: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """For hidden spins [rows, hidden]: the gains of the labels, and ln of the weight with the labels summed out."""
+    gains = jnp.tensordot(hidden, model.couplings, (1, 2), precision="highest") + model.biases
+    return gains, jax.nn.logsumexp(gains, 2).sum(1) + matmul(hidden, model.hidden_biases)
 
 
 def _minus_moments(x: jax.Array, hidden: jax.Array, weights: jax.Array) -> CategoricalRBM:
     """The weighted sum of dE/dparameters over rows of labels' chances `x` and of hidden means."""
     pairs = jnp.tensordot(x, weights[:, None] * hidden, (0, 0), precision="highest")
     return CategoricalRBM(-pairs, -jnp.tensordot(weights, x, 1, precision="highest"), -matmul(weights, hidden))
-
-
-def _cool(
-    model: CategoricalRBM, key: jax.Array, states: jax.Array, betas: jax.Array, held: jax.Array | None = None
-) -> tuple[jax.Array, jax.Array]:
-    """A `Cool` by block Gibbs sampling of the machine with all its parameters times beta."""
-    count = len(states)
-    couplings = jnp.asarray(model.couplings).reshape(-1, model.hidden)
-    biases = jnp.asarray(model.biases)[..., None]
-    stream = jnp.arange(count, dtype=jnp.uint32)
-    visits = jnp.arange(model.size + model.hidden, dtype=jnp.uint32)
-
-    def sweep(carry: PyTree, step: PyTree) -> PyTree:
-        labels, gained = carry
-        index, old_beta, beta = step
-        draws = functools.partial(noise.independent, key=noise.sweep_key(key, index), streams=stream)
-        x = jax.nn.one_hot(labels, model.levels, axis=1, dtype=float)
-        fields = matmul(couplings.T, x.reshape(-1, count)) + model.hidden_biases[:, None]
-        gained += (beta - old_beta) * jnp.sum(x * biases, (0, 1))
-        gained += jnp.sum(units.log_sum(beta * fields) - units.log_sum(old_beta * fields), 0)
-        hidden = jnp.where(2 * beta * fields > draws(noise.logistic)(visits[model.size :]), 1.0, -1.0)
-        gains = beta * (matmul(couplings, hidden).reshape(x.shape) + biases)
-        weights = lax.optimization_barrier(jnp.exp(gains - gains.max(1, keepdims=True)))
-        new = draw_label(weights, draws(noise.fraction)(visits[: model.size])).astype(labels.dtype)
-        return (new if held is None else jnp.where(held.T, labels, new), gained), None
-
-    steps = jnp.arange(len(betas) - 1), betas[:-1], betas[1:]
-    labels, gained = lax.scan(sweep, (states.T, jnp.zeros(count)), steps)[0]
-    # At beta = 0 each hidden unit counts ln 2, which the labels' own volume leaves out.
-    return labels.T, gained + (betas[0] == 0) * model.hidden * np.log(2)
 
 
 as_trainable.register(CategoricalRBM, _VisibleCategories)

@@ -1,6 +1,6 @@
 """Training any energy by the Boltzmann rule: the mean of dE/dparameters on the data, less its mean on the chains."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -11,32 +11,22 @@ from jaxanneal.core.noise import sweep_key
 from jaxanneal.families.functions.energy_model import FunctionModel
 from jaxanneal.families.functions.langevin import LOG_RATES, Langevin, Steps
 from jaxanneal.learning.data import as_spins, as_table
-from jaxanneal.learning.machines.base import as_trainable
-from jaxanneal.learning.machines.conditionals import Conditionals
+from jaxanneal.learning.machines.base import Defaults, as_trainable
+from jaxanneal.learning.machines.site_laws import SiteLaws
 from jaxanneal.learning.machines.visible import VisibleModel
-from jaxanneal.learning.statistics.moments import Statistics
+from jaxanneal.learning.statistics import MeanField, Sampled
 from jaxanneal.learning.tables import Dense, Table
-
-# docs/methods.md explains how these were chosen.
-_RATE = 0.01
-_CHAINS = 128
-_SWEEPS = 20
-_BATCH = 256
 
 
 class VisibleFunction(VisibleModel):
     """Its persistent chains are their states and the ln rate of their Langevin moves, which follows the parameters."""
 
-    @property
-    def learning_rate(self) -> float:
-        return _RATE
+    default_start: ClassVar[str] = "persistent"  # renewal would need a good guess at each site's law
+    persistent_defaults: ClassVar[tuple[int, int]] = 128, 20
 
     @property
-    def persistent_defaults(self) -> tuple[int, int]:
-        return _CHAINS, _SWEEPS
-
-    def default_batch(self, rows: int) -> int:
-        return min(rows, _BATCH)
+    def settings(self) -> Defaults:
+        return Defaults(rate=0.01, batch=256, sweeps=20)
 
     def check_dense(self, data: Data) -> Array:
         model = self.model
@@ -62,9 +52,8 @@ class VisibleFunction(VisibleModel):
         states = jnp.where(weights[:, None] > 0, states, states[weights.argmax()])  # a forbidden one may give NaN
         return jax.vjp(lambda model: jax.vmap(model.energy_of)(model.features(states)), self.model)[1](weights)[0]
 
-    def first_chains(self, batch: Array, free: Statistics) -> PyTree:
-        states = super().first_chains(batch, free)
-        return None if states is None else (states, jnp.full((), -1.0, float))
+    def first_persistent_chains(self, batch: Array, free: Sampled | MeanField) -> PyTree:
+        return super().first_persistent_chains(batch, free), jnp.full((), -1.0, float)
 
     def moved(self, key: jax.Array, chains: PyTree, sweeps: int) -> PyTree:
         states, log_rate = chains
@@ -76,11 +65,11 @@ class VisibleFunction(VisibleModel):
         state = lax.fori_loop(0, sweeps, sweep, kernel.init(key, len(states), states))
         return kernel.positions(state), jnp.clip(log_rate + state.data.surplus.mean(), *LOG_RATES)
 
-    def conditionals(self) -> Conditionals:
+    def site_laws(self) -> SiteLaws:
         return _Neighbours(self.model)
 
 
-class _Neighbours(Conditionals):
+class _Neighbours(SiteLaws):
     """Each site's law given the others, from the energies of the states that differ from a row in that site.
 
     The gradient for one site is dE/dparameters at the row, less its mean under that law.

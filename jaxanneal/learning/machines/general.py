@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Sequence
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -11,14 +12,20 @@ from jaxanneal._runtime.arrays import Array, ArrayLike, Data, KeyLike, as_count,
 from jaxanneal._runtime.promotion import with_default_promotion
 from jaxanneal._runtime.pytrees import pytree, static
 from jaxanneal.core.graphs import Graph, simplify
-from jaxanneal.families.spins.ising import Ising, local_fields
-from jaxanneal.learning.machines.base import as_rows
+from jaxanneal.families.spins.ising import Ising
+from jaxanneal.learning.conditionals import wiring
+from jaxanneal.learning.conditionals.base import Draws
+from jaxanneal.learning.conditionals.layers import QUICK_MEAN_FIELD
+from jaxanneal.learning.conditionals.pairwise import Pairwise
+from jaxanneal.learning.equilibrium.moments import estimate
+from jaxanneal.learning.machines.base import Defaults, as_rows
 from jaxanneal.learning.machines.boltzmann import Machine
-from jaxanneal.learning.phases import wiring
-from jaxanneal.learning.phases.base import Draws
-from jaxanneal.learning.phases.pairwise import Pairwise
 
 _FULL_SCALE_DEGREE = 16  # neighbours up to which the first weights lie between -1 and 1; with more they are smaller
+_RATE = 0.07
+# A bottleneck starts small and grows slowly, so that the data choose its code, and not the noise.
+_NARROW_SCALE = 0.1
+_NARROW_RATE = 0.02
 
 
 @pytree
@@ -48,10 +55,29 @@ class BoltzmannMachine(Machine):
         return Ising(self.couplings, self.biases, np.zeros(self.biases.shape[:-1]), self.graph)
 
     @property
-    def learning_rate(self) -> float:
-        return 0.07 * _scale(self.graph) ** 2
+    def settings(self) -> Defaults:
+        rate = _NARROW_RATE if _is_bottleneck(self.inputs, self.outputs, self.hidden) else _RATE
+        return Defaults(rate * _scale(self.graph) ** 2)
 
-    def phase(self, clamped: jax.Array, known: jax.Array | None = None) -> Pairwise:
+    @property
+    def whitened_layers(self) -> list[tuple[int, int]]:
+        return [(len(self.biases), 0)]
+
+    def activities(self, rows: jax.Array) -> list[jax.Array]:
+        hidden = estimate(jax.random.key(0), QUICK_MEAN_FIELD, self.clamped(rows)).draws[0]
+        return [jnp.concatenate([rows, hidden], 1)]
+
+    def from_whitened(self, step: "BoltzmannMachine", axes: list[Any]) -> "BoltzmannMachine":
+        return step._centred_on(axes[0].means)
+
+    def _centred_on(self, means: jax.Array) -> "BoltzmannMachine":
+        """With each bias lowered by the pull that the unit's neighbours have at these means."""
+        both_ways = np.r_[self.graph.edges, self.graph.edges[:, ::-1]]
+        pull = wiring.pull(both_ways, jnp.tile(self.couplings, 2), means[None], len(means))[0]
+        return dataclasses.replace(self, biases=self.biases - pull)
+
+    def conditional(self, rows: jax.Array, known: jax.Array | None = None) -> Pairwise:
+        clamped = jnp.asarray(rows, float)
         first = clamped.shape[1]
         edges = self.graph.edges
         fixed, across, inner, rest = wiring.cut(self.graph, first)
@@ -107,7 +133,8 @@ def boltzmann_machine(
         data: the training data. The visible biases then start at its base rates. Give it, with a small `scale`, when
             units are mostly off, as one-hot codes and images are; otherwise hidden units are spent as biases.
         scale: parameters start uniform between -scale and scale. By default 1, or 4/sqrt(d) if a unit has
-            d > 16 neighbours. Much smaller values can leave a deterministic machine stuck.
+            d > 16 neighbours. It is a tenth of that if the hidden units are fewer than both inputs and outputs.
+            Otherwise, small values can leave a deterministic machine stuck.
 
     >>> import jax, jaxanneal as ja
     >>> ja.boltzmann_machine(jax.random.key(0), inputs=2, outputs=1, hidden=3)
@@ -125,15 +152,18 @@ def boltzmann_machine(
         if graph.num_sites != size:
             raise ValueError(f"the graph has {graph.num_sites} sites, but inputs + outputs + hidden is {size}")
         graph = Graph(np.sort(simplify(graph)[0].edges, 1), size)
-    scale = _scale(graph) if scale is None else as_finite("scale", scale)
+    is_bottleneck = _is_bottleneck(inputs, outputs, count)
+    scale = _scale(graph) * (_NARROW_SCALE if is_bottleneck else 1) if scale is None else as_finite("scale", scale)
     values = scale * jax.random.uniform(as_key(key), (size + graph.num_edges,), minval=-1)
     machine = BoltzmannMachine(values[size:], values[:size], graph, inputs, outputs, count)
     if data is None:
         return machine
     means = jnp.pad(as_rows(machine, data).base_rates(), (0, count))
-    # Each bias also cancels the mean pull of the unit's neighbours.
-    pull = local_fields(dataclasses.replace(machine.model, biases=jnp.zeros(size)), means)
-    return dataclasses.replace(machine, biases=machine.biases + jnp.arctanh(means) - pull)
+    return dataclasses.replace(machine, biases=machine.biases + jnp.arctanh(means))._centred_on(means)
+
+
+def _is_bottleneck(inputs: int, outputs: int, hidden: int) -> bool:
+    return 0 < hidden < min(inputs, outputs)
 
 
 def _scale(graph: Graph) -> float:

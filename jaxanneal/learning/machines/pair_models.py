@@ -1,39 +1,88 @@
 """Training an Ising or a Potts model."""
 
 import dataclasses
-import functools
-from collections.abc import Callable
-from typing import Any
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
 
-from jaxanneal._runtime.arrays import Array, Data, PyTree
+from jaxanneal._runtime.arrays import Array, Data
+from jaxanneal._runtime.pytrees import pytree
 from jaxanneal.families.labels.potts import Potts, as_labels, check_allowed, label_type
 from jaxanneal.families.spins.ising import Ising
+from jaxanneal.learning.conditionals.dense_labels import cool_densely
+from jaxanneal.learning.conditionals.sites import Sites
 from jaxanneal.learning.data import as_sparse, as_spins, as_table, compress, is_sparse
-from jaxanneal.learning.machines.base import as_trainable
-from jaxanneal.learning.machines.conditionals import Conditionals, PairConditionals
+from jaxanneal.learning.machines.base import WHITENED_DIRECTIONS, Defaults, as_trainable, smoothed
 from jaxanneal.learning.machines.pairs import pairs_of
-from jaxanneal.learning.machines.visible import VisibleModel, label_shares
-from jaxanneal.learning.machines.whitening import Whitening, softened, whitening_in
-from jaxanneal.learning.phases.dense_labels import cool_densely
-from jaxanneal.learning.statistics.moments import Statistics
+from jaxanneal.learning.machines.site_laws import PairSiteLaws, SiteLaws
+from jaxanneal.learning.machines.visible import VisibleModel
 from jaxanneal.learning.tables import Dense, Table
 
-# For a model with a table on most pairs, as for an alignment. docs/methods.md explains how these were chosen.
-_TABLES_RATE = 0.1  # over the root of the number of sites
-_TABLES_CHAINS = 1024
-_TABLES_SWEEPS = 6
-_TABLES_SOFTNESS = 0.06
-_TABLES_DAMPING = 2.0
-_TABLES_DECAY = 2e-4  # the L2 penalty on the tables, for each site of the model
+
+@pytree
+class _PairSites(Sites):
+    def site_gains(self, states: jax.Array) -> jax.Array:
+        pairs = pairs_of(self.model)
+        fields = jnp.nan_to_num(pairs.pull(pairs.features(states)) + pairs.biases, neginf=-1e4)
+        return fields * self.model.alphabet if pairs.has_spins else fields
+
+
+@pytree
+class _DenseLabels(_PairSites):
+    """A Potts model with a table on most pairs, which is swept and weighed by matmuls."""
+
+    def cool_rows(
+        self, key: jax.Array, states: jax.Array, betas: jax.Array, held: jax.Array | None
+    ) -> tuple[jax.Array, jax.Array]:
+        return cool_densely(pairs_of(self.model).matrix, self.model.biases, key, states, betas, held)  # type: ignore[arg-type]
+
+    def log_weights(self, states: jax.Array) -> jax.Array:
+        pairs = pairs_of(self.model)
+        features = pairs.features(states[:, 0])
+        terms = jnp.where(features > 0, pairs.pull(features) / 2 + pairs.biases, 0)
+        return terms.sum((1, 2))[:, None] - self.model.offset
 
 
 class _PairModel(VisibleModel):
+    sites: ClassVar[type[Sites]] = _PairSites
+
     @property
-    def learning_rate(self) -> float:
-        return min(0.01, 0.02 * (max(self.model.size, 1) / max(self.model.couplings.size, 1)) ** 0.5)
+    def settings(self) -> Defaults:
+        if self.is_dense:
+            dense = Defaults.for_layers(self.model.biases.size, self.model.biases.size)
+            return dense._replace(
+                prior=dense.prior * (self.model.couplings.ndim == 3), steps=1200, batch=256, chains=256
+            )
+        rate = min(0.01, 0.02 * (max(self.model.size, 1) / max(self.model.couplings.size, 1)) ** 0.5)
+        return Defaults(rate, batch=256, chains=256, sweeps=1)
+
+    @property
+    def is_dense(self) -> bool:
+        """Whether most pairs of sites have a coupling or a table of their own."""
+        model = self.model
+        has_own = isinstance(model, Ising) or model.couplings.ndim == 3
+        return has_own and model.size >= 16 and (model.graph is None or 8 * model.graph.num_edges >= model.size**2)
+
+    @property
+    def whitened_layers(self) -> list[tuple[int, int]]:
+        return [(self.model.biases.size, WHITENED_DIRECTIONS * self.is_dense)]
+
+    def activities(self, rows: jax.Array) -> list[jax.Array]:
+        return [pairs_of(self.model).features(rows).reshape(len(rows), -1)]
+
+    def from_whitened(self, step: Any, axes: list[Any]) -> Any:
+        (sites,) = axes
+        if self.is_dense:
+            pairs = pairs_of(step)
+            matrix = sites.shrink(sites.shrink(pairs.matrix), axis=1)
+            step = pairs.shaped(matrix / 2, sites.shrink(step.biases.ravel()))
+        shared = getattr(self.model, "compatibility", None)
+        pairs = pairs_of(
+            step if shared is None else dataclasses.replace(step, compatibility=jnp.nan_to_num(shared, neginf=0))
+        )
+        pull = pairs.pull(sites.means.reshape(1, *pairs.biases.shape))
+        return dataclasses.replace(step, biases=step.biases - pull.reshape(step.biases.shape))
 
     @property
     def num_couplings(self) -> int:
@@ -50,8 +99,8 @@ class _PairModel(VisibleModel):
     def exact_cost(self, rows: int) -> int:
         return self.count_states * self.model.biases.size
 
-    def conditionals(self) -> Conditionals:
-        return PairConditionals(pairs_of(self.model))
+    def site_laws(self) -> SiteLaws:
+        return PairSiteLaws(pairs_of(self.model))
 
     def contrast(self, states: jax.Array, shares: jax.Array | None, batch: Array) -> Any:
         pairs = pairs_of(self.model)
@@ -92,54 +141,21 @@ class _VisibleLabels(_PairModel):
 class _VisibleTables(_VisibleLabels):
     """A Potts model with a table on most pairs."""
 
-    @property
-    def learning_rate(self) -> float:
-        return _TABLES_RATE / self.model.size**0.5
-
-    @property
-    def persistent_defaults(self) -> tuple[int, int]:
-        return _TABLES_CHAINS, _TABLES_SWEEPS
-
-    def default_batch(self, rows: int) -> int:
-        return min(rows, _TABLES_CHAINS)
-
-    def cooler(self) -> Callable[..., tuple[jax.Array, jax.Array]]:
-        return functools.partial(cool_densely, pairs_of(self.model).matrix, self.model.biases)  # type: ignore[arg-type]
+    sites: ClassVar[type[Sites]] = _DenseLabels
+    persistent_defaults: ClassVar[tuple[int, int]] = 1024, 6
 
     def before_training(self, rows: Table, default_optimizer: bool) -> Any:
         """A blank model starts as the independent one."""
         model = self.model
         is_blank = default_optimizer & jnp.all(model.biases == 0) & jnp.all(model.couplings == 0)
-        independent = jnp.log(label_shares(rows.whole(), model.levels))
+        independent = jnp.log(smoothed(self.label_shares(rows, None), len(rows)))
         return dataclasses.replace(model, biases=jnp.where(is_blank, independent, model.biases))
-
-    def first_chains(self, batch: Array, free: Statistics) -> PyTree:
-        states = super().first_chains(batch, free)
-        return None if states is None else (states, Whitening.of(batch, self.model.levels, _TABLES_DAMPING))
-
-    def default_updates(self, gradient: Any, chains: PyTree, adam: Callable[..., PyTree]) -> tuple[Any, PyTree]:
-        """Steps in the couplings of centred and whitened labels. A change of a table leaves the mean fields alone."""
-        if (whiten := whitening_in(chains)) is None:
-            return adam(softened(gradient, _TABLES_SOFTNESS))
-        size, levels = self.model.biases.shape
-        i, j = self.model.graph.edges.T
-        means = whiten.means
-        slopes = gradient.biases
-        centred = gradient.couplings - means[i, :, None] * slopes[j, None] - slopes[i, :, None] * means[j, None]
-        centred += _TABLES_DECAY * size * self.model.couplings
-        matrix = pairs_of(dataclasses.replace(gradient, couplings=centred)).matrix
-        tables = whiten(whiten(matrix).T).reshape(size, levels, size, levels)[i, :, j]
-        biases = whiten(slopes.reshape(-1, 1)).reshape(size, levels)
-        updates, state = adam(
-            softened(dataclasses.replace(gradient, couplings=tables, biases=biases), _TABLES_SOFTNESS)
-        )
-        return dataclasses.replace(updates, biases=updates.biases - updates.pull(means)), state
 
 
 @as_trainable.register
 def _as_trainable_labels(model: Potts) -> VisibleModel:
-    has_many_tables = model.couplings.ndim == 3 and 8 * model.graph.num_edges >= model.size**2 >= 16**2
-    return _VisibleTables(model) if has_many_tables else _VisibleLabels(model)
+    labels = _VisibleLabels(model)
+    return _VisibleTables(model) if labels.is_dense else labels
 
 
 as_trainable.register(Ising, _VisibleSpins)

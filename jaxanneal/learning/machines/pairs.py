@@ -12,9 +12,9 @@ import numpy as np
 from jaxanneal._runtime.arrays import Array
 from jaxanneal.families.labels.potts import Potts
 from jaxanneal.families.spins.ising import Ising
-from jaxanneal.learning.phases import units
-from jaxanneal.learning.phases.base import matmul
-from jaxanneal.learning.phases.wiring import MATMUL_GAIN
+from jaxanneal.learning.conditionals import units
+from jaxanneal.learning.conditionals.base import matmul
+from jaxanneal.learning.conditionals.wiring import MATMUL_GAIN
 
 
 class Pairs(abc.ABC):
@@ -49,7 +49,7 @@ class Pairs(abc.ABC):
         """The features of states [rows, n]."""
 
     @abc.abstractmethod
-    def conditionals(self, features: jax.Array) -> tuple[jax.Array, jax.Array]:
+    def losses_and_residuals(self, features: jax.Array) -> tuple[jax.Array, jax.Array]:
         """Each site's -ln P(x_i | the rest), [rows, n], and its expected features less those that it has."""
 
     @abc.abstractmethod
@@ -107,7 +107,7 @@ class _SpinPairs(Pairs):
     def features(self, states: Array) -> jax.Array:
         return jnp.asarray(states, float)[..., None]
 
-    def conditionals(self, features: jax.Array) -> tuple[jax.Array, jax.Array]:
+    def losses_and_residuals(self, features: jax.Array) -> tuple[jax.Array, jax.Array]:
         fields = self.pull(features) + self.biases
         # A site's two values are middle - half and middle + half.
         half = 0.5 if self.model.binary else 1
@@ -128,7 +128,7 @@ class _LabelPairs(Pairs):
     def features(self, states: Array) -> jax.Array:
         return self.model.features(jnp.asarray(states))
 
-    def conditionals(self, features: jax.Array) -> tuple[jax.Array, jax.Array]:
+    def losses_and_residuals(self, features: jax.Array) -> tuple[jax.Array, jax.Array]:
         logs = jax.nn.log_softmax(self.pull(features) + self.biases)
         return -jnp.where(features > 0, logs, 0).sum(-1), jnp.exp(logs) - features
 

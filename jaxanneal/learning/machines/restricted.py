@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxanneal._runtime.arrays import Array, ArrayLike, Data, KeyLike, PyTree, as_count, as_finite, as_key, check_choice
+from jaxanneal._runtime.arrays import Array, ArrayLike, Data, KeyLike, as_count, as_finite, as_key, check_choice
 from jaxanneal._runtime.compiling import bounded_jit
 from jaxanneal._runtime.control import select
 from jaxanneal._runtime.promotion import with_default_promotion
@@ -20,28 +20,22 @@ from jaxanneal.core import noise
 from jaxanneal.core.graphs import Graph
 from jaxanneal.families.labels.potts import as_levels
 from jaxanneal.families.spins.ising import Ising
-from jaxanneal.learning.machines.base import AFFORDABLE, as_rows
+from jaxanneal.learning.conditionals import enumeration, wiring
+from jaxanneal.learning.conditionals.ais_path import MarginalPath
+from jaxanneal.learning.conditionals.base import Draws, matmul
+from jaxanneal.learning.conditionals.layers import QUICK_MEAN_FIELD, Layers
+from jaxanneal.learning.conditionals.pairwise import Pairwise
+from jaxanneal.learning.conditionals.spins import Spins
+from jaxanneal.learning.machines.base import AFFORDABLE, WHITENED_DIRECTIONS, Defaults, as_rows, as_trainable
 from jaxanneal.learning.machines.boltzmann import Machine
 from jaxanneal.learning.machines.categorical import CategoricalRBM
-from jaxanneal.learning.machines.conditionals import Conditionals, RestrictedConditionals
-from jaxanneal.learning.phases import wiring
-from jaxanneal.learning.phases.ais_path import MarginalPath
-from jaxanneal.learning.phases.base import Draws, Phase, matmul
-from jaxanneal.learning.phases.layers import Layers
-from jaxanneal.learning.phases.pairwise import Pairwise
-from jaxanneal.learning.statistics import enumeration
-from jaxanneal.learning.statistics.moments import Exact, MeanField, Sampled, Statistics, estimate
-from jaxanneal.learning.statistics.renewal import Renewed, have_mixed, renew
+from jaxanneal.learning.machines.site_laws import RestrictedSiteLaws, SiteLaws
+from jaxanneal.learning.statistics import Exact, MeanField, Sampled, Statistics
 from jaxanneal.learning.tables import Table
 
-_DEEPER_PACE = 0.3  # the default optimiser's steps in the deeper layers, relative to the first; larger ones freeze them
+_DEEPER_PACE = 0.3
 _LOPSIDED = 0.6  # the size of the data's mean spin from which any optimiser starts from the base rates
-_CHECKED_FROM = 2**15  # sweeps of single chains in a run, beside which the check of mixing costs little
-
-# Persistent chains stick on tightly clustered data. So by default, a machine that can afford it renews its chains.
-_RENEWED_COUPLINGS = 2**12  # the most couplings for that
-_NARROW_TABLE = 256  # visible units up to which the limit is higher
-_RENEWED_COUPLINGS_IF_NARROW = 2**17
+_QUICK_SAMPLES = Sampled(start="annealed", hottest=1, sweeps=4, chains=1, samples=1)  # of hidden units, given a row
 _LEAST_SIGMA = 0.05  # on a constant column the likelihood has no bound
 
 
@@ -78,7 +72,6 @@ class RBM(Machine):
     spreads: Array | None = None
 
     in_layers: ClassVar[bool] = True
-    cure_for_stuck_chains: ClassVar[str] = "start='renewed'"
 
     @property
     def layers(self) -> tuple[int, ...]:
@@ -111,15 +104,50 @@ class RBM(Machine):
         return Ising(couplings, self.plain_biases, np.zeros(()), wiring.layered(0, self.outputs, self.layers[1:]))
 
     @property
-    def learning_rate(self) -> float:
-        return 0.1 / self.outputs**0.5
+    def settings(self) -> Defaults:
+        return Defaults.for_layers(*self.layers[:2])
 
-    def paced(self, updates: "RBM") -> "RBM":
-        """Scale down the steps of narrow Gaussian units and deeper layers. Full steps would freeze the chains."""
+    def with_penalty(self, gradient: "RBM", strength: float) -> "RBM":
+        couplings, *deeper = (
+            slope + strength * each
+            for slope, each in zip((gradient.couplings, *gradient.deeper), (self.couplings, *self.deeper), strict=True)
+        )
+        return dataclasses.replace(gradient, couplings=couplings, deeper=tuple(deeper))
+
+    @property
+    def whitened_layers(self) -> list[tuple[int, int]]:
+        return [(size, WHITENED_DIRECTIONS) for size in self.layers]
+
+    def activities(self, rows: jax.Array) -> list[jax.Array]:
+        """A Gaussian unit counts in its own sigma, so a narrow one takes short steps."""
+        visible, *hidden = self._by_layer(self.anchors(jax.random.key(0), rows)[:, 0])
+        return [(visible - self._centres) * self._precision**0.5, *hidden]
+
+    def from_whitened(self, step: "RBM", axes: list[Any]) -> "RBM":
+        biases = [each.shrink(part) for each, part in zip(axes, self._by_layer(step.biases), strict=True)]
+        couplings = []
+        for layer, part in enumerate((step.couplings, *step.deeper)):
+            lower, upper = axes[layer : layer + 2]
+            couplings.append(upper.shrink(lower.shrink(part * (_DEEPER_PACE if layer else 1)), axis=1))
+            biases[layer] -= matmul(couplings[layer], upper.means)
+            biases[layer + 1] -= matmul(lower.means, couplings[layer])
         sigma = self._precision**-0.5
-        deeper = tuple(_DEEPER_PACE * each for each in updates.deeper)
-        biases = jnp.asarray(updates.biases).at[: self.outputs].multiply(sigma)
-        return dataclasses.replace(updates, couplings=updates.couplings * sigma[:, None], biases=biases, deeper=deeper)
+        biases[0] *= sigma
+        first = couplings[0] * sigma[:, None]
+        return dataclasses.replace(step, couplings=first, deeper=tuple(couplings[1:]), biases=jnp.concatenate(biases))
+
+    def independent_log_likelihood(self, rows: Table, weights: Array | None, scored: Table | None) -> jax.Array:
+        if self.spreads is None:
+            return super().independent_log_likelihood(rows, weights, scored)
+
+        def powers(block: jax.Array, weights: jax.Array) -> tuple[jax.Array, jax.Array]:
+            return matmul(weights, self.inward(block)), matmul(weights, self.inward(block) ** 2)
+
+        means, squares = fitted = rows.total(powers, weights)
+        variances = jnp.maximum(squares - means**2, _LEAST_SIGMA**2)
+        seen, seen_squares = fitted if scored is None else scored.total(powers, None)
+        deviations = (seen_squares - 2 * seen * means + means**2) / variances
+        return -jnp.sum(deviations + jnp.log(2 * np.pi * variances) + 2 * jnp.log(self.spreads)) / 2
 
     def inward(self, outputs: Array) -> Array:
         if self.spreads is None:
@@ -150,37 +178,14 @@ class RBM(Machine):
 
     @property
     def hidden_statistics(self) -> MeanField:
-        return MeanField(start="annealed", sweeps=6, chains=1, hottest=1)
+        return QUICK_MEAN_FIELD
 
-    def states_near(self, key: jax.Array, spins: jax.Array) -> jax.Array:
-        """Rows of data with the means of their hidden units, as states of the free phase, [rows, units]."""
-        return self.with_hidden(spins, estimate(key, self.hidden_statistics, self.phase(spins)).draws[0])
-
-    def first_chains(self, batch: Array, free: Statistics) -> PyTree:
-        if isinstance(free, Sampled) and free.start == "renewed":
-            return Renewed.due(free.chains or int(np.clip(len(batch), 64, 256)), len(self.biases))
-        return super().first_chains(batch, free)
-
-    def have_chains_mixed(
-        self, key: jax.Array, batch: Array, free: Sampled, chains: PyTree, steps: int
-    ) -> jax.Array | None:
-        states = lax.collapse(chains, 0, 2)[:, None]
-        work = steps * len(states) * (free.sweeps or 1)
-        if work < _CHECKED_FROM:
-            return None
-        seeds = self.states_near(key, jnp.asarray(batch[:1024], float))
-        return have_mixed(key, self.free_layers(), states, seeds, sweeps=int(np.clip(work // 1000, 40, 400)))
-
-    def conditionals(self) -> Conditionals:
-        return super().conditionals() if self.deeper or self.real_valued else RestrictedConditionals(self)
-
-    def free_layers(self) -> Layers:
-        """The free phase, for one pattern."""
-        return self._free(1, None)
+    def site_laws(self) -> SiteLaws:
+        return super().site_laws() if self.deeper or self.real_valued else RestrictedSiteLaws(self)
 
     def marginal_path(self, temperature: Array, data: Data) -> MarginalPath:
         """The path on which `ais` estimates ln Z. It starts from the base rates of `data`, if that is given."""
-        phase = self.free_layers()
+        phase = self._free(1, None)
         if data is not None and not self.real_valued:
             phase = dataclasses.replace(phase, base=self._base(as_rows(self, data).base_rates()))
         return MarginalPath.at(temperature, phase, self)
@@ -190,7 +195,8 @@ class RBM(Machine):
         pushed = (self.inward(visible) - self._centres) * self._precision
         return matmul(pushed, self.couplings) + self.biases[self._first]
 
-    def phase(self, clamped: jax.Array, known: jax.Array | None = None) -> Phase:
+    def conditional(self, rows: jax.Array, known: jax.Array | None = None) -> Spins:
+        clamped = jnp.asarray(rows, float)
         if not clamped.shape[1]:
             return self._free(len(clamped), known)
         fields = self.hidden_fields(clamped)
@@ -206,7 +212,7 @@ class RBM(Machine):
         fields = jnp.concatenate([fields, jnp.broadcast_to(rest, (len(fields), len(rest)))], 1)
         base = jnp.pad(base, ((0, 0), (0, len(rest))))
         deeper = tuple(map(jnp.asarray, self.deeper))
-        return Layers(fields, gain, known, fields, deeper, jnp.zeros(self.layers[1]), base, None)
+        return Layers(fields, gain, known, fields, deeper, jnp.zeros(self.layers[1]), base, None, first=1)
 
     def contrast(self, visible: jax.Array, free: Draws, clamped: Draws) -> "RBM":
         # Stacking the phases, with weights of opposite sign, makes each layer's gradient one matmul.
@@ -215,7 +221,7 @@ class RBM(Machine):
         weights = jnp.concatenate(
             [jnp.full(len(each), sign / len(each)) for each, sign in zip(draws, (1, -1), strict=True)]
         )
-        by_layer = [jnp.split(each, np.cumsum(self.layers)[:-1], 1) for each in draws]
+        by_layer = [self._by_layer(each) for each in draws]
         layers = [jnp.concatenate(both_phases) for both_phases in zip(*by_layer, strict=True)]
         means = jnp.concatenate([jnp.sum(weights[:, None] * layer, 0) for layer in layers])
         layers[0] -= self._centres
@@ -238,26 +244,22 @@ class RBM(Machine):
             spreads=still,
         )
 
-    def _estimate_free_phase(
-        self, key: jax.Array, spins: jax.Array, free: Statistics, clamped: Draws, chains: PyTree
-    ) -> tuple[Draws, PyTree]:
-        if isinstance(free, Sampled) and free.start == "renewed":
-            return renew(key, free, self.free_layers(), chains, self.with_hidden(spins, clamped.draws[0]))
-        return super()._estimate_free_phase(key, spins, free, clamped, chains)
+    def _default_clamped(self, free: Sampled | MeanField, shapes: Spins) -> Statistics:
+        """Exact with one hidden layer, or where sampling would cost as much. Otherwise like the free phase.
 
-    def _default_clamped(self, free: Sampled | MeanField, shapes: Phase) -> Statistics:
-        """Exact with one hidden layer, or where sampling would cost as much. Otherwise mean field."""
+        Mean field leaves out the covariances that a sampled free phase has. That would act as a heavy penalty on the
+        deeper couplings, and the top layer would die.
+        """
         if not shapes.listed or (isinstance(free, Sampled) and enumeration.cost(shapes) <= AFFORDABLE):
             return Exact()
-        if isinstance(free, MeanField) and free.tap:
+        if isinstance(free, Sampled):
+            return _QUICK_SAMPLES
+        if free.tap:
             return dataclasses.replace(self.hidden_statistics, tap=True, sweeps=24)
         return self.hidden_statistics
 
-    def _default_start(self, free: Sampled | MeanField, by_default: bool, training: bool) -> str:
-        if not isinstance(free, Sampled) or not training:
-            return super()._default_start(free, by_default, training)
-        limit = _RENEWED_COUPLINGS_IF_NARROW if self.outputs <= _NARROW_TABLE else _RENEWED_COUPLINGS
-        return "renewed" if by_default and self.couplings.size <= limit else "persistent"
+    def _by_layer(self, values: Array) -> list[jax.Array]:
+        return jnp.split(values, np.cumsum(self.layers)[:-1], -1)
 
     @property
     def _first(self) -> slice:
@@ -353,7 +355,7 @@ def rbm(
         shape = visible, as_levels("levels", levels), layers[0]
         (couplings,), zeros = _first_values((shape,), (shape[:2], shape[2:]), key, scale)
         blank = CategoricalRBM(couplings, *zeros)
-        return blank if data is None else blank.started_on(as_rows(blank, data))
+        return blank if data is None else as_trainable(blank).started_on(as_rows(blank, data))  # type: ignore[attr-defined]
     shapes = tuple(itertools.pairwise([visible, *layers]))
     (first, *deeper), (biases, centres) = _first_values(shapes, ((visible + sum(layers),), (visible,)), key, scale)
     real = (centres, jnp.ones(visible)) if units == "gaussian" else (None, None)

@@ -2,42 +2,40 @@
 
 import abc
 import dataclasses
-import functools
-import math
-from collections.abc import Callable
-from typing import Any
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
 
-from jaxanneal._runtime.arrays import Array, Data, PyTree
+from jaxanneal._runtime.arrays import Array, ArrayLike, Data, PyTree, namespace
+from jaxanneal.core import noise
 from jaxanneal.core.finite import check_finite_model
-from jaxanneal.core.noise import sweep_key
-from jaxanneal.drivers.resampling import anneal_populations
-from jaxanneal.drivers.weights import log_gain
-from jaxanneal.exact import log_z
-from jaxanneal.kernels.base import Kernel
-from jaxanneal.kernels.choice import default_kernel
-from jaxanneal.kernels.state import advance
+from jaxanneal.core.graphs import Graph
+from jaxanneal.learning.conditionals.pairwise import Pairwise
+from jaxanneal.learning.conditionals.sites import Sites, all_states
+from jaxanneal.learning.data import as_known, as_table
+from jaxanneal.learning.equilibrium.annealing import anneal
+from jaxanneal.learning.equilibrium.renewal import MOST_ANCHORS, have_mixed, renew
 from jaxanneal.learning.machines.base import AFFORDABLE, Trainable
-from jaxanneal.learning.statistics.moments import Exact, Sampled, Statistics
-from jaxanneal.learning.statistics.renewal import are_alike
-from jaxanneal.learning.tables import Dense, Table
+from jaxanneal.learning.statistics import Exact, MeanField, Sampled, Statistics
+from jaxanneal.learning.tables import Dense, Table, thinned
 
-STAGE_LENGTH = 4  # sweeps between two chances to resample
-_MOST_TERMS = 2**25  # in exact statistics, which hold all the states at once
-_CHAINS = 256  # by default
+_CHAINS = 256  # by default, unless they are renewed
 _ANNEALED_SWEEPS = 40  # by default
 _CHECKED_FROM = 200  # steps in a run, beside which the check of mixing costs little
 
 
 class VisibleModel(Trainable):
-    """A model with the methods that training and inference need. Its chains are states [chains, n].
+    """A model with the methods that training and inference need. Its persistent chains are states [chains, n].
 
-    A subclass defines `check_dense`, `learning_rate`, `contrast` and `conditionals`.
+    A subclass defines `check_dense`, `settings`, `contrast` and `site_laws`.
     """
+
+    sites: ClassVar[type[Sites]] = Sites
+    default_start: ClassVar[str] = "renewed"
+    persistent_defaults: ClassVar[tuple[int, int]] = _CHAINS, 1
+    """The number of persistent chains, and their sweeps in a step."""
 
     def __init__(self, model: Any) -> None:
         self._model = model
@@ -50,19 +48,18 @@ class VisibleModel(Trainable):
     def contrast(self, states: jax.Array, shares: jax.Array | None, batch: Array) -> Any:
         """The mean of dE/dparameters on the batch, less its mean on `states`, weighted by any `shares`."""
 
-    def cooler(self) -> Callable[..., tuple[jax.Array, jax.Array]]:
-        """The `Cool` of `anneal_populations`. It also takes `held`, a mask [R, n] of the sites that stay."""
-        return functools.partial(cool_by, default_kernel(self.model))
-
     @property
     def allowed(self) -> Array:
         """Which of the alphabet's values each site may take, [n, levels]."""
-        return np.ones((self.model.size, len(self.model.alphabet)), bool)
+        return np.ones((self.model.size, self.levels), bool)
 
     @property
-    def persistent_defaults(self) -> tuple[int, int]:
-        """The number of persistent chains, and their sweeps in a step."""
-        return _CHAINS, 1
+    def levels(self) -> int:
+        return len(self.model.alphabet)
+
+    @property
+    def num_couplings(self) -> int:
+        return sum(map(np.size, jax.tree.leaves(self.model)))
 
     def check(self) -> None:
         check_finite_model(self.model)
@@ -70,9 +67,33 @@ class VisibleModel(Trainable):
     def check_rows(self, data: Data) -> Table:
         return Dense(self.check_dense(data))
 
-    @property
-    def num_couplings(self) -> int:
-        return sum(map(np.size, jax.tree.leaves(self.model)))
+    def evidence(self, data: Data | None, known: ArrayLike | None) -> tuple[Array, Array | None]:
+        """Rows of states, in which each unknown entry holds some allowed value, and the mask of the known."""
+        if (data is None) != (known is None):
+            raise ValueError("given and known go together: the rows to condition on, and a mask of the entries to hold")
+        if known is None:
+            return np.zeros((1, 0)), None
+        table = as_table("data", data, self.model.size)
+        held = namespace(table, known).broadcast_to(as_known(known, table), table.shape)
+        fillers = self.levels - 1 - self.allowed[:, ::-1].argmax(1)
+        return self.check_dense(namespace(table, held, fillers).where(held, table, fillers)), held
+
+    def as_marginals(self, means: jax.Array) -> jax.Array:
+        off, on = map(float, self.model.alphabet[:2])
+        return (means - off) / (on - off)
+
+    def as_draws(self, states: jax.Array) -> jax.Array:
+        return states[:, : self.model.size].astype(self.model.alphabet.dtype)
+
+    def conditional(self, rows: jax.Array, known: jax.Array | None = None) -> Sites:
+        return self.sites(self.model, jnp.asarray(self.allowed), None if known is None else rows, known)
+
+    def clamped(self, rows: jax.Array) -> Pairwise:
+        """No unit is left free."""
+        return Pairwise(jnp.zeros((len(rows), 0)), -self.model.energy(rows), None, jnp.zeros(0), Graph([], 0), 0)
+
+    def anchors(self, key: jax.Array, rows: jax.Array) -> jax.Array:
+        return jnp.asarray(rows, self.model.alphabet.dtype)[:, None]
 
     def before_training(self, rows: Table, default_optimizer: bool) -> Any:
         return self.model
@@ -80,58 +101,48 @@ class VisibleModel(Trainable):
     def after_update(self, before: Any) -> Any:
         return self.model
 
-    def exact_cost(self, rows: int) -> int:
-        return self.count_states * self.model.size * len(self.model.alphabet)
-
     @property
     def count_states(self) -> int:
-        return len(self.model.alphabet) ** self.model.size
-
-    def exact_log_z(self) -> jax.Array:
-        return log_z(self.model, 1.0)
-
-    def mean_energy(self, rows: Table) -> jax.Array:
-        return rows.total(lambda block, weights: jnp.sum(weights * self.model.energy(block)), None)
-
-    def mean_log_likelihood(self, rows: Table) -> jax.Array:
-        return -self.mean_energy(rows) - self.exact_log_z()
-
-    def held_out_score(self, key: jax.Array, rows: Table, exact: bool) -> jax.Array:
-        if exact or self.exact_cost(len(rows)) <= AFFORDABLE:
-            return self.mean_log_likelihood(rows)
-        return -self.conditionals().loss_and_gradient(rows)[0]
+        return self.levels**self.model.size
 
     def choose_statistics(
         self, rows: int, free: Statistics | None, clamped: Statistics | None, training: bool
     ) -> tuple[Statistics, Statistics]:
         if free is None:
-            free = Exact() if self.exact_cost(rows) <= AFFORDABLE else Sampled()
+            start = self.default_start if training else "annealed"
+            free = Exact() if self.exact_cost(rows) <= AFFORDABLE else Sampled(start=start)
         if isinstance(free, Exact):
             return free, Exact()
-        if not isinstance(free, Sampled) or free.start == "renewed":
-            raise ValueError(f"a model trains on ja.Exact() or on ja.Sampled() that is not renewed, not on {free!r}")
+        if not isinstance(free, Sampled):
+            raise ValueError(f"a model trains on ja.Exact() or on ja.Sampled(), not on {free!r}")
         if free.samples not in (None, 1):
             raise ValueError("a model's chains give one sample a step; ask for more chains instead")
         if free.start == "auto":
             free = dataclasses.replace(free, start="persistent" if training else "annealed")
         return free, Exact()
 
-    def first_chains(self, batch: Array, free: Statistics) -> PyTree:
-        if isinstance(free, Exact) or free.start != "persistent":
-            return None
+    def first_persistent_chains(self, batch: Array, free: Sampled | MeanField) -> PyTree:
         return Dense(batch).evenly_spaced(free.chains or self.persistent_defaults[0])
 
     def likelihood_gradient(
         self, key: jax.Array, batch: Array, free: Statistics, clamped: Statistics, chains: PyTree
     ) -> tuple[Any, PyTree]:
         if isinstance(free, Exact):
-            states = self.all_states()
+            states = all_states(self.model)
             return self.contrast(states, jax.nn.softmax(-self.model.restricted_energy(states)), batch), None
-        count = free.chains or _CHAINS
-        if free.start == "annealed":
-            return self.contrast(self._anneal(key, count, free.sweeps or _ANNEALED_SWEEPS), None, batch), None
-        if chains is None:
-            states = self.cooler()(key, Dense(batch).evenly_spaced(count), jnp.ones((free.sweeps or 1) + 1))[0]
+        assert isinstance(free, Sampled)
+        keys = noise.split(key, 3)
+        conditional = self.free()
+        if free.start == "renewed":
+            chains = renew(keys[0], free, conditional, chains, self.anchors(keys[1], thinned(batch, MOST_ANCHORS)))
+            chains = chains._replace(states=conditional.sweep(keys[2], chains.states, self.settings.sweeps))
+            states = self.as_draws(chains.states[:, 0])
+        elif free.start == "annealed":
+            sweeps = free.sweeps or _ANNEALED_SWEEPS
+            cooled = anneal(keys[0], conditional, free.chains or _CHAINS, sweeps - sweeps // 3, islands=1, hottest=2)
+            states = self.as_draws(conditional.sweep(keys[1], cooled.states, sweeps // 3 or 1)[:, 0])
+        elif chains is None:
+            states = self._swept(key, Dense(batch).evenly_spaced(free.chains or _CHAINS), free.sweeps or 1)
         else:
             chains = self.moved(key, chains, free.sweeps or self.persistent_defaults[1])
             states = jax.tree.leaves(chains)[0]
@@ -139,54 +150,18 @@ class VisibleModel(Trainable):
 
     def moved(self, key: jax.Array, chains: PyTree, sweeps: int) -> PyTree:
         """Persistent chains after some sweeps. Their first leaf is their states."""
-        leaves, structure = jax.tree.flatten(chains)
-        return jax.tree.unflatten(structure, [self.cooler()(key, leaves[0], jnp.ones(sweeps + 1))[0], *leaves[1:]])
+        return self._swept(key, chains, sweeps)
 
     def have_chains_mixed(
         self, key: jax.Array, batch: Array, free: Sampled, chains: PyTree, steps: int
     ) -> jax.Array | None:
         if steps < _CHECKED_FROM:
             return None
-        states = jax.tree.leaves(chains)[0]
-        fresh = self._anneal(key, min(len(states), 64), min(steps // 4, 400))
-        return are_alike(-self.model.energy(states), -self.model.energy(fresh))
+        states, anchors = (
+            self.anchors(key, rows) for rows in (jax.tree.leaves(chains)[0], thinned(batch, MOST_ANCHORS))
+        )
+        return have_mixed(key, self.free(), states, anchors, min(steps // 4, 400), harmless=0)
 
-    def all_states(self) -> jax.Array:
-        model = self.model
-        if self.count_states * model.size > _MOST_TERMS:
-            raise ValueError(f"{model!r} has too many states for exact statistics; use Sampled")
-        digits = jnp.indices((len(model.alphabet),) * model.size).reshape(model.size, -1).T
-        return jnp.asarray(model.alphabet)[digits]
-
-    def uniform(self, key: jax.Array, count: int) -> jax.Array:
-        """States [count, n] from the law at T = inf."""
-        digits = jax.random.categorical(key, jnp.where(self.allowed, 0, -jnp.inf), shape=(count, self.model.size))
-        return jnp.asarray(self.model.alphabet)[digits]
-
-    def _anneal(self, key: jax.Array, count: int, sweeps: int) -> jax.Array:
-        """States from one population that cools from T = inf. The last third of its sweeps are at T = 1."""
-        start_key, key = jax.random.split(key)
-        betas = np.minimum(np.arange(sweeps + 1) / max(2 * sweeps // 3, 1), 1)
-        states = self.uniform(start_key, count)
-        return anneal_populations(key, self.cooler(), states, betas, math.gcd(sweeps, STAGE_LENGTH), 1).states
-
-
-def cool_by(
-    kernel: Kernel, key: jax.Array, states: jax.Array, betas: jax.Array, held: jax.Array | None = None
-) -> tuple[jax.Array, jax.Array]:
-    """A kernel's sweeps as a `Cool`."""
-
-    def sweep(index: jax.Array, carry: PyTree) -> PyTree:
-        state, gained = carry
-        gained += log_gain(state.energy, betas[index], betas[index + 1])
-        return advance(kernel, sweep_key(key, index), state, 1 / betas[index + 1])[0], gained
-
-    state = kernel.init(key, len(states), *kernel.prepare(states, None if held is None else (held, states))[:2])
-    state, gained = lax.fori_loop(0, len(betas) - 1, sweep, (state, jnp.zeros(len(states))))
-    return kernel.positions(state).astype(states.dtype), gained
-
-
-def label_shares(labels: Array, levels: int) -> jax.Array:
-    """The share of each label at each site of some rows, as if they had half a row more of each, [n, levels]."""
-    counts = Dense(labels).total(lambda block, weights: jnp.tensordot(weights, jax.nn.one_hot(block, levels), 1), None)
-    return (len(labels) * counts + 0.5) / (len(labels) + levels / 2)
+    def _swept(self, key: jax.Array, rows: jax.Array, sweeps: int) -> jax.Array:
+        states = self.anchors(noise.split(key)[0], rows)
+        return self.as_draws(self.free().sweep(key, states, sweeps)[:, 0]).astype(rows.dtype)

@@ -3,7 +3,7 @@
 import abc
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -31,6 +31,9 @@ class Objective(abc.ABC):
     >>> round(float(result.machine.biases[0]), 2)  # atanh(1/2)
     0.55
     """
+
+    follows_likelihood: ClassVar[bool] = False
+    """Whether `fit` estimates the log-likelihood at each record, and judges the run by it."""
 
     @abc.abstractmethod
     def loss(self, machine: Any, batch: Array) -> jax.Array:

@@ -1,7 +1,7 @@
 """The log-likelihood, and the gradient of its negative: free minus clamped moments."""
 
 import dataclasses
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 import jax
 
@@ -9,11 +9,9 @@ from jaxanneal._runtime.arrays import Array, Data, KeyLike, PyTree, also_named, 
 from jaxanneal._runtime.compiling import bounded_jit
 from jaxanneal.learning.machines.base import Learner, as_rows, as_trainable, as_visible, is_cheap
 from jaxanneal.learning.objectives.base import Objective
-from jaxanneal.learning.statistics.moments import (
-    Exact,
-    Sampled,
-    Statistics,
-)
+from jaxanneal.learning.objectives.estimated_likelihood import estimated
+from jaxanneal.learning.objectives.row_terms import Effort
+from jaxanneal.learning.statistics import Exact, Sampled, Statistics
 from jaxanneal.learning.tables import Dense, Table
 
 _Learner = TypeVar("_Learner")
@@ -37,12 +35,15 @@ class Likelihood(Objective):
     free: Statistics | None = None
     clamped: Statistics | None = None
 
+    follows_likelihood: ClassVar[bool] = True
+
     @property
     def persistent(self) -> bool:
         return getattr(self.free, "start", None) == "persistent"
 
     def settled(self, machine: Learner, rows: int) -> Objective:
-        return Likelihood(*as_trainable(machine).choose_statistics(rows, self.free, self.clamped, training=True))
+        free, clamped = as_trainable(machine).choose_statistics(rows, self.free, self.clamped, training=True)
+        return dataclasses.replace(self, free=free, clamped=clamped)
 
     def loss(self, machine: Learner, batch: Array) -> jax.Array:
         return -mean_log_likelihood(machine, Dense(batch))
@@ -54,13 +55,15 @@ class Likelihood(Objective):
         return None if self.free is None else as_trainable(machine).first_chains(batch, self.free)
 
     def has_loss(self, machine: Learner, rows: int) -> bool:
-        return self == _EXACT or is_cheap(machine, rows)
+        return self.free == self.clamped == Exact() or is_cheap(machine, rows)
 
     def exact_gradient(self, machine: Learner, batch: Array) -> Learner:
         return _EXACT.gradient(jax.random.key(0), machine, batch, None)[0]
 
     def score(self, key: jax.Array, machine: Learner, rows: Table) -> jax.Array:
-        return as_trainable(machine).held_out_score(key, rows, exact=self == _EXACT)
+        if self.has_loss(machine, len(rows)):
+            return mean_log_likelihood(machine, rows)
+        return estimated(Effort(128, 600), Effort(8, 64), key, machine, rows)[0].log_likelihood
 
     def mixed(self, key: jax.Array, machine: Learner, batch: Array, chains: PyTree, steps: int) -> jax.Array | None:
         if not self.persistent or not isinstance(self.free, Sampled):

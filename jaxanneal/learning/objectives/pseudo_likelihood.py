@@ -28,7 +28,7 @@ class PseudoLikelihood(Objective):
     """
 
     def settled(self, machine: Learner, rows: int) -> "PseudoLikelihood":
-        jax.eval_shape(lambda machine: as_trainable(machine).conditionals().width, machine)  # refuses if there are none
+        jax.eval_shape(lambda machine: as_trainable(machine).site_laws().width, machine)  # refuses if there are none
         return self
 
     def loss(self, machine: Learner, batch: Array) -> jax.Array:
@@ -56,9 +56,9 @@ def pseudo_likelihood(machine: Learner, data: Data) -> jax.Array:
 
 @bounded_jit()
 def _by_row(machine: Learner, rows: Table) -> jax.Array:
-    return -as_trainable(machine).conditionals().by_row(rows)
+    return -as_trainable(machine).site_laws().by_row(rows)
 
 
 def loss_and_gradient(machine: Learner, rows: Table, weights: Array | None) -> tuple[jax.Array, Any]:
     """Minus the mean pseudo-likelihood of the rows, or minus their sum by `weights`, and its gradient."""
-    return as_trainable(machine).conditionals().loss_and_gradient(rows, weights)
+    return as_trainable(machine).site_laws().loss_and_gradient(rows, weights)

@@ -6,11 +6,9 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
 
 from jaxanneal._runtime.arrays import Array, ArrayLike, Data, as_finite, is_traced
-from jaxanneal._runtime.devices import hardware
-from jaxanneal.core.noise import sweep_key
+from jaxanneal.core import noise
 from jaxanneal.learning.data import as_numbers
 from jaxanneal.learning.tables import Table
 from jaxanneal.learning.training.shuffling import shuffled
@@ -19,9 +17,7 @@ from jaxanneal.learning.training.shuffling import shuffled
 class Batches(NamedTuple):
     """The batch of `size` rows for each step of training.
 
-    A CPU shuffles the rows once in each epoch, and carries that `order` along. On an accelerator, that would mean
-    waiting for the host to hear whether an epoch has ended. So there, each batch computes its own part of the
-    permutation.
+    Each batch computes its own part of its epoch's permutation, so nothing is carried from step to step.
 
     Attributes:
         bounds: the running sums of the rows' weights, or None if the rows have none.
@@ -32,30 +28,17 @@ class Batches(NamedTuple):
     size: int
     bounds: jax.Array | None
 
-    def order(self, step: Array) -> jax.Array | None:
-        if self.size == len(self.rows) or self.bounds is not None or not hardware().cpu:
-            return None
-        return jax.random.permutation(jax.random.fold_in(self.key, step // self._in_epoch), len(self.rows))
-
-    def renewed(self, order: jax.Array | None, step: Array) -> jax.Array | None:
-        return None if order is None else lax.cond(step % self._in_epoch == 0, self.order, lambda _: order, step)
-
-    def at(self, order: jax.Array | None, step: Array) -> Array:
+    def at(self, step: Array) -> Array:
         rows = self.rows
         size = self.size
-        first = step % self._in_epoch * self.size
         if self.bounds is not None:
-            marks = (jnp.arange(size) + 1 - jax.random.uniform(jax.random.fold_in(self.key, step), (size,))) / size
+            source = noise.independent(noise.fraction, self.key, jnp.arange(size, dtype=jnp.uint32))
+            marks = (jnp.arange(size) + source(step.astype(jnp.uint32))) / size
             return rows.take(jnp.searchsorted(self.bounds, marks * self.bounds[-1]))
-        if order is not None:
-            return rows.take(lax.dynamic_slice_in_dim(order, first, size))
         if size == len(rows):
             return rows.whole()
-        return rows.take(shuffled(sweep_key(self.key, step // self._in_epoch), first + jnp.arange(size), len(rows)))
-
-    @property
-    def _in_epoch(self) -> int:
-        return len(self.rows) // self.size
+        epoch, place = jnp.divmod(step, len(rows) // size)
+        return rows.take(shuffled(noise.sweep_key(self.key, epoch), place * size + jnp.arange(size), len(rows)))
 
 
 def as_weights(weights: ArrayLike, rows: int) -> Array:

@@ -1,4 +1,4 @@
-"""When a run with `validation` makes its records.
+"""When a run makes its records, if they can change it: with `validation`, or under the default optimiser.
 
 They depend only on the number of steps so far. So a run that is resumed scores the same machines as an unbroken one.
 """
@@ -9,8 +9,8 @@ import numpy as np
 
 from jaxanneal._runtime.arrays import namespace
 
-_FIRST_GAP = 10  # steps between the first records
-_DOUBLINGS = 16 * _FIRST_GAP * 2 ** np.arange(24)  # the steps at which the gap doubles, so 8 records for each doubling
+FIRST_GAP = 10  # steps between the first records
+_DOUBLINGS = 16 * FIRST_GAP * 2 ** np.arange(24)  # the steps at which the gap doubles, so 8 records for each doubling
 
 
 class Cadence(NamedTuple):
@@ -21,7 +21,7 @@ class Cadence(NamedTuple):
     def gap(self, step: Any) -> Any:
         """The steps between two records, from `step` on."""
         xp = namespace(step)
-        return self.every or _FIRST_GAP << xp.sum(xp.asarray(step) >= _DOUBLINGS.astype(np.int32))
+        return self.every or FIRST_GAP << xp.sum(xp.asarray(step) >= _DOUBLINGS.astype(np.int32))
 
     def is_due(self, step: Any) -> Any:
         return step % self.gap(step) == 0

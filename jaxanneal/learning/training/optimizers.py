@@ -9,8 +9,8 @@ import jax.numpy as jnp
 
 from jaxanneal._runtime.arrays import Array, PyTree
 from jaxanneal._runtime.pytrees import pytree, static
-from jaxanneal.learning.machines.base import as_trainable
 from jaxanneal.learning.objectives.base import Objective, loss_function
+from jaxanneal.learning.training.whitening import WhitenedState
 
 if TYPE_CHECKING:  # optax takes a while to import, which the command line need not pay
     from optax import GradientTransformation
@@ -36,7 +36,7 @@ _ANOTHER = (
 
 @pytree
 class Stored:
-    """An optimiser's state as a file holds it: its arrays, and the path of each. Its classes are left out."""
+    """A private state, such as an optimiser's, as a file holds it: its arrays and their paths, but no classes."""
 
     arrays: tuple[jax.Array, ...]
     places: tuple[str, ...] = static()
@@ -49,18 +49,10 @@ class Stored:
         arrays = (jax.random.key_data(leaf) if _is_key(leaf) else leaf for _, leaf in pairs)
         return Stored(tuple(arrays), tuple(jax.tree_util.keystr(path) for path, _ in pairs))
 
-
-@functools.lru_cache
-def default_optimizer(rate: float) -> "GradientTransformation":
-    """Adam with a falling rate, in the coordinates that suit the machine."""
-    import optax
-
-    def step(gradient: Any, state: PyTree, machine: Any, chains: PyTree) -> PyTree:
-        return as_trainable(machine).default_updates(gradient, chains, lambda gradient: adam.update(gradient, state))
-
-    adam = optax.adam(lambda step: rate / (1 + step / 100) ** 0.5)
-    vars(step)["takes_the_chains"] = True
-    return optax.GradientTransformation(adam.init, step)  # type: ignore[arg-type]
+    def fits(self, like: PyTree) -> bool:
+        """Whether it has the paths and the shapes of `like`."""
+        wanted = jax.eval_shape(Stored.of, like)
+        return self.places == wanted.places and [*map(jnp.shape, self.arrays)] == [each.shape for each in wanted.arrays]
 
 
 def start(optimizer: "GradientTransformation", machine: Any) -> PyTree:
@@ -74,7 +66,6 @@ def update(
     state: PyTree,
     machine: Any,
     batch: Array,
-    chains: PyTree = None,
 ) -> tuple[Any, PyTree]:
     """The new parameters and the optimiser's new state.
 
@@ -83,10 +74,9 @@ def update(
     import optax
 
     state = restore(optimizer, state, machine)
-    if getattr(optimizer.update, "takes_the_chains", False):
-        updates, state = optimizer.update(gradient, state, machine, chains)  # type: ignore[call-arg]
-        return optax.apply_updates(machine, updates), state
     step = functools.partial(optax.with_extra_args_support(_with_one_set(optimizer)).update, gradient, state, machine)
+    if _is_whitened(state):
+        step = functools.partial(step, batch=batch)
     try:
         updates, state = step()
     except _MISFITS as error:
@@ -116,8 +106,7 @@ def restore(optimizer: "GradientTransformation", state: PyTree, machine: Any) ->
     structure: Any = jax.tree.structure(fresh)
     blanks = jax.tree.leaves(fresh)
     stored = Stored.of(state)
-    wanted = jax.eval_shape(Stored.of, fresh)
-    if stored.places != wanted.places or [*map(jnp.shape, stored.arrays)] != [each.shape for each in wanted.arrays]:
+    if not stored.fits(fresh):
         raise ValueError(_ANOTHER)
     if not isinstance(state, Stored):
         if structure != jax.tree.structure(state):
@@ -150,6 +139,12 @@ def renew(state: PyTree, before: PyTree, given: PyTree) -> PyTree:
         return node._replace(hyperparams=values)
 
     return jax.tree.map(one, state, is_leaf=_is_injected)
+
+
+def _is_whitened(state: PyTree) -> bool:
+    return any(
+        isinstance(node, WhitenedState) for node in jax.tree.leaves(state, lambda n: isinstance(n, WhitenedState))
+    )
 
 
 def _is_injected(node: object) -> bool:

@@ -11,7 +11,7 @@ from jaxanneal._runtime.pytrees import alias, pytree, static, summary
 from jaxanneal.learning.machines.base import Learner, as_trainable, as_visible
 from jaxanneal.learning.objectives.base import Objective
 from jaxanneal.learning.objectives.likelihood import Likelihood
-from jaxanneal.learning.statistics.moments import Statistics
+from jaxanneal.learning.statistics import Statistics
 from jaxanneal.learning.training import optimizers
 
 if TYPE_CHECKING:
@@ -112,9 +112,7 @@ def advance(key: jax.Array, state: TrainState, visible: Array, optimizer: "Gradi
     before = state.machine
     objective = state.phases
     gradient, chains = objective.gradient(key, before, visible, state.chains)
-    machine, optimizer_state = optimizers.update(
-        optimizer, objective, gradient, state.optimizer_state, before, visible, chains
-    )
+    machine, optimizer_state = optimizers.update(optimizer, objective, gradient, state.optimizer_state, before, visible)
     machine = as_trainable(machine).after_update(before)
     mismatch = None if state.mismatch is None else _root_mean_square(gradient)
     return TrainState(machine, optimizer_state, chains, state.steps + 1, objective, mismatch)

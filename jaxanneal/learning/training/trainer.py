@@ -22,22 +22,24 @@ from jaxanneal._runtime.arrays import (
 )
 from jaxanneal._runtime.devices import Devices, placed, spans_processes
 from jaxanneal._runtime.messages import warn
-from jaxanneal.learning.machines.base import Learner, as_rows, as_trainable, as_visible
+from jaxanneal.learning.machines.base import Defaults, Learner, as_rows, as_trainable, as_visible, is_cheap
 from jaxanneal.learning.objectives.base import Objective
-from jaxanneal.learning.statistics.moments import Exact, Statistics
-from jaxanneal.learning.tables import ENTRIES_AT_ONCE, Sparse
+from jaxanneal.learning.statistics import Exact, Statistics
+from jaxanneal.learning.tables import ENTRIES_AT_ONCE, Sparse, Table
 from jaxanneal.learning.training import loop, step
 from jaxanneal.learning.training.batches import as_weights, endless, is_stream, running_sums
 from jaxanneal.learning.training.cadence import Cadence
-from jaxanneal.learning.training.optimizers import default_optimizer
+from jaxanneal.learning.training.default_optimizer import default_optimizer
 from jaxanneal.learning.training.results import FitResult
+from jaxanneal.learning.training.settings import Settings, Stops
 
 if TYPE_CHECKING:
     from optax import GradientTransformation
 
 _RECORDS = 100  # in the history by default
-_SPARSE_BATCH = 256  # rows by default, for a sparse matrix that is too large to make dense
-_CHEAP_RECORD = 2**15  # couplings for each step between records, so that a large machine is recorded less often
+_CLOSEST_RECORDS = 25  # steps between them by default, unless the likelihood is cheap
+_EXACT_STEPS = 1000  # by default, if no chain need keep up with the parameters
+_FEWEST_EPOCHS = 10  # by default
 
 
 @also_named(model="machine")
@@ -50,7 +52,7 @@ def fit(
     *,
     statistics: Statistics | None = None,
     clamped: Statistics | None = None,
-    steps: int = 1000,
+    steps: int | None = None,
     batch_size: int | None = None,
     tolerance: ArrayLike | None = None,
     observe: Callable[[Any], PyTree] | None = None,
@@ -64,7 +66,8 @@ def fit(
 ) -> FitResult:
     """Raise the log-likelihood of `data`, or lower another objective, by gradient steps in one compiled loop.
 
-    It warns if the parameters diverge, or if persistent chains have not mixed.
+    It warns if the result is worse than independent columns or than an earlier record, if the parameters diverge, or
+    if persistent chains have not mixed.
 
     Args:
         key: or None to take that of an earlier result.
@@ -74,19 +77,20 @@ def fit(
         data: `y`, or `(x, y)` for a machine with inputs: one row per pattern, of 0/1, bool or -1/+1 for binary units.
             Each may be an array, a data frame or a sparse matrix. Or an iterator of such batches, one for each step,
             whose end ends the run.
-        optimizer: any from optax; it is compiled in, so reuse the object. By default Adam, whose rate falls from
-            `machine.learning_rate` as 1/sqrt(1 + step/100).
-        statistics: `Exact()`, `Sampled()` or `MeanField()`. By default exact where that is cheap, and else sampled.
+        optimizer: any from optax; it is compiled in, so reuse the object. By default it is Adam on whitened
+            units, with a rate that warms up to `machine.learning_rate` and decays. It averages the recent
+            parameters. If the likelihood falls, it goes back to the best record and halves its rate.
+        statistics: `Exact()`, `Sampled()` or `MeanField()`. By default exact where that is cheap, and else sampled,
+            on renewed chains where the machine allows it.
         clamped: other statistics for the clamped phase.
-        steps: the number of updates.
-        batch_size: all the rows by default, or 256 of a large sparse matrix. With the default optimiser and
-            objective it is 256 for an `energy_model`, and 1,024 for a categorical RBM or a Potts model with a
-            table on most pairs. Each epoch shuffles the rows, and drops the few left over.
+        steps: the number of updates. By default from 1,000 to 5,000 by the machine, and at least ten epochs.
+        batch_size: by default 128, or 256 for a model. Your own optimiser gets all the rows if the gradient is exact,
+            unless they are a large sparse matrix. Each epoch shuffles the rows, and drops the few left over.
         tolerance: stop at the first record whose `change` has fallen below this. Small updates during a
             learning-rate warm-up, or steps on which the optimiser only gathers gradients, do not count.
         observe: a JAX function of the machine, to record in the history.
-        record_every: steps between records. By default there are up to 100 records. With `validation` they come
-            every 10 steps at first, and the gap doubles at steps 160, 320, 640 and so on.
+        record_every: steps between records. By default there are up to 100 records. With `validation` or the
+            default optimiser they come every 10 steps at first, and the gap doubles at steps 160, 320, 640 and so on.
         objective: `Likelihood(statistics, clamped)` by default; or `PseudoLikelihood()`, or your own.
         validation: held-out data, which is scored at each record. The result's `machine` is then the best one.
         patience: stop after this many records without a better score.
@@ -106,56 +110,80 @@ def fit(
         key = machine.key if key is None else key
         machine = machine.state.machine
     key = as_key(key)  # type: ignore[arg-type]
-    steps = as_count("steps", steps)
+    defaults = as_trainable(machine).settings
+    if earlier is not None and objective is None and statistics is None and clamped is None:
+        objective = earlier.state.phases
+        if objective is None:
+            raise ValueError("the result was trained on an objective of your own, which no file holds; pass it again")
+    objective = step.as_objective(objective, statistics, clamped)
+    by_default = optimizer is None
+    if not by_default and not hasattr(optimizer, "update"):
+        raise TypeError(f"optimizer must come from optax, such as optax.adam(0.01), not {optimizer!r}")
+
     if streamed := is_stream(data):
         if batch_size is not None or weights is not None:
             raise ValueError("an iterator brings its own batches; leave batch_size and weights out")
-        batches = (as_visible(machine, batch) for batch in itertools.islice(endless(data), steps))
+        batches = (as_visible(machine, batch) for batch in endless(data))
         if (first := next(batches, None)) is None:
             raise ValueError("data yields no batch; an iterator that has been used up must be made again")
         batch_size = len(first)
-        whole = False
+        count = 0
     else:
         rows = as_rows(machine, data)
-        usual = _SPARSE_BATCH if isinstance(rows, Sparse) and np.prod(rows.shape) > ENTRIES_AT_ONCE else len(rows)
-        if optimizer is None and objective is None and not isinstance(statistics, Exact):
-            usual = as_trainable(machine).default_batch(usual)
-        batch_size = min(usual if batch_size is None else as_count("batch_size", batch_size), len(rows))
-        whole = batch_size == len(rows) and weights is None
-    by_default = optimizer is None
+        count = len(rows)
+        batch_size = _usual_batch(machine, rows, objective, by_default) if batch_size is None else batch_size
+        batch_size = min(as_count("batch_size", batch_size), count)
+    objective = objective.settled(machine, batch_size)
+    step.check_persistence(machine, objective, same_batch=batch_size == count and weights is None)
+    steps = as_count("steps", _usual_steps(defaults, objective, count // batch_size) if steps is None else steps)
     if optimizer is None:
-        optimizer = default_optimizer(as_trainable(machine).learning_rate)
-    elif not hasattr(optimizer, "update"):
-        raise TypeError(f"optimizer must come from optax, such as optax.adam(0.01), not {optimizer!r}")
-    if earlier is not None and objective is None and statistics is None and clamped is None:
-        if (objective := earlier.state.phases) is None:
-            raise ValueError("the result was trained on an objective of your own, which no file holds; pass it again")
-    else:
-        objective = step.as_objective(objective, statistics, clamped).settled(machine, batch_size)
-    step.check_persistence(machine, objective, same_batch=whole)
-    least = min(steps, 1 + as_trainable(machine).num_couplings // _CHEAP_RECORD, 10)
-    every = max(-(-steps // _RECORDS), least) if record_every is None else as_count("record_every", record_every)
+        penalty = min(defaults.prior / count, defaults.most_penalty) if count else 0
+        optimizer = default_optimizer(defaults.rate, penalty, defaults.epsilon)
+
+    closest = 1 if is_cheap(machine, count or batch_size) else min(steps, _CLOSEST_RECORDS)
+    every = max(-(-steps // _RECORDS), closest) if record_every is None else as_count("record_every", record_every)
     mesh = None if devices is None or len(devices) < 2 else Mesh(np.array(devices), (loop.AXIS,))
-    cadence = None if validation is None else Cadence(None if record_every is None else every)
-    settings = loop.Settings(
-        optimizer, by_default, objective, batch_size, steps, every, observe, progress, cadence, mesh
+    cadence = Cadence(None if record_every is None else every) if by_default or validation is not None else None
+    settings = Settings(
+        optimizer, by_default, objective, batch_size, steps, every, observe, progress, cadence, mesh, streamed
     )
-    stops = loop.Stops(
+    stops = Stops(
         None if tolerance is None else as_finite("tolerance", tolerance),
         None if validation is None else as_rows(machine, validation),
         as_count("patience", patience),
     )
     if earlier is not None:  # its records would only cause a compilation for each length
         best = earlier.best_at_a_record or earlier.best
-        start = dataclasses.replace(earlier, history=None, mixed=None, best=best, best_at_a_record=None)  # type: ignore[arg-type]
+        start = dataclasses.replace(
+            earlier, history=None, mixed=None, best=best, best_at_a_record=None, shortfall=None, averaged=None
+        )  # type: ignore[arg-type]
     if streamed:
-        result = loop.on_stream(settings, key, start, itertools.chain([first], batches), stops)  # type: ignore[list-item]
+        result = loop.on_stream(
+            settings, key, start, first, itertools.islice(itertools.chain([first], batches), steps), stops
+        )  # type: ignore[arg-type, list-item]
     else:
         bounds = None if weights is None else running_sums(as_weights(weights, len(rows)))
         result = loop.on_table(settings, key, start, rows, bounds, stops)
     if is_traced(result):
         return result
     return _checked(jax.tree.map(_own_copy, result) if spans_processes(devices) else result)
+
+
+def _is_sampled(objective: Objective) -> bool:
+    return not isinstance(getattr(objective, "free", Exact()), Exact)
+
+
+def _usual_batch(machine: Learner, rows: Table, objective: Objective, by_default: bool) -> int:
+    """A minibatch, unless the user's optimiser may count on an exact gradient, or the chains on their inputs."""
+    trainable = as_trainable(machine)
+    is_too_large = isinstance(rows, Sparse) and np.prod(rows.shape) > ENTRIES_AT_ONCE
+    is_noisy = by_default or _is_sampled(objective.settled(machine, len(rows)))
+    is_tied = objective.persistent and trainable.has_inputs
+    return trainable.settings.batch if is_too_large or (is_noisy and not is_tied) else len(rows)
+
+
+def _usual_steps(defaults: Defaults, objective: Objective, steps_in_an_epoch: int) -> int:
+    return max(defaults.steps if _is_sampled(objective) else _EXACT_STEPS, _FEWEST_EPOCHS * steps_in_an_epoch)
 
 
 def _own_copy(leaf: jax.Array) -> jax.Array:
@@ -168,10 +196,14 @@ def _checked(result: FitResult) -> FitResult:
     if not np.isfinite(result.history.change).all():
         warn("the parameters became NaN or inf; train with a lower rate")
     elif result.mixed is not None and not result.mixed:
-        cure = as_trainable(result.machine).cure_for_stuck_chains
         warn(
             "the persistent chains have not mixed: fresh ones find far more probable states, so the likelihood may "
-            f"be poor; train with statistics=ja.Sampled({cure}), or with a lower rate"
+            "be poor; train with statistics=ja.Sampled(start='renewed'), or with a lower rate"
+        )
+    elif result.shortfall is not None and result.shortfall > 0:
+        warn(
+            f"the trained machine is worse by {result.shortfall:.3g} nats than independent columns or than an earlier "
+            "record; see ja.plot.learning_curve, and train for longer, with a lower rate, or with validation="
         )
     if (
         result.best is not None

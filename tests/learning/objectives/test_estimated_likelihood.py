@@ -1,5 +1,3 @@
-import dataclasses
-
 import numpy as np
 import pytest
 
@@ -43,11 +41,11 @@ def test_a_deep_machine_is_annealed_in_both_phases():
 
 
 @pytest.mark.slow
-@pytest.mark.filterwarnings("ignore:the weights have collapsed")
-def test_a_mode_at_the_data_that_annealing_misses_is_reported():
+def test_a_mode_at_the_data_that_annealing_misses_is_counted():
     # One pattern is stored so narrowly that chains never find it, and so deeply that it holds nearly all of Z.
     pattern = np.random.default_rng(0).choice([-1.0, 1.0], 60)
-    machine = ja.RBM(np.tile(pattern[:, None], 12), np.r_[np.zeros(60), np.full(12, -45.0)], np.zeros(60), 60, 12)
-    machine = dataclasses.replace(machine, biases=machine.biases + np.r_[12 * pattern, np.zeros(12)])
-    with pytest.warns(UserWarning, match="missed a mode"):
-        ja.estimate_log_likelihood(0, machine, np.r_[[pattern], [-pattern]], steps=2)
+    machine = ja.RBM(np.tile(pattern[:, None], 12), np.r_[12 * pattern, np.full(12, -45.0)], np.zeros(60), 60, 12)
+    rows = np.r_[[pattern], [-pattern]]
+    assert ja.ais(0, machine, steps=2, replicas=2).log_z < ja.exact.log_z(machine.model, 1.0) - 10
+    found = ja.estimate_log_likelihood(0, machine, rows, steps=2)
+    assert abs(found.log_likelihood - ja.log_likelihood(machine, rows)) < truth.SIGMAS * found.stderr < 0.2

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 import jaxanneal as ja
-from tests.learning.tasks import count_solved, learn_encoder, learn_parity, parity
+from tests.learning.tasks import count_solved, learn_encoder, learn_parity, learn_wide_encoder, parity
 
 KINDS = [ja.Exact(), ja.Sampled(), ja.MeanField()]
 
@@ -26,10 +26,15 @@ def test_without_hidden_units_a_machine_learns_the_nearest_logistic_law_which_fo
     np.testing.assert_allclose(learn([0, 0, 0, 1]), [0, 0, 0, 1], atol=0.05)
 
 
-@pytest.mark.parametrize(("width", "steps", "runs", "needed"), [(4, 1000, 250, 250), (8, 10_000, 20, 16)])
+@pytest.mark.parametrize("statistics", KINDS, ids=lambda kind: type(kind).__name__)
 @pytest.mark.slow
-def test_the_encoders_of_1985_find_all_their_codes(width, steps, runs, needed):
-    assert count_solved(learn_encoder, runs, width, steps, 20 if width == 4 else 6) >= needed
+def test_the_4_2_4_encoder_is_learned_on_default_settings(statistics):
+    assert count_solved(learn_encoder, 10, statistics) >= 9
+
+
+@pytest.mark.slow
+def test_the_8_3_8_encoder_of_1985_finds_all_its_codes():
+    assert count_solved(learn_wide_encoder, 20, 8, 10_000, 6) >= 16
 
 
 @pytest.mark.parametrize(("statistics", "hidden"), [(ja.Exact(), 2), (ja.Sampled(), 2), (ja.MeanField(), 0)])

@@ -1,9 +1,10 @@
-"""The phases of a machine in layers. Every second layer is updated at once, so each half of a sweep is a matmul.
+"""The conditionals of a machine in layers. Every second layer is updated at once, so each half of a sweep is a matmul.
 
 At an inverse temperature x, the law is proportional to exp(-x E + (1 - x) base's), except that real-valued units keep
 their variance. So cooling starts from independent units with the data's base rates, and not from uniform noise.
 """
 
+import dataclasses
 import itertools
 from collections.abc import Callable, Sequence
 from typing import ClassVar
@@ -14,11 +15,17 @@ import numpy as np
 from jax import lax
 
 from jaxanneal._runtime.arrays import Array, PyTree
-from jaxanneal._runtime.pytrees import pytree
+from jaxanneal._runtime.pytrees import pytree, static
 from jaxanneal.core import noise
-from jaxanneal.drivers.weights import normalise
-from jaxanneal.learning.phases import units
-from jaxanneal.learning.phases.base import Draws, Phase, matmul, round_at_random
+from jaxanneal.learning.conditionals import units
+from jaxanneal.learning.conditionals.base import Draws, matmul
+from jaxanneal.learning.conditionals.spins import Spins
+from jaxanneal.learning.statistics import MeanField
+
+QUICK_MEAN_FIELD = MeanField(start="annealed", sweeps=6, chains=1, hottest=1)
+"""Enough for the hidden units of a deep machine, given the visible ones."""
+
+_SOFTER = 0.7  # scales the fields that a path from mean field starts at, because mean field is overconfident
 
 Values = list[jax.Array]
 """An array [..., P, units] for each layer."""
@@ -28,13 +35,14 @@ Noise = Callable[[noise.Law, np.ndarray], jax.Array]
 
 
 @pytree
-class Layers(Phase):
+class Layers(Spins):
     """A chain of layers, with -E = (s_0 - centres)' J_0 s_1 + s_1' J_1 s_2 + ... + biases's.
 
     Attributes:
         biases: [P, k], or [1, k] for all the patterns. `fields` has the pull of the centres taken off.
         base: the fields at x = 0, shaped likewise.
         variance: that of the first layer's units, if they are real-valued.
+        first: the parity of the layers that `gibbs` draws first. It is 1 if the machine's visible layer is clamped.
     """
 
     fields: jax.Array
@@ -45,7 +53,8 @@ class Layers(Phase):
     centres: jax.Array
     base: jax.Array
     variance: jax.Array | None
-    weighs_each_sweep: ClassVar[bool] = True
+    first: int = static(default=0)
+    annealing_sweeps: ClassVar[int] = 10_000  # a trained machine has deep modes, however small it is
 
     @property
     def places(self) -> list[range]:
@@ -103,24 +112,38 @@ class Layers(Phase):
             field += jnp.einsum("...h,vh->...v", values[layer + 1], self.couplings[layer], precision="highest")
         return field
 
-    def energies(self, states: jax.Array) -> jax.Array:
-        values = self.split(states)
-        pairs = sum(jnp.sum(matmul(values[k], each) * values[k + 1], -1) for k, each in enumerate(self.couplings))
-        return jnp.sum(units.own_energy(states, self.variances) - states * self.fields, -1) - pairs
-
     def log_weights(self, states: jax.Array) -> jax.Array:
         values = self.split(states)
-        pulls = {layer: self.pull(values, layer) for layer in range(self.summed, len(values), 2)}
-        return self._log_terms(values, pulls, None)
+        pulls = {layer: self.pull(values, layer) for layer in range(0, len(values), 2)}
+        return self.gain + self._log_terms(values, pulls, None, summed=0)
+
+    def labels(self, states: jax.Array) -> jax.Array:
+        """Jumps replace the odd layers, which are spins and are never known."""
+        return (jnp.concatenate(self.split(states[:, 0])[1::2], 1) > 0).astype(jnp.uint8)
+
+    def with_labels(self, labels: jax.Array) -> jax.Array:
+        values = self.split(jnp.zeros((len(labels), self.shape[1])))
+        values[1::2] = jnp.split(2.0 * labels - 1, np.cumsum([*map(len, self.places[1::2])])[:-1], 1)
+        return self.hold(jnp.concatenate(values, 1)[:, None])
+
+    def label_gains(self, states: jax.Array) -> jax.Array:
+        values = self.split(states[:, 0])
+        fields = jnp.concatenate([self.pull(values, layer) for layer in range(1, len(values), 2)], 1)
+        return jnp.stack([-fields, fields])
 
     def log_z_at_start(self) -> jax.Array:
-        return jnp.broadcast_to(units.log_sum(self.base, self.variances).sum(1), self.gain.shape)
+        return self.gain + units.log_sum(self.base, self.variances).sum(1)
+
+    def from_mean_field(self, key: jax.Array) -> "Layers":
+        means = self.split(self.mean_field(key, QUICK_MEAN_FIELD).draws[0])
+        fields = jnp.concatenate([self.pull(means, layer) for layer in range(len(means))], 1)
+        return dataclasses.replace(self, base=_SOFTER * fields)
 
     def start(self, key: jax.Array, chains: int, means: jax.Array | None = None) -> jax.Array:
         """Real-valued units are drawn first in any sweep, so it does not matter where they start."""
-        return self.hold(super().start(key, chains, jnp.tanh(self.base) if means is None else means))
+        return super().start(key, chains, jnp.tanh(self.base) if means is None else means)
 
-    def sweep(self, draw: Noise, values: Values, beta: Array | None, first: int = 0) -> tuple[Values, Values, dict]:
+    def redraw(self, draw: Noise, values: Values, beta: Array | None, first: int = 0) -> tuple[Values, Values, dict]:
         """Draw the layers of one parity and then the others. Also returns the means and pulls that they had."""
         means = list(values)
         values = list(values)
@@ -131,7 +154,7 @@ class Layers(Phase):
             field, variance = self._tempered(pulls[layer], layer, beta)
             means[layer] = units.mean(field, variance)
             if variance is None:
-                new = round_at_random(means[layer], draw(noise.uniform, place))
+                new = units.round_at_random(means[layer], draw(noise.uniform, place))
             else:
                 new = means[layer] + jnp.sqrt(variance) * draw(noise.normal, place)
             values[layer] = self._held(new, layer)
@@ -144,20 +167,13 @@ class Layers(Phase):
 
         The weights have half of the layers summed out.
         """
-        moved, _, pulls = self.sweep(draw, values, new, self.summed)
-        return moved, self._log_terms(values, pulls, new) - self._log_terms(values, pulls, old)
+        moved, _, pulls = self.redraw(draw, values, new, self.summed)
+        return moved, self._log_terms(values, pulls, new, self.summed) - self._log_terms(
+            values, pulls, old, self.summed
+        )
 
-    def near(self, key: jax.Array, seeds: jax.Array) -> tuple[jax.Array, jax.Array]:
-        """Draw a state one sweep away from each of `seeds` [chains, 1, k], each with its own estimate of ln Z.
-
-        That estimate is the state's weight over the probability that some seed leads to it. So a mode that holds a seed
-        is found, however narrow it is.
-        """
-        values, _, pulls = self.sweep(_noise(key, seeds, jnp.uint32(0)), self.split(seeds), None, 1 - self.summed)
-        listed = range(1 - self.summed, len(values), 2)
-        drawn, fields = (jnp.concatenate([each[layer][:, 0] for layer in listed], 1) for each in (values, pulls))
-        chances = normalise(matmul(drawn, fields.T) - units.log_sum(fields).sum(1))[0]
-        return jnp.concatenate(values, -1), self.gain + self._log_terms(values, pulls, None) - chances[:, None]
+    def sweep(self, key: jax.Array, states: jax.Array, count: int) -> jax.Array:
+        return self.gibbs(key, states, jnp.ones(count), 1).states
 
     def cool(self, key: jax.Array, states: jax.Array, betas: jax.Array) -> tuple[jax.Array, jax.Array]:
         def step(index: jax.Array, carry: PyTree) -> PyTree:
@@ -168,25 +184,28 @@ class Layers(Phase):
         return jnp.concatenate(values, -1), gain
 
     def gibbs(self, key: jax.Array, states: jax.Array, temperatures: jax.Array, kept: int) -> Draws:
-        def sweep(odd: Values, step: PyTree) -> PyTree:
+        """The layers that are drawn last count by their means, which have less noise."""
+        first, last = slice(self.first, None, 2), slice(1 - self.first, None, 2)
+
+        def sweep(carried: Values, step: PyTree) -> PyTree:
             values = self.split(states)
-            values[1::2] = odd
-            values, means, _ = self.sweep(_noise(key, states, step[1]), values, 1 / step[0])
-            means[::2] = values[::2]
-            return values[1::2], jnp.concatenate(means, -1)
+            values[last] = carried
+            values, means, _ = self.redraw(_noise(key, states, step[1]), values, 1 / step[0], self.first)
+            means[first] = values[first]
+            return values[last], jnp.concatenate(means, -1)
 
         steps = (temperatures, jnp.arange(len(temperatures)))
-        odd = self.split(states)[1::2]
+        carried = self.split(states)[last]
         if len(temperatures) > kept:
-            odd = lax.scan(lambda *args: (sweep(*args)[0], None), odd, [part[:-kept] for part in steps])[0]
-        odd, draws = lax.scan(sweep, odd, [part[-kept:] for part in steps])
+            carried = lax.scan(lambda *args: (sweep(*args)[0], None), carried, [part[:-kept] for part in steps])[0]
+        carried, draws = lax.scan(sweep, carried, [part[-kept:] for part in steps])
         values = self.split(draws[-1])
-        values[1::2] = odd
+        values[last] = carried
         return Draws(lax.collapse(draws, 0, 2), None, jnp.concatenate(values, -1))
 
     def averages(self, key: jax.Array, states: jax.Array, sweeps: int, kept: int) -> jax.Array:
         def sweep(index: jax.Array, carry: PyTree) -> PyTree:
-            values, means, _ = self.sweep(_noise(key, states, index), carry[0], None)
+            values, means, _ = self.redraw(_noise(key, states, index), carry[0], None)
             share = (index >= sweeps - kept) / kept
             return values, [total + share * mean for total, mean in zip(carry[1], means, strict=True)]
 
@@ -232,11 +251,11 @@ class Layers(Phase):
         known = self.split(self.known)[0]
         return jnp.where(known == 0, values, known)
 
-    def _log_terms(self, values: Values, pulls: dict, beta: Array | None) -> jax.Array:
-        """ln of the weight of the listed layers, with the others summed out, less terms that all chains share."""
+    def _log_terms(self, values: Values, pulls: dict, beta: Array | None, summed: int) -> jax.Array:
+        """ln of the weight of every second layer, with those of the parity `summed` summed out, and without `gain`."""
         total = jnp.zeros(())
         for layer, value in enumerate(values):
-            if layer % 2 == self.summed:
+            if layer % 2 == summed:
                 field, variance = self._tempered(pulls[layer], layer, beta)
                 terms = units.log_sum(field, variance)
                 if self.known is not None and not layer:

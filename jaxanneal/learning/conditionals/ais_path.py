@@ -16,48 +16,49 @@ from jaxanneal.core import noise
 from jaxanneal.drivers.ais import Path
 from jaxanneal.drivers.replicas import Replicas
 from jaxanneal.kernels import State
-from jaxanneal.learning.phases.layers import Layers, Noise
+from jaxanneal.learning.conditionals.layers import Layers, Noise
 
 
 @pytree
 class MarginalPath(Path):
-    """The laws of a free phase from x = 0 to 1. A position is an array [units, R] for each layer."""
+    """The laws of a free machine from x = 0 to 1. A position is an array [units, R] for each layer."""
 
-    phase: Layers
+    layers: Layers
     machine: Any
     shift: Array
-    least_steps: ClassVar[int] = 10_000  # a trained machine has deep modes, however small it is
+    least_steps: ClassVar[int] = Layers.annealing_sweeps
 
     @staticmethod
-    def at(temperature: Array, phase: Layers, machine: Any) -> "MarginalPath":
+    def at(temperature: Array, layers: Layers, machine: Any) -> "MarginalPath":
         # A real-valued unit's gain holds ln of its scale, which is no energy.
         scales = jnp.log(machine.spreads).sum() if machine.real_valued else 0
         fields, biases, couplings = jax.tree.map(
-            lambda leaf: leaf / temperature, (phase.fields, phase.biases, phase.couplings)
+            lambda leaf: leaf / temperature, (layers.fields, layers.biases, layers.couplings)
         )
-        variance = None if phase.variance is None else phase.variance * temperature
-        phase = dataclasses.replace(phase, fields=fields, biases=biases, couplings=couplings, variance=variance)
-        return MarginalPath(phase, machine, phase.log_z_at_start()[0] + scales + (phase.gain[0] - scales) / temperature)
+        variance = None if layers.variance is None else layers.variance * temperature
+        layers = dataclasses.replace(layers, fields=fields, biases=biases, couplings=couplings, variance=variance)
+        layers = dataclasses.replace(layers, gain=scales + (layers.gain - scales) / temperature)
+        return MarginalPath(layers, machine, layers.log_z_at_start()[0])
 
     @property
     def size(self) -> int:
-        return self.phase.fields.shape[1]
+        return self.layers.fields.shape[1]
 
     @property
     def work(self) -> int:
-        return 4 * self.size + sum(each.size for each in self.phase.couplings) // 16
+        return 4 * self.size + sum(each.size for each in self.layers.couplings) // 16
 
     def temperatures(self, steps: int) -> Array:
         return 1 / np.linspace(0, 1, steps + 1)[1:]
 
     def start(self, spread: Replicas, key: jax.Array) -> State:
         stream = spread.streams()
-        values = self.phase.split(jnp.zeros((len(stream), self.size)))
-        values = self.phase.sweep(_noise(key, stream), values, jnp.zeros(()))[0]
+        values = self.layers.split(jnp.zeros((len(stream), self.size)))
+        values = self.layers.redraw(_noise(key, stream), values, jnp.zeros(()))[0]
         return State([value.T for value in values], jnp.zeros(len(stream)), stream)
 
     def move(self, key: jax.Array, state: State, old: jax.Array, new: jax.Array) -> tuple[State, jax.Array]:
-        values, gain = self.phase.step(_noise(key, state.stream), [value.T for value in state.position], old, new)
+        values, gain = self.layers.step(_noise(key, state.stream), [value.T for value in state.position], old, new)
         return dataclasses.replace(state, position=[value.T for value in values]), gain
 
     def finish(self, state: State) -> tuple[Array, Array]:

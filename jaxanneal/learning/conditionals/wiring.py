@@ -12,7 +12,7 @@ import numpy as np
 from jaxanneal._runtime.arrays import Array
 from jaxanneal.core.finite import sum_into
 from jaxanneal.core.graphs import Graph
-from jaxanneal.learning.phases.base import matmul
+from jaxanneal.learning.conditionals.base import matmul
 
 MATMUL_GAIN = 64  # a matmul does about this many products in the time of one gathered product
 

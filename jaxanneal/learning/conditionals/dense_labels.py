@@ -13,7 +13,7 @@ from jaxanneal._runtime.arrays import Array, PyTree
 from jaxanneal.core import noise
 from jaxanneal.drivers.weights import log_gain
 from jaxanneal.families.labels.kernel import draw_label
-from jaxanneal.learning.phases.base import matmul
+from jaxanneal.learning.conditionals.base import matmul
 
 _PANEL = 48  # rows of the matrix in a panel, which is about the fewest that multiply at full speed
 

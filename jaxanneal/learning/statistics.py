@@ -1,16 +1,12 @@
-"""Three ways to estimate a machine's moments: enumeration, sampling and mean field."""
+"""Three ways to estimate the moments of a conditional: enumeration, sampling and mean field."""
 
 import dataclasses
-from typing import Any
+from typing import Any, ClassVar
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from jaxanneal._runtime.arrays import as_count, check_choice, either
-from jaxanneal.learning.phases.base import Draws, Phase
-from jaxanneal.learning.statistics import enumeration
-from jaxanneal.learning.statistics.cooling import cool_from_start, cool_together, cooling
 
 STARTS = ("auto", "annealed", "persistent", "renewed", "data")
 
@@ -34,6 +30,12 @@ class _Chains:
     chains: int | None = None
     hottest: float = 4.0
     replicas: dataclasses.InitVar[int | None] = None
+    _total_if_annealed: ClassVar[int] = 256
+    _total_if_warm: ClassVar[int] = 16
+
+    def count_chains(self, patterns: int, annealed: bool) -> int:
+        """For each pattern."""
+        return self.chains or -(-(self._total_if_annealed if annealed else self._total_if_warm) // patterns)
 
     def __post_init__(self, replicas: int | None) -> None:
         object.__setattr__(self, "chains", either(chains=self.chains, replicas=replicas))
@@ -55,10 +57,11 @@ class Sampled(_Chains):
     Attributes:
         start: where the chains of the free phase begin. "annealed" cools them from `hottest` to 1 for each pattern,
             and resamples them on the way. "persistent" carries them from step to step, and "data" starts them at
-            the data, which is CD-k for k = `sweeps`. "renewed", for an `rbm`, anneals them every few steps,
-            and pools them with states near the data. "auto" is persistent when training an `rbm` or a model, and
-            otherwise annealed. A clamped phase and inference always anneal.
-        sweeps: up to and including the first sample: 40 if annealed, 64 if renewed, else 1; more for inference.
+            the data, which is CD-k for k = `sweeps`. "renewed" carries them too, and lets them jump to states near the
+            data and near freshly annealed ones; it needs a machine without inputs, or a model. "auto" is persistent
+            when training an `rbm` or a model, and otherwise annealed. A clamped phase and inference always anneal.
+        sweeps: up to and including the first sample: 40 if annealed, else 1; more for inference. If renewed, it is
+            the length of each fresh annealing, 32 by default.
         samples: from each chain, a sweep apart: 20 if annealed and otherwise 1.
         chains: for each pattern. By default enough to make 256 in all if annealed, and
             otherwise 16; more for inference. If renewed, or for a model, it is the number in all.
@@ -95,6 +98,8 @@ class MeanField(_Chains):
 
     tap: bool = False
     damping: float | None = None
+    _total_if_annealed: ClassVar[int] = 64
+    _total_if_warm: ClassVar[int] = 1
 
     def __post_init__(self, replicas: int | None) -> None:
         super().__post_init__(replicas)
@@ -107,44 +112,9 @@ class MeanField(_Chains):
 Statistics = Exact | Sampled | MeanField
 
 
-def as_statistics(statistics: Any, phase: Phase, affordable: int) -> Statistics:
-    """`statistics` or, for None, exact ones if they take no more than `affordable` terms."""
+def as_statistics(statistics: Any, is_exact_affordable: bool) -> Statistics:
     if statistics is None:
-        return Exact() if enumeration.cost(phase) <= affordable else Sampled()
+        return Exact() if is_exact_affordable else Sampled()
     if not isinstance(statistics, Statistics):
         raise TypeError(f"statistics must be ja.Exact(), ja.Sampled() or ja.MeanField(), not {statistics!r}")
     return statistics
-
-
-def count_chains(statistics: Sampled | MeanField, patterns: int, annealed: bool) -> int:
-    cooled, warm = (64, 1) if isinstance(statistics, MeanField) else (256, 16)
-    return statistics.chains or -(-(cooled if annealed else warm) // patterns)
-
-
-def estimate(key: jax.Array, statistics: Statistics, phase: Phase, start: jax.Array | None = None) -> Draws:
-    """The moments of `phase`, by annealing or from the states or means `start`, [any, P, k]."""
-    if not phase.listed:  # unconnected units need no approximation
-        means = phase.hold(jnp.tanh(phase.fields))[None]
-        return Draws(means, None, means)
-    if isinstance(statistics, Exact):
-        return enumeration.moments(phase)
-
-    annealed = start is None
-    chains = count_chains(statistics, len(phase.fields), annealed)
-    hottest = statistics.hottest if annealed else 1
-    start = None if start is None else start[np.arange(chains) % len(start)]
-    if isinstance(statistics, MeanField):
-        sweeps = statistics.sweeps or (24 if annealed else 3) * (1 + statistics.tap)
-        damping = statistics.tap / 2 if statistics.damping is None else statistics.damping
-        means = phase.uniform(key, chains) / 10 if start is None else start
-        return phase.relax(means, cooling(hottest, sweeps), statistics.tap, damping)
-    sweeps = statistics.sweeps or (40 if annealed else 1)
-    samples = statistics.samples or (20 if annealed else 1)
-    if hottest == 1 or min(chains, sweeps) == 1:
-        states = start if start is not None and statistics.start == "persistent" else phase.start(key, chains, start)
-        return phase.gibbs(key, states, cooling(hottest, sweeps, samples - 1), samples)
-    if not phase.weighs_each_sweep:
-        return cool_together(key, phase, phase.start(key, chains), hottest, sweeps, samples)
-    cooling_key, key = jax.random.split(key)
-    states = cool_from_start(cooling_key, phase, chains, sweeps - 1, hottest=hottest).states
-    return phase.gibbs(key, states, jnp.ones(samples), samples)

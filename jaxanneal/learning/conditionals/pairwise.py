@@ -1,6 +1,7 @@
-"""The phases of a machine on any graph. They run on the library's sweeps, with one replica per chain and pattern."""
+"""The conditionals of a machine on any graph. The library's sweeps run them, with a replica per chain and pattern."""
 
 import dataclasses
+from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -14,12 +15,14 @@ from jaxanneal.core.graphs import Graph
 from jaxanneal.core.site_loop import rows
 from jaxanneal.families.spins.ising import Ising
 from jaxanneal.families.spins.mean_field import Equations, equations
-from jaxanneal.learning.phases.base import Draws, Phase, round_at_random
-from jaxanneal.learning.phases.wiring import products
+from jaxanneal.learning.conditionals import units
+from jaxanneal.learning.conditionals.base import Draws
+from jaxanneal.learning.conditionals.spins import Spins
+from jaxanneal.learning.conditionals.wiring import products, pull
 
 
 @pytree
-class Pairwise(Phase):
+class Pairwise(Spins):
     """Free units with one coupling per edge of `graph`. No edge joins two of those from `linked` on."""
 
     fields: jax.Array
@@ -28,6 +31,9 @@ class Pairwise(Phase):
     couplings: jax.Array
     graph: Graph = static()
     linked: int = static()
+
+    weighs_each_sweep: ClassVar[bool] = False
+    annealing_sweeps: ClassVar[int] = 2000
 
     @property
     def listed(self) -> range:
@@ -41,10 +47,27 @@ class Pairwise(Phase):
     def per_coupling(self, pairs: jax.Array) -> jax.Array:
         return pairs[tuple(self.graph.edges.T)]
 
-    def energies(self, states: jax.Array) -> jax.Array:
-        system, spins, _ = self._bind(states, tap=False)
-        layout = system.layout
-        return -jnp.sum(spins * (layout.coupled(spins) / 2 + layout.biases), 0).reshape(states.shape[:2])
+    def log_z_at_start(self) -> jax.Array:
+        return self.gain + self.shape[1] * np.log(2)
+
+    def cool(self, key: jax.Array, states: jax.Array, betas: jax.Array) -> tuple[jax.Array, jax.Array]:
+        states = self.gibbs(key, states, jnp.full(len(betas) - 1, 1 / betas[0]), 1).states
+        return states, (betas[0] - betas[-1]) * self._energies(states)
+
+    def log_weights(self, states: jax.Array) -> jax.Array:
+        return self.gain - self._energies(states)
+
+    def labels(self, states: jax.Array) -> jax.Array:
+        return (states[:, 0] > 0).astype(jnp.uint8)
+
+    def with_labels(self, labels: jax.Array) -> jax.Array:
+        return self.hold(2.0 * labels[:, None] - 1)
+
+    def label_gains(self, states: jax.Array) -> jax.Array:
+        both_ways = np.r_[self.graph.edges, self.graph.edges[:, ::-1]]
+        fields = self.fields + pull(both_ways, jnp.tile(self.couplings, 2), states[:, 0], self.shape[1])
+        spins = np.array([-1, 1])[:, None, None]
+        return spins * fields if self.known is None else jnp.where(self.known == -spins, -jnp.inf, spins * fields)
 
     def gibbs(self, key: jax.Array, states: jax.Array, temperatures: jax.Array, kept: int) -> Draws:
         def run(system: Equations, spins: jax.Array, held: jax.Array, key: jax.Array, temperatures: PyTree) -> PyTree:
@@ -52,7 +75,7 @@ class Pairwise(Phase):
 
             def sweep(index: jax.Array, carry: PyTree) -> PyTree:
                 def update(sites: jax.Array, visits: jax.Array, old: jax.Array, field: jax.Array) -> jax.Array:
-                    new = round_at_random(jnp.tanh(field / temperature), source(visits + index * len(spins)))
+                    new = units.round_at_random(jnp.tanh(field / temperature), source(visits + index * len(spins)))
                     return new if self.known is None else jnp.where(rows(held, sites), old, new)
 
                 temperature = rows(temperatures, index)
@@ -78,6 +101,12 @@ class Pairwise(Phase):
         variances = (1 - means**2).reshape(-1, means.shape[-1])
         covariance = self.couplings * products(self.graph.edges, variances, variances) if tap else None
         return Draws(means, covariance, means)
+
+    def _energies(self, states: jax.Array) -> jax.Array:
+        """Without `gain`, [chains, P]."""
+        system, spins, _ = self._bind(states, tap=False)
+        layout = system.layout
+        return -jnp.sum(spins * (layout.coupled(spins) / 2 + layout.biases), 0).reshape(states.shape[:2])
 
     def _bind(self, states: jax.Array, tap: bool) -> tuple[Equations, jax.Array, jax.Array]:
         """The equations with a bias for each replica, and the states and the mask in their layout."""

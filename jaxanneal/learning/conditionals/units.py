@@ -23,6 +23,6 @@ def mean(fields: Array, variance: Array | None = None) -> jax.Array:
     return jnp.tanh(fields) if variance is None else jnp.where(variance > 0, variance * fields, jnp.tanh(fields))
 
 
-def own_energy(values: Array, variance: Array | None = None) -> Array | int:
-    """u^2 / 2 var, or 0 for a spin."""
-    return 0 if variance is None else jnp.where(variance > 0, values**2 / jnp.where(variance > 0, 2 * variance, 1), 0)
+def round_at_random(means: jax.Array, uniform: jax.Array) -> jax.Array:
+    """Spins with these means, given noise that is uniform between -1 and 1."""
+    return jnp.where((means > uniform) | (means == 1), 1, -1).astype(means.dtype)

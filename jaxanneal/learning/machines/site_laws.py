@@ -10,13 +10,13 @@ import numpy as np
 from jax import lax
 
 from jaxanneal._runtime.arrays import Array, PyTree
+from jaxanneal.learning.conditionals import units
+from jaxanneal.learning.conditionals.base import matmul
 from jaxanneal.learning.machines.pairs import Pairs
-from jaxanneal.learning.phases import units
-from jaxanneal.learning.phases.base import matmul
 from jaxanneal.learning.tables import Table
 
 
-class Conditionals(abc.ABC):
+class SiteLaws(abc.ABC):
     """The terms of one learner's pseudo-likelihood. `width` is the numbers in memory for each row of data."""
 
     width: int
@@ -47,7 +47,7 @@ class Conditionals(abc.ABC):
         return loss, self.shaped(pairs, singles)
 
 
-class PairConditionals(Conditionals):
+class PairSiteLaws(SiteLaws):
     """For a model, or for a `machine` with no hidden units, whose inputs are given and not predicted.
 
     The gradient in the table of a pair is r_i x_j' + x_i r_j', where r is the expected features less those seen.
@@ -61,7 +61,7 @@ class PairConditionals(Conditionals):
 
     def of_block(self, block: jax.Array, weights: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
         features = self.pairs.features(block)
-        losses, residuals = self.pairs.conditionals(features)
+        losses, residuals = self.pairs.losses_and_residuals(features)
         is_predicted = np.arange(self.pairs.size) >= self.inputs
         residuals *= (weights[:, None] * is_predicted)[..., None]
         return losses[:, self.inputs :].sum(1), self.pairs.products(residuals, features), residuals.sum(0)
@@ -73,7 +73,7 @@ class PairConditionals(Conditionals):
         return dataclasses.replace(self.machine, couplings=gradient.couplings, biases=gradient.biases)
 
 
-class RestrictedConditionals(Conditionals):
+class RestrictedSiteLaws(SiteLaws):
     """For a binary RBM with one hidden layer, which is summed out.
 
     Each flip of one unit adds to the gradient: the moments of the flipped row less those of the row, times the
