@@ -5,8 +5,8 @@ from common import data
 
 import jaxanneal as ja
 
-SAMPLES = 10_000  # as many as adabmDCA has chains
-SWEEPS = 300
+SAMPLES = 4000
+SWEEPS = 200
 
 
 def connected(labels, levels, weights=None):

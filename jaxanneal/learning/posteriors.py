@@ -15,7 +15,7 @@ from jaxanneal.core import noise
 from jaxanneal.drivers.resampling import Annealed, draw_parents
 from jaxanneal.learning.conditionals.base import Conditional
 from jaxanneal.learning.equilibrium.annealing import ISLANDS, anneal, by_chain
-from jaxanneal.learning.equilibrium.jumps import Mixture, Pool, with_draws
+from jaxanneal.learning.equilibrium.jumps import Mixture, Pool, quenched, with_draws
 from jaxanneal.learning.machines.base import as_trainable
 from jaxanneal.learning.statistics import Exact, MeanField, Sampled, Statistics, as_statistics
 from jaxanneal.learning.tables import Table
@@ -130,13 +130,12 @@ def _draws(
 def _with_draws_near_scouts(key: jax.Array, conditional: Conditional, annealed: Annealed) -> Pool:
     """A sharp mode freezes with the wrong share, and a population may lose it. Draws near it give it its true weight.
 
-    Scouts find such modes by a quench, which reaches them more evenly than annealing does. Most scouts end in shallow
-    false modes, so the anchors are chosen from them by weight.
+    Most quenched scouts end in shallow false modes, so the anchors are chosen from them by weight.
     """
-    keys = noise.split(key, 5)
+    keys = noise.split(key, 4)
     count = int(np.clip(_SCOUTED_UNITS // conditional.shape[1], 256, 8192)) // (2 * ISLANDS) * (2 * ISLANDS)
-    scouts = conditional.sweep(keys[0], conditional.start(keys[1], count), _QUENCH)
+    scouts = quenched(keys[0], conditional, count, _QUENCH)
     log_ratios = Mixture.near(conditional, scouts).log_ratios(conditional, scouts)
     anchors = scouts[draw_parents(keys[2], jax.nn.softmax(log_ratios / 2)[None], count // 4)[0]]
     mixture = Mixture.near(conditional, conditional.sweep(keys[3], anchors, 4))
-    return Pool.of(*with_draws(keys[4], conditional, mixture, annealed.states, count), by_chain(annealed)[:, 0])
+    return Pool.of(*with_draws(keys[1], conditional, mixture, annealed.states, count), by_chain(annealed)[:, 0])

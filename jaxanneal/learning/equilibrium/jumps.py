@@ -58,6 +58,12 @@ class Mixture(NamedTuple):
         return conditional.log_weights(states)[:, 0] - normalise(by_anchor)[0]
 
 
+def quenched(key: jax.Array, conditional: Conditional, count: int, sweeps: int) -> jax.Array:
+    """Anchors in modes that may be far from the data. A quench reaches sharp modes more evenly than annealing does."""
+    start_key, key = noise.split(key)
+    return conditional.sweep(key, conditional.start(start_key, count), sweeps)
+
+
 def with_draws(
     key: jax.Array, conditional: Conditional, mixture: Mixture, states: jax.Array, count: int
 ) -> tuple[jax.Array, jax.Array]:

@@ -2,7 +2,9 @@
 
 One population is annealed from the parameters of the last record to the present ones. It is precise, but loses a mode
 that grows where it has no chain. Another is annealed afresh from the start of the path. It is rough, but has no past.
-Both are pooled with draws near the data. An estimate of ln Z misses what its chains miss, so it errs on the low side.
+Both are pooled with draws near the data and near quenched states.
+
+An estimate of ln Z misses what its chains miss, so it errs on the low side.
 """
 
 from collections.abc import Callable
@@ -17,9 +19,11 @@ from jaxanneal.drivers.resampling import Annealed, anneal_populations
 from jaxanneal.drivers.weights import normalise
 from jaxanneal.learning.conditionals.base import Conditional
 from jaxanneal.learning.equilibrium.annealing import ISLANDS, anneal, by_chain
-from jaxanneal.learning.equilibrium.jumps import Mixture, Pool, with_draws
+from jaxanneal.learning.equilibrium.jumps import Mixture, Pool, quenched, with_draws
 
 _CHAINS = 64
+_SCOUTED_UNITS = 2**18  # in all the scouts that look for false modes
+_QUENCH = 8  # their sweeps
 _FEWEST_SWEEPS = 32
 _AGREEMENT = 0.5  # nats by which the two estimates may always differ
 
@@ -59,14 +63,16 @@ def follow(
     sweeps: jax.Array,
 ) -> tuple[Track, LogZ]:
     """Bring the track to `machine`, whose law is `free(machine)`. Each of the two populations makes `sweeps`."""
-    keys = noise.split(key, 4)
+    keys = noise.split(key, 5)
     sweeps = jnp.maximum(sweeps, _FEWEST_SWEEPS)
     conditional = free(machine)
     followed = _anneal_between(keys[0], free, track, machine, sweeps)
     fresh = anneal(keys[1], conditional, _CHAINS, sweeps, ISLANDS)
 
     chains = jnp.concatenate([followed.states, fresh.states])
-    states, log_ratios = with_draws(keys[2], conditional, Mixture.near(conditional, anchors), chains, 2 * len(anchors))
+    scouts = quenched(keys[4], conditional, int(np.clip(_SCOUTED_UNITS // conditional.shape[1], 64, 512)), _QUENCH)
+    mixture = Mixture.near(conditional, jnp.concatenate([anchors, scouts]))
+    states, log_ratios = with_draws(keys[2], conditional, mixture, chains, 2 * len(anchors))
 
     def pooled(first: jax.Array, log_weights: jax.Array) -> tuple[jax.Array, jax.Array]:
         members = jnp.concatenate([first + np.arange(_CHAINS), np.arange(len(chains), len(states))])

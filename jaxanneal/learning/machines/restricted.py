@@ -33,9 +33,9 @@ from jaxanneal.learning.machines.site_laws import RestrictedSiteLaws, SiteLaws
 from jaxanneal.learning.statistics import Exact, MeanField, Sampled, Statistics
 from jaxanneal.learning.tables import Table
 
-_DEEPER_PACE = 0.3
+_DEEPER_PACE = 0.7  # whitened steps in the deeper layers, relative to the first; with longer ones the top layer drifts
 _LOPSIDED = 0.6  # the size of the data's mean spin from which any optimiser starts from the base rates
-_QUICK_SAMPLES = Sampled(start="annealed", hottest=1, sweeps=4, chains=1, samples=1)  # of hidden units, given a row
+_QUICK_SAMPLES = Sampled(start="annealed", hottest=1, sweeps=8, chains=1, samples=1)  # of hidden units, given a row
 _LEAST_SIGMA = 0.05  # on a constant column the likelihood has no bound
 
 
@@ -105,7 +105,8 @@ class RBM(Machine):
 
     @property
     def settings(self) -> Defaults:
-        return Defaults.for_layers(*self.layers[:2])
+        first = Defaults.for_layers(*self.layers[:2])
+        return first._replace(steps=2 * first.steps) if self.deeper else first  # a top layer gains only late
 
     def with_penalty(self, gradient: "RBM", strength: float) -> "RBM":
         couplings, *deeper = (

@@ -14,12 +14,13 @@ from jaxanneal._runtime.pytrees import pytree, summary
 from jaxanneal.core import noise
 from jaxanneal.drivers.weights import effective_size, normalise, warn_of_collapse
 from jaxanneal.learning.equilibrium.annealing import anneal
-from jaxanneal.learning.equilibrium.jumps import Mixture, Pool, with_draws
+from jaxanneal.learning.equilibrium.jumps import Mixture, Pool, quenched, with_draws
 from jaxanneal.learning.machines.base import Learner, as_rows, as_trainable
 from jaxanneal.learning.objectives.row_terms import Effort, row_terms
 from jaxanneal.learning.tables import Table
 
-_MOST_ANCHORS = 2048
+_MOST_ANCHORS = 2048  # at the data, and as many from quenches
+_QUENCH = 24  # sweeps
 _MISSED = 1.0  # nats by which states near the data alone must raise ln Z to count as a missed mode
 
 
@@ -113,12 +114,13 @@ def _shared_log_z(key: jax.Array, machine: Any, rows: Table, effort: Effort) -> 
     free = trainable.free()
     if free.is_quick_to_sum:
         return free.exact_log_z()[0], 0.0, jnp.inf, 0.0
-    keys = noise.split(key, 3)
+    keys = noise.split(key, 4)
     chains = effort.chains
     annealed = anneal(keys[0], free, chains, effort.sweeps or free.annealing_sweeps, islands=chains)
-    count = int(np.clip(2**24 // free.shape[1], 64, _MOST_ANCHORS))
-    mixture = Mixture.near(free, trainable.anchors(keys[1], rows.evenly_spaced(count)))
-    pool = Pool.of(*with_draws(keys[2], free, mixture, annealed.states, 2 * count), annealed.log_z[:, 0])
+    count = int(np.clip(2**23 // free.shape[1], 64, _MOST_ANCHORS))
+    anchors = trainable.anchors(keys[1], rows.evenly_spaced(count)), quenched(keys[3], free, count, _QUENCH)
+    mixture = Mixture.near(free, jnp.concatenate(anchors))
+    pool = Pool.of(*with_draws(keys[2], free, mixture, annealed.states, 4 * count), annealed.log_z[:, 0])
     log_z, shares = normalise(pool.log_weights)
     variance = sum(len(part) * part.var(ddof=1) for part in (shares[:chains], shares[chains:]))
     return log_z, jnp.sqrt(variance), effective_size(shares), pool.log_z_of_draws - log_z

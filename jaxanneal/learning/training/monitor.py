@@ -15,7 +15,7 @@ from jaxanneal.learning.machines.base import as_trainable
 from jaxanneal.learning.objectives.row_terms import Effort, row_terms, work_for_a_row
 from jaxanneal.learning.tables import Dense, Table
 
-_EXACT_TERMS = 2**22  # up to which ln Z is summed at each record
+_EXACT_TERMS = 2**24  # up to which a record sums ln Z, which then takes no longer than an estimate
 _ROW_WORK = 2**25  # in the rows of one record; a larger table is judged by a part
 _FEWEST_ROWS = 64
 _QUICK = Effort(chains=4, sweeps=64, affordable=2**14)

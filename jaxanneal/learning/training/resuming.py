@@ -61,7 +61,6 @@ def _chains(objective: Objective, fresh: PyTree, earlier: FitResult) -> PyTree:
     if before.phases is None or jax.tree.structure(before.chains) == jax.tree.structure(fresh):
         return before.chains
     # In format 2, some chains had other companions. Their states came first, as they do now.
-    states, *others = jax.tree.leaves(fresh)
-    return jax.tree.unflatten(
-        jax.tree.structure(fresh), [jax.tree.leaves(before.chains)[0].astype(states.dtype), *others]
-    )
+    like, *others = jax.tree.leaves(fresh)
+    states = jnp.resize(jax.tree.leaves(before.chains)[0], like.shape).astype(like.dtype)
+    return jax.tree.unflatten(jax.tree.structure(fresh), [states, *others])

@@ -32,7 +32,7 @@ def law_and_mixture(name):
     free = as_trainable(LEARNERS[name]).free()
     mixture = jumps.Mixture.near(free, free.sweep(KEY, free.start(KEY, 4), 1))
     levels, _, sites = mixture.log_chances.shape
-    states = free.with_labels(truth.all_states(sites, range(levels)).astype(np.uint8))
+    states = free.with_labels(jnp.asarray(truth.all_states(sites, range(levels)), np.uint8))
     log_weights = free.log_weights(states)[:, 0]
     return free, states, log_weights, mixture
 

@@ -36,6 +36,7 @@ def clusters(shares, sites, levels, noise, rows):
 
 def test_six_prototypes_are_learned_and_every_record_knows_its_likelihood(monkeypatch):
     data, shares_of, source = clusters([0.05, 0.1, 0.15, 0.2, 0.2, 0.3], 300, 2, 0.02, 200)
+    monkeypatch.setattr("jaxanneal.learning.training.monitor._EXACT_TERMS", 0)
     result = ja.fit(0, ja.rbm(0, 300, 14), data, observe=lambda machine: machine)
     history = result.history
     exact = jax.lax.map(lambda machine: ja.log_likelihood(machine, data), history.values)
