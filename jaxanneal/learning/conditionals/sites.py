@@ -67,7 +67,7 @@ class Sites(Conditional):
         return self._for_each_law(draw, jax.random.split(key, self.shape[0])).swapaxes(0, 1)
 
     def mean_field_means(self, key: jax.Array, statistics: MeanField) -> jax.Array:
-        clamp = self.held, self.rows
+        clamp: Any = self.held, self.rows
         return mean_field(self.model, 1.0, clamp=clamp, tap=statistics.tap, damping=statistics.damping).means
 
     def start(self, key: jax.Array, chains: int) -> jax.Array:

@@ -235,7 +235,7 @@ def _leftovers(problem: Problem, summary: Summary, fit: Fit) -> tuple[jax.Array,
     """Each feature's mean squared residual, and for each site the weight of the rows in which it is a surprise."""
 
     def part(block: jax.Array, weights: jax.Array) -> tuple[jax.Array, jax.Array]:
-        losses, residuals = pairs.conditionals(pairs.features(block))
+        losses, residuals = pairs.losses_and_residuals(pairs.features(block))
         return jnp.sum(weights[:, None, None] * residuals**2, 0), jnp.sum(weights[:, None] * (losses > 0.6), 0)
 
     pairs = pairs_of(as_model(problem.model, summary, fit.place))

@@ -33,7 +33,7 @@ class Batches(NamedTuple):
         size = self.size
         if self.bounds is not None:
             source = noise.independent(noise.fraction, self.key, jnp.arange(size, dtype=jnp.uint32))
-            marks = (jnp.arange(size) + source(step.astype(jnp.uint32))) / size
+            marks = (jnp.arange(size) + source(jnp.uint32(step))) / size
             return rows.take(jnp.searchsorted(self.bounds, marks * self.bounds[-1]))
         if size == len(rows):
             return rows.whole()

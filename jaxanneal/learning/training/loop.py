@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import itertools
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
@@ -94,9 +95,9 @@ def _make_steps(settings: Settings, count: jax.Array, learn: Callable[..., PyTre
 
 
 def on_stream(
-    settings: Settings, key: jax.Array, start: Any, first: Array, batches: Iterable[Array], stops: Stops
+    settings: Settings, key: jax.Array, start: Any, first: Array, others: Iterable[Array], stops: Stops
 ) -> FitResult:
-    """The same run from the host, a batch at a time. The records judge it on the `first` of the `batches`."""
+    """The same run from the host, a batch at a time. The records judge it on the `first` batch."""
     if is_traced(key, start, stops):
         raise ValueError("an iterator is read while training, so it cannot be used under jit or vmap; give a table")
 
@@ -110,7 +111,7 @@ def on_stream(
     rows = []
     pending = 0
     with open_bar(settings.steps, "step") if settings.progress else contextlib.nullcontext() as bar:
-        for batch in batches:
+        for batch in itertools.chain([first], others):
             earlier = run.state
             run = run._replace(state=_step(settings.optimizer, settings.mesh, step_key, earlier, batch))
             pending += 1

@@ -4,7 +4,7 @@ Only a record that is due changes the run. One that merely ends a call does not,
 """
 
 import dataclasses
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import jax
 import jax.numpy as jnp
@@ -114,7 +114,7 @@ def record(
         monitor = monitor_of(settings, run.machine, rows, bounds, stops)
         gap = count if settings.cadence is None else settings.cadence.gap(steps)
         run = _watched(settings, noise.sweep_key(noise.split(key, 3)[2], steps), run, monitor, gap, is_due, batch)
-        reading = run.reading
+        reading = cast(Reading, run.reading)
         run = run._replace(peak=jnp.where(count > 0, jnp.fmax(run.peak, reading.at_least), run.peak))
 
     change = _largest_change(run.machine, earlier_machine) / jnp.maximum(count, 1)

@@ -58,9 +58,10 @@ def _chains(objective: Objective, fresh: PyTree, earlier: FitResult) -> PyTree:
         objective, "free", objective
     ):
         return fresh
-    if before.phases is None or jax.tree.structure(before.chains) == jax.tree.structure(fresh):
+    structure: Any = jax.tree.structure(fresh)
+    if before.phases is None or structure == jax.tree.structure(before.chains):
         return before.chains
     # In format 2, some chains had other companions. Their states came first, as they do now.
     like, *others = jax.tree.leaves(fresh)
     states = jnp.resize(jax.tree.leaves(before.chains)[0], like.shape).astype(like.dtype)
-    return jax.tree.unflatten(jax.tree.structure(fresh), [states, *others])
+    return jax.tree.unflatten(structure, [states, *others])

@@ -83,7 +83,7 @@ def fit(
         statistics: `Exact()`, `Sampled()` or `MeanField()`. By default exact where that is cheap, and else sampled,
             on renewed chains where the machine allows it.
         clamped: other statistics for the clamped phase.
-        steps: the number of updates. By default from 1,000 to 5,000 by the machine, and at least ten epochs.
+        steps: the number of updates. By default from 1,000 to 10,000 by the machine, and at least ten epochs.
         batch_size: by default 128, or 256 for a model. Your own optimiser gets all the rows if the gradient is exact,
             unless they are a large sparse matrix. Each epoch shuffles the rows, and drops the few left over.
         tolerance: stop at the first record whose `change` has fallen below this. Small updates during a
@@ -104,7 +104,6 @@ def fit(
     >>> ja.predict(key, result.machine, x).round().ravel().tolist()
     [0.0, 1.0, 1.0, 0.0]
     """
-    start = machine
     earlier = machine if isinstance(machine, FitResult) else None
     if isinstance(machine, FitResult):
         key = machine.key if key is None else key
@@ -152,21 +151,22 @@ def fit(
         None if validation is None else as_rows(machine, validation),
         as_count("patience", patience),
     )
-    if earlier is not None:  # its records would only cause a compilation for each length
-        best = earlier.best_at_a_record or earlier.best
-        start = dataclasses.replace(
-            earlier, history=None, mixed=None, best=best, best_at_a_record=None, shortfall=None, averaged=None
-        )  # type: ignore[arg-type]
+    start = machine if earlier is None else _to_resume(earlier)
     if streamed:
-        result = loop.on_stream(
-            settings, key, start, first, itertools.islice(itertools.chain([first], batches), steps), stops
-        )  # type: ignore[arg-type, list-item]
+        assert first is not None
+        result = loop.on_stream(settings, key, start, first, itertools.islice(batches, steps - 1), stops)
     else:
         bounds = None if weights is None else running_sums(as_weights(weights, len(rows)))
         result = loop.on_table(settings, key, start, rows, bounds, stops)
     if is_traced(result):
         return result
     return _checked(jax.tree.map(_own_copy, result) if spans_processes(devices) else result)
+
+
+def _to_resume(earlier: FitResult) -> FitResult:
+    """Without what only reports on the earlier call. Its history would cause a compilation for each length."""
+    unused: Any = dict.fromkeys(("history", "mixed", "best_at_a_record", "shortfall", "averaged"))
+    return dataclasses.replace(earlier, best=earlier.best_at_a_record or earlier.best, **unused)
 
 
 def _is_sampled(objective: Objective) -> bool:
