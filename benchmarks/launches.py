@@ -89,7 +89,7 @@ def sampler():
 
 def fit(machine, statistics):
     def train(key, steps, machine, rows):
-        return ja.fit(key, machine, rows, statistics=statistics, steps=steps, batch_size=32, record_every=64).state
+        return ja.fit(key, machine, rows, statistics=statistics, steps=steps, batch_size=32, record_every=steps).state
 
     return per_step(train, machine, np.zeros((500, machine.outputs), bool))
 
@@ -143,7 +143,7 @@ ROWS = {
     "`general_gibbs`, two blocks": Row(lambda: own_energy("systematic")),
     "`general_gibbs`, two blocks at random": Row(lambda: own_energy("random")),
     "The dimod sampler on 3 variables": Row(sampler),
-    "`fit`, RBM of 784 + 500": Row(lambda: fit(ja.rbm(0, 784, 500), ja.Sampled())),
+    "`fit`, RBM of 784 + 500": Row(lambda: fit(ja.rbm(0, 784, 500), None)),
     "`fit`, machine of 16 + 16": Row(lambda: fit(ja.boltzmann_machine(0, outputs=16, hidden=16), ja.Sampled())),
     "`fit`, the same by mean field": Row(lambda: fit(ja.boltzmann_machine(0, outputs=16, hidden=16), ja.MeanField())),
     "`bifurcate` on G22": Row(lambda: bifurcate(g22(), False), 10),

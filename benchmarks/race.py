@@ -1,6 +1,6 @@
 """How soon `fit` reaches the best held-out likelihood of scikit-learn's RBM, and of the package rbms.
 
-    python benchmarks race [DATA ...]
+    python benchmarks race [epochs] [MNIST] [mushrooms]
 
 Each peer gets several settings, and its best on the held-out rows counts, with the time of that run alone.
 `fit` gets no settings but the number of steps, which doubles until it is as good. Every run has a new process, and its
@@ -10,7 +10,6 @@ first time includes imports and compilation.
 import sys
 
 import numpy as np
-from tables.learning import peers_rbm
 from tables.timing import answers, our_library, times
 
 # scikit-learn's rate, batch and epochs; and the optimiser, rate, sweeps and steps of rbms.
@@ -32,8 +31,22 @@ def ours(rows, hidden, steps):
     return lambda seed: jax.device_get(ja.fit(seed, ja.rbm(seed, rows.shape[1], hidden), rows, steps=steps).machine)
 
 
+def by_scikit_learn(images, hidden, rate, batch, epochs):
+    """Its answer is the couplings and the biases of the same law on spins."""
+    from sklearn.neural_network import BernoulliRBM
+
+    floats = images.astype(np.float32)
+
+    def answer(seed):
+        peer = BernoulliRBM(hidden, learning_rate=rate, batch_size=batch, n_iter=epochs, random_state=seed).fit(floats)
+        weights = peer.components_.T / 4
+        return weights, np.r_[peer.intercept_visible_ / 2 + weights.sum(1), peer.intercept_hidden_ / 2 + weights.sum(0)]
+
+    return answer
+
+
 def by_rbms(rows, hidden, optimizer, rate, sweeps, steps):
-    """The updates of its own training loop, without the files that it writes. The answer is as for `peers_rbm`."""
+    """The updates of its own training loop, without the files that it writes. It answers as scikit-learn does."""
     import torch
     from rbms.bernoulli_bernoulli.classes import BBRBM
     from rbms.dataset.dataset_class import RBMDataset
@@ -62,6 +75,28 @@ def by_rbms(rows, hidden, optimizer, rate, sweeps, steps):
     return answer
 
 
+def our_epoch(rows, batch):
+    our_library()
+    from jaxanneal.interop.sklearn import BernoulliRBM
+
+    floats = rows.astype(np.float32)
+    return lambda seed: (
+        BernoulliRBM(500, learning_rate=0.01, batch_size=batch, n_iter=1, random_state=seed)
+        .fit(floats)
+        .intercept_hidden_
+    )
+
+
+def epochs(rows):
+    """The same steps, by scikit-learn's class and by our replacement for it."""
+    for batch in 20, 100:
+        own = times(answers(our_epoch, rows, batch, repeats=3))
+        theirs = times(answers(by_scikit_learn, rows, 500, 0.01, batch, 1, repeats=3))
+        print(
+            f"An epoch of 784 x 500 in batches of {batch}, first and warm: {own} s, scikit-learn {theirs} s", flush=True
+        )
+
+
 def race(name, train, test):
     from common import verdict
 
@@ -82,7 +117,7 @@ def race(name, train, test):
             print(f"{name}, {peer} with {settings}: {results[-1][0]:.1f} in {found.seconds:.0f} s", flush=True)
         return *max(results), peer
 
-    peers = map(best_of, ("scikit-learn", "rbms"), (peers_rbm, by_rbms), SETTINGS[name])
+    peers = map(best_of, ("scikit-learn", "rbms"), (by_scikit_learn, by_rbms), SETTINGS[name])
     steps, reached = 40, -np.inf
     for target, seconds, peer in sorted(peers):
         while reached < target and steps < 10_000:
@@ -102,6 +137,6 @@ if __name__ == "__main__":
     from support.density import digits, table
 
     splits = {"MNIST": np.split(digits(), [9000]), "mushrooms": (table("mushrooms.train"), table("mushrooms.test"))}
-    for name in sys.argv[1:] or splits:
-        race(name, *splits[name])
+    for name in sys.argv[1:] or ["epochs", *splits]:
+        epochs(digits()) if name == "epochs" else race(name, *splits[name])
     finish()

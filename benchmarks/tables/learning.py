@@ -1,33 +1,8 @@
-"""Boltzmann machines and inverse problems beside scikit-learn, and a neural energy beside hand-written code."""
-
-import functools
+"""Inverse problems beside scikit-learn, and a neural energy beside hand-written code."""
 
 import numpy as np
 
 from tables.timing import answers, first_and_warm, in_new_process, our_library, seconds, times
-
-
-def our_epoch(images, batch):
-    import optax
-
-    ja = our_library()
-    machine = ja.rbm(0, 784, 500)
-    train = functools.partial(ja.fit, optimizer=optax.sgd(0.01), steps=len(images) // batch, batch_size=batch)
-    return lambda seed: np.asarray(train(seed, machine, images).machine.biases)
-
-
-def peers_rbm(images, hidden, rate, batch, epochs):
-    """Its answer is the couplings and the biases of the same law on spins."""
-    from sklearn.neural_network import BernoulliRBM
-
-    floats = images.astype(np.float32)
-
-    def answer(seed):
-        peer = BernoulliRBM(hidden, learning_rate=rate, batch_size=batch, n_iter=epochs, random_state=seed).fit(floats)
-        weights = peer.components_.T / 4
-        return weights, np.r_[peer.intercept_visible_ / 2 + weights.sum(1), peer.intercept_hidden_ / 2 + weights.sum(0)]
-
-    return answer
 
 
 def our_couplings(samples):
@@ -43,15 +18,8 @@ def regressions(samples, strength, solver):
 
 def beside_scikit_learn():
     from support import inverse
-    from support.density import digits
 
-    images = digits()
     yield ["Seconds", *first_and_warm("jaxanneal"), "Result", *first_and_warm("scikit-learn"), "Result"]
-    for batch in 20, 100:
-        ours = answers(our_epoch, images, batch, repeats=3)
-        theirs = answers(peers_rbm, images, 500, 0.01, batch, 1, repeats=3)
-        yield [f"An epoch of a 784 x 500 RBM, batches of {batch}", *times(ours), "", *times(theirs), ""]
-
     samples, error = inverse.planted_spins()
     strength = inverse.best_strength(samples, error)
     ours = answers(our_couplings, samples)

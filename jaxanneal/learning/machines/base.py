@@ -27,7 +27,7 @@ class Defaults(NamedTuple):
     """The settings of `fit` that follow from what is trained. docs/methods.md says how they were chosen.
 
     Attributes:
-        rate, epsilon: of the default optimiser's Adam.
+        rate: the highest of the default optimiser.
         prior: the precision of a Gaussian prior on each coupling. Over the number of rows, it is the L2 penalty.
         most_penalty: its limit, so that a table of a few rows can still be learned.
         steps: with sampled statistics.
@@ -36,7 +36,6 @@ class Defaults(NamedTuple):
     """
 
     rate: float
-    epsilon: float = 1e-8
     prior: float = 0
     most_penalty: float = 0
     steps: int = 1000

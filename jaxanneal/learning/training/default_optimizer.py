@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from optax import GradientTransformation
 
 _WARM_UP = 50  # steps
-_DECAY = 500  # steps after which the rate has fallen by the root of 2
+_DECAY = 1500  # steps after which the rate has halved
 _RECENCY = 8  # in the average, step t has the weight t to this power
 
 
@@ -39,14 +39,14 @@ class Average(NamedTuple):
 
 
 @functools.lru_cache
-def default_optimizer(rate: float, penalty: float, epsilon: float) -> GradientTransformation:
+def default_optimizer(rate: float, penalty: float) -> GradientTransformation:
     """Whitened Adam on the loss plus `penalty` times half the squares of the couplings."""
     import optax
 
     def penalised(gradient: Any, machine: Any) -> Any:
         return as_trainable(machine).with_penalty(gradient, penalty) if penalty else gradient
 
-    adam = optax.scale_by_adam(b2=0.99, eps=epsilon)
+    adam = optax.scale_by_adam(b2=0.99)
     return optax.chain(optax.stateless(penalised), whitened(adam), _paced(rate), _averaging())
 
 
@@ -55,7 +55,7 @@ def _paced(rate: float) -> GradientTransformation:
     import optax
 
     def update(updates: Any, pace: Pace, _: Any) -> tuple[Any, Pace]:
-        now = rate * jnp.minimum((pace.since + 1) / _WARM_UP, 1) / jnp.sqrt(1 + pace.steps / _DECAY)
+        now = rate * jnp.minimum((pace.since + 1) / _WARM_UP, 1) / (1 + pace.steps / _DECAY)
         now *= 0.5**pace.steps_back
         return jax.tree.map(lambda leaf: -now * leaf, updates), Pace(pace.steps + 1, pace.since + 1, pace.steps_back)
 

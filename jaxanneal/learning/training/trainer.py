@@ -137,7 +137,7 @@ def fit(
     steps = as_count("steps", _usual_steps(defaults, objective, count // batch_size) if steps is None else steps)
     if optimizer is None:
         penalty = min(defaults.prior / count, defaults.most_penalty) if count else 0
-        optimizer = default_optimizer(defaults.rate, penalty, defaults.epsilon)
+        optimizer = default_optimizer(defaults.rate, penalty)
 
     closest = 1 if is_cheap(machine, count or batch_size) else min(steps, _CLOSEST_RECORDS)
     every = max(-(-steps // _RECORDS), closest) if record_every is None else as_count("record_every", record_every)

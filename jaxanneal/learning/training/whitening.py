@@ -21,24 +21,29 @@ if TYPE_CHECKING:
     from jaxtyping import Float
     from optax import GradientTransformation
 
-_DAMPING = 1.0  # a direction with this variance keeps half of its step; that of one spin is at most 1
+_MOST_DAMPING = 1.0  # the variance of a fair spin
+_LEAST_HIDDEN_DAMPING = 0.1  # the means of hidden units can vary far less than the data do
 _MEMORY = 20  # steps over which the means and variances are averaged
 _TURN = 0.1  # the rate at which the directions follow the batches
 _MOST_ROWS = 128  # of a batch that are looked at
 
 
 class Axes(NamedTuple):
-    """The running mean and leading principal axes of a layer of units."""
+    """The running mean and leading principal axes of a layer of units.
+
+    Steps along the axes are shortened until they vary no more than the last one, or than `least_damping`.
+    """
 
     means: Float[jax.Array, " units"]
     directions: Float[jax.Array, "units rank"]
     variances: Float[jax.Array, " rank"]
+    least_damping: Float[jax.Array, ""]
 
     @staticmethod
-    def start(units: int, rank: int) -> Axes:
+    def start(units: int, rank: int, least_damping: float) -> Axes:
         """Cosines, which are orthogonal, along which nothing is shrunk yet."""
         waves = jnp.cos(np.pi / units * (jnp.arange(units)[:, None] + 0.5) * np.arange(min(rank, units)))
-        return Axes(jnp.zeros(units), _normalised(waves), jnp.zeros(waves.shape[1]))
+        return Axes(jnp.zeros(units), _normalised(waves), jnp.zeros(waves.shape[1]), jnp.full((), least_damping, float))
 
     def following(self, values: Float[jax.Array, "rows units"], steps: jax.Array) -> Axes:
         """After one more batch. The directions turn by Sanger's rule, which needs only matmuls."""
@@ -48,16 +53,17 @@ class Axes(NamedTuple):
         covariance = matmul(along.T, along)
         variances = jnp.diagonal(covariance)
         pull = matmul(centred.T, along) - matmul(self.directions, jnp.triu(covariance))
-        turned = _normalised(self.directions + _TURN * pull / (variances + _DAMPING))
+        turned = _normalised(self.directions + _TURN * pull / (variances + _MOST_DAMPING))
         overlaps = jnp.triu(matmul(turned.T, turned), 1)
         directions = _normalised(turned - matmul(turned, overlaps))  # Gram and Schmidt, to first order
-        return Axes(means, directions, self.variances + (variances - self.variances) / _MEMORY)
+        return Axes(means, directions, self.variances + (variances - self.variances) / _MEMORY, self.least_damping)
 
     def shrink(self, values: jax.Array, axis: int = 0) -> jax.Array:
         """A vector or a matrix, with its axis of these units shortened along each direction."""
         if not self.variances.size:
             return values
-        removed = self.directions * (1 - jnp.sqrt(_DAMPING / (self.variances + _DAMPING)))
+        damping = jnp.clip(self.variances[-1], self.least_damping, _MOST_DAMPING)
+        removed = self.directions * (1 - jnp.sqrt(damping / (self.variances + damping)))
         if axis:
             return values - matmul(matmul(values, self.directions), removed.T)
         return values - matmul(removed, matmul(self.directions.T, values))
@@ -83,7 +89,8 @@ def whitened(optimizer: GradientTransformation) -> GradientTransformation:
     import optax
 
     def start(machine: Any) -> WhitenedState:
-        axes = [Axes.start(*layer) for layer in as_trainable(machine).whitened_layers]
+        layers = enumerate(as_trainable(machine).whitened_layers)
+        axes = [Axes.start(*layer, _LEAST_HIDDEN_DAMPING if depth else _MOST_DAMPING) for depth, layer in layers]
         return WhitenedState(optimizer.init(machine), axes, jnp.int32(0))
 
     def update(
