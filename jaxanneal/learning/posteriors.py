@@ -24,7 +24,8 @@ _AFFORDABLE = 2**29  # terms of an exact sum: a few seconds
 _UPDATES = 2**27  # of single units in a sampled estimate by default: about a second
 _FEWEST_SWEEPS = 60  # however many patterns there are
 _SCOUTED_UNITS = 2**22  # in all the scouts that look for modes
-_QUENCH = 24  # their sweeps
+_SCOUTS_FOR_A_UNIT = 128  # at most, since a small machine has few modes
+_QUENCH = 24  # the scouts' sweeps
 
 
 def means(
@@ -133,9 +134,11 @@ def _with_draws_near_scouts(key: jax.Array, conditional: Conditional, annealed: 
     Most quenched scouts end in shallow false modes, so the anchors are chosen from them by weight.
     """
     keys = noise.split(key, 4)
-    count = int(np.clip(_SCOUTED_UNITS // conditional.shape[1], 256, 8192)) // (2 * ISLANDS) * (2 * ISLANDS)
+    size = conditional.shape[1]
+    count = int(np.clip(min(_SCOUTED_UNITS // size, _SCOUTS_FOR_A_UNIT * size), 256, 8192)) // ISLANDS * ISLANDS
     scouts = quenched(keys[0], conditional, count, _QUENCH)
     log_ratios = Mixture.near(conditional, scouts).log_ratios(conditional, scouts)
     anchors = scouts[draw_parents(keys[2], jax.nn.softmax(log_ratios / 2)[None], count // 4)[0]]
     mixture = Mixture.near(conditional, conditional.sweep(keys[3], anchors, 4))
-    return Pool.of(*with_draws(keys[1], conditional, mixture, annealed.states, count), by_chain(annealed)[:, 0])
+    drawn = with_draws(keys[1], conditional, mixture, annealed.states, max(count, len(annealed.states)))
+    return Pool.of(*drawn, by_chain(annealed)[:, 0])

@@ -210,7 +210,7 @@ class Layers(Spins):
             return values, [total + share * mean for total, mean in zip(carry[1], means, strict=True)]
 
         start = self.split(states), self.split(jnp.zeros_like(states))
-        return jnp.concatenate(lax.fori_loop(0, sweeps, sweep, start)[1], -1)
+        return self.hold(jnp.concatenate(lax.fori_loop(0, sweeps, sweep, start)[1], -1))
 
     def relax(self, means: jax.Array, temperatures: jax.Array, tap: bool, damping: float) -> Draws:
         def scatter(values: Values, layer: int) -> jax.Array:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 
 from jaxanneal.core import noise
 from jaxanneal.drivers.resampling import draw_parents
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 # mean number of labels that a draw changes.
 _CHANGES = np.array([0.05, 0.05, 1, 2.5])
 _NEVER = -1e3  # ln of the chance of a forbidden label; -inf would give NaN in a matmul
+_PAIRS_AT_ONCE = 2**26  # of a state and an anchor, which bounds the memory
 _FEWEST_DRAWS = 16  # that a state must expect, if it held all of Z, to count as covered by the mixture
 
 
@@ -53,9 +55,17 @@ class Mixture(NamedTuple):
 
     def log_ratios(self, conditional: Conditional, states: jax.Array) -> jax.Array:
         """For each chain, ln of its weight under the conditional over its probability in the mixture."""
-        one_hot = jax.nn.one_hot(conditional.labels(states), len(self.log_chances), axis=1, dtype=float)
-        by_anchor = jnp.einsum("cld,lad->ca", one_hot, self.log_chances, precision="highest")
-        return conditional.log_weights(states)[:, 0] - normalise(by_anchor)[0]
+        levels, anchors, _ = self.log_chances.shape
+
+        def log_probability(labels: jax.Array) -> jax.Array:
+            one_hot = jax.nn.one_hot(labels, levels, axis=-2, dtype=float)
+            return normalise(jnp.einsum("...ld,lad->...a", one_hot, self.log_chances, precision="highest"))[0]
+
+        labels = conditional.labels(states)
+        if len(labels) * anchors <= _PAIRS_AT_ONCE:
+            return conditional.log_weights(states)[:, 0] - log_probability(labels)
+        in_blocks = lax.map(log_probability, labels, batch_size=_PAIRS_AT_ONCE // anchors)
+        return conditional.log_weights(states)[:, 0] - in_blocks
 
 
 def quenched(key: jax.Array, conditional: Conditional, count: int, sweeps: int) -> jax.Array:

@@ -83,3 +83,11 @@ def test_a_track_that_has_lost_a_mode_is_flagged_and_corrected():
     assert abs(second.value - ja.ais(0, machine, steps=2000).log_z) < 0.05 + truth.SIGMAS * second.stderr < 0.5
     corrected = step(jax.random.key(1), track._replace(log_z=track.log_z - 5))[1]
     assert corrected.flagged and abs(corrected.value - first.value) < 0.5
+
+
+@pytest.mark.promotes
+def test_many_states_are_weighed_in_blocks(monkeypatch):
+    free, states, _, mixture = law_and_mixture("rbm")
+    whole = mixture.log_ratios(free, states)
+    monkeypatch.setattr(jumps, "_PAIRS_AT_ONCE", 20)
+    np.testing.assert_allclose(mixture.log_ratios(free, states), whole, atol=1e-5)
