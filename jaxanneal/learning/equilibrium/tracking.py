@@ -80,14 +80,17 @@ def follow(
 
     weights = jnp.stack([by_chain(each)[:, 0] for each in (followed, fresh)])
     populations, islands = jax.vmap(pooled)(jnp.array([0, _CHAINS]), weights)
-    log_z = normalise(islands)[0]
+    log_z = jnp.median(islands, 1)  # one lucky chain can raise an island by whole nats
+    is_lopsided = normalise(islands)[0] - log_z > _AGREEMENT / 2
     stderr = jnp.nan_to_num(islands.std(1, ddof=1), nan=1e3) / np.sqrt(ISLANDS)
 
     has_past = jnp.isfinite(followed.log_z).all()
     surely = log_z - 2 * stderr
     chosen = jnp.where(has_past & (surely[0] >= surely[1]), 0, 1)
     agree = abs(log_z[0] - log_z[1]) <= jnp.maximum(_AGREEMENT, 3 * jnp.hypot(*stderr))
-    return Track(machine, populations[chosen], islands[chosen]), LogZ(log_z[chosen], stderr[chosen], ~agree)
+    return Track(machine, populations[chosen], islands[chosen]), LogZ(
+        log_z[chosen], stderr[chosen], ~agree | is_lopsided[chosen]
+    )
 
 
 def _anneal_between(

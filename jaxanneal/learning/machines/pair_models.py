@@ -51,9 +51,8 @@ class _PairModel(VisibleModel):
     def settings(self) -> Defaults:
         if self.is_dense:
             dense = Defaults.for_layers(self.model.biases.size, self.model.biases.size)
-            return dense._replace(
-                prior=dense.prior * (self.model.couplings.ndim == 3), steps=1200, batch=256, chains=256
-            )
+            prior = self.model.size / 2 if self.model.couplings.ndim == 3 else 0  # with less, false modes form
+            return dense._replace(prior=prior, steps=1200, batch=256, chains=256)
         rate = min(0.01, 0.02 * (max(self.model.size, 1) / max(self.model.couplings.size, 1)) ** 0.5)
         return Defaults(rate, batch=256, chains=256, sweeps=1)
 
