@@ -88,9 +88,8 @@ def follow(
     surely = log_z - 2 * stderr
     chosen = jnp.where(has_past & (surely[0] >= surely[1]), 0, 1)
     agree = abs(log_z[0] - log_z[1]) <= jnp.maximum(_AGREEMENT, 3 * jnp.hypot(*stderr))
-    return Track(machine, populations[chosen], islands[chosen]), LogZ(
-        log_z[chosen], stderr[chosen], ~agree | is_lopsided[chosen]
-    )
+    found = LogZ(log_z[chosen], stderr[chosen], ~agree | is_lopsided[chosen])
+    return Track(machine, populations[chosen], islands[chosen]), found
 
 
 def _anneal_between(

@@ -33,6 +33,7 @@ class Defaults(NamedTuple):
         steps: with sampled statistics.
         batch: the rows in a batch.
         chains, sweeps: the number of renewed chains, and their sweeps in a step.
+        starts: how many first couplings are tried, where a trial is cheap.
     """
 
     rate: float
@@ -42,6 +43,7 @@ class Defaults(NamedTuple):
     batch: int = 128
     chains: int = 128
     sweeps: int = 2
+    starts: int = 1
 
     @staticmethod
     def for_layers(visible: int, hidden: int) -> "Defaults":

@@ -26,6 +26,7 @@ _RATE = 0.07
 # A bottleneck starts small and grows slowly, so that the data choose its code, and not the noise.
 _NARROW_SCALE = 0.1
 _NARROW_RATE = 0.02
+_NARROW_STARTS = 6  # one start in five still gives two hidden units the same job
 
 
 @pytree
@@ -56,8 +57,9 @@ class BoltzmannMachine(Machine):
 
     @property
     def settings(self) -> Defaults:
-        rate = _NARROW_RATE if _is_bottleneck(self.inputs, self.outputs, self.hidden) else _RATE
-        return Defaults(rate * _scale(self.graph) ** 2)
+        if _is_bottleneck(self.inputs, self.outputs, self.hidden):
+            return Defaults(_NARROW_RATE * _scale(self.graph) ** 2, starts=_NARROW_STARTS)
+        return Defaults(_RATE * _scale(self.graph) ** 2)
 
     @property
     def whitened_layers(self) -> list[tuple[int, int]]:

@@ -28,6 +28,7 @@ from jaxanneal.learning.training.optimizers import Stored, injected
 from jaxanneal.learning.training.records import Run
 from jaxanneal.learning.training.results import Best, FitResult, History
 from jaxanneal.learning.training.settings import Settings, Stops
+from jaxanneal.learning.training.starts import best_start
 from jaxanneal.learning.training.step import TrainState, advance, begin
 
 if TYPE_CHECKING:
@@ -139,6 +140,8 @@ def _begin(
     """The run before its first record, and the hyperparameters that its optimiser was given."""
     is_resumed = isinstance(start, FitResult)
     machine = start.state.machine if is_resumed else as_trainable(start).before_training(rows, settings.by_default)
+    if settings.by_default and settings.objective.follows_likelihood and not is_resumed:
+        machine = best_start(machine, batch, settings.optimizer)
     state = begin(machine, batch, settings.optimizer, settings.objective)
     machine = state.machine
     given = injected(state.optimizer_state)
