@@ -89,7 +89,8 @@ def sampler():
 
 def fit(machine, statistics):
     def train(key, steps, machine, rows):
-        return ja.fit(key, machine, rows, statistics=statistics, steps=steps, batch_size=32, record_every=steps).state
+        options = {"statistics": statistics, "batch_size": 32, "record_every": steps + 1}  # so each run has one record
+        return ja.fit(key, machine, rows, steps=steps, **options).state
 
     return per_step(train, machine, np.zeros((500, machine.outputs), bool))
 

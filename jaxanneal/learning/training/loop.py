@@ -86,13 +86,14 @@ def _marks(settings: Settings, first: Array | np.int32, resumed: bool) -> Array:
 
 
 def _make_steps(settings: Settings, count: jax.Array, learn: Callable[..., PyTree], carry: PyTree) -> PyTree:
-    if settings.cadence is None or settings.cadence.every is not None:
-        return repeat(0, count, settings.every, learn, carry)
+    """In blocks of a fixed length, so that an accelerator waits for the host only between them."""
+    has_even_gaps = settings.cadence is None or settings.cadence.every is not None
+    length = settings.every if has_even_gaps else FIRST_GAP
 
-    def block(index: jax.Array, carry: PyTree) -> PyTree:  # an accelerator waits for the host only between blocks
-        return repeat(0, jnp.minimum(count - index * FIRST_GAP, FIRST_GAP), FIRST_GAP, learn, carry)
+    def block(index: jax.Array, carry: PyTree) -> PyTree:
+        return repeat(0, jnp.minimum(count - index * length, length), length, learn, carry)
 
-    return lax.fori_loop(0, -(-count // FIRST_GAP), block, carry)
+    return lax.fori_loop(0, -(-count // length), block, carry)
 
 
 def on_stream(
