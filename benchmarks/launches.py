@@ -89,10 +89,12 @@ def sampler():
 
 def fit(machine, statistics):
     def train(key, steps, machine, rows):
-        options = {"statistics": statistics, "batch_size": 32, "record_every": steps + 1}  # so each run has one record
+        options = {"statistics": statistics, "batch_size": 32, "record_every": steps + 1}  # so both runs record alike
         return ja.fit(key, machine, rows, steps=steps, **options).state
 
-    return per_step(train, machine, np.zeros((500, machine.outputs), bool))
+    # The loop of steps is counted for both records, but it makes no turn before the first.
+    twice = per_step(train, machine, np.zeros((500, machine.outputs), bool))
+    return Counts(twice.launches / 2, twice.waits / 2, twice.races)
 
 
 def bifurcate(model, discrete):

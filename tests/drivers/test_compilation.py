@@ -17,7 +17,7 @@ BUDGETS = {
     "sample": (3, 90),
     "tempering": (3, 180),
     "mean field": (1, 75),
-    "fit": (2, 340),
+    "fit": (2, 580),  # most are for the likelihood at each record
     "solve, dense QUBO": (3, 60),
     "solve, lattice": (3, 65),
     "solve, knapsack": (3, 220),

@@ -22,7 +22,7 @@ from jaxanneal.learning.machines.base import Defaults, as_rows
 from jaxanneal.learning.machines.boltzmann import Machine
 
 _FULL_SCALE_DEGREE = 16  # neighbours up to which the first weights lie between -1 and 1; with more they are smaller
-_RATE = 0.07
+_RATE = 0.05
 # A bottleneck starts small and grows slowly, so that the data choose its code, and not the noise.
 _NARROW_SCALE = 0.1
 _NARROW_RATE = 0.02

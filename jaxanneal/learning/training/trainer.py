@@ -200,7 +200,7 @@ def _checked(result: FitResult) -> FitResult:
             "the persistent chains have not mixed: fresh ones find far more probable states, so the likelihood may "
             "be poor; train with statistics=ja.Sampled(start='renewed'), or with a lower rate"
         )
-    elif result.shortfall is not None and result.shortfall > 0:
+    elif result.shortfall is not None and float(result.shortfall) > 0:
         warn(
             f"the trained machine is worse by {result.shortfall:.3g} nats than independent columns or than an earlier "
             "record; see ja.plot.learning_curve, and train for longer, with a lower rate, or with validation="

@@ -83,7 +83,7 @@ def whitened(optimizer: GradientTransformation) -> GradientTransformation:
 
     >>> import optax, jaxanneal as ja
     >>> rows, adam = [[0, 0, 0, 0], [1, 1, 1, 1]], ja.learning.whitened(optax.adam(0.05))
-    >>> bool(ja.fit(0, ja.rbm(0, 4, 2), rows, adam, steps=200).history.log_likelihood[-1] > -0.8)  # the best is -ln 2
+    >>> bool(ja.fit(0, ja.rbm(0, 4, 2), rows, adam, steps=600).history.log_likelihood[-1] > -0.8)  # the best is -ln 2
     True
     """
     import optax
