@@ -76,7 +76,7 @@ def test_a_pool_has_all_of_z_when_the_chains_hold_one_mode_and_the_anchors_anoth
 def test_a_track_that_has_lost_a_mode_is_flagged_and_corrected():
     machine = ja.rbm(0, 60, 60, scale=0.08)  # too many hidden states for the draws to cover
     anchors = machine.anchors(KEY, as_rows(machine, np.ones((64, 60))).whole())
-    step = jax.jit(lambda key, track: follow(key, ja.RBM.free, track, machine, anchors, jnp.int32(300)))
+    step = jax.jit(lambda key, track: follow(key, ja.RBM.free, track, machine, anchors, jnp.int32(2000)))
     track, first = step(KEY, Track.blank(machine, machine.free()))
     second = step(jax.random.key(1), track)[1]
     assert not second.flagged
