@@ -18,7 +18,7 @@ from jaxanneal.families.spins.mean_field import Equations, equations
 from jaxanneal.learning.conditionals import units
 from jaxanneal.learning.conditionals.base import Draws
 from jaxanneal.learning.conditionals.spins import Spins
-from jaxanneal.learning.conditionals.wiring import products, pull
+from jaxanneal.learning.conditionals.wiring import products, pull_within
 
 
 @pytree
@@ -64,8 +64,7 @@ class Pairwise(Spins):
         return self.hold(2.0 * labels[:, None] - 1)
 
     def label_gains(self, states: jax.Array) -> jax.Array:
-        both_ways = np.r_[self.graph.edges, self.graph.edges[:, ::-1]]
-        fields = self.fields + pull(both_ways, jnp.tile(self.couplings, 2), states[:, 0], self.shape[1])
+        fields = self.fields + pull_within(self.graph, self.couplings, states[:, 0])
         spins = np.array([-1, 1])[:, None, None]
         return spins * fields if self.known is None else jnp.where(self.known == -spins, -jnp.inf, spins * fields)
 

@@ -68,3 +68,8 @@ def pull(edges: np.ndarray, couplings: Array, left: jax.Array, width: int) -> ja
     if left.shape[1] * width <= MATMUL_GAIN * len(edges):
         return matmul(left, jnp.zeros((left.shape[1], width), left.dtype).at[i, j].set(couplings))
     return jnp.transpose(sum_into(j, left.T[i] * couplings[:, None], width))
+
+
+def pull_within(graph: Graph, couplings: Array, values: jax.Array) -> jax.Array:
+    """The same from both ends of each edge: the field of its neighbours on each unit of `graph`, for each row."""
+    return pull(np.r_[graph.edges, graph.edges[:, ::-1]], jnp.tile(couplings, 2), values, graph.num_sites)

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 
 from jaxanneal._runtime.arrays import Array, ArrayLike, Data, PyTree
 from jaxanneal.learning.conditionals.base import Conditional
+from jaxanneal.learning.conditionals.sites import as_digits
 from jaxanneal.learning.conditionals.spins import Spins
 from jaxanneal.learning.equilibrium.renewal import MOST_ANCHORS, Renewed
 from jaxanneal.learning.machines.site_laws import SiteLaws
@@ -103,7 +104,7 @@ class Trainable(abc.ABC):
 
     def labelled(self, rows: jax.Array) -> jax.Array:
         """The modelled columns of checked rows, as labels from 0."""
-        return jnp.maximum(rows, 0)
+        return as_digits(rows)
 
     # Conditionals
 

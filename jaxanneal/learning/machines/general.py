@@ -74,8 +74,7 @@ class BoltzmannMachine(Machine):
 
     def _centred_on(self, means: jax.Array) -> "BoltzmannMachine":
         """With each bias lowered by the pull that the unit's neighbours have at these means."""
-        both_ways = np.r_[self.graph.edges, self.graph.edges[:, ::-1]]
-        pull = wiring.pull(both_ways, jnp.tile(self.couplings, 2), means[None], len(means))[0]
+        pull = wiring.pull_within(self.graph, self.couplings, means[None])[0]
         return dataclasses.replace(self, biases=self.biases - pull)
 
     def conditional(self, rows: jax.Array, known: jax.Array | None = None) -> Pairwise:

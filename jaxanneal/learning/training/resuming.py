@@ -54,9 +54,7 @@ def _is_scheduled_adam(state: PyTree, machine: Any) -> bool:
 def _chains(objective: Objective, fresh: PyTree, earlier: FitResult) -> PyTree:
     """The earlier chains, if they belong to the same statistics."""
     before = earlier.state
-    if before.phases is not None and getattr(before.phases, "free", before.phases) != getattr(
-        objective, "free", objective
-    ):
+    if before.phases is not None and _owner_of_chains(before.phases) != _owner_of_chains(objective):
         return fresh
     structure: Any = jax.tree.structure(fresh)
     if before.phases is None or structure == jax.tree.structure(before.chains):
@@ -65,3 +63,8 @@ def _chains(objective: Objective, fresh: PyTree, earlier: FitResult) -> PyTree:
     like, *others = jax.tree.leaves(fresh)
     states = jnp.resize(jax.tree.leaves(before.chains)[0], like.shape).astype(like.dtype)
     return jax.tree.unflatten(structure, [states, *others])
+
+
+def _owner_of_chains(objective: Objective) -> object:
+    """The statistics of the free phase or, if it has none, the objective itself."""
+    return getattr(objective, "free", objective)
