@@ -1,10 +1,14 @@
-"""Schedules: arrays with one temperature per sweep. Any such array of your own works too.
+"""Schedules: arrays with one temperature per sweep. Any such array of your own works too, and so does a function.
 
 Each function gives `steps` temperatures and holds each for `hold` sweeps. In place of `steps` you may give `sweeps`,
 the length of the whole schedule. End points and rates may be traced.
 """
 
+from collections.abc import Callable
+from typing import Any
+
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from jaxanneal._runtime.arrays import (
@@ -22,6 +26,8 @@ from jaxanneal._runtime.promotion import with_default_promotion
 from jaxanneal.core.model import Model
 from jaxanneal.kernels import Kernel, as_kernel, metropolis
 from jaxanneal.kernels.temperatures import range_of
+
+Schedule = ArrayLike | Callable[[Any], Any]
 
 
 @with_default_promotion
@@ -108,6 +114,33 @@ def temperature_range(problem: Model | Kernel) -> tuple[jax.Array, jax.Array]:
     """
     ends = range_of(as_kernel(problem, metropolis))
     return ends if is_traced(ends) else to_device(ends)
+
+
+def tabulate(schedule: Schedule, sweeps: int | None, usual_sweeps: int, first: Any = 0) -> Array:
+    """A user's schedule as a checked array, [sweeps] or [sweeps, R]. A function is read from sweep `first` on."""
+    if callable(schedule):
+        schedule = _values_of(
+            schedule, first + np.arange(as_count("sweeps", usual_sweeps if sweeps is None else sweeps))
+        )
+    temperatures = as_temperature("schedule", schedule)
+    if temperatures.ndim not in (1, 2) or not temperatures.size:
+        raise ValueError(
+            f"schedule must list one temperature per sweep, or a row of them with one for each replica, "
+            f"not have shape {list(temperatures.shape)}"
+        )
+    if sweeps is not None and as_count("sweeps", sweeps) != len(temperatures):
+        raise ValueError(
+            f"sweeps is {sweeps} but the schedule has {len(temperatures)} temperatures; "
+            "leave sweeps out, and use the schedule's hold= for several sweeps at each"
+        )
+    return temperatures
+
+
+def _values_of(function: Callable[[Any], Any], numbers: Array) -> ArrayLike:
+    try:
+        return jax.vmap(function)(jnp.asarray(numbers))
+    except (jax.errors.JAXTypeError, jax.errors.JAXIndexError):  # it uses `if`, `math` or NumPy on the number
+        return [function(number) for number in np.asarray(numbers).tolist()]
 
 
 def _count_steps(steps: int | None, sweeps: int | None, hold: int) -> int:

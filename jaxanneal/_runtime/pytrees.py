@@ -30,6 +30,19 @@ def static(**options: Any) -> Any:
     return dataclasses.field(metadata={"static": True}, **options)
 
 
+def per_replica(*, couplings: bool = False, **options: Any) -> Any:
+    """A field whose arrays may be given a last axis of replicas, so that `vmap` can join runs in which they differ.
+
+    `couplings` says that they are as large as a model's couplings, so that fewer replicas fit in a cache.
+    """
+    return dataclasses.field(metadata={"role": "couplings" if couplings else "replicas"}, **options)
+
+
+def dispensable(*, default: tuple[()] | None = None) -> Any:
+    """A field that only adds speed. If it differs between runs that `vmap` joins, it is set to its empty default."""
+    return dataclasses.field(metadata={"role": "dispensable"}, default=default)
+
+
 class Content:
     """A base for immutable objects that are compared by a digest of their arrays, so that they can be static fields."""
 
@@ -47,7 +60,7 @@ class Content:
         return type(other) is type(self) and np.array_equal(self.digest, vars(other)["digest"])
 
 
-@dataclass_transform(frozen_default=True, field_specifiers=(static, dataclasses.field))
+@dataclass_transform(frozen_default=True, field_specifiers=(static, per_replica, dispensable, dataclasses.field))
 def pytree(cls: _Class) -> _Class:
     """Make a class a frozen dataclass that JAX can transform. Its fields are leaves, unless they default to `static()`.
 

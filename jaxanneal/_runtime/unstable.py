@@ -94,6 +94,15 @@ def with_batching_rule(function: Callable[..., Any], rule: Callable[..., Any]) -
     return lambda *args: custom(*lax.stop_gradient(args))
 
 
+def largest_of_all_runs(value: jax.Array) -> jax.Array:
+    """`value` or, under `vmap`, the largest of its elements. That is not mapped, so it can set a loop's length."""
+    if _custom_vmap is None:
+        return value
+    same = _custom_vmap(lambda value: value)
+    same.def_vmap(lambda _, __, values: (largest_of_all_runs(values.max(0)), False))
+    return same(value)
+
+
 def cpu_flags(unroll_loops: bool) -> dict[str, str]:
     """The XLA flags that make the sweeps fast on a CPU, as far as this version of XLA has them."""
     # Before 0.12, jaxlib compiles a loop into one kernel only if it touches under a kilobyte.

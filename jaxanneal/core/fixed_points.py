@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jaxanneal._runtime.arrays import PyTree
+from jaxanneal._runtime.arrays import Array, PyTree
 from jaxanneal._runtime.control import repeat
 from jaxanneal._runtime.devices import hardware
 from jaxanneal._runtime.pytrees import pytree, summary
@@ -84,3 +84,10 @@ def respond(feedback: Callable, root: Callable, transposed: Callable, push: jax.
     # JAX 0.10 cannot transpose a bare `cg`.
     y = lax.custom_linear_solve(lambda y: y - transposed(feedback(root(y))), transposed(push), solve, symmetric=True)
     return feedback(root(y)) + push
+
+
+def coldness_of(temperature: Array | float) -> jax.Array:
+    """1/T, but finite at T = 0, so that a field of 0 times it is 0. Its derivative is finite there too."""
+    is_zero = temperature == 0
+    largest = jnp.finfo(jnp.result_type(float)).max
+    return jnp.minimum(jnp.where(is_zero, largest, 1 / jnp.where(is_zero, 1, temperature)), largest)

@@ -8,8 +8,10 @@ from typing import Any, cast
 import numpy as np
 
 from jaxanneal._runtime.arrays import Array, ArrayLike, as_array, as_count, as_finite, is_traced
+from jaxanneal.core.adjacency import adjacency_of, greedy_colours
 
 _MOST_COMPLEMENT_EDGES = 20_000_000
+_MOST_TABLE_ENTRIES = 2**28
 
 
 class Graph:
@@ -48,6 +50,49 @@ class Graph:
     @property
     def num_edges(self) -> int:
         return len(self.edges)
+
+    def colours(self) -> np.ndarray:
+        """A colour from 0 on for each site, [n]. Sites of one colour are not joined, so a sweep may move them at once.
+
+        The colouring is greedy, and is the one that the library's own sweeps use.
+
+        >>> import jaxanneal as ja
+        >>> ja.graphs.lattice(6).colours().tolist()
+        [0, 1, 0, 1, 0, 1]
+        """
+        return greedy_colours(adjacency_of(self.edges, self.num_sites))
+
+    def neighbours(self) -> np.ndarray:
+        """Each site's neighbours in rising order, [n, the largest degree]. Shorter rows are filled with -1.
+
+        The table may have up to 2^28 entries.
+
+        >>> import jaxanneal as ja
+        >>> ja.Graph([(0, 1), (1, 2)]).neighbours().tolist()
+        [[1, -1], [0, 2], [1, -1]]
+        """
+        return self._by_site("neighbours")
+
+    def incident_edges(self) -> np.ndarray:
+        """The index in `edges` of the edge to each of `neighbours()`, filled in the same way.
+
+        So `np.append(couplings, 0)[graph.incident_edges()]` has the coupling to each neighbour, and 0 elsewhere.
+
+        >>> import jaxanneal as ja
+        >>> ja.Graph([(1, 2), (0, 1)]).incident_edges().tolist()
+        [[1, -1], [1, 0], [0, -1]]
+        """
+        return self._by_site("edges")
+
+    def _by_site(self, what: str) -> np.ndarray:
+        adjacency = adjacency_of(self.edges, self.num_sites)
+        width = int(adjacency.degrees.max(initial=0))
+        if width * self.num_sites > _MOST_TABLE_ENTRIES:
+            raise ValueError(f"a site has {width:,} neighbours, so the table would have over 2^28 entries; use .edges")
+        table = np.full((self.num_sites, width), -1, np.int32)
+        entries = adjacency.neighbours if what == "neighbours" else adjacency.edges - 1
+        table[np.arange(width) < adjacency.degrees[:, None]] = entries
+        return table
 
     def __hash__(self) -> int:
         return hash(self._content)

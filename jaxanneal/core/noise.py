@@ -109,6 +109,11 @@ def fraction(bits: jax.Array) -> jax.Array:
     return _centred(bits) * 2.0**-30
 
 
+def lazy_fraction(bits: jax.Array) -> jax.Array:
+    """`fraction` three times in four, and otherwise NaN, which is below no chance."""
+    return jnp.where(bits & 3, fraction(bits), jnp.nan)
+
+
 def uniform(bits: jax.Array) -> jax.Array:
     """Between -1 and 1."""
     return _centred(bits) * 2.0**-29 - 1

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import abc
 import dataclasses
-from typing import TYPE_CHECKING, ClassVar, Protocol
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 import jax
 import jax.numpy as jnp
@@ -21,10 +21,12 @@ from jaxanneal._runtime.arrays import (
     as_key,
     as_temperature,
     either,
+    is_traced,
+    namespace,
 )
 from jaxanneal._runtime.compiling import bounded_jit
 from jaxanneal._runtime.devices import Devices, hardware, placed
-from jaxanneal._runtime.pytrees import pytree, summary
+from jaxanneal._runtime.pytrees import per_replica, pytree, summary
 from jaxanneal.core.model import Model
 from jaxanneal.drivers.gradients import with_slope_of_log_z
 from jaxanneal.drivers.loop import Carry, Chunk, Driver, Start, run
@@ -43,6 +45,7 @@ from jaxanneal.drivers.weights import (
 from jaxanneal.kernels import Kernel, Sizing, State
 from jaxanneal.kernels.choice import as_exact_kernel, slightly_lazy_metropolis
 from jaxanneal.kernels.state import advance
+from jaxanneal.schedules import Schedule, tabulate
 
 if TYPE_CHECKING:
     from jaxtyping import Bool, Float
@@ -109,8 +112,12 @@ class Cooling(Path):
     """A kernel's Boltzmann laws, from T = inf down to `temperature`."""
 
     kernel: Kernel
-    clamp: PyTree
-    temperature: Array
+    clamp: PyTree = per_replica()
+    temperature: Array = per_replica()
+
+    @property
+    def can_join_runs(self) -> bool:
+        return getattr(self.kernel, "can_join_runs", False)
 
     @property
     def size(self) -> int:
@@ -144,12 +151,12 @@ class _Machine(Protocol):
 
 @also_named(model="problem")
 @placed
-@in_enough_precision
 def ais(
     key: KeyLike,
     problem: Model | Kernel | _Machine,
-    temperature: ArrayLike = 1.0,
+    temperature: ArrayLike | None = None,
     *,
+    schedule: Schedule | None = None,
     steps: int | None = None,
     sweeps: int | None = None,
     replicas: int | None = None,
@@ -165,7 +172,9 @@ def ais(
 
     Args:
         problem: a model, a kernel or a Boltzmann machine. One from `rbm` has every second layer summed out.
-        temperature: one positive temperature.
+        temperature: one positive temperature. By default it is the last of `schedule`, or else 1.
+        schedule: the temperatures on the way, as for `anneal`. If `temperature` is given too, one sweep there follows.
+            By default they are even in 1/T while hot, and then geometric.
         sweeps, steps: two names for the number of temperatures, with a sweep at each. By default 16 per variable,
             from 2,000 to 16,384 (for an RBM, from 10,000).
         replicas: 256 by default, and 1,024 on an accelerator.
@@ -178,14 +187,50 @@ def ais(
     >>> round(float(ja.ais(0, ring, 2.0).log_z), 1), round(float(ja.exact.log_z(ring, 2.0)), 1)
     (8.1, 8.1)
     """
-    key = as_key(key)
-    temperature = as_temperature("temperature", temperature, positive=True)
-    if temperature.ndim:
-        raise ValueError("temperature must be one number; population_anneal gives ln Z along a whole schedule")
+    steps = either(sweeps=sweeps, steps=steps)
+    if temperature is not None:
+        temperature = as_temperature("temperature", temperature, positive=True)
+        if temperature.ndim:
+            raise ValueError("temperature must be one number; population_anneal gives ln Z along a whole schedule")
+    if schedule is not None:
+        steps = _ending_at(temperature, tabulate(schedule, steps, Path.least_steps))
+        temperature = steps.ravel()[-1]
+        if replicas is not None and steps.shape[1:] not in ((), (replicas,)):
+            raise ValueError(f"replicas is {replicas}, but the schedule has {steps.shape[1]} columns")
+        replicas = steps.shape[1] if steps.ndim > 1 else replicas
     count = as_count("replicas", hardware().replicas(256, 1) if replicas is None else replicas, 2)
+    temperature = np.ones(()) if temperature is None else temperature
+    return _ais(as_key(key), problem, temperature, steps, count, clamp, data, progress, devices)
+
+
+def _ending_at(temperature: Array | None, schedule: Array) -> Array:
+    """The schedule, with `temperature` added if that is given. All the replicas must end at one temperature."""
+    schedule = as_temperature("schedule", schedule, positive=True)
+    xp = namespace(temperature, schedule)
+    if temperature is not None:
+        return xp.concatenate([schedule, xp.broadcast_to(temperature, (1, *schedule.shape[1:]))])
+    if schedule.ndim > 1 and (is_traced(schedule) or np.ptp(schedule[-1])):
+        raise ValueError("this schedule may end at another temperature for each replica; give the temperature of ln Z")
+    return schedule
+
+
+@in_enough_precision
+def _ais(
+    key: jax.Array,
+    problem: Any,
+    temperature: Array,
+    steps: Any,
+    count: int,
+    clamp: Clamp | None,
+    data: ArrayLike | None,
+    progress: bool,
+    devices: Devices,
+) -> AISResult:
+    """`steps` is a schedule, or else the length of the usual one, or None."""
     if clamp is None and hasattr(problem, "marginal_path"):
         path = problem.marginal_path(temperature, data)
         spread = spread_over(count, devices)
+        steps = steps / temperature if np.ndim(steps) else steps  # this path has the temperature in its couplings
     elif data is not None:
         raise ValueError("data is only for an RBM without a clamp")
     else:
@@ -200,18 +245,15 @@ def ais(
                 f"ln Z starts from T = inf, but {type(kernel).__name__} has no `log_volume`, its ln Z there. Define "
                 "that method, or build the kernel with log_volume= and a start(key) that draws from the law there"
             )
-    result = _summarise(*run_ais(key, path, either(sweeps=sweeps, steps=steps), spread, progress))
+    if not np.ndim(steps):
+        usual = int(np.clip(16 * path.size, path.least_steps, 2**14))
+        steps = path.temperatures(usual if steps is None else as_count("steps", steps))
+    result = _summarise(*run(key, _Weighing(path, spread), Start(), steps, progress=progress)[0])
     warn_of_collapse(result.ess, count)
     if not isinstance(path, Cooling):
         return result
     log_z = with_slope_of_log_z(model, temperature, result.log_z, result.final_states, result.log_weights)
     return dataclasses.replace(result, log_z=log_z)
-
-
-def run_ais(key: jax.Array, path: Path, steps: int | None, spread: Replicas, progress: bool) -> tuple[PyTree, ...]:
-    """The log weights of replicas that have followed `path`, a constant to add to them, and the final states."""
-    steps = int(np.clip(16 * path.size, path.least_steps, 2**14)) if steps is None else as_count("steps", steps)
-    return run(key, _Weighing(path, spread), Start(), path.temperatures(steps), progress=progress)[0]
 
 
 def importance_estimate(log_weights: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
@@ -224,7 +266,10 @@ def importance_estimate(log_weights: jax.Array) -> tuple[jax.Array, jax.Array, j
 
 @pytree
 class _Weighing(Driver[tuple]):
-    """Each replica carries its log weight and the inverse temperature of its last sweep."""
+    """Each replica carries its log weight and the inverse temperature of its last sweep.
+
+    The result is the log weights, a constant to add to them, and the final states.
+    """
 
     kernel: Path  # type: ignore[assignment]
 
@@ -235,7 +280,7 @@ class _Weighing(Driver[tuple]):
     def sweep(self, chunk: Chunk, key: jax.Array, index: jax.Array, carry: Carry) -> Carry:
         weights, earlier = carry.own
         beta = 1 / chunk.temperatures[index - chunk.begin]
-        state, gain = self.kernel.move(key, carry.state, earlier[0], beta)
+        state, gain = self.kernel.move(key, carry.state, earlier if beta.ndim else earlier[0], beta)
         return Carry(state, own=(weights.add(gain), jnp.full_like(earlier, beta)))
 
     def finish(self, carry: Carry) -> tuple:

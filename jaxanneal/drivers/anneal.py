@@ -9,17 +9,28 @@ import jax
 import jax.numpy as jnp
 
 from jaxanneal import schedules
-from jaxanneal._runtime.arrays import Array, ArrayLike, Clamp, KeyLike, PyTree, also_named, as_count, as_temperature
+from jaxanneal._runtime.arrays import Array, Clamp, KeyLike, PyTree, also_named
 from jaxanneal._runtime.devices import Devices, placed
 from jaxanneal._runtime.pytrees import alias, pytree, summary
 from jaxanneal.core.model import Model
 from jaxanneal.drivers.checkpoint import Checkpoint, key_and_checkpoint
 from jaxanneal.drivers.loop import Carry, Chunk, Driver, Start, Stop, first_states, run, step
 from jaxanneal.drivers.precision import rescored
-from jaxanneal.drivers.records import Sites, winners, write
+from jaxanneal.drivers.records import (
+    Observe,
+    Sites,
+    blank,
+    by_sample,
+    is_paired,
+    observed,
+    once_for_each_pair,
+    winners,
+    write,
+)
 from jaxanneal.drivers.replicas import plan_replicas
 from jaxanneal.kernels import Kernel, State
 from jaxanneal.kernels.choice import as_search_kernel
+from jaxanneal.schedules import Schedule
 
 if TYPE_CHECKING:
     from jaxtyping import Float
@@ -32,10 +43,11 @@ class Trace:
     """One value per sweep.
 
     Attributes:
-        temperature: the schedule.
+        temperature: the schedule, which has a column for each replica if it differs by replica.
         energy: the mean over replicas after the sweep.
         best_energy: the lowest that any replica has had so far.
         acceptance: the share of visits that made a move.
+        values: what `observe` made of each replica after the sweep, [sweeps, R, ...], or None.
 
     >>> import jaxanneal as ja
     >>> trace = ja.anneal(0, ja.maxcut(1, graph=ja.graphs.lattice((6, 6))), sweeps=200).trace
@@ -43,10 +55,11 @@ class Trace:
     ((200,), -72.0)
     """
 
-    temperature: Float[jax.Array, " sweeps"]
+    temperature: Float[jax.Array, "sweeps ..."]
     energy: Float[jax.Array, " sweeps"]
     best_energy: Float[jax.Array, " sweeps"]
     acceptance: Float[jax.Array, " sweeps"]
+    values: PyTree = dataclasses.field(default=None, kw_only=True)
 
     def __repr__(self) -> str:
         return summary(self, "temperature", "energy", "best_energy", "acceptance")
@@ -93,10 +106,11 @@ class AnnealResult:
 def anneal(
     key: KeyLike | None,
     problem: Model | Kernel,
-    schedule: ArrayLike | None = None,
+    schedule: Schedule | None = None,
     *,
     sweeps: int | None = None,
     replicas: int | None = None,
+    observe: Observe = None,
     start: PyTree = None,
     clamp: Clamp | None = None,
     progress: bool = False,
@@ -109,9 +123,14 @@ def anneal(
     Args:
         key: a PRNG key or a seed. None continues the run that `start` is the result of, with its noise.
         problem: a kernel, or a model, which gets `metropolis` or `tour_moves`. Also named `model`.
-        schedule: one temperature per sweep. The default is `schedules.automatic`.
-        sweeps: the length of the automatic schedule, 1,000 by default; for tours it depends on their size.
-        replicas: as many as `start` or `clamp` has rows, or else 64: fewer for tours, up to 1,024 on an accelerator.
+        schedule: the temperatures, [sweeps] or [sweeps, R]. Or a function of the sweep's number, such as optax's
+            schedules, that returns one or [R]. The numbers start at 0, and go on in a run that is continued.
+            The default is `schedules.automatic`.
+        sweeps: the length of the automatic schedule or of a function, 1,000 by default; for tours it depends on
+            their size.
+        replicas: as many as `schedule`, `start` or `clamp` has, or else 64: fewer for tours, up to 1,024 on an
+            accelerator.
+        observe: a JAX function of one state, as for `sample`. Its values after each sweep are in `trace.values`.
         start: states [n] or [R, n], random by default. An earlier result continues from its final states
             and keeps its best ones.
         clamp: `(mask, values)`, [n] or [R, n]. Sites where the mask is True are held at those values.
@@ -129,8 +148,10 @@ def anneal(
     key, earlier = key_and_checkpoint(key, start, kernel, "anneal")
     start, record = resume(kernel, start)
     start, clamp, implied = kernel.prepare(start, clamp)
-    driver = Annealing(kernel, plan_replicas(kernel, replicas, {"start or clamp": implied}, devices))
-    temperatures = as_schedule(kernel, schedule, sweeps)
+    temperatures = as_schedule(kernel, schedule, sweeps, earlier.sweeps if earlier else 0)
+    counts = {"schedule": replicas_in(temperatures), "start or clamp": implied}
+    spread = plan_replicas(kernel, replicas, counts, devices).paired(is_paired(observe))
+    driver = Annealing(kernel, spread, observe=observe)
     descend = schedule is None if descend is None else descend
     options: dict[str, Any] = {"descend": descend, "progress": progress, "stop": stop, "earlier": earlier}
     result, trace, checkpoint = run(key, driver, Start(start, record, clamp), temperatures, name="anneal", **options)
@@ -143,25 +164,20 @@ def resume(kernel: Kernel, start: PyTree) -> tuple[PyTree, PyTree]:
     return getattr(start, "final_states", start), None if record is None else kernel.prepare(record, None)[0]
 
 
-def as_schedule(kernel: Kernel, schedule: ArrayLike | None, sweeps: int | None) -> Array:
+def as_schedule(kernel: Kernel, schedule: Schedule | None, sweeps: int | None, first: Any = 0) -> Array:
+    """The temperatures of the sweeps from number `first` on."""
     if schedule is None:
-        return schedules.automatic(
-            kernel, steps=as_count("sweeps", kernel.default_sweeps if sweeps is None else sweeps)
-        )
-    temperatures = as_temperature("schedule", schedule)
-    if temperatures.ndim != 1 or not temperatures.size:
-        raise ValueError(f"schedule must list one temperature per sweep, not have shape {list(temperatures.shape)}")
-    if sweeps is not None and as_count("sweeps", sweeps) != len(temperatures):
-        raise ValueError(
-            f"sweeps is {sweeps} but the schedule has {len(temperatures)} temperatures; "
-            "leave sweeps out, and use the schedule's hold= for several sweeps at each"
-        )
-    return temperatures
+        return schedules.automatic(kernel, sweeps=kernel.default_sweeps if sweeps is None else sweeps)
+    return schedules.tabulate(schedule, sweeps, kernel.default_sweeps, first)
+
+
+def replicas_in(schedule: Array) -> int | None:
+    return schedule.shape[1] if schedule.ndim > 1 else None
 
 
 @pytree
 class Annealing(Driver[AnnealResult]):
-    """In its `scratch`, each replica logs its energy, its best and its acceptance after every sweep of a chunk."""
+    """In its `scratch`, each replica logs its energy, its best, its acceptance and any `observe` for a chunk."""
 
     @property
     def length(self) -> int:
@@ -169,18 +185,24 @@ class Annealing(Driver[AnnealResult]):
 
     def begin(self, key: jax.Array, start: Start) -> Carry:
         state, best = first_states(self, key, start)
-        return Carry(state, best, scratch=self.spread.zeros(self.length, 3))
+        values = blank(lambda: self.observed(state), self.length, self.spread.count)
+        return Carry(state, best, scratch=(self.spread.zeros(self.length, 3), self.spread.pad(values)))
 
     def sweep(self, chunk: Chunk, key: jax.Array, index: jax.Array, carry: Carry) -> Carry:
         row = index - chunk.begin
         carry, acceptance = step(self.kernel, key, carry, chunk.temperatures[row])
         best = carry.state if carry.best is None or self.kernel.keeps_last_state else carry.best
         logged = jnp.stack([carry.state.energy + self.kernel.offset, best.energy + self.kernel.offset, acceptance])
-        return carry._replace(scratch=write(carry.scratch, logged, row))
+        return carry._replace(scratch=write(carry.scratch, (logged, self.observed(carry.state)), row))
 
     def report(self, carry: Carry, temperatures: jax.Array) -> Trace:
-        energy, lowest, acceptance = self.spread.collect(carry.scratch)[: len(temperatures)].swapaxes(0, 1)
-        return Trace(temperatures, energy.mean(1), lowest.min(1), acceptance.mean(1))
+        logged, values = jax.tree.map(lambda leaf: leaf[: len(temperatures)], self.spread.collect(carry.scratch))
+        energy, lowest, acceptance = logged.swapaxes(0, 1)
+        values = once_for_each_pair(by_sample(values, self.spread.count), self.observe)
+        return Trace(temperatures, energy.mean(1), lowest.min(1), acceptance.mean(1), values=values)
+
+    def observed(self, state: State) -> PyTree:
+        return self.observe and observed(self.kernel, state, self.observe)
 
     def finish(self, carry: Carry) -> AnnealResult:
         """The result, but for the trace and the checkpoint."""

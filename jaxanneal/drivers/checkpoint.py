@@ -9,6 +9,7 @@ import numpy as np
 
 from jaxanneal._runtime.arrays import Array, KeyLike, PyTree, as_key, is_inside_a_trace, is_traced
 from jaxanneal._runtime.pytrees import pytree, static
+from jaxanneal._runtime.unstable import largest_of_all_runs
 from jaxanneal.kernels.base import Kernel
 from jaxanneal.kernels.binding import model_of, unbound
 from jaxanneal.kernels.state import states_and_energies
@@ -53,14 +54,24 @@ def key_and_checkpoint(
     checkpoint = getattr(start, "checkpoint", None)
     if checkpoint is None or checkpoint.driver != driver:
         raise TypeError(f"a key of None continues a run, so start must be an earlier result of {driver}; or give a key")
-    if is_traced(checkpoint.sweeps) or np.ndim(checkpoint.sweeps):
-        raise TypeError(
-            "a run can be continued only from one result that is not an argument of jit or vmap; "
-            "close over it, or give a key"
-        )
+    if np.ndim(checkpoint.sweeps):
+        raise TypeError("start is a batch of runs; to continue them all, map over it with jax.vmap")
     _check_same_energy(kernel, start)
     own_key = jax.random.wrap_key_data(checkpoint.key_data, impl=checkpoint.key_kind)
-    return own_key, dataclasses.replace(checkpoint, sweeps=int(checkpoint.sweeps))
+    sweeps, shared = count_of_all_runs(checkpoint.sweeps, checkpoint.shared)
+    return own_key, dataclasses.replace(checkpoint, sweeps=sweeps, shared=shared)
+
+
+def count_of_all_runs(count: Any, shared: tuple[Array, ...]) -> tuple[Any, tuple[Array, ...]]:
+    """A checkpoint's count of sweeps, which mapped runs must have in common, and its `shared` arrays.
+
+    A run that is shorter than another gets NaN for its ladder or its ln Z, since its counters would be wrong.
+    """
+    if not is_traced(count):
+        return int(count), shared
+    largest = largest_of_all_runs(count)
+    spoilt = (jnp.where(count == largest, leaf, jnp.nan) if leaf.dtype.kind == "f" else leaf for leaf in shared)
+    return largest, tuple(spoilt)
 
 
 def _check_same_energy(kernel: Kernel, earlier: Any) -> None:

@@ -51,10 +51,13 @@ class Ladders(NamedTuple):
         return replicas.reshape(-1, 2, rungs).swapaxes(1, 2).ravel()
 
     def exchange(self, energy: jax.Array, temperatures: jax.Array, noise: jax.Array, turn: Array) -> Ladders:
-        """Swap the even or the odd pairs with probability min(1, exp((1/T - 1/T')(E - E'))), by exponential `noise`."""
+        """Swap the even or the odd pairs with probability min(1, exp((1/T - 1/T')(E - E'))), by exponential `noise`.
+
+        `temperatures` are as for `on_rungs`.
+        """
         rungs = len(temperatures)
         own = lax.iota(jnp.int32, len(energy)) % rungs
-        coldness = 1 / temperatures[own]
+        coldness = 1 / on_rungs(temperatures, own)
         energy = self.by_slot(energy, rungs)
         log_odds = (coldness - jnp.roll(coldness, -1)) * (energy - jnp.roll(energy, -1))
         log_odds = jnp.where(jnp.isnan(log_odds), 0, log_odds)  # of infinite energies
@@ -63,8 +66,13 @@ class Ladders(NamedTuple):
         rung = self.rung + _pick(shift, self.rung, rungs)
         heading = jnp.where(rung == 0, 1, jnp.where((rung == rungs - 1) & (self.heading > 0), 2, self.heading))
         trips = self.trips + ((rung == 0) & (self.heading == 2))
-        chances = self.chances + jnp.exp(jnp.minimum(log_odds, 0))
+        chances = self.chances + jnp.where(own < rungs - 1, jnp.exp(jnp.minimum(log_odds, 0)), 0)
         return Ladders(rung, heading, trips, _pick(self.occupant, own + shift, rungs), chances)
+
+
+def on_rungs(temperatures: Float[jax.Array, "rungs replicas"], rung: Integer[jax.Array, " replicas"]) -> jax.Array:
+    """The temperature of one rung for each replica. If all have one ladder, one column will do."""
+    return jnp.take_along_axis(temperatures, rung[None], 0, mode="promise_in_bounds")[0]
 
 
 def inverse(order: jax.Array) -> jax.Array:

@@ -14,7 +14,6 @@ from jax import lax
 
 from jaxanneal._runtime.arrays import (
     Array,
-    ArrayLike,
     Clamp,
     KeyLike,
     PyTree,
@@ -31,16 +30,17 @@ from jaxanneal._runtime.pytrees import pytree, static, summary
 from jaxanneal.core import noise
 from jaxanneal.core.model import Model
 from jaxanneal.drivers.anneal import Annealing, AnnealResult, Trace, as_schedule, resume
-from jaxanneal.drivers.checkpoint import Checkpoint, key_and_checkpoint
+from jaxanneal.drivers.checkpoint import Checkpoint, count_of_all_runs, key_and_checkpoint
 from jaxanneal.drivers.gradients import with_slope_of_log_z
 from jaxanneal.drivers.loop import Carry, Chunk, Driver, Stages, Start, Stop, first_states, run, step
 from jaxanneal.drivers.precision import in_enough_precision, rescored
-from jaxanneal.drivers.records import Observe, blank, is_paired, observed, warn_if_cut, write
+from jaxanneal.drivers.records import Observe, blank, is_paired, warn_if_cut, write
 from jaxanneal.drivers.replicas import plan_replicas, prepare_alike, refuse_pairs
 from jaxanneal.drivers.resampling import Population, is_uneven, resample
 from jaxanneal.drivers.weights import Sum, from_infinity, has_collapsed, log_gain, normalise, warn_of_collapse
 from jaxanneal.kernels import Kernel, State
 from jaxanneal.kernels.choice import as_exact_kernel, as_search_kernel, slightly_lazy_metropolis
+from jaxanneal.schedules import Schedule
 
 if TYPE_CHECKING:
     from jaxtyping import Float, Integer
@@ -70,7 +70,6 @@ class PopulationTrace(Trace):
     energy_variance: Float[jax.Array, " sweeps"]
     log_z: Float[jax.Array, " sweeps"]
     families: Integer[jax.Array, " sweeps"]
-    values: PyTree
 
 
 @pytree
@@ -117,7 +116,7 @@ class PopulationResult(AnnealResult):
 def population_anneal(
     key: KeyLike | None,
     problem: Model | Kernel,
-    schedule: ArrayLike | None = None,
+    schedule: Schedule | None = None,
     *,
     sweeps: int | None = None,
     replicas: int | None = None,
@@ -136,8 +135,8 @@ def population_anneal(
     It warns if ln Z rests on too few families. More sweeps cure that sooner than more replicas.
 
     Args:
-        schedule: one positive temperature per sweep. The default runs from T = inf to where the problem freezes
-            or, for a kernel with a `log_prior`, to T = 1, where `log_z` is the evidence.
+        schedule: one positive temperature per sweep, or a function as for `anneal`. The default runs from T = inf to
+            where the problem freezes or, for a kernel with a `log_prior`, to T = 1, where `log_z` is the evidence.
         replicas: by default 1,024 (fewer for tours, and up to 4,096 on an accelerator).
         lead_in: unrecorded sweeps that cool from T = inf to the first of your `schedule`, by default as many again.
             Where ln Z is not estimated they are made at that temperature.
@@ -174,40 +173,40 @@ def population_anneal(
             "to continue a run with its weights and ln Z, give a key of None"
         )
     has_log_z &= start is None
-    if earlier is not None:
-        *shared, last_stage, stage_length, had_log_z = earlier.shared
-        earlier = dataclasses.replace(earlier, shared=tuple(shared))
-        has_log_z &= bool(had_log_z)
-    if earlier is not None and schedule is None:
-        raise ValueError("a population that is continued needs the rest of its schedule")
-    temperatures = _as_temperatures(kernel, schedule, sweeps, has_log_z, search)
+    if earlier is not None and (schedule is None or callable(schedule)):
+        raise ValueError("a population that is continued needs the rest of its schedule, as an array")
+    recorded = _as_temperatures(kernel, schedule, sweeps, has_log_z, search)
     if earlier is None:
         if lead_in is None:
-            lead_in = 0 if search or (schedule is None and has_log_z) else len(temperatures)
+            lead_in = 0 if search or (schedule is None and has_log_z) else len(recorded)
         lead_in = as_count("lead_in", lead_in, 0)
-        before = temperatures[0] * ((lead_in + 1) / np.arange(1, lead_in + 1) if has_log_z else np.ones(lead_in))
+        before = recorded[0] * ((lead_in + 1) / np.arange(1, lead_in + 1) if has_log_z else np.ones(lead_in))
     else:  # the checkpoint is from the start of the last stage, which is made again
-        lead_in = int(stage_length)
-        before = namespace(last_stage).asarray(last_stage)[:lead_in]
-    temperatures = namespace(before, temperatures).concatenate([before, temperatures])
+        before, stage_length, _ = earlier.shared[-3:]
+        lead_in, shared = count_of_all_runs(stage_length, earlier.shared[:-3])
+        earlier = dataclasses.replace(earlier, shared=shared)
+    temperatures = _joined(before, lead_in, recorded)
+    total = lead_in + len(recorded)
 
     first = earlier.sweeps if earlier else 0
     stages = Stages(burn_in=0, thin=_INTERVAL, period=_INTERVAL)
     driver: Driver[Any] = _Resampling(
-        kernel, spread, first + len(temperatures), temperatures[0], has_log_z, stages=stages, observe=observe
+        kernel, spread, first + total, temperatures[0], has_log_z, stages=stages, observe=observe
     )
     ends = itertools.count(driver.length, driver.length)
     watch = stop and (lambda energy: (next(ends) > lead_in) & bool(stop(energy)))
     descend = schedule is None if descend is None else descend
     options: dict[str, Any] = {"descend": descend, "progress": progress, "stop": watch, "earlier": earlier}
     # The last stage ends in a resampling, which a longer run might not make. So the checkpoint comes before it.
-    options["keep_after"] = (len(temperatures) - 1) // _INTERVAL * _INTERVAL
+    options["keep_after"] = (total - 1) // _INTERVAL * _INTERVAL
     (found, stderr, families), trace, checkpoint = run(
-        key, driver, Start(start, record, clamp), temperatures, name="population_anneal", **options
+        key, driver, Start(start, record, clamp), temperatures, sweeps=total, name="population_anneal", **options
     )
-    checkpoint = _with_last_stage(checkpoint, trace.temperature, first, has_log_z)
-    trace = _rows(trace, slice(lead_in, None)) if lead_in else trace
-    log_z: PyTree = with_slope_of_log_z(problem, temperatures[-1], _rows(trace.log_z, -1), found.final_states)
+    made = total if is_traced(total) else len(trace.temperature)  # fewer after a stop
+    checkpoint = _with_last_stage(checkpoint, trace, checkpoint.sweeps - first, made)
+    if is_traced(lead_in) or lead_in:
+        trace = _rows(trace, lead_in + np.arange(len(recorded)) if is_traced(lead_in) else slice(lead_in, None))
+    log_z: PyTree = with_slope_of_log_z(problem, recorded[-1], _rows(trace.log_z, -1), found.final_states)
     result = PopulationResult(
         **vars(found) | {"trace": trace, "checkpoint": checkpoint}, log_z=log_z, stderr=stderr, families=families
     )
@@ -216,25 +215,36 @@ def population_anneal(
     return rescored(problem, result)
 
 
-def _with_last_stage(checkpoint: Checkpoint, temperatures: Array, first: int, has_log_z: bool) -> Checkpoint:
-    """Add the temperatures that came after the checkpoint, padded to a whole stage; their number; and `has_log_z`."""
-    xp = namespace(temperatures)
-    after = xp.asarray(temperatures)[checkpoint.sweeps - first :]
-    added = xp.pad(after, (0, _INTERVAL - len(after))), np.array(len(after), np.int32), np.array(has_log_z)
+def _joined(before: Array, count: Any, after: Array) -> Array:
+    """The first `count` of `before`, and then `after`. Its length does not depend on `count`, which may be traced."""
+    xp = namespace(before, count, after)
+    places = np.arange(len(before) + len(after))
+    places = namespace(count).where(places < count, places, places + len(before) - count)
+    return xp.concatenate([before, after]).take(places, mode="clip")
+
+
+def _with_last_stage(checkpoint: Checkpoint, trace: PopulationTrace, first: Any, end: Any) -> Checkpoint:
+    """Add the temperatures of these rows of the trace, padded to a whole stage; their number; and if ln Z is known."""
+    xp = namespace(trace)
+    stage = xp.asarray(trace.temperature).take(first + np.arange(_INTERVAL), mode="clip")
+    added = stage, namespace(first, end).int32(end - first), ~xp.isnan(xp.asarray(trace.log_z)[-1])
     return dataclasses.replace(checkpoint, shared=(*checkpoint.shared, *added))
 
 
 def _as_temperatures(
-    kernel: Kernel, schedule: ArrayLike | None, sweeps: int | None, has_log_z: bool, search: bool
+    kernel: Kernel, schedule: Schedule | None, sweeps: int | None, has_log_z: bool, search: bool
 ) -> Array:
     to_posterior = kernel.has_prior and not search
     if schedule is None and (has_log_z or to_posterior):
         steps = as_count("sweeps", kernel.default_sweeps if sweeps is None else sweeps)
         return from_infinity(kernel, np.ones(()) if to_posterior else None, steps)
-    return as_temperature("schedule", as_schedule(kernel, schedule, sweeps), positive=True)
+    temperatures = as_temperature("schedule", as_schedule(kernel, schedule, sweeps), positive=True)
+    if temperatures.ndim > 1:
+        raise ValueError("replicas that are resampled must share one schedule; use jax.vmap for several")
+    return temperatures
 
 
-def _rows(tree: PyTree, index: int | slice) -> PyTree:
+def _rows(tree: PyTree, index: Any) -> PyTree:
     """`leaf[index]` of each leaf, without a compilation for each length."""
     return jax.device_put(jax.tree.map(lambda leaf: namespace(leaf).asarray(leaf)[index], tree))
 
@@ -280,7 +290,7 @@ class _Resampling(Annealing):
         row = self._row(carry.state, carry.best or carry.state, gained, acceptance)
         return carry._replace(scratch=(gained, write(log, row, turn)))
 
-    def end_stage(self, chunk: Chunk, first: jax.Array, last: jax.Array, carry: Carry) -> Carry:
+    def meet(self, chunk: Chunk, first: jax.Array, last: jax.Array, carry: Carry) -> Carry:
         population = carry.shared
         row = last - first - 1
         temperatures = lax.dynamic_slice_in_dim(chunk.temperatures, first - chunk.begin, _INTERVAL)
@@ -304,12 +314,11 @@ class _Resampling(Annealing):
 
     def finish(self, carry: Carry) -> Any:
         """What annealing finds, the standard error of ln Z, and the number of families."""
-        stderr = carry.shared.stderr() if self.has_log_z else jnp.array(jnp.nan)
+        stderr = jnp.where(jnp.isnan(carry.shared.log_z.total), jnp.nan, carry.shared.stderr())
         return super().finish(carry), stderr, carry.shared.families()
 
     def _row(self, state: State, best: State, gained: jax.Array, acceptance: jax.Array) -> PyTree:
-        values = self.observe and observed(self.kernel, state, self.observe)
-        return jnp.stack([state.energy, best.energy, gained, acceptance]), values
+        return jnp.stack([state.energy, best.energy, gained, acceptance]), self.observed(state)
 
     def _weigh(self, population: Population, log: PyTree, temperatures: jax.Array) -> PyTree:
         """For each sweep of a stage: its trace, the log weights, the growth in ln Z and each replica's share."""
@@ -330,6 +339,6 @@ class _Resampling(Annealing):
             mean((energy - mean(energy)[:, None]) ** 2),
             population.log_z.total + growth - offset / temperatures,
             jnp.full(_INTERVAL, population.families()),
-            jax.tree.map(mean, log[1]),
+            values=jax.tree.map(mean, log[1]),
         )
         return trace, log_weights, growth, shares

@@ -95,7 +95,9 @@ def write(records: PyTree, values: PyTree, row: Array) -> PyTree:
 
 def by_sample(records: PyTree, replicas: int) -> PyTree:
     """[samples, ..., padded replicas] as [samples, R, ...]."""
-    return jax.tree.map(lambda leaf: jnp.moveaxis(leaf[..., :replicas], -1, 1), records)
+    return jax.tree.map(
+        lambda leaf: leaf[..., :replicas].transpose(0, leaf.ndim - 1, *range(1, leaf.ndim - 1)), records
+    )
 
 
 @pytree

@@ -212,7 +212,12 @@ def _last_axis(leaf: Array) -> PartitionSpec:
 
 
 def plan_replicas(
-    kernel: Kernel, requested: int | None, implied: dict[str, int | None], devices: Devices, default: int | None = None
+    kernel: Kernel,
+    requested: int | None,
+    implied: dict[str, int | None],
+    devices: Devices,
+    default: int | None = None,
+    group: int = 1,
 ) -> Replicas:
     """Settle the number of replicas from the argument and from the inputs that have a replica axis."""
     counts = {name: count for name, count in {"replicas": requested, **implied}.items() if count is not None}
@@ -221,19 +226,18 @@ def plan_replicas(
         given = ", ".join(f"{count} from {name}" for name, count in counts.items())
         raise ValueError(f"the number of replicas is inconsistent: {given}; make them agree or leave replicas out")
     count = next(iter(counts.values()), None) or default or kernel.default_replicas
-    spread = (
-        Replicas(count, None) if devices is None and kernel.work * count <= _SLIGHT else spread_over(count, devices)
-    )
-    if spread.mesh is None and may_be_tracing():
-        spread = dataclasses.replace(spread, spare=tuple(_free_devices() if devices is None else devices))
-    return (spread if kernel.uses_streams else Replicas(spread.count, None)).paired(kernel.pairs)
+    is_slight = devices is None and kernel.work * count <= _SLIGHT
+    spread = Replicas(count, None) if is_slight or not kernel.uses_streams else spread_over(count, devices, group)
+    has_spare = spread.mesh is None and kernel.uses_streams and may_be_tracing()
+    spare = tuple(_free_devices() if devices is None else devices) if has_spare else ()
+    return dataclasses.replace(spread, group=group, spare=spare).paired(kernel.pairs)
 
 
-def spread_over(count: int, devices: Devices) -> Replicas:
+def spread_over(count: int, devices: Devices, group: int = 1) -> Replicas:
     # Under a trace the default device counts for nothing, so one that is named needs a mesh too.
     named = devices is not None and devices[0] != jax.local_devices()[0]
     devices = _free_devices() if devices is None else devices
-    devices = devices if spans_processes(devices) else devices[:count]  # every process must have a part
+    devices = devices if spans_processes(devices) else devices[: count // group]  # every process must have a part
     return Replicas(count, Mesh(np.array(devices), (_AXIS,)) if named or len(devices) > 1 else None)
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import math
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import jax
@@ -160,7 +159,7 @@ def sample(
         )
 
     def draw(kernel: Kernel, temperature: Array, observe: Observe) -> Samples:
-        stages = Stages(first + burn_in, thin, period=math.gcd(first + burn_in, thin) if count > 1 else 0)
+        stages = Stages(first + burn_in, thin, period=Stages.period_of(first + burn_in, thin) if count > 1 else 0)
         driver = _Sampling(kernel, spread, temperature, stages=stages, samples=count, observe=observe)
         options: dict[str, Any] = {"progress": progress, "earlier": earlier, "keep_after": total}
         result, _, checkpoint = run(key, driver, Start(start, None, clamp), total, name="sample", **options)
@@ -223,9 +222,8 @@ class _Sampling(Driver[Samples]):
             own=_Counts(carry.own.accepted + jnp.where(counts, acceptance, 0), carry.own.sweeps + counts)
         )
 
-    def end_stage(self, chunk: Chunk, first: jax.Array, last: jax.Array, carry: Carry) -> Carry:
-        taken = measure(self.kernel, carry.state, self.observe)
-        return carry._replace(samples=write(carry.samples, taken, self.stages.row(first)))
+    def record(self, first: jax.Array, carry: Carry) -> PyTree:
+        return write(carry.samples, measure(self.kernel, carry.state, self.observe), self.stages.row(first))
 
     def finish(self, carry: Carry) -> Samples:
         state, counts = self.spread.collect((carry.state, carry.own))

@@ -22,6 +22,7 @@ from jaxanneal._runtime.arrays import (
     as_count,
     as_temperature,
     is_traced,
+    namespace,
 )
 from jaxanneal._runtime.control import when
 from jaxanneal._runtime.devices import Devices, placed
@@ -31,7 +32,7 @@ from jaxanneal.core.model import Model
 from jaxanneal.drivers.anneal import resume
 from jaxanneal.drivers.checkpoint import Checkpoint, key_and_checkpoint
 from jaxanneal.drivers.gradients import with_slopes_of_means
-from jaxanneal.drivers.ladders import Ladders, inverse, respace
+from jaxanneal.drivers.ladders import Ladders, inverse, on_rungs, respace
 from jaxanneal.drivers.loop import Carry, Chunk, Driver, Stages, Start, Stop, first_states, run, step
 from jaxanneal.drivers.precision import in_enough_precision, rescored, with_fine_energies
 from jaxanneal.drivers.records import (
@@ -174,9 +175,11 @@ def parallel_tempering(
         thin = sweeps if search else _thinning(kernel, observe, sweeps, spread.count)
     if (thin := as_count("thin", thin)) > sweeps:
         raise ValueError(f"thin is {thin}, so {sweeps} sweeps would give no sample")
-    rounds = np.append(first + burn_in * _ROUNDS, 2**31 - 1).astype(np.int32)
+    rounds = namespace(first).append(first + (burn_in * _ROUNDS).astype(np.int32), np.int32(2**31 - 1))
     samples = 0 if search else sweeps // thin
-    stages = Stages(first + burn_in, thin, math.gcd(first + burn_in, thin) if samples else _SEARCH_PERIOD, rounds)
+    stages = Stages(
+        first + burn_in, thin, Stages.period_of(first + burn_in, thin) if samples else _SEARCH_PERIOD, rounds
+    )
     total = as_count("burn_in + sweeps", burn_in + sweeps)
 
     def draw(kernel: Kernel, temperatures: Array, observe: Observe) -> TemperingResult:
@@ -233,7 +236,7 @@ def _plan(
         "ladders times rungs": None if ladders is None else as_count("ladders", ladders) * rungs,
         "start": implied,
     }
-    return dataclasses.replace(plan_replicas(kernel, replicas, counts, devices), group=rungs)
+    return plan_replicas(kernel, replicas, counts, devices, group=rungs)
 
 
 def _thinning(kernel: Kernel, observe: Observe, sweeps: int, replicas: int) -> int:
@@ -279,7 +282,7 @@ class _Tempering(Driver[TemperingResult]):
 
     def sweep(self, chunk: Chunk, key: jax.Array, index: jax.Array, carry: Carry) -> Carry:
         ladders = carry.own
-        temperatures = carry.shared.temperatures[ladders.rung]
+        temperatures = on_rungs(carry.shared.temperatures, ladders.rung)
         replicas = Carry(carry.state, carry.best)
         if self.kernel.pairs:
             order = ladders.in_pairs(self.spread.group)
@@ -292,16 +295,16 @@ class _Tempering(Driver[TemperingResult]):
         draws = noise.independent(noise.exponential, key, ~replicas.state.stream)(jnp.uint32(0))
         return replicas._replace(own=ladders.exchange(replicas.state.energy, carry.shared.temperatures, draws, index))
 
-    def end_stage(self, chunk: Chunk, first: jax.Array, last: jax.Array, carry: Carry) -> Carry:
+    def record(self, first: jax.Array, carry: Carry) -> PyTree:
+        return carry.samples and write(carry.samples, self._measure(carry.state, carry.own), self.stages.row(first))
+
+    def meet(self, chunk: Chunk, first: jax.Array, last: jax.Array, carry: Carry) -> Carry:
         def end_round(ladders: Ladders, shared: _Shared) -> tuple[Ladders, _Shared]:
             spaced = respace(shared.temperatures, shared.swap_rates(chunk.collective.gather(ladders.chances)))
             temperatures = jnp.where(self.tune & (last < self.stages.burn_in), spaced, shared.temperatures)
             cleared = ladders._replace(trips=0 * ladders.trips, chances=0 * ladders.chances)
             return cleared, _Shared(temperatures, last, last)
 
-        if self.samples:
-            taken = self._measure(carry.state, carry.own)
-            carry = carry._replace(samples=write(carry.samples, taken, self.stages.row(first)))
         rounds = jnp.asarray(self.stages.other_ends)
         has_ended = jnp.any((first < rounds) & (rounds <= last))
         ladders, shared = when(has_ended, end_round, carry.own, carry.shared._replace(done=last))

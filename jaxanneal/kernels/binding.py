@@ -35,7 +35,7 @@ class Binding:
 
     model: Model
     build: Callable[..., Kernel] | None = static(default=None)
-    options: tuple[str, ...] = static(default=())
+    options: tuple[object, ...] = static(default=())
     hardware: Hardware = static(default_factory=hardware)
 
 
@@ -53,7 +53,7 @@ class BoundKernel(Kernel):
         return binding.build(binding.model, *binding.options)
 
 
-def bound_to(kernel: _Bound, model: Model, build: Callable[..., Kernel] | None = None, *options: str) -> _Bound:
+def bound_to(kernel: _Bound, model: Model, build: Callable[..., Kernel] | None = None, *options: object) -> _Bound:
     """`kernel` with a `Binding` to `model`, for the devices in use."""
     return dataclasses.replace(kernel, binding=Binding(model, build, options))
 

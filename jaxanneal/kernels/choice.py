@@ -1,5 +1,6 @@
 """The kernel that a driver picks for a model."""
 
+import dataclasses
 import functools
 from collections.abc import Callable
 from typing import Any
@@ -8,6 +9,7 @@ from jaxanneal._runtime.arrays import check_choice
 from jaxanneal._runtime.promotion import with_default_promotion
 from jaxanneal.core.finite import FiniteModel, check_finite_model
 from jaxanneal.core.model import Model, as_model
+from jaxanneal.kernels.acceptance import Accept, Acceptance
 from jaxanneal.kernels.base import Kernel
 from jaxanneal.kernels.binding import bound_to
 
@@ -35,17 +37,28 @@ def gibbs(model: Model, *, scan: str = "systematic", sweep: str = "auto") -> Any
 
 
 @with_default_promotion
-def metropolis(model: Model, *, scan: str = "systematic", sweep: str = "auto") -> Any:
+def metropolis(model: Model, *, accept: Accept | None = None, scan: str = "systematic", sweep: str = "auto") -> Any:
     """The Metropolis kernel: a proposed flip passes with probability min(1, exp(-dE / T)).
 
     A visit proposes a flip three times in four, which makes the chain ergodic; `anneal` always proposes.
     For labels it proposes one of the others. `scan` and `sweep` are as for `gibbs`.
 
+    Args:
+        accept: for spins and labels, your own rule `accept(change, temperature)`, which gives the probability that a
+            move passes. It is a JAX function of two numbers. It is compiled in, so define it once; it may close over
+            traced values. The chain keeps the Boltzmann law if accept(d, T) = exp(-d/T) accept(-d, T). The drivers
+            that need that law refuse a rule that plainly breaks this.
+
     >>> import jaxanneal as ja
     >>> ja.metropolis(ja.ising(1.0, graph=ja.graphs.lattice(6)), scan="random", sweep="dense")
     metropolis(6 sites, scan='random', Panels)
+    >>> import jax
+    >>> def barker(change, temperature):
+    ...     return jax.nn.sigmoid(-change / temperature)
+    >>> ja.metropolis(ja.ising(1.0, graph=ja.graphs.lattice(6)), accept=barker).exact
+    True
     """
-    return _bind(model, "metropolis", scan, sweep)
+    return _bind(model, "metropolis", scan, sweep, accept)
 
 
 def slightly_lazy_metropolis(model: Model) -> Any:
@@ -53,9 +66,14 @@ def slightly_lazy_metropolis(model: Model) -> Any:
     return _bind(model, "slightly_lazy", "systematic", "auto")
 
 
-def _bind(model: Model, rule: str, scan: str, sweep: str) -> Any:
+def _bind(model: Model, rule: str, scan: str, sweep: str, accept: Accept | None = None) -> Any:
     check_choice("scan", scan, SCANS)
-    return bound_to(site_kernel(check_finite_model(model), rule, scan, sweep), model, _bind, rule, scan, sweep)
+    kernel = site_kernel(check_finite_model(model), rule, scan, sweep)
+    if accept is not None:
+        if not hasattr(kernel, "acceptance"):
+            raise TypeError(f"accept is for models from ising, qubo, maxcut and potts, not {type(model).__name__}")
+        kernel = dataclasses.replace(kernel, acceptance=Acceptance.of(accept))
+    return bound_to(kernel, model, _bind, rule, scan, sweep, accept)
 
 
 @functools.singledispatch
@@ -97,9 +115,8 @@ def as_exact_kernel(problem: Model | Kernel, spin_rule: Rule = gibbs) -> Kernel:
     """A kernel whose states follow the Boltzmann law."""
     kernel = as_kernel(problem, spin_rule)
     if not kernel.exact:
-        raise ValueError(
-            f"{kernel!r} is not `exact`: it takes shortcuts that break the Boltzmann law, so it can only search"
-        )
+        flaw = getattr(kernel, "imbalance", None) or "it takes shortcuts that break the Boltzmann law"
+        raise ValueError(f"{kernel!r} is not `exact`, so it can only search: {flaw}")
     return kernel
 
 

@@ -1,6 +1,5 @@
 """Simulated bifurcation: a kernel that moves all sites at once, for the ordinary annealing driver."""
 
-import dataclasses
 import functools
 from collections.abc import Callable
 
@@ -14,13 +13,14 @@ from jaxanneal._runtime.compiling import bounded_jit
 from jaxanneal._runtime.devices import Devices, hardware, placed
 from jaxanneal._runtime.gradients import refusing_gradients
 from jaxanneal._runtime.promotion import with_default_promotion
-from jaxanneal._runtime.pytrees import pytree, static
+from jaxanneal._runtime.pytrees import per_replica, pytree, static
 from jaxanneal.core import noise
 from jaxanneal.core.model import Model, in_float64
 from jaxanneal.drivers.anneal import AnnealResult, anneal
 from jaxanneal.drivers.loop import Stop
 from jaxanneal.families.spins.ising import Ising, in_spins
 from jaxanneal.families.spins.kernel import SpinKernel, signs
+from jaxanneal.families.spins.sweeps.base import columns
 from jaxanneal.families.spins.sweeps.colour_blocks import ColourBlocks
 from jaxanneal.families.spins.sweeps.layout import Layout, choose_sweep, lay_out
 from jaxanneal.kernels import State, metropolis
@@ -41,9 +41,9 @@ class Oscillators:
     """The constants that suit one model. docs/methods.md derives them.
 
     Attributes:
-        gains: c for each site, [n, 1].
+        gains: c for each site, [n].
         step: dt.
-        mode, response: the stiffest mode of cW, whose part of the force is `response * (mode . x)`, each [n, 1].
+        mode, response: the stiffest mode of cW, whose part of the force is `response * (mode . x)`, each [n].
         centre: the energy at x = 0.
         steady: whether no second mode is too stiff for the discrete form.
     """
@@ -90,7 +90,8 @@ def tune(layout: Layout) -> Oscillators:
     step = jnp.minimum(_LONGEST_STEP, _STABLE / jnp.sqrt(1 - lowest))
     left = jnp.where(roots > 0, mode / roots, 0)
     right = lowest * roots * mode
-    return Oscillators(roots**2 / scale, step, left, right, layout.energy(0 * ones)[0], second > _STIFF)
+    centre = layout.energy(0 * ones)[0]
+    return Oscillators(roots[:, 0] ** 2 / scale, step, left[:, 0], right[:, 0], centre, second > _STIFF)
 
 
 @pytree
@@ -102,7 +103,7 @@ class Bifurcation(SpinKernel):
         ordered: for the descent, a kernel that can visit the sites in turn, where this one's layout cannot.
     """
 
-    oscillators: Oscillators = dataclasses.field(kw_only=True)
+    oscillators: Oscillators = per_replica(kw_only=True)
     discrete: bool | None = static(default=None)
     ordered: SpinKernel | None = None
     keeps_last_state = True
@@ -141,14 +142,14 @@ class Bifurcation(SpinKernel):
     def _step(self, key: jax.Array, state: State, temperature: jax.Array) -> tuple[State, jax.Array]:
         system = self.oscillators
         x = state.position
-        biases = self.layout.biases[:, None]
+        biases = columns(self.layout.biases)
         y, detuning = state.data
         seen = {True: signs(x >= 0), False: x, None: jnp.where(system.steady, signs(x >= 0), x)}[self.discrete]
         coupled = self.layout.coupled(seen)
-        force = system.gains * (coupled + biases) - temperature * (1 + _UNEVEN / 127 * detuning) * x
+        force = columns(system.gains) * (coupled + biases) - temperature * (1 + _UNEVEN / 127 * detuning) * x
         if self.discrete is not False:
             # Signs would lock the stiffest mode into a swing from wall to wall, so that mode sees x itself.
-            force += system.response * jnp.sum(system.mode * (x - seen), 0)
+            force += columns(system.response) * jnp.sum(columns(system.mode) * (x - seen), 0)
         y = y + system.step * force
         moved = x + system.step * y
         new = jnp.clip(moved, -1, 1)

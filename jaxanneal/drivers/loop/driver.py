@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import abc
 import dataclasses
-from typing import TYPE_CHECKING, ClassVar, Generic, NamedTuple, TypeVar
+import math
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
 
-from jaxanneal._runtime.arrays import Array, PyTree
+from jaxanneal._runtime.arrays import Array, PyTree, is_traced
 from jaxanneal._runtime.pytrees import pytree, static
 from jaxanneal.drivers.records import Observe
 from jaxanneal.drivers.replicas import Collective, Replicas
@@ -38,9 +39,9 @@ class Carry(NamedTuple):
         best: the best state that each has seen, or None.
         own: the driver's values for each replica, which a checkpoint keeps.
         scratch: those that a checkpoint does not need.
-        samples: what has been recorded. Only `end_stage` sees it.
-        shared: what every device holds whole, and a checkpoint keeps.
-        trace: what every device holds whole, for the report of one chunk.
+        samples: what has been recorded. Only `record` sees it.
+        shared: what every device holds whole, and a checkpoint keeps. Only `meet` may change it.
+        trace: what every device holds whole, for the report of one chunk. Only `meet` sees it.
     """
 
     state: State
@@ -53,12 +54,15 @@ class Carry(NamedTuple):
 
 
 class Chunk(NamedTuple):
-    """What one device knows of the chunk that it is running. `temperatures` has one for each sweep from `begin` on."""
+    """What one device knows of the chunk that it is running.
+
+    `temperatures` has a row for each sweep from `begin` on, which is one number or one for each replica.
+    """
 
     collective: Collective
     key: jax.Array
     begin: Integer[jax.Array, ""]
-    temperatures: Float[jax.Array, " sweeps"]
+    temperatures: Float[jax.Array, "sweeps ..."]
 
 
 class Stages(NamedTuple):
@@ -71,6 +75,11 @@ class Stages(NamedTuple):
     thin: int
     period: int
     other_ends: Array | None = None
+
+    @staticmethod
+    def period_of(burn_in: Any, thin: int) -> int:
+        """The longest period at whose multiples all the stages end."""
+        return 1 if is_traced(burn_in) else math.gcd(burn_in, thin)
 
     def row(self, first: jax.Array) -> jax.Array:
         """The sample that a stage from sweep `first` works toward. If it is cut short, the next stage overwrites it."""
@@ -88,10 +97,13 @@ class Stages(NamedTuple):
 class Driver(abc.ABC, Generic[_Result]):
     """One algorithm, as pure functions over a `Carry`. Its static fields compile again, and the others do not.
 
+    Under `vmap`, `sweep` and `record` are given the replicas of several runs at once. The key and any mapped field then
+    have a last axis of replicas. `meet` always sees one run.
+
     Attributes:
         kernel: what makes a sweep.
         spread: the replicas and their devices.
-        stages: when to call `end_stage`, or None if a chunk is one stage.
+        stages: when to call `record` and `meet`, or None if a chunk is one stage.
         samples, observe: how many samples the run records, and the user's function of each.
     """
 
@@ -115,10 +127,17 @@ class Driver(abc.ABC, Generic[_Result]):
 
     @abc.abstractmethod
     def sweep(self, chunk: Chunk, key: jax.Array, index: jax.Array, carry: Carry) -> Carry:
-        """Sweep number `index` of one device's replicas."""
+        """Sweep number `index` of one device's replicas. Here `shared` has a last axis that broadcasts against them."""
 
-    def end_stage(self, chunk: Chunk, first: jax.Array, last: jax.Array, carry: Carry) -> Carry:
-        """It may also be called before the stage is due, or after the run's end, and must leave the samples right."""
+    def record(self, first: jax.Array, carry: Carry) -> PyTree:
+        """The samples after the stage that began at sweep `first`.
+
+        It may also be called before the stage is due, or after the run's end, and must leave the samples right.
+        """
+        return carry.samples
+
+    def meet(self, chunk: Chunk, first: jax.Array, last: jax.Array, carry: Carry) -> Carry:
+        """What all the replicas of a run do together after the sweeps from `first` to `last`, such as resampling."""
         return carry
 
     def report(self, carry: Carry, temperatures: jax.Array) -> PyTree:

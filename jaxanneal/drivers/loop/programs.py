@@ -5,8 +5,7 @@ On an accelerator every chunk has the same stages, and masks the sweeps that are
 
 import dataclasses
 import functools
-from collections.abc import Callable
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
 import jax
 import jax.numpy as jnp
@@ -18,7 +17,7 @@ from jaxanneal._runtime.compiling import bounded_jit
 from jaxanneal._runtime.control import repeat, select
 from jaxanneal._runtime.host import device_key
 from jaxanneal.core import noise
-from jaxanneal.core.joining import joining
+from jaxanneal.core.joining import Runs, joining
 from jaxanneal.drivers.checkpoint import filled_like
 from jaxanneal.drivers.loop.driver import Carry, Chunk, Driver, Start
 from jaxanneal.drivers.records import observed
@@ -81,41 +80,73 @@ def _run_chunk(
     shape: ChunkShape, driver: Driver, key: Array, carry: Carry, buffers: PyTree, span: Array, temperatures: Array
 ) -> Carry:
     carry = carry._replace(scratch=buffers[0], samples=buffers[1])
-    on_each_device: Callable[..., PyTree] = functools.partial(_on_one_device, shape)
-    if _can_join_runs(driver):
-        on_each_device = _joining_runs(on_each_device, driver)
-    common = driver, _typed(key), span, temperatures, carry[_DIVIDED:]
-    divided, whole = driver.spread.run_together(on_each_device, common, carry[:_DIVIDED])
+    alike, by_replica = (temperatures, None) if temperatures.ndim == 1 else (None, driver.spread.pad(temperatures))
+    common = driver, _typed(key), span, alike, carry[_DIVIDED:]
+    on_each_device = functools.partial(_on_one_device, shape, _can_join_runs(driver))
+    (divided, _), whole = driver.spread.run_together(on_each_device, common, (carry[:_DIVIDED], by_replica))
     return Carry(*divided, *whole)
 
 
-def _on_one_device(shape: ChunkShape, collective: Collective, common: PyTree, divided: PyTree) -> PyTree:
-    driver, key, (begin, end, is_new), temperatures, whole = common
+def _on_one_device(shape: ChunkShape, joins: bool, collective: Collective, common: PyTree, own: PyTree) -> PyTree:
+    """A chunk, in the form that lets `vmap` join its runs. What a run has once gets a last axis of runs."""
+    driver, *settings, whole = common
+    stages = functools.partial(_make_stages, shape, collective)
+    chunk = joining(stages, devices=driver.spread.spare) if joins else lambda *args: stages(*args, Runs())
+    carry = Carry(*own[0], *_with_runs(whole))
+    carry = chunk(driver.kernel, (dataclasses.replace(driver, kernel=None), *settings), (carry, own[1]))
+    return (carry[:_DIVIDED], own[1]), _without_runs(carry[_DIVIDED:])
+
+
+def _make_stages(
+    shape: ChunkShape, collective: Collective, kernel: Kernel, settings: PyTree, own: PyTree, runs: Runs
+) -> Carry:
     length, stride = shape
-    chunk = Chunk(collective, key, begin, temperatures)
+    carry, by_replica = own
+    begin, end, is_new = settings[2]
+
+    def unpacked(kernel: Kernel, settings: PyTree) -> tuple[Any, Chunk]:
+        driver, key, _, alike = settings
+        chunk = Chunk(collective, key, begin, by_replica if alike is None else alike)
+        return dataclasses.replace(driver, kernel=kernel), chunk
+
+    driver, chunk = unpacked(kernel, settings)
 
     def stage(first: jax.Array, last: jax.Array, carry: Carry) -> Carry:
-        def sweep(index: jax.Array, swept: PyTree) -> PyTree:
-            inner = Carry(*swept)._replace(shared=carry.shared)
-            return driver.sweep(chunk, noise.sweep_key(key, index), index, inner)[:_SWEPT]
+        shared = runs.for_each_replica(carry.shared, len(carry.state.stream))
 
-        swept = Carry(*repeat(first, last, stride, sweep, carry[:_SWEPT]), *carry[_SWEPT:])
-        ended = driver.end_stage(chunk, first, last, swept)
-        return select(first < end, ended, swept._replace(samples=ended.samples)) if stride else ended
+        def sweep(index: jax.Array, swept: PyTree) -> PyTree:
+            inner = Carry(*swept)._replace(shared=shared)
+            return driver.sweep(chunk, noise.sweep_key(chunk.key, index), index, inner)[:_SWEPT]
+
+        def meet(common: PyTree, carry: Carry) -> Carry:
+            driver, chunk = unpacked(*common)
+            met = driver.meet(chunk, first, last, Carry(*carry[:_DIVIDED], *_without_runs(carry[_DIVIDED:])))
+            return Carry(*met[:_DIVIDED], *_with_runs(met[_DIVIDED:]))
+
+        swept = Carry(*repeat(first, last, stride, sweep, carry[:_SWEPT]), None, *carry[_DIVIDED:])
+        met = runs.each(meet, (kernel, settings), swept) if driver.replicas_meet else swept
+        met = select(first < end, met, swept) if stride else met
+        return met._replace(samples=driver.record(first, swept._replace(samples=carry.samples)))
 
     def next_stage(loop: tuple[jax.Array, Carry]) -> tuple[jax.Array, Carry]:
         first, carry = loop
         last = jnp.minimum(first - first % stride + stride if stride else driver.stages.end(first), end)
         return last, stage(first, last, carry)
 
-    carry = _with_fresh_energies(driver.kernel, Carry(*divided, *whole), begin % length == 0, is_new != 0)
+    carry = _with_fresh_energies(kernel, carry, begin % length == 0, is_new != 0)
     if stride:
-        carry = lax.fori_loop(0, length // stride, lambda _, loop: next_stage(loop), (begin, carry))[1]
-    elif driver.stages is None:
-        carry = stage(begin, end, carry)
-    else:
-        carry = lax.while_loop(lambda loop: loop[0] < end, next_stage, (begin, carry))[1]
-    return carry[:_DIVIDED], carry[_DIVIDED:]
+        return lax.fori_loop(0, length // stride, lambda _, loop: next_stage(loop), (begin, carry))[1]
+    if driver.stages is None:
+        return stage(begin, end, carry)
+    return lax.while_loop(lambda loop: loop[0] < end, next_stage, (begin, carry))[1]
+
+
+def _with_runs(tree: PyTree) -> PyTree:
+    return jax.tree.map(lambda leaf: leaf[..., None], tree)
+
+
+def _without_runs(tree: PyTree) -> PyTree:
+    return jax.tree.map(lambda leaf: leaf[..., 0], tree)
 
 
 def _with_fresh_energies(kernel: Kernel, carry: Carry, is_due: jax.Array, is_new: jax.Array) -> Carry:
@@ -127,26 +158,13 @@ def _with_fresh_energies(kernel: Kernel, carry: Carry, is_due: jax.Array, is_new
 
 def _can_join_runs(driver: Driver) -> bool:
     """An `observe` that closes over a mapped value could not be given that value for each replica."""
-    if driver.replicas_meet or not getattr(driver.kernel, "can_join_runs", False):
+    if not getattr(driver.kernel, "can_join_runs", False):
         return False
     if driver.observe is None:
         return True
     state = jax.eval_shape(lambda: driver.kernel.init(jax.random.key(0), 2))
     traced = jax.make_jaxpr(functools.partial(observed, observe=driver.observe))(driver.kernel, state)
     return not is_traced(traced.consts)
-
-
-def _joining_runs(function: Callable[..., PyTree], driver: Driver) -> Callable[..., PyTree]:
-    """The function that runs a chunk on one device, changed so that `vmap` joins its runs."""
-
-    def joined(collective: Collective, common: PyTree, divided: PyTree) -> PyTree:
-        def chunk(kernel: Kernel, settings: PyTree, divided: PyTree) -> PyTree:
-            return function(collective, (dataclasses.replace(settings[0], kernel=kernel), *settings[1:]), divided)[0]
-
-        settings = dataclasses.replace(common[0], kernel=None), *common[1:]
-        return joining(chunk, devices=driver.spread.spare)(common[0].kernel, settings, divided), common[-1]
-
-    return joined
 
 
 @bounded_jit(static=(0, 1))

@@ -7,14 +7,15 @@ what is compiled. Under a trace, `lax.scan` calls the same chunks.
 import contextlib
 import dataclasses
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxanneal._runtime.arrays import Array, PyTree, as_count, is_inside_a_trace, is_traced
+from jaxanneal._runtime.arrays import Array, PyTree, as_count, is_inside_a_trace, is_traced, namespace
 from jaxanneal._runtime.compiling import bounded_jit
 from jaxanneal._runtime.control import select
 from jaxanneal._runtime.devices import stopping_together
@@ -51,33 +52,45 @@ def paced_like(stop: Stop, other: Stop) -> Stop:
 
 
 class _Plan(NamedTuple):
-    """The sweeps of one call, counted from the start of the whole run.
+    """The sweeps of one call, counted from the start of the whole run. The first three fields may be traced.
 
     Attributes:
         checkpoint: the sweep that a checkpoint stands at.
+        most: a bound on the number of sweeps.
         keeps_carry: whether that checkpoint holds the carry.
         is_new: whether the first chunk must compute the energies.
         descend: as for `run`.
     """
 
-    first: int
-    checkpoint: int
-    end: int
+    first: Any
+    checkpoint: Any
+    end: Any
+    most: int
     keeps_carry: bool
     is_new: bool
     descend: bool | None
 
-    def chunk_end(self, begin: int, length: int) -> int:
+    def chunk_end(self, begin: Any, length: int) -> Any:
         """Chunks end at the multiples of their `length`, so a run that is resumed has the chunks of an unbroken one."""
-        return min(begin - begin % length + length, self.checkpoint if begin < self.checkpoint else self.end)
+        xp = namespace(begin, self.checkpoint)
+        return xp.minimum(begin - begin % length + length, xp.where(begin < self.checkpoint, self.checkpoint, self.end))
 
-    def span(self, begin: int, end: int) -> np.ndarray:
-        return np.array([begin, end, self.is_new and begin == self.first], np.int32)
+    def span(self, begin: Any, end: Any) -> Any:
+        return namespace(begin, end).asarray([begin, end, self.is_new & (begin == self.first)], np.int32)
 
-    def spans(self, length: int) -> Iterator[np.ndarray]:
-        begin = self.first
+    def spans(self, length: int) -> Any:
+        """Those of all the chunks. If the sweeps are traced, the last few may be empty."""
+
+        def following(begin: Any, _: None = None) -> tuple[Any, Any]:
+            return (end := self.chunk_end(begin, length)), self.span(begin, end)
+
+        if is_traced(self):
+            return lax.scan(following, jnp.int32(self.first), length=self.most // length + 3)[1]
+        begin, spans = self.first, []
         while begin < self.end:
-            yield self.span(begin, begin := self.chunk_end(begin, length))
+            begin, span = following(begin)
+            spans.append(span)
+        return np.array(spans)
 
 
 def run(
@@ -91,7 +104,8 @@ def run(
     stop: Stop | None = None,
     name: str = "",
     earlier: Checkpoint | None = None,
-    keep_after: int | None = None,
+    keep_after: Any = None,
+    sweeps: Any = None,
 ) -> tuple[_Result, PyTree, Checkpoint]:
     """Sweep once at each temperature of `schedule`, or that many times. Returns the result, reports and checkpoint.
 
@@ -100,32 +114,33 @@ def run(
         name: the driver's, for the checkpoint.
         earlier: a checkpoint to go on from.
         keep_after: after how many of these sweeps the checkpoint takes the carry. By default it has only the key.
+        sweeps: how much of the schedule to use, by default all. If it is traced, the last report fills the others.
     """
     driver = unbound(driver)
     first = 0 if earlier is None else earlier.sweeps
-    end = as_count("the sweeps of the whole run", first + (schedule if isinstance(schedule, int) else len(schedule)))
+    most = schedule if isinstance(schedule, int) else len(schedule)
+    end = first + (most if sweeps is None else sweeps)
+    if not is_traced(end):
+        as_count("the sweeps of the whole run", end)
     if earlier is not None:
         check_same_clamp(earlier, start.clamp)
     kept = (earlier.own, earlier.shared) if earlier is not None and keep_after is not None else None
     is_new = kept is None and start.record is None
-    plan = _Plan(first, end if keep_after is None else first + keep_after, end, keep_after is not None, is_new, descend)
+    checkpoint = end if keep_after is None else first + keep_after
+    plan = _Plan(first, checkpoint, end, most, keep_after is not None, is_new, descend)
     inputs = driver, start, kept, np.zeros(0) if isinstance(schedule, int) else schedule
-    if not is_traced(key, inputs) and not is_inside_a_trace():
-        (result, reports, kept), sweeps = _in_python(key, inputs, plan, progress, stop)
+    if not is_traced(key, inputs, plan) and not is_inside_a_trace():
+        (result, reports, kept), checkpoint = _in_python(key, inputs, plan, progress, stop)
     elif stop is not None:
         raise ValueError("stop needs concrete values, so it cannot be used under jit or vmap")
     else:
         outputs = _in_scan(key, detached(inputs), plan, progress)
         result, reports, kept = without_gradient(outputs, inputs, driver.samples > 0) if is_traced(inputs) else outputs
-        sweeps = plan.checkpoint
     own, shared = kept or (None, None)
     arrays = (tuple(jax.tree.leaves(part)) for part in (own, shared, start.clamp))
     kind = str(jax.random.key_impl(key))
-    return (
-        result,
-        reports,
-        Checkpoint(jax.random.key_data(key), kind, name, np.int32(sweeps), driver.spread.count, *arrays),
-    )
+    made = namespace(checkpoint).int32(checkpoint)
+    return result, reports, Checkpoint(jax.random.key_data(key), kind, name, made, driver.spread.count, *arrays)
 
 
 def _in_scan(key: jax.Array, inputs: PyTree, plan: _Plan, progress: bool) -> PyTree:
@@ -133,38 +148,57 @@ def _in_scan(key: jax.Array, inputs: PyTree, plan: _Plan, progress: bool) -> PyT
     shape = chunk_shape(driver)
     driver, key, start, kept = driver.spread.share((driver, key, start, kept))
     carry = begin_run(driver, fold_in(key, 0), start, kept)
-    carry, reports, kept = _scan_chunks(shape, plan, progress, driver, fold_in(key, 1), carry, schedule)
-    return without_idle_sites(finish_run(plan.descend, False, driver, carry), None), reports, kept
-
-
-@bounded_jit(static=(0, 1, 2))
-def _scan_chunks(
-    shape: ChunkShape, plan: _Plan, progress: bool, driver: Driver, key: jax.Array, carry: Carry, schedule: Array
-) -> tuple[Carry, PyTree, PyTree]:
-    """Returns the last carry, the joined reports, and what the checkpoint keeps."""
-    spans = np.array([*plan.spans(shape.length)])
-    rows = spans[:, :1] + np.arange(shape.length)
-    temperatures = schedule[np.minimum(rows, plan.end - 1) - plan.first] if len(schedule) else np.zeros((len(rows), 0))
-
-    def one_chunk(loop: PyTree, chunk: PyTree) -> PyTree:
-        carry, kept, bar = loop
-        carry = run_chunk(shape, driver, key, carry, *chunk)
-        done = chunk[0][1]
-        if kept is not None:
-            kept = select(done == plan.checkpoint, kept_part(carry), kept)
-        bar = move_bar(bar, done - plan.first, plan.end - plan.first) if progress else bar
-        return (carry, kept, bar), driver.report(carry, chunk[1])
-
-    first = carry, None if plan.checkpoint == plan.end else kept_part(carry), NO_BAR
-    (carry, kept, _), reports = lax.scan(one_chunk, first, (spans, temperatures))
-    own, shared = kept or kept_part(carry)
-    made = np.flatnonzero(rows < spans[:, 1:2])
+    spans = plan.spans(shape.length)
+    xp = namespace(spans)
+    sweeps = xp.minimum(plan.first + np.arange(plan.most if is_traced(plan) else plan.end - plan.first), plan.end - 1)
+    chunks = xp.searchsorted(spans[:, 1], sweeps, side="right")
+    rows = (chunks * shape.length + sweeps - spans[chunks, 0]).astype(np.int32)
+    is_at_the_end = not plan.keeps_carry or (not is_traced(plan) and plan.checkpoint == plan.end)
+    checkpoint = None if is_at_the_end else xp.int32(plan.checkpoint)
+    shown = len(rows) if progress else 0
+    carry, reports, kept = _scan_chunks(shape, shown, driver, fold_in(key, 1), carry, schedule, spans, checkpoint)
 
     def joined(leaf: jax.Array) -> jax.Array:
         """Some drivers report only once for each chunk."""
-        return lax.collapse(leaf, 0, 2)[made] if leaf.shape[1] == shape.length else leaf
+        return lax.collapse(leaf, 0, 2)[rows] if leaf.shape[1] == shape.length else leaf
 
-    return carry, jax.tree.map(joined, reports), (driver.spread.collect(own), shared) if plan.keeps_carry else None
+    result = without_idle_sites(finish_run(plan.descend, False, driver, carry), None)
+    return result, jax.tree.map(joined, reports), kept if plan.keeps_carry else None
+
+
+@bounded_jit(static=(0, 1))
+def _scan_chunks(
+    shape: ChunkShape,
+    shown: int,
+    driver: Driver,
+    key: jax.Array,
+    carry: Carry,
+    schedule: Array,
+    spans: jax.Array,
+    checkpoint: jax.Array | None,
+) -> tuple[Carry, PyTree, PyTree]:
+    """Returns the last carry, each chunk's report, and what is kept of the sweep `checkpoint`, or else of the end.
+
+    `shown` is the length of the progress bar, or 0 for none.
+    """
+    first = spans[0, 0]
+    places = jnp.minimum(spans[:, :1] + np.arange(shape.length), spans[-1, 1] - 1) - first
+    temperatures = schedule[places] if len(schedule) else np.zeros((len(spans), 0))
+    done = jnp.minimum(spans[:, 1] - first, shown - 1).at[-1].set(shown)  # only the last chunk closes the bar
+
+    def one_chunk(loop: PyTree, chunk: PyTree) -> PyTree:
+        carry, kept, bar = loop
+        span, temperatures, done = chunk
+        carry = run_chunk(shape, driver, key, carry, span, temperatures)
+        if kept is not None:
+            kept = select(span[1] == checkpoint, kept_part(carry), kept)
+        bar = move_bar(bar, done, shown) if shown else bar
+        return (carry, kept, bar), driver.report(carry, temperatures)
+
+    loop = carry, None if checkpoint is None else kept_part(carry), NO_BAR
+    (carry, kept, _), reports = lax.scan(one_chunk, loop, (spans, temperatures, done))
+    own, shared = kept or kept_part(carry)
+    return carry, reports, (driver.spread.collect(own), shared)
 
 
 def _in_python(key: jax.Array, inputs: PyTree, plan: _Plan, progress: Any, stop: Stop | None) -> tuple[PyTree, int]:
@@ -177,7 +211,7 @@ def _in_python(key: jax.Array, inputs: PyTree, plan: _Plan, progress: Any, stop:
         driver, start = _padded(driver, start)
     temperatures = np.asarray(schedule, float_type())
     start_key, sweep_key = folded_words(key, 2)
-    chunks = _Chunks(driver, sweep_key, has_schedule=len(temperatures) > 0)
+    chunks = _Chunks(driver, sweep_key, temperatures)
     carry = begin_run(chunks.driver, start_key, *spread.share((start, kept)))
     reports = []
     done = plan.first
@@ -214,10 +248,10 @@ def _in_python(key: jax.Array, inputs: PyTree, plan: _Plan, progress: Any, stop:
 class _Chunks:
     """Calls the chunks of one concrete run."""
 
-    def __init__(self, driver: Driver, key: Array, has_schedule: bool) -> None:
+    def __init__(self, driver: Driver, key: Array, schedule: np.ndarray) -> None:
         self.shape = chunk_shape(driver)
         self.length = self.shape.length
-        self.zeros = np.zeros(self.length if has_schedule else 0, float_type())
+        self.zeros = np.zeros((self.length if len(schedule) else 0, *schedule.shape[1:]), schedule.dtype)
         self.driver, self.key = driver.spread.share((driver, key))
 
     def run(self, carry: Carry, span: np.ndarray, schedule: np.ndarray) -> tuple[Carry, PyTree]:

@@ -18,7 +18,7 @@ from jaxanneal.core.fixed_points import MeanFieldResult, iterate, leading_axis
 from jaxanneal.families.factors.blocks import colours_of
 from jaxanneal.families.factors.factor_graph import FactorGraph, Scopes, padded
 from jaxanneal.families.factors.kernel import FactorKernel, factor_kernel
-from jaxanneal.families.labels.mean_field import as_chances, implicit_logs, label_softmax, uneven_start
+from jaxanneal.families.labels.mean_field import as_chances, implicit_logs, label_softmax, refuse_tap, uneven_start
 from jaxanneal.families.labels.mean_field_kernel import OfChances
 from jaxanneal.kernels.base import Kernel
 from jaxanneal.kernels.state import State
@@ -118,6 +118,7 @@ def _solve(
 @pytree
 class FactorMeanField(OfChances, FactorKernel):
     noise: Array | float = 0.0
+    damping: Array | float = 0.0
 
     keeps_last_state = True
 
@@ -127,9 +128,11 @@ class FactorMeanField(OfChances, FactorKernel):
 
     @refusing_gradients
     def step(self, key: jax.Array, state: State, temperature: Array | float) -> tuple[State, jax.Array]:
-        temperature = jnp.asarray(temperature, float)
+        return self._step(key, state, jnp.asarray(temperature, float))
+
+    def _step(self, key: jax.Array, state: State, temperature: jax.Array) -> tuple[State, jax.Array]:
         equations = FactorEquations.of(self.model, temperature)
-        means = equations.sweep(state.data, self._allowed(state), temperature, 0, self._push(key, state))
+        means = equations.sweep(state.data, self._allowed(state), temperature, self.damping, self._push(key, state))
         state, moved = self._moved_to(means, state)
         return state, moved / self.size
 
@@ -146,8 +149,9 @@ class FactorMeanField(OfChances, FactorKernel):
 
 
 def factor_mean_field(
-    model: FactorGraph, scan: str = "systematic", noise: Array | float = 0.0, sweep: str = "auto"
-) -> Any:
+    model: FactorGraph, scan: str = "systematic", sweep: str = "auto", tap: bool = False, **settings: Any
+) -> FactorMeanField:
+    refuse_tap(tap)
     check_choice("sweep for the means of a factor graph", sweep, ("auto", "coloured"))
     check_choice("scan for the means of a factor graph", scan, ("systematic",))
-    return FactorMeanField(**vars(factor_kernel(model, "gibbs", scan, sweep)), noise=noise)
+    return FactorMeanField(**vars(factor_kernel(model, "gibbs", scan, sweep)), **settings)

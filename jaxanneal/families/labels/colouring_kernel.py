@@ -35,7 +35,6 @@ class ColourSearch(LabelKernel):
     Forbidden labels fill the last word, so 32 numbers of colours share a program.
     """
 
-    per_replica = ()
     sweeps_to_descend = 0
 
     @property

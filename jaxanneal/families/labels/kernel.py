@@ -1,6 +1,7 @@
 """Heat-bath and Metropolis kernels for labels."""
 
-from typing import Any, ClassVar, cast
+from collections.abc import Callable
+from typing import Any, cast
 
 import jax
 import jax.numpy as jnp
@@ -12,6 +13,7 @@ from jaxanneal._runtime.host import library
 from jaxanneal._runtime.pytrees import pytree
 from jaxanneal.core import noise
 from jaxanneal.core.finite import split_clamp
+from jaxanneal.core.fixed_points import coldness_of
 from jaxanneal.core.site_loop import rows
 from jaxanneal.families.labels.building import lay_out_labels
 from jaxanneal.families.labels.layout import LabelLayout, Move, over_labels
@@ -50,7 +52,7 @@ def _unless_held(move: Move, held: jax.Array | None) -> Move:
 
 def heat_bath(source: noise.Source, temperature: jax.Array, is_frozen: Array | bool = False) -> Move:
     """Draw from softmax(gains / T). If it `is_frozen` at T = 0, a tie goes to the old label, or else to the first."""
-    coldness = jnp.minimum(1 / temperature, jnp.finfo(jnp.result_type(float)).max)  # so that 0 / 0 is 0
+    coldness = coldness_of(temperature)
     # When frozen, the other labels together weigh less than the fixed draw.
     others = jnp.where(is_frozen, 2.0**-20, 1)
 
@@ -62,8 +64,10 @@ def heat_bath(source: noise.Source, temperature: jax.Array, is_frozen: Array | b
     return Move(None, choose)
 
 
-def metropolis_move(source: noise.Source, offers: noise.Source, temperature: jax.Array, levels: Array | int) -> Move:
-    """Offer one of the other labels, and take it if dE < T * noise."""
+def metropolis_move(
+    passes: Callable[[jax.Array, jax.Array], jax.Array], offers: noise.Source, levels: Array | int
+) -> Move:
+    """Offer one of the other labels, and take it if `passes(visits, dE)`."""
 
     def propose(visits: jax.Array, old: jax.Array) -> jax.Array:
         # Rounding makes the chances of the offsets differ by 1e-7, which the coin of their sign makes harmless.
@@ -74,7 +78,7 @@ def metropolis_move(source: noise.Source, offers: noise.Source, temperature: jax
         return jnp.where(np.arange(2)[:, None] == 0, old[..., None, :], new[..., None, :])
 
     def choose(sites: jax.Array, visits: jax.Array, old: jax.Array, offered: jax.Array, gains: jax.Array) -> jax.Array:
-        return jnp.where(gains[..., 0, :] - gains[..., 1, :] < temperature * source(visits), offered[..., 1, :], old)
+        return jnp.where(passes(visits, gains[..., 0, :] - gains[..., 1, :]), offered[..., 1, :], old)
 
     return Move(propose, choose)
 
@@ -84,8 +88,6 @@ class LabelKernel(SiteKernel):
     """The kernel that `gibbs` and `metropolis` return for labels."""
 
     layout: LabelLayout
-
-    per_replica: ClassVar[tuple[str, ...]] = "biases", "offset", ".weight"
 
     @property
     def sweeps_to_descend(self) -> int:
@@ -139,7 +141,9 @@ class LabelKernel(SiteKernel):
             move = heat_bath(source, temperature, self.annealing and temperature == 0)
         else:
             offers = self._draw(noise.raw, noise.sweep_key(key, np.array(1)), state.stream)[0]
-            move = metropolis_move(source, offers, temperature, self.layout.levels)
+            move = metropolis_move(
+                lambda visits, change: self._passes(change, temperature, source(visits)), offers, self.layout.levels
+            )
         state, moves = self._run(_unless_held(move, state.held), state, order_key)
         return state, self._share(moves, state)
 

@@ -7,7 +7,7 @@ are [..., K, R], for one site or for a block of them.
 import dataclasses
 import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -17,7 +17,8 @@ from jax import lax
 from jaxanneal._runtime.arrays import Array, PyTree
 from jaxanneal._runtime.compiling import remembered_on_host
 from jaxanneal._runtime.host import extended, library
-from jaxanneal._runtime.pytrees import pytree, static
+from jaxanneal._runtime.pytrees import per_replica, pytree, static
+from jaxanneal.core.joining import beside_replicas
 from jaxanneal.core.ordering import Numbering
 from jaxanneal.core.padding import Room
 from jaxanneal.core.site_loop import UNROLL, Pricing, Reader, empty_tally, rows, visit_sites, visiting
@@ -97,16 +98,16 @@ class LabelLayout(Numbering):
         sweep: index tables, whose weights are `Links`.
         unit: what the weights are multiples of, if they are bytes, and else 1.
         table: C or each edge's table, flat; or None for the identity.
-        biases: [n, levels]. For `run` and `energy` they may be [n, levels, R], and the weights may be [slots, R].
+        biases: [n, levels].
         biased: False if those are known to be zero.
         symmetric: True if there is one table, and it is known to be so.
     """
 
     sweep: SiteLoop | ColourBlocks
     unit: Array
-    table: Array | None
-    biases: Array
-    offset: Array
+    table: Array | None = per_replica(couplings=True)
+    biases: Array = per_replica()
+    offset: Array = per_replica()
     sites: Array
     ranks: Array
     biased: bool = static()
@@ -118,7 +119,7 @@ class LabelLayout(Numbering):
 
     @property
     def shares_table(self) -> bool:
-        return self.table is not None and self.table.size == self.levels**2
+        return self.table is not None and len(self.table) == self.levels**2
 
     @remembered_on_host
     def padded(self, room: Room) -> "LabelLayout":
@@ -216,18 +217,15 @@ class LabelLayout(Numbering):
     def _bias(self, sites: jax.Array, offered: jax.Array | None) -> jax.Array | int:
         if not self.biased:
             return 0
-        if self.biases.ndim == 3:
-            own = rows(self.biases, sites)
-            return own if offered is None else _pick(own, offered)
         if offered is None:
-            return rows(self.biases, sites)[..., None]
-        return _look_up(self.biases.reshape(-1), sites.astype(jnp.uint32)[..., None, None] * self.levels + offered)
+            return rows(beside_replicas(self.biases, 2), sites)
+        flat = self.biases.reshape(-1, *self.biases.shape[2:])
+        return _look_up(flat, sites.astype(jnp.uint32)[..., None, None] * self.levels + offered)
 
     def _term(self, candidates: jax.Array, others: jax.Array, links: Links) -> jax.Array:
         """w C[candidate, other], for links [...] and the labels at their far ends, [..., R]."""
-        weight, first, stride, _ = jax.tree.map(lambda leaf: leaf[..., None, None], links)
-        if links.weight.ndim == others.ndim:
-            weight = links.weight[..., None, :]
+        weight = beside_replicas(links.weight, others.ndim - 1)[..., None, :]
+        first, stride = jax.tree.map(lambda leaf: leaf[..., None, None], (links.first, links.stride))
         others = others[..., None, :]
         if self.table is None:
             return library(others).where(candidates == others, weight, 0)
@@ -261,13 +259,14 @@ class LabelLayout(Numbering):
         The table times the total weight of each label among the neighbours.
         """
         loop: PyTree = self.sweep
-        table = cast(jax.Array, self.table).reshape(self.levels, -1)
+        table = beside_replicas(self.table, 1).reshape(self.levels, self.levels, -1)
         links = loop.weights
         total = jnp.zeros((self.levels, labels.shape[1]))
-        for columns, weight in zip((table.T, table), [links.weight] if self.symmetric else links.sides, strict=False):
+        sides = [links.weight] if self.symmetric else links.sides
+        for columns, weight in zip((table, table.swapaxes(0, 1)), sides, strict=False):
             plain = dataclasses.replace(self, table=None, sweep=dataclasses.replace(loop, weights=Links(weight)))
             counts = plain._pull(labels, span, every)
-            total = over_labels(lambda total, column, count: total + column[:, None] * count, total, columns, counts)
+            total = over_labels(lambda total, column, count: total + column * count, total, columns, counts)
             span = span[0] + Reader.zero_after(total[0, 0]), span[1]
         return total
 
@@ -284,12 +283,10 @@ class LabelLayout(Numbering):
 
 
 def _look_up(table: Array, places: Any) -> Any:
+    """`table[places]`. If each replica has its own table, [entries, R], it reads that one."""
     if isinstance(places, np.ndarray):
         return table[places]
-    return jnp.asarray(table).at[places].get(mode="promise_in_bounds")
-
-
-def _pick(table: jax.Array, labels: jax.Array) -> jax.Array:
-    """The entry of each replica's own `table` [levels, R] for each of its `labels` [K, R]."""
-    replicas = table.shape[1]
-    return _look_up(table.reshape(-1), labels.astype(jnp.uint32) * replicas + jnp.arange(replicas, dtype=jnp.uint32))
+    if table.ndim > 1:
+        replicas = table.shape[1]
+        places = places * replicas + jnp.arange(replicas, dtype=jnp.uint32)
+    return jnp.ravel(table).at[places].get(mode="promise_in_bounds")

@@ -15,7 +15,8 @@ from jax import lax
 from jaxanneal._runtime.arrays import Array, ArrayLike, Clamp, PyTree, as_finite, is_traced
 from jaxanneal._runtime.compiling import bounded_jit
 from jaxanneal._runtime.pytrees import pytree
-from jaxanneal.core.fixed_points import MeanFieldResult, iterate, leading_axis, respond
+from jaxanneal.core.fixed_points import MeanFieldResult, coldness_of, iterate, leading_axis, respond
+from jaxanneal.core.joining import beside_replicas
 from jaxanneal.core.site_loop import rows
 from jaxanneal.families.labels.building import lay_out_labels
 from jaxanneal.families.labels.layout import LabelLayout
@@ -48,7 +49,7 @@ class LabelEquations:
                 means, *jax.tree.map(lambda table: rows(table, block), (stack.neighbours, stack.weights))
             )
             new = label_softmax(
-                fields + read(self.layout.biases)[..., None],
+                fields + read(beside_replicas(self.layout.biases, 2)),
                 read(allowed),
                 temperature,
                 0 if push is None else read(push),
@@ -71,33 +72,38 @@ class LabelEquations:
         """[sites, levels, R], from tables [sites, slots]."""
         layout = self.layout
         weight, first, stride, sides = links
-        table = layout.table
         levels = layout.levels
 
-        def total(weight: jax.Array) -> jax.Array:
-            return jnp.sum(weight[..., None, None] * means[neighbours], 1)
+        def weighted(weight: jax.Array) -> jax.Array:
+            return beside_replicas(weight, 2)[:, :, None] * means[neighbours]
 
-        if table is None:
-            return total(weight)
+        if layout.table is None:
+            return weighted(weight).sum(1)
+        tables = beside_replicas(layout.table, 1)
+        tables = tables.reshape(-1, levels, levels, tables.shape[-1])
         if layout.shares_table:
-            square = table.reshape(levels, levels)
-            pairs = zip((square, square.T), sides or [weight], strict=False)
-            return functools.reduce(jnp.add, (jnp.matmul(C, total(w), precision="highest") for C, w in pairs))
-        own = jnp.asarray(table).reshape(-1, levels, levels)[first // levels**2]
-        own = weight[..., None, None] * jnp.where(stride[..., None, None] > 1, own, own.swapaxes(-1, -2))
-        return jnp.einsum("skab,skbr->sar", own, means[neighbours], precision="highest")
+            pairs = zip(("abr,sbr->sar", "bar,sbr->sar"), sides or [weight], strict=False)
+            pulls = (jnp.einsum(way, tables[0], weighted(side).sum(1), precision="highest") for way, side in pairs)
+            return functools.reduce(jnp.add, pulls)
+        own = jnp.asarray(tables)[first // levels**2]
+        own = jnp.where(stride[..., None, None, None] > 1, own, own.swapaxes(2, 3))
+        return jnp.einsum("skabr,skbr->sar", own, weighted(weight), precision="highest")
 
 
 def label_softmax(fields: jax.Array, allowed: jax.Array, temperature: Array, push: Array | float = 0) -> jax.Array:
-    coldness = jnp.minimum(1 / temperature, jnp.finfo(fields.dtype).max)  # so that 0 / 0 is 0
-    fields -= jnp.max(fields, 1, keepdims=True, where=allowed, initial=-jnp.inf)
-    return jax.nn.softmax(jnp.where(allowed, fields * coldness + push, -jnp.inf), 1)
+    highest = jnp.max(lax.stop_gradient(fields), 1, keepdims=True, where=allowed, initial=-jnp.inf)
+    exponents = jnp.where(allowed, fields - highest, 0) * coldness_of(temperature)
+    return jax.nn.softmax(jnp.where(allowed, exponents + push, -jnp.inf), 1)
+
+
+def refuse_tap(tap: bool) -> None:
+    if tap:
+        raise ValueError("tap=True is only for spins; leave it out for labels")
 
 
 def as_chances(start: ArrayLike | None, shape: tuple[int, ...], tap: bool) -> Array | None:
     """The user's start, checked. It also refuses `tap`."""
-    if tap:
-        raise ValueError("tap=True is only for spins; leave it out for labels")
+    refuse_tap(tap)
     if start is None:
         return None
     start = as_finite("start", start)

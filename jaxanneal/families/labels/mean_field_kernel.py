@@ -1,6 +1,7 @@
 """The kernel of `mean_field_anneal` for labels, and the part of it that factor graphs share."""
 
 import abc
+import math
 from typing import Any
 
 import jax
@@ -10,12 +11,13 @@ import numpy as np
 from jaxanneal import schedules
 from jaxanneal._runtime.arrays import Array, PyTree, check_choice
 from jaxanneal._runtime.promotion import with_default_promotion
-from jaxanneal._runtime.pytrees import pytree
+from jaxanneal._runtime.pytrees import per_replica, pytree
 from jaxanneal.core import noise as noises
+from jaxanneal.core.joining import beside_replicas
 from jaxanneal.drivers.anneal import AnnealResult
 from jaxanneal.families.labels.building import lay_out_labels
 from jaxanneal.families.labels.kernel import LabelKernel
-from jaxanneal.families.labels.mean_field import LabelEquations
+from jaxanneal.families.labels.mean_field import LabelEquations, refuse_tap
 from jaxanneal.families.labels.potts import Potts
 from jaxanneal.kernels.base import Kernel
 from jaxanneal.kernels.state import State
@@ -57,12 +59,13 @@ class OfChances(abc.ABC):
         return jax.nn.one_hot(state.position, self._site_biases.shape[1], axis=1)
 
     def _allowed(self, state: State) -> jax.Array:
-        allowed = jnp.asarray(self._site_biases)[..., None] > -jnp.inf
+        allowed = beside_replicas(jnp.asarray(self._site_biases), 2) > -jnp.inf
         return allowed if state.held is None else jnp.where(state.held[:, None], self._chosen(state) > 0, allowed)
 
     def _push(self, key: jax.Array, state: State) -> jax.Array:
         """The noise that one sweep adds to f/T."""
-        visits = jnp.arange(self._site_biases.size, dtype=jnp.uint32).reshape(self._site_biases.shape)
+        shape = self._site_biases.shape[:2]
+        visits = jnp.arange(math.prod(shape), dtype=jnp.uint32).reshape(shape)
         return jnp.multiply(self.noise, noises.independent(noises.uniform, key, state.stream)(visits))
 
     def _moved_to(self, means: jax.Array, state: State) -> tuple[State, jax.Array]:
@@ -73,7 +76,8 @@ class OfChances(abc.ABC):
 
 @pytree
 class LabelMeanField(OfChances, LabelKernel):
-    noise: Array | float = 0.0
+    noise: Array | float = per_replica(default=0.0)
+    damping: Array | float = per_replica(default=0.0)
 
     keeps_last_state = True
     tracks_energy = False
@@ -96,11 +100,16 @@ class LabelMeanField(OfChances, LabelKernel):
     def _step(self, key: jax.Array, state: State, temperature: jax.Array) -> tuple[State, jax.Array]:
         order_key = noises.sweep_key(key, np.array(1)) if self.scan == "random" else None
         equations = LabelEquations(self.layout)
-        means = equations.sweep(state.data, self._allowed(state), temperature, 0, self._push(key, state), order_key)
+        means = equations.sweep(
+            state.data, self._allowed(state), temperature, self.damping, self._push(key, state), order_key
+        )
         state, moved = self._moved_to(means, state)
         return state, self._share(moved, state)
 
 
-def label_mean_field(model: Potts, scan: str = "systematic", noise: Array | float = 0.0, sweep: str = "auto") -> Any:
+def label_mean_field(
+    model: Potts, scan: str = "systematic", sweep: str = "auto", tap: bool = False, **settings: Any
+) -> LabelMeanField:
+    refuse_tap(tap)
     check_choice("sweep for the means of labels", sweep, ("auto", "coloured"))
-    return LabelMeanField(lay_out_labels(model, "coloured"), "gibbs", scan, noise=noise)
+    return LabelMeanField(lay_out_labels(model, "coloured"), "gibbs", scan, **settings)

@@ -4,7 +4,6 @@ Both flip a spin when dE < T * noise, with dE = 2 s f. Logistic noise makes that
 noise Metropolis, and neither T = 0 nor T = inf needs a branch.
 """
 
-import dataclasses
 import functools
 from typing import Any, cast
 
@@ -20,7 +19,7 @@ from jaxanneal.core.padding import LEAST_SITES, Room, roomy
 from jaxanneal.core.site_loop import UNROLL, WIDE, rows
 from jaxanneal.families.spins.ising import Ising, as_clamp, as_states
 from jaxanneal.families.spins.site_kernel import SiteKernel
-from jaxanneal.families.spins.sweeps.base import Update, flip_below
+from jaxanneal.families.spins.sweeps.base import Update, flip_below, flip_if
 from jaxanneal.families.spins.sweeps.byte_loop import in_units
 from jaxanneal.families.spins.sweeps.host_descent import Block, block_of, descend, independent_blocks
 from jaxanneal.families.spins.sweeps.layout import Layout, lay_out
@@ -41,17 +40,9 @@ class SpinKernel(SiteKernel):
 
     layout: Layout
 
-    per_replica = "biases", "offset", ".weights"
-
     @property
     def sweeps_to_descend(self) -> int:
-        return DESCENT_SWEEPS if self.annealing and self.scan == "systematic" else 0
-
-    def for_joining(self, own_couplings: bool) -> "SpinKernel":
-        loop: Any = self.layout.sweep
-        if own_couplings:
-            loop = dataclasses.replace(loop, unit=None, multiples=(), ends=(), totals=None)
-        return dataclasses.replace(self, layout=dataclasses.replace(self.layout, sweep=loop, narrow=None))
+        return DESCENT_SWEEPS if self.annealing and self.scan == "systematic" and not self.acceptance else 0
 
     def log_volume(self, clamp: PyTree) -> Array | float:
         return np.log(2) * (self.size - (0 if clamp is None else clamp[0].sum()))
@@ -110,8 +101,14 @@ class SpinKernel(SiteKernel):
     def _step(self, key: jax.Array, state: State, temperature: jax.Array) -> tuple[State, jax.Array]:
         source, order_key = self._draw(self._law, key, state.stream)
         layout = self.layout
-        update = flip_below(lambda _, visits: temperature * source(visits), state.held)
-        if layout.narrow is None or not isinstance(source, noise.Pool) or temperature.ndim or source.width < WIDE:
+        update = flip_if(lambda _, visits, change: self._passes(change, temperature, source(visits)), state.held)
+        if (
+            self.acceptance
+            or layout.narrow is None
+            or not isinstance(source, noise.Pool)
+            or temperature.ndim
+            or source.width < WIDE
+        ):
             state, flips = self._run(update, state, order_key)
             return state, self._share(flips, state)
         loop: Any = layout.sweep
@@ -155,7 +152,7 @@ def sites_needed(model: Ising) -> float:
 def is_default_metropolis(kernel: object) -> bool:
     """Whether `kernel` came from `metropolis(model)` for spins, with no scan or sweep chosen."""
     binding = kernel.binding if type(kernel) is SpinKernel else None
-    return binding is not None and binding.options == ("metropolis", "systematic", "auto")
+    return binding is not None and binding.options == ("metropolis", "systematic", "auto", None)
 
 
 site_kernel.register(Ising, lambda model, rule, scan, sweep: SpinKernel(lay_out(model, sweep), rule, scan))

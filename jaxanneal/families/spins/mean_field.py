@@ -4,6 +4,7 @@ The equations are here twice: as a fast sweep, and as differentiable functions o
 """
 
 import dataclasses
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
@@ -19,14 +20,16 @@ from jaxanneal._runtime.arrays import (
 )
 from jaxanneal._runtime.compiling import bounded_jit
 from jaxanneal._runtime.promotion import with_default_promotion
-from jaxanneal._runtime.pytrees import pytree
+from jaxanneal._runtime.pytrees import per_replica, pytree
 from jaxanneal.core import noise
 from jaxanneal.core import noise as noises
 from jaxanneal.core.finite import as_sitewise
+from jaxanneal.core.fixed_points import coldness_of
 from jaxanneal.core.site_loop import rows
 from jaxanneal.drivers.anneal import AnnealResult
-from jaxanneal.families.spins.ising import Ising, energy, local_fields
+from jaxanneal.families.spins.ising import Ising, energy, in_spins, local_fields
 from jaxanneal.families.spins.kernel import SpinKernel, signs
+from jaxanneal.families.spins.sweeps.base import Update
 from jaxanneal.families.spins.sweeps.layout import Layout, lay_out
 from jaxanneal.families.spins.sweeps.panels import Panels
 from jaxanneal.kernels import State
@@ -51,27 +54,41 @@ class Equations:
     layout: Layout
     squares: Layout | None
 
-    def reaction(self, means: jax.Array, temperature: Array) -> jax.Array | None:
-        """Onsager's sum_j W_ij^2 (1 - m_j^2)/T^2."""
-        return None if self.squares is None else self.squares.coupled(1 - means**2) / temperature**2
-
     def residual(self, means: jax.Array, held: jax.Array, temperature: Array) -> jax.Array:
         """The largest difference between the two sides, [R]."""
-        argument = self.layout.fields(means) / temperature
-        reaction = self.reaction(means, temperature)
-        gaps = jnp.tanh(argument if reaction is None else argument - means * reaction) - means
-        return jnp.max(jnp.abs(gaps), 0, where=~held, initial=0)
+        fields = self.layout.fields(means)
+        if (variances := self._variances(means)) is not None:
+            fields -= means * variances / temperature
+        return jnp.max(jnp.abs(jnp.tanh(fields / temperature) - means), 0, where=~held, initial=0)
 
     def sweep(self, means: jax.Array, held: jax.Array, temperature: Array, damping: Array | float) -> jax.Array:
         """Update each free site in turn, keeping the share `damping` of its old mean."""
-        reaction = self.reaction(means, temperature)  # it lags by a sweep, which leaves the fixed points as they are
+        return self.layout.run(self.update(means, held, temperature, damping), means)[0]
 
-        def update(sites: jax.Array, _: jax.Array, old: jax.Array, field: jax.Array) -> jax.Array:
-            argument = field / temperature
-            new = jnp.tanh(argument if reaction is None else argument - old * rows(reaction, sites))
-            return jnp.where(rows(held, sites), old, new + damping * (old - new))
+    def update(
+        self,
+        means: jax.Array,
+        held: jax.Array | None,
+        temperature: Array,
+        damping: Array | float,
+        push: Callable[[jax.Array], jax.Array] | None = None,
+    ) -> Update:
+        """The rule of one sweep from `means`. `push(visits)` is added to what is inside the tanh."""
+        variances = self._variances(means)  # they lag by a sweep, which leaves the fixed points as they are
+        coldness = coldness_of(temperature)
 
-        return self.layout.run(update, means)[0]
+        def update(sites: jax.Array, visits: jax.Array, old: jax.Array, field: jax.Array) -> jax.Array:
+            if variances is not None:
+                field -= old * rows(variances, sites) * coldness
+            new = jnp.tanh(field * coldness if push is None else field * coldness + push(visits))
+            new += damping * (old - new)
+            return new if held is None else jnp.where(rows(held, sites), old, new)
+
+        return update
+
+    def _variances(self, means: jax.Array) -> jax.Array | None:
+        """Of each site's field, sum_j W_ij^2 (1 - m_j^2)."""
+        return None if self.squares is None else self.squares.coupled(1 - means**2)
 
 
 def equations(spins: Ising, tap: bool, sweep: str = "auto") -> Equations:
@@ -155,9 +172,14 @@ def _largest_eigenvalue(layout: Layout) -> jax.Array:
 
 @pytree
 class MeanFieldKernel(SpinKernel):
-    """m_i <- tanh(f_i/T + noise * uniform(-1, 1)). It samples nothing, so it serves `mean_field_anneal` alone."""
+    """The sweep of `Equations`, with `noise * uniform(-1, 1)` inside the tanh.
 
-    noise: Array | float = 0.0
+    It samples nothing, so it serves `mean_field_anneal` alone.
+    """
+
+    noise: Array | float = per_replica(default=0.0)
+    damping: Array | float = per_replica(default=0.0)
+    squares: Layout | None = None
     keeps_last_state = True
 
     def _as_start(self, start: ArrayLike) -> Array:
@@ -187,15 +209,19 @@ class MeanFieldKernel(SpinKernel):
 
     def _step(self, key: jax.Array, state: State, temperature: jax.Array) -> tuple[State, jax.Array]:
         source, order_key = self._draw(noises.uniform, key, state.stream)
-        coldness = jnp.minimum(1 / temperature, jnp.finfo(state.position.dtype).max)  # so that 0 / 0 is 0
-
-        def update(sites: jax.Array, visits: jax.Array, old: jax.Array, field: jax.Array) -> jax.Array:
-            new = jnp.tanh(field * coldness + self.noise * source(visits))
-            return new if state.held is None else jnp.where(rows(state.held, sites), old, new)
-
+        update = Equations(self.layout, self.squares).update(
+            state.position, state.held, temperature, self.damping, lambda visits: self.noise * source(visits)
+        )
         kernel = self
         if isinstance(sweep := self.layout.sweep, Panels):
-            rough = dataclasses.replace(sweep, rough=jnp.asarray(self.noise) >= _DROWNS_ROUNDING)
+            rough = dataclasses.replace(sweep, rough=jnp.min(self.noise) >= _DROWNS_ROUNDING)
             kernel = dataclasses.replace(self, layout=dataclasses.replace(self.layout, sweep=rough))
         state, moved = kernel._run(update, state, order_key)
         return state, self._share(moved, state)
+
+
+def spin_mean_field(
+    model: Ising, scan: str = "systematic", sweep: str = "auto", tap: bool = False, **settings: Array | float
+) -> MeanFieldKernel:
+    squares = lay_out(squared(in_spins(model)), sweep) if tap else None
+    return MeanFieldKernel(lay_out(model, sweep), "mean field", scan, squares=squares, **settings)  # type: ignore[arg-type]

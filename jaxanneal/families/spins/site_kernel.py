@@ -2,7 +2,8 @@
 
 import abc
 import dataclasses
-from typing import Any, ClassVar, Self, cast
+from collections.abc import Callable
+from typing import Any, Self, cast
 
 import jax
 import jax.numpy as jnp
@@ -12,14 +13,16 @@ from jax import lax
 from jaxanneal._runtime.arrays import Array, ArrayLike, Clamp, PyTree, is_traced, namespace
 from jaxanneal._runtime.compiling import bounded_jit, remembered_on_host
 from jaxanneal._runtime.control import until_still
+from jaxanneal._runtime.devices import hardware
 from jaxanneal._runtime.gradients import refusing_gradients
 from jaxanneal._runtime.promotion import with_default_promotion
 from jaxanneal._runtime.pytrees import pytree, static
 from jaxanneal.core import noise
-from jaxanneal.core.joining import Function, joining
+from jaxanneal.core.joining import joining
 from jaxanneal.core.padding import room_for
 from jaxanneal.families.spins.sweeps.sparse import SiteLoop
 from jaxanneal.families.spins.sweeps.unrolled_panels import UnrolledPanels
+from jaxanneal.kernels.acceptance import Acceptance
 from jaxanneal.kernels.binding import BoundKernel, unbound, with_padding
 from jaxanneal.kernels.state import DESCENT_SWEEPS, State, rows_implied
 from jaxanneal.kernels.temperatures import ends_for, not_compiled, probing_replicas, range_from_costs
@@ -35,6 +38,7 @@ class SiteKernel(BoundKernel):
         scan: "systematic" or "random".
         annealing: whether it takes the shortcuts of annealing: no lazy moves, and noise that the replicas share.
         takes_shortcuts: False makes `for_annealing` change nothing, so that annealed states are still samples.
+        acceptance: the user's rule in place of that of Metropolis, if any.
     """
 
     layout: Any
@@ -42,9 +46,8 @@ class SiteKernel(BoundKernel):
     scan: str = static()
     annealing: bool = static(default=False)
     takes_shortcuts: bool = static(default=True, kw_only=True)
+    acceptance: Acceptance | None = dataclasses.field(default=None, kw_only=True)
     uses_streams = tracks_energy = True
-    per_replica: ClassVar[tuple[str, ...]] = ()
-    """The ends of the paths of those leaves that may have a last axis of replicas. This list is not inherited."""
 
     @property
     def offset(self) -> Array:
@@ -60,7 +63,11 @@ class SiteKernel(BoundKernel):
 
     @property
     def exact(self) -> bool:
-        return super().exact and not self.annealing
+        return super().exact and not self.annealing and not self.imbalance
+
+    @property
+    def imbalance(self) -> str | None:
+        return self.acceptance and self.acceptance.imbalance()
 
     def for_annealing(self) -> Self:
         return dataclasses.replace(self, annealing=True) if self.takes_shortcuts else self
@@ -117,28 +124,15 @@ class SiteKernel(BoundKernel):
     @property
     def can_join_runs(self) -> bool:
         """Whether the runs of a `vmap` can become one wide run, as `joining` describes."""
-        is_site_loop = isinstance(self.layout.sweep, SiteLoop) and self.scan == "systematic" and self.size > 0
-        return is_site_loop and "per_replica" in vars(type(self))
+        return hardware().cpu and self.scan == "systematic" and self.size > 0
 
-    def _under_vmap(self, function: Function, state: State, random: bool = False) -> Function:
-        def apart(function: Function) -> Function:
+    def _under_vmap(self, function: Callable[..., PyTree], state: State, random: bool = False) -> Callable[..., PyTree]:
+        """`function(kernel, settings, own)`, changed so that `vmap` does not slow it down."""
+
+        def apart(function: Callable[..., PyTree]) -> Callable[..., PyTree]:
             return self.layout.unbatched(function, len(state.stream), random)
 
-        return joining(function, apart) if self.can_join_runs else apart(function)
-
-    # `vmap` also calls the next three on a tree of booleans that marks the batched arrays.
-
-    def for_joining(self, own_couplings: bool) -> Self:
-        """Without the tables that only replicas with common noise, or common couplings, can use."""
-        return self
-
-    def has_couplings_among(self, flags: "SiteKernel") -> bool:
-        return any(jax.tree.leaves(flags.layout.sweep.weights))
-
-    def allows_joining(self) -> bool:
-        """Whether each flagged leaf is one that the loop can take for each replica."""
-        flagged = [path for path, flag in jax.tree.leaves_with_path(self) if flag]
-        return all(jax.tree_util.keystr(path).endswith(self.per_replica) for path in flagged)
+        return joining(lambda *args: function(*args[:3]), apart) if self.can_join_runs else apart(function)
 
     @with_default_promotion
     def positions(self, state: State) -> jax.Array:
@@ -178,8 +172,16 @@ class SiteKernel(BoundKernel):
     @property
     def _metropolis_law(self) -> noise.Law:
         """Metropolis always passes a move with dE = 0, so without laziness it can cycle and miss the Boltzmann law."""
+        if self.acceptance is not None:
+            return noise.fraction if self.annealing else noise.lazy_fraction
         lazy = noise.slightly_lazy_exponential if self.rule == "slightly_lazy" else noise.lazy_exponential
         return noise.exponential if self.annealing else lazy
+
+    def _passes(self, changes: jax.Array, temperature: jax.Array, draws: jax.Array) -> jax.Array:
+        """Which of some proposed moves are made, given the draws of the rule's law."""
+        if self.acceptance is None:
+            return changes < temperature * draws
+        return self.acceptance.passes(changes, temperature, draws)
 
     def _descend(self, state: State, update: Any, limit: int) -> State:
         return until_still(lambda _, state: self._run(update, state, None), state, limit)

@@ -58,7 +58,8 @@ class MarginalPath(Path):
         return State([value.T for value in values], jnp.zeros(len(stream)), stream)
 
     def move(self, key: jax.Array, state: State, old: jax.Array, new: jax.Array) -> tuple[State, jax.Array]:
-        values, gain = self.layers.step(_noise(key, state.stream), [value.T for value in state.position], old, new)
+        values = [value.T for value in state.position]
+        values, gain = self.layers.step(_noise(key, state.stream), values, old[..., None], new[..., None])
         return dataclasses.replace(state, position=[value.T for value in values]), gain
 
     def finish(self, state: State) -> tuple[Array, Array]:

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from jaxanneal._runtime.arrays import Array
+from jaxanneal.core.joining import beside_replicas
 from jaxanneal.core.site_loop import UNROLL, Index, Pricing, Rule, rows, visit_sites
 
 Update = Rule  # for spins, whose price is their field
@@ -43,7 +44,7 @@ class Sweep(abc.ABC):
 
 def columns(biases: Array) -> Array:
     """Biases [n], or [n, R] where each replica has its own, in a shape that adds to [n, R]."""
-    return biases[:, None] if biases.ndim == 1 else biases
+    return beside_replicas(biases, 1)
 
 
 def tally(old: jax.Array, new: jax.Array, field: jax.Array) -> jax.Array:
@@ -93,11 +94,16 @@ def walk(
     return visit_sites(pricing, update, spins, site_of, (begin, end))[::2]
 
 
-def flip_below(threshold: Threshold, held: jax.Array | None) -> Rule:
-    """Flip each free spin whose dE = 2 s f is below `threshold(sites, visits)`."""
+def flip_if(passes: Callable[[jax.Array, jax.Array, jax.Array], jax.Array], held: jax.Array | None) -> Rule:
+    """Flip each free spin for which `passes(sites, visits, dE)`, where dE = 2 s f."""
 
     def rule(sites: jax.Array, visits: jax.Array, old: jax.Array, field: jax.Array) -> jax.Array:
-        flip = 2 * old * field < threshold(sites, visits)
+        flip = passes(sites, visits, 2 * old * field)
         return jnp.where(flip if held is None else flip & ~rows(held, sites), -old, old)
 
     return rule
+
+
+def flip_below(threshold: Threshold, held: jax.Array | None) -> Rule:
+    """Flip each free spin whose dE is below `threshold(sites, visits)`."""
+    return flip_if(lambda sites, visits, change: change < threshold(sites, visits), held)

@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 import itertools
-import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -13,10 +12,12 @@ import numpy as np
 from jax import lax
 
 from jaxanneal._runtime.arrays import Array, PyTree
-from jaxanneal._runtime.pytrees import pytree
+from jaxanneal._runtime.pytrees import per_replica, pytree
+from jaxanneal.core.adjacency import Adjacency
 from jaxanneal.core.graphs import Graph
+from jaxanneal.core.joining import beside_replicas
 from jaxanneal.core.noise import sweep_key
-from jaxanneal.core.ordering import Adjacency, ordering
+from jaxanneal.core.ordering import ordering
 from jaxanneal.core.site_loop import empty_tally, random_sites, rows
 from jaxanneal.families.spins.sweeps.base import Sweep, Update, columns
 
@@ -39,7 +40,7 @@ class Stack:
     """
 
     neighbours: Array
-    weights: PyTree
+    weights: PyTree = per_replica(couplings=True)
     firsts: Array
     active: Array
 
@@ -140,19 +141,26 @@ class ColourBlocks(Sweep):
 
 
 def _gathered(weights: Array, neighbours: Array, spins: jax.Array) -> jax.Array:
-    return sum_slots(lambda weight, other: weight[..., None] * spins[other], weights, neighbours)
+    def term(other: jax.Array, weight: jax.Array) -> jax.Array:
+        return beside_replicas(weight, other.ndim) * spins[other]
+
+    return sum_slots(term, neighbours, weights)
 
 
-def sum_slots(term: Callable[..., jax.Array], *tables: PyTree) -> jax.Array:
-    """The sum of `term` over the last axis of `tables`.
+def sum_slots(term: Callable[..., jax.Array], neighbours: Array, weights: PyTree) -> jax.Array:
+    """The sum of `term(neighbour, weight)` over the slots, which are the last axis of `neighbours`.
 
     The sum is written out, because XLA's GPU compiler would store every term of a reduction.
     """
-    *shape, width = jax.tree.leaves(tables)[0].shape
+    *shape, width = neighbours.shape
     groups = _groups(width)
-    tables = jax.tree.map(lambda table: table.reshape(*shape, groups, -1), tables)
-    terms = (term(*jax.tree.map(operator.itemgetter((..., slot)), tables)) for slot in range(width // groups))
-    return functools.reduce(jnp.add, terms).sum(len(shape))
+
+    def in_slot(slot: int, table: Array) -> Array:
+        grouped = table.reshape(*shape, groups, width // groups, *table.shape[neighbours.ndim :])
+        return lax.index_in_dim(grouped, slot, neighbours.ndim, keepdims=False)
+
+    slots = (jax.tree.map(functools.partial(in_slot, slot), (neighbours, weights)) for slot in range(width // groups))
+    return functools.reduce(jnp.add, itertools.starmap(term, slots)).sum(len(shape))
 
 
 def _groups(width: int) -> int:

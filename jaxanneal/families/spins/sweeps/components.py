@@ -11,8 +11,8 @@ from jax import lax
 from jaxanneal._runtime.arrays import Array, PyTree
 from jaxanneal._runtime.devices import Hardware, hardware
 from jaxanneal._runtime.pytrees import pytree
+from jaxanneal.core.adjacency import adjacency_of
 from jaxanneal.core.graphs import Graph
-from jaxanneal.core.ordering import adjacency_of
 from jaxanneal.core.site_loop import UNROLL, in_sequence, in_turn, negated_row, rows
 
 _WORD = 32

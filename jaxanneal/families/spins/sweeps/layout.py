@@ -17,7 +17,7 @@ from jaxanneal._runtime.arrays import Array, check_choice, is_traced, namespace
 from jaxanneal._runtime.compiling import bounded_jit, remembered, remembered_on_host
 from jaxanneal._runtime.devices import ACCELERATOR, CPU, hardware
 from jaxanneal._runtime.host import extended, frozen, to_host
-from jaxanneal._runtime.pytrees import pytree, static
+from jaxanneal._runtime.pytrees import dispensable, per_replica, pytree, static
 from jaxanneal.core import graphs
 from jaxanneal.core.noise import POOLED_FROM
 from jaxanneal.core.ordering import Numbering, ordering
@@ -40,19 +40,19 @@ class Layout(Numbering):
 
     Attributes:
         sweep: the couplings between spins.
-        biases: the biases on spins, [n]. For `run` and `fields` they may be [n, R].
+        biases: the biases on spins, [n].
         own_biases: the biases in the model's encoding, from which energies are computed without cancellation.
         narrow: the sites whose fields fit in a byte, if the sweep is the site loop and there are many sites.
     """
 
     sweep: Sweep
-    biases: Array
-    own_biases: Array
-    offset: Array
+    biases: Array = per_replica()
+    own_biases: Array = per_replica()
+    offset: Array = per_replica()
     sites: Array
     ranks: Array
     binary: bool = static()
-    narrow: NarrowSites | None = None
+    narrow: NarrowSites | None = dispensable()
 
     def coupled(self, spins: jax.Array) -> jax.Array:
         """Ws, [n, R]."""

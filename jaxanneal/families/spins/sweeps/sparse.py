@@ -16,8 +16,9 @@ from jax import lax
 
 from jaxanneal._runtime.arrays import Array, PyTree
 from jaxanneal._runtime.host import extended, library
-from jaxanneal._runtime.pytrees import pytree
+from jaxanneal._runtime.pytrees import dispensable, per_replica, pytree
 from jaxanneal.core.graphs import Graph
+from jaxanneal.core.joining import joining
 from jaxanneal.core.ordering import ordering
 from jaxanneal.core.padding import Room, bucket
 from jaxanneal.core.site_loop import UNROLL, WIDE, Index, Reader, one_kernel, rows, visiting
@@ -49,11 +50,11 @@ class SiteLoop(Sweep):
 
     starts: Array
     neighbours: Array
-    weights: PyTree
-    unit: Array | float = 0.0
-    multiples: tuple[Array, ...] = ()
-    ends: tuple[Array, ...] = ()
-    totals: Array | float = 0.0
+    weights: PyTree = per_replica(couplings=True)
+    unit: Any = dispensable()
+    multiples: tuple[Array, ...] = dispensable(default=())
+    ends: tuple[Array, ...] = dispensable(default=())
+    totals: Any = dispensable()
     used: Array | None = None
 
     @property
@@ -115,7 +116,7 @@ class SiteLoop(Sweep):
             self.unit,
             tuple(map(by_slot, self.multiples)),
             tuple(extended(ends, size, self.starts[-1]) for ends in self.ends),
-            extended(np.asarray(self.totals), size, 0) if np.ndim(self.totals) else self.totals,
+            None if self.totals is None else extended(self.totals, size, 0),
             np.asarray(self.visits),
         )
 
@@ -139,6 +140,9 @@ class SiteLoop(Sweep):
         return weighted_sum(spins, self.neighbours, self.weights, begin, last, total)
 
     def fields(self, spins: jax.Array) -> jax.Array:
+        return joining(lambda loop, _, spins, __: loop._fields(spins))(self, None, spins)
+
+    def _fields(self, spins: jax.Array) -> jax.Array:
         spins = lax.optimization_barrier(spins)  # or XLA moves a constant array into the loop and refills it each time
         return lax.map(functools.partial(self._field, spins), jnp.arange(len(spins), dtype=jnp.uint32))
 
