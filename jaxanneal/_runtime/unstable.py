@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jax.tree_util import PyTreeDef
@@ -101,6 +102,31 @@ def largest_of_all_runs(value: jax.Array) -> jax.Array:
     same = _custom_vmap(lambda value: value)
     same.def_vmap(lambda _, __, values: (largest_of_all_runs(values.max(0)), False))
     return same(value)
+
+
+def with_vector_powers(function: Callable[..., jax.Array], *args: Any) -> jax.Array:
+    """`function(*args)`, with each power computed by exp and log. XLA's own calls the C library for each number."""
+    if _eval_jaxpr is None:
+        return function(*args)
+    with jax.disable_jit():  # so that no power is nested in a call
+        closed = jax.make_jaxpr(function)(*args)
+
+    def rewritten(equation: Any) -> Any:
+        if equation.primitive is not lax.pow_p:
+            return equation
+        (call,) = jax.make_jaxpr(_power)(*(each.aval for each in equation.invars)).eqns
+        return call.replace(invars=equation.invars, outvars=equation.outvars)
+
+    jaxpr = closed.jaxpr.replace(eqns=[*map(rewritten, closed.jaxpr.eqns)])
+    return _eval_jaxpr(jaxpr, closed.consts, *jax.tree.leaves(args))[0]
+
+
+@jax.jit
+def _power(base: jax.Array, exponent: jax.Array) -> jax.Array:
+    half = exponent / 2
+    sign = jnp.where(half == jnp.floor(half), 1, jnp.where(exponent == jnp.floor(exponent), -1, jnp.nan))
+    size = jnp.where((exponent == 0) | (abs(base) == 1), 1, jnp.exp(exponent * jnp.log(abs(base))))
+    return jnp.where(base < 0, sign * size, size).astype(base.dtype)
 
 
 def cpu_flags(unroll_loops: bool) -> dict[str, str]:

@@ -1,5 +1,6 @@
 """A user's own rule for accepting a move."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -10,6 +11,7 @@ import numpy as np
 from jaxanneal._runtime.arrays import Array, is_traced
 from jaxanneal._runtime.compiling import bounded_jit
 from jaxanneal._runtime.pytrees import per_replica, pytree, static
+from jaxanneal._runtime.unstable import with_vector_powers
 from jaxanneal.kernels.users_states import bind
 
 Accept = Callable[[jax.Array, jax.Array], Any]
@@ -54,7 +56,7 @@ class Acceptance:
         def chance(leaves: list[jax.Array], change: jax.Array, temperature: jax.Array) -> jax.Array:
             return jnp.asarray(jax.tree.unflatten(structure, leaves)(change, temperature), float)
 
-        mapped = jax.vmap(chance, (axes, 0, 0))
+        mapped = jax.vmap(functools.partial(with_vector_powers, chance), (axes, 0, 0))
         for _ in range(changes.ndim - 1):
             mapped = jax.vmap(mapped, (None, 0, 0))
         return mapped(leaves, *jnp.broadcast_arrays(jnp.asarray(changes, float), jnp.asarray(temperatures, float)))

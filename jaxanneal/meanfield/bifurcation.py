@@ -15,6 +15,7 @@ from jaxanneal._runtime.gradients import refusing_gradients
 from jaxanneal._runtime.promotion import with_default_promotion
 from jaxanneal._runtime.pytrees import per_replica, pytree, static
 from jaxanneal.core import noise
+from jaxanneal.core.joining import Runs, joining
 from jaxanneal.core.model import Model, in_float64
 from jaxanneal.drivers.anneal import AnnealResult, anneal
 from jaxanneal.drivers.loop import Stop
@@ -64,6 +65,17 @@ def tune(layout: Layout) -> Oscillators:
     scale = jnp.max(layout.strengths(), initial=tiny)  # keeps the squares within range
     squares = layout.mapped(lambda value: (value / scale) ** 2).fields(ones)
     roots = jnp.where(squares > 0, _GAIN**0.5 * squares**-0.25, 0)
+    mode, eigenvalues = joining(_stiffest_modes)(layout, scale, roots)
+    lowest, second = eigenvalues[:, 0]
+    step = jnp.minimum(_LONGEST_STEP, _STABLE / jnp.sqrt(1 - lowest))
+    left = jnp.where(roots > 0, mode / roots, 0)
+    right = lowest * roots * mode
+    centre = layout.energy(0 * ones)[0]
+    return Oscillators(roots[:, 0] ** 2 / scale, step, left[:, 0], right[:, 0], centre, second > _STIFF)
+
+
+def _stiffest_modes(layout: Layout, scale: jax.Array, roots: jax.Array, _: Runs) -> tuple[jax.Array, jax.Array]:
+    """The lowest mode of cW, [n, R], and its two lowest eigenvalues, [2, R]. Each column is a run of a `vmap`."""
 
     def image(vector: jax.Array) -> jax.Array:
         """Of a symmetric matrix with the eigenvalues of cW."""
@@ -72,26 +84,22 @@ def tune(layout: Layout) -> Oscillators:
     def power(matrix: Callable[[jax.Array], jax.Array], turns: int, seed: Array | int) -> jax.Array:
         def turn(_: jax.Array, vector: jax.Array) -> jax.Array:
             vector = matrix(vector)
-            return vector / jnp.maximum(jnp.linalg.norm(vector), tiny)
+            return vector / jnp.maximum(jnp.linalg.norm(vector, axis=0), jnp.finfo(vector.dtype).tiny)
 
-        draw = noise.independent(noise.uniform, jax.random.key(seed), jnp.zeros(1, jnp.uint32))
+        draw = noise.independent(noise.uniform, jax.random.key(seed), jnp.zeros(roots.shape[1], jnp.uint32))
         return lax.fori_loop(0, turns, turn, draw(jnp.arange(layout.num_sites, dtype=jnp.uint32)).astype(float))
 
     def lowest_but(known: jax.Array, seed: jax.Array) -> PyTree:
         def shifted(vector: jax.Array) -> jax.Array:  # less the spectral radius, the lowest is the largest in size
             vector = image(vector) - radius * vector
-            return vector - known * jnp.sum(known * vector)
+            return vector - known * jnp.sum(known * vector, 0)
 
         mode = power(shifted, 2 * _POWER_STEPS, seed)
-        return mode, (mode, jnp.minimum(jnp.sum(mode * image(mode)), 0))
+        return mode, (mode, jnp.minimum(jnp.sum(mode * image(mode), 0), 0))
 
-    radius = jnp.linalg.norm(image(power(image, _POWER_STEPS, 0)))
-    (mode, _), (lowest, second) = lax.scan(lowest_but, 0 * ones, jnp.arange(2))[1]
-    step = jnp.minimum(_LONGEST_STEP, _STABLE / jnp.sqrt(1 - lowest))
-    left = jnp.where(roots > 0, mode / roots, 0)
-    right = lowest * roots * mode
-    centre = layout.energy(0 * ones)[0]
-    return Oscillators(roots[:, 0] ** 2 / scale, step, left[:, 0], right[:, 0], centre, second > _STIFF)
+    radius = jnp.linalg.norm(image(power(image, _POWER_STEPS, 0)), axis=0)
+    modes, eigenvalues = lax.scan(lowest_but, jnp.zeros_like(roots), jnp.arange(2))[1]
+    return modes[0], eigenvalues
 
 
 @pytree

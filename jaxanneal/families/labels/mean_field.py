@@ -21,7 +21,7 @@ from jaxanneal.core.site_loop import rows
 from jaxanneal.families.labels.building import lay_out_labels
 from jaxanneal.families.labels.layout import LabelLayout
 from jaxanneal.families.labels.potts import Potts
-from jaxanneal.families.spins.sweeps.colour_blocks import Stack
+from jaxanneal.families.spins.sweeps.colour_blocks import Stack, neighbours_sum
 
 _NUDGE = 0.1
 
@@ -74,20 +74,19 @@ class LabelEquations:
         weight, first, stride, sides = links
         levels = layout.levels
 
-        def weighted(weight: jax.Array) -> jax.Array:
-            return beside_replicas(weight, 2)[:, :, None] * means[neighbours]
-
         if layout.table is None:
-            return weighted(weight).sum(1)
+            return neighbours_sum(weight, neighbours, means)
         tables = beside_replicas(layout.table, 1)
         tables = tables.reshape(-1, levels, levels, tables.shape[-1])
         if layout.shares_table:
-            pairs = zip(("abr,sbr->sar", "bar,sbr->sar"), sides or [weight], strict=False)
-            pulls = (jnp.einsum(way, tables[0], weighted(side).sum(1), precision="highest") for way, side in pairs)
-            return functools.reduce(jnp.add, pulls)
-        own = jnp.asarray(tables)[first // levels**2]
+            totals = (neighbours_sum(side, neighbours, means) for side in sides or [weight])
+            pairs = zip(("abr,sbr->sar", "bar,sbr->sar"), totals, strict=False)
+            return functools.reduce(
+                jnp.add, (jnp.einsum(way, tables[0], each, precision="highest") for way, each in pairs)
+            )
+        own = weight[..., None, None, None] * jnp.asarray(tables)[first // levels**2]
         own = jnp.where(stride[..., None, None, None] > 1, own, own.swapaxes(2, 3))
-        return jnp.einsum("skabr,skbr->sar", own, weighted(weight), precision="highest")
+        return jnp.einsum("skabr,skbr->sar", own, means[neighbours], precision="highest")
 
 
 def label_softmax(fields: jax.Array, allowed: jax.Array, temperature: Array, push: Array | float = 0) -> jax.Array:

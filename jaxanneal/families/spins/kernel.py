@@ -20,7 +20,7 @@ from jaxanneal.core.site_loop import UNROLL, WIDE, rows
 from jaxanneal.families.spins.ising import Ising, as_clamp, as_states
 from jaxanneal.families.spins.site_kernel import SiteKernel
 from jaxanneal.families.spins.sweeps.base import Update, flip_below, flip_if
-from jaxanneal.families.spins.sweeps.byte_loop import in_units
+from jaxanneal.families.spins.sweeps.byte_loop import in_units, limits_of_rule
 from jaxanneal.families.spins.sweeps.host_descent import Block, block_of, descend, independent_blocks
 from jaxanneal.families.spins.sweeps.layout import Layout, lay_out
 from jaxanneal.families.spins.sweeps.sparse import SiteLoop
@@ -100,21 +100,19 @@ class SpinKernel(SiteKernel):
 
     def _step(self, key: jax.Array, state: State, temperature: jax.Array) -> tuple[State, jax.Array]:
         source, order_key = self._draw(self._law, key, state.stream)
-        layout = self.layout
+        layout: Any = self.layout
         update = flip_if(lambda _, visits, change: self._passes(change, temperature, source(visits)), state.held)
-        if (
-            self.acceptance
-            or layout.narrow is None
-            or not isinstance(source, noise.Pool)
-            or temperature.ndim
-            or source.width < WIDE
-        ):
+        if layout.narrow is None or not isinstance(source, noise.Pool) or temperature.ndim or source.width < WIDE:
             state, flips = self._run(update, state, order_key)
             return state, self._share(flips, state)
-        loop: Any = layout.sweep
+        loop = layout.sweep
+        if self.acceptance is None:
+            limit_of, applies = lambda draws: in_units(temperature * draws, loop.unit), None
+        else:
+            limit_of, applies = limits_of_rule(lambda changes: self.acceptance.chances(changes, temperature), loop.unit)
+        limits = self._draw(lambda bits: limit_of(self._law(bits)), key, state.stream)[0]
         otherwise = functools.partial(loop.visit, update, layout.biases, lambda site: site)
-        limits = self._draw(lambda bits: in_units(temperature * self._law(bits), loop.unit), key, state.stream)[0]
-        spins, (change, distance) = layout.narrow.run(loop, limits, state.held, state.position, otherwise)
+        spins, (change, distance) = layout.narrow.run(loop, limits, state.held, state.position, otherwise, applies)
         return state.replace(position=spins, energy=state.energy + change), self._share(distance / 2, state)
 
     @property

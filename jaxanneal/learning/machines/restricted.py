@@ -34,6 +34,8 @@ from jaxanneal.learning.statistics import Exact, MeanField, Sampled, Statistics
 from jaxanneal.learning.tables import Table
 
 _DEEPER_PACE = 0.7  # whitened steps in the deeper layers, relative to the first; with longer ones the top layer drifts
+_FIRST_SCALE = 0.01  # of the couplings to the visible units
+_DEEPER_GAIN = 1.7  # the largest singular value of deeper couplings at the start; from near 0 they grow only late
 _LOPSIDED = 0.6  # the size of the data's mean spin from which any optimiser starts from the base rates
 _QUICK_SAMPLES = Sampled(start="annealed", hottest=1, sweeps=8, chains=1, samples=1)  # of hidden units, given a row
 _LEAST_SIGMA = 0.05  # on a constant column the likelihood has no bound
@@ -323,7 +325,7 @@ def rbm(
     *,
     units: str = "binary",
     data: Data | None = None,
-    scale: ArrayLike = 0.01,
+    scale: ArrayLike | None = None,
     levels: int | None = None,
 ) -> Any:
     """A machine in layers, in which only neighbouring layers are connected.
@@ -334,7 +336,8 @@ def rbm(
             Hidden units are always binary.
         data: the training table. The visible units then start at its means and scales, which makes learning much
             faster on unbalanced data such as images. Otherwise `fit` does that.
-        scale: the standard deviation of the first couplings.
+        scale: the standard deviation of the first couplings. By default it is 0.01, but 1.7/(sqrt(a) + sqrt(b))
+            between hidden layers of a and b units.
         levels: the number of labels of a categorical unit, from 2 to 256.
 
     >>> import jaxanneal as ja
@@ -349,27 +352,28 @@ def rbm(
         raise ValueError("hidden lists no layer; for a machine without hidden units, use boltzmann_machine")
     visible = as_count("visible", visible)
     key = as_key(key)
-    scale = as_finite("scale", scale)
+    deeper_scales = (_DEEPER_GAIN / np.sqrt(pair).sum() for pair in itertools.pairwise(layers))
+    scales = [_FIRST_SCALE, *deeper_scales] if scale is None else [as_finite("scale", scale)] * len(layers)
     if levels is not None:
         if len(layers) > 1:
             raise ValueError("a machine on categorical units has one hidden layer")
         shape = visible, as_levels("levels", levels), layers[0]
-        (couplings,), zeros = _first_values((shape,), (shape[:2], shape[2:]), key, scale)
+        (couplings,), zeros = _first_values((shape,), (shape[:2], shape[2:]), key, scales)
         blank = CategoricalRBM(couplings, *zeros)
         return blank if data is None else as_trainable(blank).started_on(as_rows(blank, data))  # type: ignore[attr-defined]
     shapes = tuple(itertools.pairwise([visible, *layers]))
-    (first, *deeper), (biases, centres) = _first_values(shapes, ((visible + sum(layers),), (visible,)), key, scale)
+    (first, *deeper), (biases, centres) = _first_values(shapes, ((visible + sum(layers),), (visible,)), key, scales)
     real = (centres, jnp.ones(visible)) if units == "gaussian" else (None, None)
     machine = RBM(first, biases, centres, visible, sum(layers), 0, (*deeper,), *real)
     return machine if data is None else machine.started_on(as_rows(machine, data))
 
 
 @bounded_jit(static=(0, 1))
-def _first_values(drawn: tuple, blank: tuple, key: jax.Array, scale: jax.Array) -> tuple[list, list]:
+def _first_values(drawn: tuple, blank: tuple, key: jax.Array, scales: list) -> tuple[list, list]:
     """Normal couplings in the `drawn` shapes, and zeros in the `blank` ones. `jax.random.normal` compiles slowly."""
 
     def normal(depth: int, shape: tuple[int, ...]) -> jax.Array:
         source = noise.independent(noise.normal, key, jnp.full(1, depth, jnp.uint32))
-        return scale * source(jnp.arange(math.prod(shape), dtype=jnp.uint32)).reshape(shape).astype(float)
+        return scales[depth] * source(jnp.arange(math.prod(shape), dtype=jnp.uint32)).reshape(shape).astype(float)
 
     return [normal(depth, shape) for depth, shape in enumerate(drawn)], [jnp.zeros(shape) for shape in blank]

@@ -21,7 +21,6 @@ from jaxanneal.learning.machines.base import as_trainable
 from jaxanneal.learning.tables import Dense, Table
 from jaxanneal.learning.training import records, resuming
 from jaxanneal.learning.training.batches import Batches
-from jaxanneal.learning.training.cadence import FIRST_GAP
 from jaxanneal.learning.training.convergence import Motion
 from jaxanneal.learning.training.monitor import clear_shortfall
 from jaxanneal.learning.training.optimizers import Stored, injected
@@ -87,8 +86,7 @@ def _marks(settings: Settings, first: Array | np.int32, resumed: bool) -> Array:
 
 def _make_steps(settings: Settings, count: jax.Array, learn: Callable[..., PyTree], carry: PyTree) -> PyTree:
     """In blocks of a fixed length, so that an accelerator waits for the host only between them."""
-    has_even_gaps = settings.cadence is None or settings.cadence.every is not None
-    length = settings.every if has_even_gaps else FIRST_GAP
+    length = settings.every if settings.cadence is None else settings.cadence.every or settings.cadence.least
 
     def block(index: jax.Array, carry: PyTree) -> PyTree:
         return repeat(0, jnp.minimum(count - index * length, length), length, learn, carry)

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxanneal.core import noise
+from jaxanneal.drivers.weights import has_collapsed
 from jaxanneal.learning.equilibrium.tracking import LogZ, Track, anchors_for, follow
 from jaxanneal.learning.machines.base import as_trainable
 from jaxanneal.learning.objectives.row_terms import Effort, row_terms, work_for_a_row
@@ -106,6 +107,11 @@ class Monitor(NamedTuple):
         # The rows' noise is the same at each record, so that it cancels when two are compared.
         terms = row_terms(jax.random.key(0), machine, self.rows, _effort(len(self.rows), self.is_exact))
         values = jnp.where(self.weights > 0, terms.values, 0)
+        flagged = log_z.flagged
+        if trainable.has_inputs:  # the clamped phase is a part of the free one, so it bounds that ln Z from below
+            flagged = jnp.sum(self.weights * jnp.maximum(values, 0)) > _MARGIN
+            flagged |= has_collapsed(terms.ess.mean(), _QUICK.chains)
+            values = jnp.minimum(values, 0)
         mean = jnp.sum(self.weights * values)
         variance = log_z.stderr**2 + jnp.sum(self.weights**2 * terms.variances)
         stderr = jnp.sqrt(variance + self.unseen * jnp.sum((self.weights * (values - mean)) ** 2))
@@ -114,7 +120,7 @@ class Monitor(NamedTuple):
             effort = _effort(len(self.held_out), self.is_exact)
             validation = row_terms(jax.random.key(0), machine, self.held_out, effort).values.mean() - log_z.value
         between_records = stderr if self.unseen == 1 else jnp.sqrt(variance)
-        return track, Reading(mean - log_z.value, stderr, log_z.flagged, between_records, validation)
+        return track, Reading(mean - log_z.value, stderr, flagged, between_records, validation)
 
     def independent(self, machine: Any, scored: Table | None = None) -> jax.Array:
         """The log-likelihood of independent columns that are fitted to the rows, on those or on the `scored` ones."""

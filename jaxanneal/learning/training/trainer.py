@@ -28,7 +28,7 @@ from jaxanneal.learning.statistics import Exact, Statistics
 from jaxanneal.learning.tables import ENTRIES_AT_ONCE, Sparse, Table
 from jaxanneal.learning.training import loop, step
 from jaxanneal.learning.training.batches import as_weights, endless, is_stream, running_sums
-from jaxanneal.learning.training.cadence import Cadence
+from jaxanneal.learning.training.cadence import COSTLY_GAP, FIRST_GAP, Cadence
 from jaxanneal.learning.training.default_optimizer import default_optimizer
 from jaxanneal.learning.training.results import FitResult
 from jaxanneal.learning.training.settings import Settings, Stops
@@ -91,6 +91,7 @@ def fit(
         observe: a JAX function of the machine, to record in the history.
         record_every: steps between records. By default there are up to 100 records. With `validation` or the
             default optimiser they come every 10 steps at first, and the gap doubles at steps 160, 320, 640 and so on.
+            Without `validation`, they are at least 40 steps apart unless the likelihood is cheap to sum.
         objective: `Likelihood(statistics, clamped)` by default; or `PseudoLikelihood()`, or your own.
         validation: held-out data, which is scored at each record. The result's `machine` is then the best one.
         patience: stop after this many records without a better score.
@@ -139,10 +140,12 @@ def fit(
         penalty = min(defaults.prior / count, defaults.most_penalty) if count else 0
         optimizer = default_optimizer(defaults.rate, penalty)
 
-    closest = 1 if is_cheap(machine, count or batch_size) else min(steps, _CLOSEST_RECORDS)
+    is_exact = is_cheap(machine, count or batch_size)
+    closest = 1 if is_exact else min(steps, _CLOSEST_RECORDS)
     every = max(-(-steps // _RECORDS), closest) if record_every is None else as_count("record_every", record_every)
     mesh = None if devices is None or len(devices) < 2 else Mesh(np.array(devices), (loop.AXIS,))
-    cadence = Cadence(None if record_every is None else every) if by_default or validation is not None else None
+    least = FIRST_GAP if is_exact or validation is not None else COSTLY_GAP
+    cadence = Cadence(None if record_every is None else every, least) if by_default or validation is not None else None
     settings = Settings(
         optimizer, by_default, objective, batch_size, steps, every, observe, progress, cadence, mesh, streamed
     )

@@ -42,8 +42,9 @@ class Axes(NamedTuple):
     @staticmethod
     def start(units: int, rank: int, least_damping: float) -> Axes:
         """Cosines, which are orthogonal, along which nothing is shrunk yet."""
-        waves = jnp.cos(np.pi / units * (jnp.arange(units)[:, None] + 0.5) * np.arange(min(rank, units)))
-        return Axes(jnp.zeros(units), _normalised(waves), jnp.zeros(waves.shape[1]), jnp.full((), least_damping, float))
+        waves = np.cos(np.pi / units * (np.arange(units)[:, None] + 0.5) * np.arange(min(rank, units)))
+        directions = jnp.asarray(waves / np.linalg.norm(waves, axis=0), float)
+        return Axes(jnp.zeros(units), directions, jnp.zeros(waves.shape[1]), jnp.full((), least_damping, float))
 
     def following(self, values: Float[jax.Array, "rows units"], steps: jax.Array) -> Axes:
         """After one more batch. The directions turn by Sanger's rule, which needs only matmuls."""

@@ -14,7 +14,7 @@ from jax import lax
 from jaxanneal._runtime.arrays import Array, PyTree
 from jaxanneal._runtime.host import library
 from jaxanneal._runtime.pytrees import pytree, static
-from jaxanneal.core.noise import Source
+from jaxanneal.core.noise import Law, Source
 from jaxanneal.core.site_loop import Pricing, Reader, empty_tally, rows, visit_sites
 from jaxanneal.families.spins.sweeps.base import weighted_sum
 from jaxanneal.families.spins.sweeps.sparse import SiteLoop
@@ -45,11 +45,17 @@ class NarrowSites:
     all_fit: bool = static(default=False)
 
     def run(
-        self, loop: SiteLoop, limits: Source, held: jax.Array | None, spins: jax.Array, otherwise: Visit
+        self,
+        loop: SiteLoop,
+        limits: Source,
+        held: jax.Array | None,
+        spins: jax.Array,
+        otherwise: Visit,
+        applies: jax.Array | None = None,
     ) -> tuple[jax.Array, jax.Array]:
         """A systematic sweep that flips each spin whose s f, in units, is below `limits(site)`.
 
-        `otherwise` visits the stretches of sites that do not fit in bytes.
+        `otherwise` visits the stretches of sites that do not fit in bytes, or all of them if `applies` is False.
         """
 
         def price(spins: jax.Array, _: None, site: jax.Array, __: jax.Array) -> jax.Array:
@@ -71,10 +77,12 @@ class NarrowSites:
             begin, spins, whole, total = carry
             middle = jnp.minimum(jnp.minimum(rows(self.wide, begin), begin + _SPAN), count)
             end = jnp.minimum(rows(self.narrow, middle), count)
+            if applies is not None:
+                middle, end = jnp.where(applies, middle, begin), jnp.where(applies, end, count)
             spins, _, part = visit_sites(
                 Pricing(price, tally), rule, spins, lambda site: site, (begin, middle), None, np.int16
             )
-            if self.all_fit:
+            if self.all_fit and applies is None:
                 return middle, spins, whole + part, total
             spins, rest = otherwise(spins, middle, end)
             return end, spins, whole + part, total + rest
@@ -106,3 +114,20 @@ def in_units(limits: Array, unit: Array | float) -> jax.Array:
     """Round limits on dE up to whole units. A flip that costs 2 k units is below its limit if k is below the result."""
     whole = jnp.round(jnp.clip(limits / unit / 2, -_LARGEST - 1, _LARGEST))
     return jnp.where(limits == limits, whole + (2 * (whole * unit) < limits), -_LARGEST - 1).astype(jnp.int8)
+
+
+def limits_of_rule(chances: Callable[[jax.Array], jax.Array], unit: Array) -> tuple[Law, jax.Array]:
+    """For a rule that gives the `chances` of changes in energy: the limits in units for draws between 0 and 1.
+
+    Also returns whether they apply, which they do if no dearer flip has a higher chance.
+    """
+    rising = jnp.clip(jnp.nan_to_num(chances(2 * unit * jnp.arange(_LARGEST, -_LARGEST - 1, -1))), 0, 1)
+
+    def limits(draws: jax.Array) -> jax.Array:
+        def count(place: jax.Array, limits: jax.Array) -> jax.Array:
+            return limits - (rows(rising, place) < draws)
+
+        first = jnp.full(draws.shape, _LARGEST + 1)
+        return lax.fori_loop(np.uint32(0), np.uint32(len(rising)), count, first, unroll=23).astype(jnp.int8)
+
+    return limits, jnp.all(rising[1:] >= rising[:-1])

@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from jax.custom_derivatives import SymbolicZero
 
 from jaxanneal._runtime.arrays import Array, PyTree
 from jaxanneal._runtime.pytrees import per_replica, pytree
@@ -45,7 +46,7 @@ class Stack:
     active: Array
 
     def fields(self, spins: jax.Array, block: jax.Array) -> jax.Array:
-        return _gathered(rows(self.weights, block), rows(self.neighbours, block), spins)
+        return neighbours_sum(rows(self.weights, block), rows(self.neighbours, block), spins)
 
     def window(
         self, block: jax.Array, draws: Array | None
@@ -105,7 +106,7 @@ class ColourBlocks(Sweep):
         return ColourBlocks(tuple(bands), self.homes)
 
     def fields(self, spins: jax.Array) -> jax.Array:
-        parts = (_gathered(stack.weights, stack.neighbours, spins) for stack in self.stacks)
+        parts = (neighbours_sum(stack.weights, stack.neighbours, spins) for stack in self.stacks)
         return jnp.concatenate([part.reshape(-1, spins.shape[1]) for part in parts])[self.homes]
 
     def run(self, update: Update, spins: jax.Array, biases: Array, key: jax.Array | None) -> _Carry:
@@ -140,11 +141,25 @@ class ColourBlocks(Sweep):
         return carry
 
 
-def _gathered(weights: Array, neighbours: Array, spins: jax.Array) -> jax.Array:
-    def term(other: jax.Array, weight: jax.Array) -> jax.Array:
-        return beside_replicas(weight, other.ndim) * spins[other]
+@jax.custom_jvp
+def neighbours_sum(weights: Array, neighbours: Array, values: jax.Array) -> jax.Array:
+    """The weighted sum of `values` [n, ..., R] over the slots of some sites."""
+    return sum_slots(functools.partial(_weighted, values), neighbours, weights)
 
-    return sum_slots(term, neighbours, weights)
+
+@functools.partial(neighbours_sum.defjvp, symbolic_zeros=True)
+def _slope_of_sum(primals: PyTree, tangents: PyTree) -> tuple[jax.Array, jax.Array]:
+    """With one gather. A gradient of the written-out sum would fill an array of all the sites for each slot."""
+    weights, neighbours, values = primals
+    pairs = (tangents[0], values), (weights, tangents[2])
+    moving = [pair for pair in pairs if not any(isinstance(each, SymbolicZero) for each in pair)]
+    terms = functools.reduce(jnp.add, (_weighted(values, neighbours, weights) for weights, values in moving))
+    return neighbours_sum(*primals), terms.sum(neighbours.ndim - 1)
+
+
+def _weighted(values: jax.Array, neighbours: Array, weights: Array) -> jax.Array:
+    inner = range(neighbours.ndim, neighbours.ndim + values.ndim - 2)
+    return jnp.expand_dims(beside_replicas(weights, neighbours.ndim), inner) * values[neighbours]
 
 
 def sum_slots(term: Callable[..., jax.Array], neighbours: Array, weights: PyTree) -> jax.Array:
