@@ -6,7 +6,19 @@ import sys
 from pathlib import Path
 
 FOLDER = Path(__file__).parent
-NAMES = "table", "releases", "own_loop", "batching", "overrun", "scale", "training", "race", "launches", "accelerator"
+NAMES = (
+    "table",
+    "releases",
+    "own_loop",
+    "batching",
+    "composing",
+    "overrun",
+    "scale",
+    "training",
+    "race",
+    "launches",
+    "accelerator",
+)
 
 
 def summary(name):

@@ -5,6 +5,7 @@
 "keys" maps the keys and the schedules. "couplings" maps the keys and Gaussian couplings.
 """
 
+import itertools
 import sys
 import warnings
 
@@ -14,7 +15,7 @@ from common import data, finish, once, start, verdict
 
 import jaxanneal as ja
 
-REPLICAS, SWEEPS, RUNGS = 256, 400, 8
+REPLICAS, SWEEPS, RUNGS = 256, 200, 8
 RUNS = 4, 8, 32, 256
 TARGETS = {"keys": 2.5, "couplings": 3}
 MODELS = "G1", "G11", "G22", "Potts"
@@ -70,8 +71,13 @@ def ratios(driver, name, mapped, splits=RUNS):
 
     counts = sorted({min(runs, REPLICAS // fewest) for runs in splits})
     calls = [lambda: call(0, model, schedule, replicas=REPLICAS), *map(split, counts)]
-    seconds = np.min([[once(call)[0] for call in calls] for _ in range(3)], 0)  # in turn, so that all meet one load
+    with warnings.catch_warnings(action="ignore"):  # that the weights of such short runs have collapsed
+        seconds = np.min([[once(call)[0] for call in calls] for _ in range(3)], 0)  # in turn, so all meet one load
     return dict(zip(counts, seconds[1:] / seconds[0], strict=True)), seconds[0]
+
+
+def cases(*names):
+    return [case for case in itertools.product(*names) if case[:2] != ("bifurcation", "Potts")]
 
 
 def chosen(names):
@@ -80,12 +86,9 @@ def chosen(names):
 
 if __name__ == "__main__":
     start()
-    warnings.filterwarnings("ignore", "the weights have collapsed")
-    for driver in chosen(DRIVERS):
-        for name in chosen(MODELS):
-            for mapped in chosen(TARGETS) if (driver, name) != ("bifurcation", "Potts") else ():
-                found, plain = ratios(driver, name, mapped)
-                splits = ", ".join(f"{runs} x {REPLICAS // runs}: {ratio:.1f}" for runs, ratio in found.items())
-                target = f"{driver} on {name}, mapped {mapped}, at most {TARGETS[mapped]}"
-                verdict(f"{target} ({splits}; {plain:.2f} s plain)", max(found.values()) <= TARGETS[mapped])
+    for driver, name, mapped in cases(*map(chosen, (DRIVERS, MODELS, TARGETS))):
+        found, plain = ratios(driver, name, mapped)
+        splits = ", ".join(f"{runs} x {REPLICAS // runs}: {ratio:.1f}" for runs, ratio in found.items())
+        target = f"{driver} on {name}, mapped {mapped}, at most {TARGETS[mapped]}"
+        verdict(f"{target} ({splits}; {plain:.2f} s plain)", max(found.values()) <= TARGETS[mapped])
     finish()

@@ -37,14 +37,17 @@ def mapped_ratios():
     our_library()
     import batching
 
-    pairs = [(name, mapped) for name in ("G1", "G22") for mapped in batching.TARGETS]
-    return [[f"{name}, {mapped}", *(f"{x:.1f}" for x in batching.ratios(name, mapped))] for name, mapped in pairs]
+    def row(driver, name, mapped):
+        found = batching.ratios(driver, name, mapped)[0]
+        return [driver, f"{name}, {mapped}", *(f"{found[min(runs, max(found))]:.1f}" for runs in batching.RUNS)]
+
+    return [row(*case) for case in batching.cases(batching.DRIVERS, ("G22", "Potts"), batching.TARGETS)]
 
 
 def under_vmap():
     from batching import REPLICAS, RUNS
 
-    yield ["Mapped", *(f"{runs} x {REPLICAS // runs}" for runs in RUNS)]
+    yield ["Driver", "Mapped", *(f"{runs} x {REPLICAS // runs}" for runs in RUNS)]
     yield from in_new_process(mapped_ratios)
 
 

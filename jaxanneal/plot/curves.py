@@ -28,7 +28,7 @@ def trace(result: Any, *, against: str = "sweep", label: str | None = None, ax: 
         raise TypeError(f"expected the result of an annealing driver, not {type(result).__name__}")
     mean = _one_run(run.energy)
     ax = canvas(ax)
-    x = np.arange(1, len(mean) + 1) if against == "sweep" else np.asarray(run.temperature)
+    x = np.arange(1, len(mean) + 1) if against == "sweep" else np.reshape(run.temperature, (len(mean), -1)).mean(1)
     (line,) = ax.plot(x, mean, label=label or "mean of the replicas")
     ax.plot(x, run.best_energy, "--", color=line.get_color(), label=None if label else "best so far")
     if against == "temperature":

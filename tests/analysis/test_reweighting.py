@@ -1,3 +1,5 @@
+import dataclasses
+
 import jax
 import numpy as np
 import pytest
@@ -50,6 +52,30 @@ def test_a_torus_agrees_with_kaufman_between_the_sampled_temperatures():
     assert (abs(found.specific_heat - heat) < 5.5 * found.stderr.specific_heat).all()
 
 
+def test_mapped_runs_are_reweighted_one_by_one():
+    ladders = np.array([[1, 2], [1.5, 3], [0.8, 1.2]])
+    runs = [drawn(seed, ladder, 300) for seed, ladder in enumerate(ladders)]
+    together = ja.reweight(jax.tree.map(lambda *leaves: np.stack(leaves), *runs), ladders, at=AT[[0, 2]])
+    alone = ja.reweight(runs[1], ladders[1], at=AT[[0, 2]])
+    jax.tree.map(lambda ours, theirs: np.testing.assert_allclose(ours[1], theirs), together, alone)
+
+
+def test_values_of_pairs_are_reweighted_by_the_energy_of_both():
+    temperatures = np.repeat([0.7, 1.5, 4], 2)
+    laws = np.array([truth.boltzmann(GLASS, heat) for heat in AT])
+    expected = np.einsum("ta,ab,tb->t", laws, (STATES[:, :2] @ STATES[:, :2].T) ** 2, laws)
+    found = []
+    for seed in range(30):
+        run = drawn(seed, temperatures, 500)
+        spins = run.values["spins"]
+        squares = np.sum(spins[:, ::2] * spins[:, 1::2], -1) ** 2
+        found.append(ja.reweight(dataclasses.replace(run, values=squares), temperatures, at=AT))
+    truth.assert_mean([each.values for each in found], expected)
+    truth.assert_mean([each.energy for each in found], laws @ ENERGIES + 1000)
+    scatter, claimed = np.std([each.values for each in found], 0), np.mean([each.stderr.values for each in found], 0)
+    np.testing.assert_allclose(np.log(scatter / claimed), 0, atol=0.7)  # the scatter of 30 runs is known to 13%
+
+
 def test_it_warns_where_the_samples_do_not_reach():
     energies = np.random.default_rng(0).normal([-500, -300], 10, (2000, 2))
     run = ja.Samples(energies, energies, np.ones((2, 9)), None)
@@ -65,7 +91,7 @@ def test_bad_input_names_its_cause():
     for samples, temperatures, cause in [
         (run, None, "give the temperatures"),
         (run, [1, 2, 3], "had 2 of them"),
-        (jax.tree.map(lambda leaf: leaf[None], run), [1, 2], "batch of runs"),
+        (jax.tree.map(lambda leaf: np.stack([leaf, leaf]), run), [1, 2], "those of either"),
         (run.energies, [1, 2], "expected the result"),
     ]:
         with pytest.raises((ValueError, TypeError), match=cause):

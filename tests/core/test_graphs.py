@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import jaxanneal as ja
+from tests import truth
 
 
 @pytest.mark.parametrize("shape", [(1,), (2,), (5,), (3, 4), (2, 1, 3), (3, 3, 3, 3)])
@@ -34,3 +35,15 @@ def test_graphs_are_equal_by_content():
 def test_bad_edges(arguments, message):
     with pytest.raises(ValueError, match=message):
         ja.Graph(*arguments)
+
+
+def test_colours_and_neighbours_serve_a_sweep_of_ones_own():
+    model = truth.glass(30, density=0.1)
+    graph, spins = model.graph, np.random.default_rng(0).choice([-1, 1], 30)
+    colours = graph.colours()
+    assert (colours[graph.edges[:, 0]] != colours[graph.edges[:, 1]]).all()
+    weights = np.append(model.couplings, 0)[graph.incident_edges()]
+    np.testing.assert_allclose((weights * spins[graph.neighbours()]).sum(1), model.matrix() @ spins, atol=1e-5)
+    assert ja.Graph([], 3).neighbours().shape == (3, 0) and ja.Graph([], 3).colours().tolist() == [0, 0, 0]
+    with pytest.raises(ValueError, match="19,999 neighbours"):
+        ja.Graph([(0, leaf) for leaf in range(1, 20_000)]).neighbours()
