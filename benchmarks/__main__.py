@@ -12,6 +12,7 @@ NAMES = (
     "own_loop",
     "batching",
     "composing",
+    "penalties",
     "overrun",
     "scale",
     "training",

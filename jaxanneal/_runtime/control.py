@@ -3,6 +3,7 @@
 An accelerator would wait for the host at each of them. So there, both sides are computed and one is masked.
 """
 
+import functools
 from collections.abc import Callable
 
 import jax
@@ -12,6 +13,7 @@ from jax import lax
 
 from jaxanneal._runtime.arrays import Array, PyTree, is_traced
 from jaxanneal._runtime.devices import hardware
+from jaxanneal._runtime.unstable import largest_of_all_runs
 
 
 def select(flag: Array, new: PyTree, old: PyTree) -> PyTree:
@@ -25,6 +27,13 @@ def when(flag: jax.Array, change: Callable[..., PyTree], *values: PyTree) -> PyT
     return (
         lax.cond(flag, change, lambda *same: same, *values) if hardware().cpu else select(flag, change(*values), values)
     )
+
+
+def seldom(flag: jax.Array, change: Callable[..., PyTree], *values: PyTree) -> PyTree:
+    """`when` for a costly change. Under `vmap`, a CPU still skips it whenever no run has the flag set."""
+    if not hardware().cpu:
+        return when(flag, change, *values)
+    return when(largest_of_all_runs(flag), functools.partial(when, flag, change), *values)
 
 
 def pick(flag: jax.Array, new: PyTree, old: PyTree) -> PyTree:

@@ -91,6 +91,22 @@ def spans_processes(devices: Iterable[Any] | None) -> bool:
     return devices is not None and len({device.process_index for device in devices}) > 1
 
 
+def is_chosen() -> bool:
+    """Whether the user has named a device, by `devices=` or by `jax.default_device`."""
+    return _chosen_platform() is not None
+
+
+@contextlib.contextmanager
+def running_on(devices: list[Any]) -> Iterator[None]:
+    """Make these the local devices, and the first of them JAX's default."""
+    token = _chosen.set(devices)
+    try:
+        with jax.default_device(devices[0]):
+            yield
+    finally:
+        _chosen.reset(token)
+
+
 def placed(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
     """Make the first of a call's `devices=` JAX's default during the call.
 
@@ -109,12 +125,8 @@ def placed(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Res
             raise ValueError("devices must be all in this process, or include some of every process of the job")
         if not (own := [device for device in devices if device.process_index == jax.process_index()]):
             raise ValueError("none of the devices belongs to this process; give jax.devices() or jax.local_devices()")
-        token = _chosen.set(own)
-        try:
-            with jax.default_device(own[0]):
-                return function(*args, **options)
-        finally:
-            _chosen.reset(token)
+        with running_on(own):
+            return function(*args, **options)
 
     return with_default_promotion(call)
 

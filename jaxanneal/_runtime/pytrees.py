@@ -38,7 +38,7 @@ def per_replica(*, couplings: bool = False, **options: Any) -> Any:
     return dataclasses.field(metadata={"role": "couplings" if couplings else "replicas"}, **options)
 
 
-def dispensable(*, default: tuple[()] | None = None) -> Any:
+def dispensable(*, default: tuple[()] | None) -> Any:
     """A field that only adds speed. If it differs between runs that `vmap` joins, it is set to its empty default."""
     return dataclasses.field(metadata={"role": "dispensable"}, default=default)
 

@@ -76,7 +76,7 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     add("--target", type=finite, metavar="V", help="stop once the objective is V or better")
     answers = _number(int, lambda value: 1 <= value <= MOST_ANSWERS, f"a whole number from 1 to {MOST_ANSWERS:,}")
     add("--top", type=answers, default=1, metavar="K", help="report the K best distinct answers that are found")
-    add("--start", type=Path, metavar="F", help="a .tour file to start from; the answer is never worse")
+    add("--start", type=Path, metavar="F", help="an earlier --output to start from; the answer is never worse")
     add("--json", action="store_true", help="print the report as one JSON object")
     add("--output", type=Path, metavar="F", help="also save the answer in F: as a .tour, as .csv, or else as JSON")
     add("--plot", type=Path, metavar="F", help="draw the tour or the cooling in F, such as run.png (needs matplotlib)")

@@ -49,12 +49,16 @@ def check_outputs(options: argparse.Namespace) -> None:
             raise ValueError(f"{flag} {path} is the problem file; name another")
         if path.is_file() and options.evidence and path.samefile(options.evidence):
             raise ValueError(f"{flag} {path} is the evidence file; name another")
-        if path.is_file() and options.start and path.samefile(options.start) and not is_tour(path):
+        if path.is_file() and options.start and path.samefile(options.start) and not _may_replace_start(flag, path):
             raise ValueError(f"{flag} {path} is the tour to start from; name another")
         if path.is_file() and not is_stream(path) and not _is_an_answer(path) and holds_a_problem(path):
             raise ValueError(f"{flag} {path} holds a problem, which would be lost; name another, or delete it first")
     if len({path.resolve() for path in outputs.values()}) < len(outputs):
         raise ValueError("--output and --plot name the same file")
+
+
+def _may_replace_start(flag: str, path: Path) -> bool:
+    return flag == "--output" and (is_tour(path) or _is_an_answer(path))
 
 
 def _is_an_answer(path: Path) -> bool:
@@ -127,12 +131,20 @@ def _describe(report: Report) -> str:
     return (
         f"{objective_name(report)}: {report['objective']}{unit} ({report['sense']}imised)"
         f"{'' if report['feasible'] else ', NOT FEASIBLE'}\n"
+        f"{_gap(report)}"
         f"{effort} in {report['seconds']:.2f} s{compiling}{ending}\n"
         f"solution: {solution}\n"
         f"{_runners_up(report.get('top', []))}"
         f"{_violations(report.get('violated', []))}"
         f"read: {report['read']}"
-    )
+    ) + f"\npenalties: {report.get('penalties')}" * ("penalties" in report)
+
+
+def _gap(report: Report) -> str:
+    """Nothing is said of a proved optimum, whose bound is its objective."""
+    if "bound" not in report or report["stopped"] == "optimum":
+        return ""
+    return f"bound: {report['bound']:.10g}" + f", a gap of {report.get('gap', 0):.2%}" * ("gap" in report) + "\n"
 
 
 def _runners_up(answers: list[Report]) -> str:

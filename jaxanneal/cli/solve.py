@@ -6,14 +6,13 @@ import time
 import warnings
 from typing import Any
 
-import numpy as np
-
 from jaxanneal.cli.outputs import check_outputs, deliver, is_tour, objective_name
 from jaxanneal.cli.signals import undisturbed
-from jaxanneal.io import Problem, read_problem, read_tour
+from jaxanneal.cli.starts import read_start
+from jaxanneal.io import read_problem
 from jaxanneal.io.base import TourProblem
 from jaxanneal.solving import solver
-from jaxanneal.solving.solution import CompilationWarning
+from jaxanneal.solving.solution import CompilationWarning, Solution
 
 MAX_SPINS = 2**30  # variables times replicas
 _LARGE = 20_000  # variables from which the wait before the first sweep is announced
@@ -38,7 +37,9 @@ def solve(options: argparse.Namespace) -> dict[str, Any]:
         imbalance=options.imbalance,
         evidence=options.evidence,
     )
-    start = _check_tours(problem, options)
+    if is_tour(options.output) and not isinstance(problem, TourProblem):
+        raise ValueError("an --output that ends in .tour is for tours, which this file does not ask for")
+    start = options.start and read_start(options.start, problem)
     most = MAX_SPINS // max(problem.model.size, 4096) // (16 if isinstance(problem, TourProblem) else 1)
     if (options.replicas or 0) > most:
         raise ValueError(f"--replicas {options.replicas} is over the limit of {most:,} for this file")
@@ -61,6 +62,7 @@ def solve(options: argparse.Namespace) -> dict[str, Any]:
     report = {
         "objective": _plain(found.objective),
         **({"precision": found.precision} if found.is_imprecise else {}),
+        **_bound_and_gap(found),
         "sense": problem.sense,
         "feasible": found.feasible,
         **problem.describe(found.best_state),
@@ -70,6 +72,7 @@ def solve(options: argparse.Namespace) -> dict[str, Any]:
         "format": problem.format,
         "kind": problem.kind,
         "read": problem.summary,
+        **({"penalties": found.penalties} if found.penalties else {}),
         "method": found.method,
         "seed": options.seed,
         "replicas": found.replicas,
@@ -97,11 +100,10 @@ def _plain(objective: float) -> float:
     return int(objective) if objective % 1 == 0 else objective
 
 
-def _check_tours(problem: Problem, options: argparse.Namespace) -> np.ndarray | None:
-    """Refuse the flags for tours on other problems. Returns the tour to start from, if any."""
-    if not isinstance(problem, TourProblem) and (options.start or is_tour(options.output)):
-        raise ValueError("--start and an --output that ends in .tour are for tours, which this file does not ask for")
-    start = options.start and read_tour(options.start)
-    if start is not None and len(start) != problem.model.size:
-        raise ValueError(f"--start {options.start} has {len(start)} cities, but the problem has {problem.model.size}")
-    return start
+def _bound_and_gap(found: Solution) -> dict[str, float]:
+    """The gap is the share of the objective, or of the bound if that is larger, by which a better answer could gain."""
+    if found.bound is None:
+        return {}
+    size = max(abs(found.objective), abs(found.bound))
+    gap = {"gap": abs(found.objective - found.bound) / size if size else 0.0} if found.feasible else {}
+    return {"bound": _plain(found.bound), **gap}

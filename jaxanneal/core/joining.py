@@ -28,21 +28,21 @@ _WIDE_ENOUGH_WITH_COUPLINGS = 32  # the same where they also share their couplin
 
 
 class Runs(NamedTuple):
-    """The `count` runs that lie side by side on a replica axis.
+    """A `number` of runs that lie side by side on a replica axis.
 
     `wide` flags the leaves of `(kernel, settings)` that were given that axis. It is None outside a `vmap`.
     """
 
-    count: int = 1
+    number: int = 1
     wide: PyTree = None
 
     def each(self, function: Callable[[PyTree, PyTree], PyTree], common: PyTree, own: PyTree) -> PyTree:
         """`function(common, own)` of each run alone, where `common` is `(kernel, settings)`."""
-        if self.count == 1:
+        if self.number == 1:
             return function(common, own)
 
         def by_run(leaf: jax.Array) -> jax.Array:
-            return leaf.reshape(*leaf.shape[:-1], self.count, leaf.shape[-1] // self.count)
+            return leaf.reshape(*leaf.shape[:-1], self.number, leaf.shape[-1] // self.number)
 
         common = jax.tree.map(lambda leaf, wide: by_run(leaf)[..., 0] if wide else leaf, common, self.wide)
         axes = jax.tree.map(lambda wide: -1 if wide else None, self.wide)
@@ -51,7 +51,7 @@ class Runs(NamedTuple):
 
     def for_each_replica(self, tree: PyTree, replicas: int) -> PyTree:
         """Arrays that have a last axis of runs, in a shape that broadcasts against so many replicas."""
-        return tree if self.count == 1 else jax.tree.map(lambda leaf: leaf.repeat(replicas // self.count, -1), tree)
+        return tree if self.number == 1 else jax.tree.map(lambda leaf: leaf.repeat(replicas // self.number, -1), tree)
 
 
 Function = Callable[[Any, PyTree, PyTree, Runs], PyTree]
@@ -86,7 +86,7 @@ def joining(
             widest, enough = _WIDEST_WITH_COUPLINGS, _WIDE_ENOUGH_WITH_COUPLINGS
         else:
             widest, enough = _WIDEST, _WIDE_ENOUGH
-        if replicas < enough and None in roles and runs.count == 1:
+        if replicas < enough and None in roles and runs.number == 1:
             axes = jax.tree.map(lambda flag: 0 if flag else None, mapped)
             return jax.vmap(apart(plain), axes, axis_size=count)(*arguments)
 
@@ -102,7 +102,7 @@ def joining(
             needs_axis = jax.tree.map(lambda leaf, *flags: any(flags) or _is_key(leaf), arguments, has_axis, mapped)
         is_grouped = jax.tree.map(bool.__or__, mapped, needs_axis)
         joined = jax.tree.map(groups.join, arguments, mapped, has_axis, needs_axis)
-        inner = joining(function, apart, (), Runs(runs.count * groups.runs, needs_axis[:2]))
+        inner = joining(function, apart, (), Runs(runs.number * groups.runs, needs_axis[:2]))
         return jax.tree.map(groups.split, _each_group(inner, joined, is_grouped, devices))
 
     return with_batching_rule(plain, rule)

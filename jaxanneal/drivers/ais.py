@@ -187,20 +187,20 @@ def ais(
     >>> round(float(ja.ais(0, ring, 2.0).log_z), 1), round(float(ja.exact.log_z(ring, 2.0)), 1)
     (8.1, 8.1)
     """
-    steps = either(sweeps=sweeps, steps=steps)
+    path: Any = either(sweeps=sweeps, steps=steps)  # its length, until it is a schedule
     if temperature is not None:
         temperature = as_temperature("temperature", temperature, positive=True)
         if temperature.ndim:
             raise ValueError("temperature must be one number; population_anneal gives ln Z along a whole schedule")
     if schedule is not None:
-        steps = _ending_at(temperature, tabulate(schedule, steps, Path.least_steps))
-        temperature = steps.ravel()[-1]
-        if replicas is not None and steps.shape[1:] not in ((), (replicas,)):
-            raise ValueError(f"replicas is {replicas}, but the schedule has {steps.shape[1]} columns")
-        replicas = steps.shape[1] if steps.ndim > 1 else replicas
+        path = _ending_at(temperature, tabulate(schedule, path, Path.least_steps))
+        temperature = path.ravel()[-1]
+        if replicas is not None and path.shape[1:] not in ((), (replicas,)):
+            raise ValueError(f"replicas is {replicas}, but the schedule has {path.shape[1]} columns")
+        replicas = path.shape[1] if path.ndim > 1 else replicas
     count = as_count("replicas", hardware().replicas(256, 1) if replicas is None else replicas, 2)
     temperature = np.ones(()) if temperature is None else temperature
-    return _ais(as_key(key), problem, temperature, steps, count, clamp, data, progress, devices)
+    return _ais(as_key(key), problem, temperature, path, count, clamp, data, progress, devices)
 
 
 def _ending_at(temperature: Array | None, schedule: Array) -> Array:

@@ -3,11 +3,12 @@
 import abc
 import dataclasses
 import os
+from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxanneal._runtime.arrays import ArrayLike
+from jaxanneal._runtime.arrays import ArrayLike, as_array
 from jaxanneal.core.model import Model
 from jaxanneal.families.permutations.tsp import TSP, as_tours, tour_length
 
@@ -76,6 +77,32 @@ class Problem(abc.ABC):
         """`solution`, which is the state as the file would write it, and whatever else explains it."""
         return {"solution": np.asarray(state).tolist()}
 
+    def state_of(self, solution: ArrayLike) -> np.ndarray:
+        """The state whose `solution` this is. It raises ValueError if there is none."""
+        state = self._state_of(as_array("the solution", solution))
+        self.model.host_energy(state)
+        if self.kind != "tsp" and not np.array_equal(self.describe(state)["solution"], solution):  # type: ignore[arg-type]
+            raise ValueError("the solution has a value that its variable cannot take")
+        return state
+
+    def _state_of(self, solution: Any) -> np.ndarray:
+        return solution.astype(int)
+
+    @property
+    def labels(self) -> Sequence[Hashable] | None:
+        """The name of each entry of a solution, if they have names."""
+        return getattr(self, "names", None)
+
+
+@dataclasses.dataclass(frozen=True)
+class LabelledProblem(Problem):
+    """A model from a dictionary or from another library, with the label of each site."""
+
+    names: Sequence[Hashable] = dataclasses.field(repr=False)
+
+    def objective(self, state: ArrayLike) -> float:
+        return self.model.host_energy(state)
+
 
 @dataclasses.dataclass(frozen=True)
 class TourProblem(Problem):
@@ -95,3 +122,10 @@ class TourProblem(Problem):
         names = {} if self.names is None else {"names": [self.names[city] for city in tour]}
         metric = self.model.metric if self.model.distances is None else "EXPLICIT"
         return {"solution": (tour + self.first).tolist(), **names, "metric": metric}
+
+    def _state_of(self, solution: Any) -> np.ndarray:
+        return np.asarray(as_tours("the solution", solution - self.first, self.model.num_cities))
+
+    @property
+    def labels(self) -> None:
+        return None

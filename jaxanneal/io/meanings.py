@@ -1,7 +1,7 @@
 """What a graph or a matrix means, as each kind of problem."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -36,6 +36,10 @@ class BinaryProblem(Problem):
 
     def describe(self, state: ArrayLike) -> dict[str, Any]:
         return super().describe(state) | named(self._entries.names)
+
+    @property
+    def labels(self) -> Sequence[Hashable] | None:
+        return named(self._entries.names).get("names")
 
 
 def from_entries(entries: Triplets, format: str, request: Request, *notes: str) -> Problem:

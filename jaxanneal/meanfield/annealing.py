@@ -55,7 +55,7 @@ class MeanFieldAnnealResult(AnnealResult):
     means: jax.Array
 
 
-mean_field_kernel = functools.singledispatch(spin_mean_field)
+mean_field_kernel: Any = functools.singledispatch(spin_mean_field)
 mean_field_kernel.register(Potts, label_mean_field)
 mean_field_kernel.register(FactorGraph, factor_mean_field)
 

@@ -130,7 +130,13 @@ READ_ONLY: dict[str, Callable[..., object]] = {
 """Names that earlier releases wrote, and how to build today's object from their fields."""
 
 ADDED_FIELDS = {(Limits, "rounding"), (FitResult, "best_at_a_record"), (TrainState, "mismatch"), (History, "mismatch")}
-ADDED_FIELDS |= {(Trace, "values")}
+ADDED_FIELDS |= {
+    (Trace, "values"),
+    (Ising, "labels"),
+    (Solution, "penalties"),
+    (Solution, "bound"),
+    (Solution, "sample"),
+}
 ADDED_FIELDS |= {(FitResult, name) for name in ("shortfall", "averaged", "watch")}
 ADDED_FIELDS |= {(History, name) for name in ("log_likelihood_stderr", "flagged", "steps_back")}
 """Fields that are left out while they are None, so that the releases before them can read such a file."""

@@ -2,7 +2,7 @@
 
 Start with `solver`, and then `budget`, the one loop under it. In that loop a strategy plans each run, a method makes
 it, and a `Search` keeps the best state. Each family has a file or a folder here, which registers its presolve, first
-answers, strategy and recombination.
+answers, strategy and recombination. `penalties` finds the rows that are hidden in a QUBO.
 """
 
 from jaxanneal.solving import factors  # noqa: F401

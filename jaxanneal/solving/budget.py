@@ -56,7 +56,9 @@ def _has_time_for_untimed_search(search: Search) -> bool:
 
 def _search_untimed(search: Search, start: PyTree) -> None:
     """It has the same key, so its answer is the very one that `solve` would give without a limit."""
-    stopping = Stopping(Incumbent(search.task), Clock(), search.stopping.target, outer=search.reason)
+    stopping = Stopping(
+        Incumbent(search.task, bound=search.best.bound), Clock(), search.stopping.target, outer=search.reason
+    )
     untimed = Search(search.request, search.key, stopping)
     untimed.offer_first_answers(start)
     if not untimed.reason():

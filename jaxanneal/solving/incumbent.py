@@ -21,19 +21,25 @@ class Incumbent:
     Attributes:
         on_improvement: called after each change.
         proof: how the state is known to be the optimum, such as "enumeration", or None.
+        bound: an energy that no feasible state can beat.
     """
 
     task: Task
-    on_improvement: Callable[[], None] | None = None
+    on_improvement: Callable[[], object] | None = None
     proof: str | None = None
+    bound: float = -math.inf
     state: PyTree = None
     energy: float = math.nan
     feasible: bool = False
     violated: tuple[int, ...] = ()
 
     @property
+    def floor(self) -> float:
+        return max(self.bound, self.task.floor)
+
+    @property
     def is_optimal(self) -> bool:
-        return self.feasible and (self.proof is not None or self.energy <= self.task.floor) and self.task.can_prove
+        return self.feasible and (self.proof is not None or self.energy <= self.floor) and self.task.can_prove
 
     def offer(self, state: PyTree, rough: float = math.nan) -> float:
         """As `Search.offer`."""

@@ -155,17 +155,19 @@ class Method(abc.ABC):
 
         stride = 1 if plan.sweeps <= _SEGMENT else -(-plan.sweeps // _TRACED)
         options: dict[str, Any] = {"replicas": self.replicas, "clamp": self.task.clamp}
-        options["stop"] = paced_like(stop, watch)
         latest = plan.start
         traces = []
         made = 0
         with open_bar(plan.sweeps) if progress else contextlib.nullcontext(False) as bar:
-            while made < plan.sweeps and not stopped:
-                temperatures = schedule(np.arange(made, min(made + _SEGMENT, plan.sweeps)))
-                segment_key = fold_in(key, made) if made else key
+            for first in range(0, plan.sweeps, _SEGMENT):
+                temperatures = schedule(np.arange(first, min(first + _SEGMENT, plan.sweeps)))
+                segment_key = fold_in(key, first) if first else key
+                options["stop"] = paced_like(stop, watch, len(temperatures) / (plan.sweeps - first))
                 latest = driver(segment_key, schedule=temperatures, start=latest, progress=bar, **options)
                 traces.append(jax.tree.map(lambda leaf: np.array(np.asarray(leaf)[::stride]), latest.trace))
                 made += len(latest.trace.energy)
+                if stopped:
+                    break
         return self._as_run(latest, made, jax.tree.map(lambda *leaves: np.concatenate(leaves), *traces))
 
     def _as_run(self, result: "AnnealResult | TemperingResult", sweeps: int, trace: Trace | None = None) -> Run:

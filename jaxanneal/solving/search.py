@@ -86,6 +86,7 @@ class Search:
         key: the call's, from which each run takes its own.
         stopping, log: the best state, the clock and the reasons to stop; and the record of the runs.
         progress: True for a bar in each run, or a function that shows the best energy.
+        penalties: the rows that were found in a QUBO, in words, or None.
 
     >>> import jaxanneal as ja
     >>> class UntilGood(ja.solving.Strategy):
@@ -103,6 +104,7 @@ class Search:
     progress: bool | Callable[[float], None] = False
     method: Method = dataclasses.field(init=False)
     start: PyTree = None
+    penalties: str | None = None
 
     best = alias("stopping.best")
     clock = alias("stopping.clock")
@@ -192,7 +194,7 @@ class Search:
         key = fold_in(self.key, self.runs) if self.runs else self.key
         self.clock.begin_run()
         # Without a deadline the chunks have fixed lengths, so that the result does not depend on the clock.
-        paced = stop if self.deadline is None else Paced(stop, _CHUNK_SECONDS)
+        paced = stop if self.deadline is None else Paced(stop, _CHUNK_SECONDS, lambda: self.seconds_left)
         run = self.method.run(key, plan, paced, self.progress is True)
         self.best.offer_best_of(run.states, run.energies, self.reason)
         self.log.add(run, plan.start is None, began)

@@ -4,6 +4,7 @@ import dataclasses
 import math
 import reprlib
 import time
+from collections.abc import Hashable
 from typing import Any
 
 import jax
@@ -56,6 +57,10 @@ class Solution:
         trace: the course of that run, or None if it did not cool. If no run was needed, it has one entry, at T = 0.
         top_states: up to `top` distinct feasible states, best first, [k, n]. There are none if nothing is feasible.
         top_energies: their energies in float64, [k].
+        penalties: the rows whose squared penalties were found in a QUBO or an Ising model, in words, or None.
+        bound: an objective that no answer can beat, or None. It is the objective itself if that is proved to be
+            the optimum. Otherwise a linear programme gets the bound of its relaxation, if that is quick to solve.
+        sample: a dictionary from the user's labels to their values, for a model that has labels; or None.
 
     >>> import jaxanneal as ja
     >>> found = ja.solve(0, ja.qubo([[-1, 3], [0, -2]]))
@@ -82,6 +87,9 @@ class Solution:
     precision: float = 0.0
     top_states: PyTree = None
     top_energies: np.ndarray | None = None
+    penalties: str | None = None
+    bound: float | None = None
+    sample: dict[Hashable, int] | None = None
 
     states = alias("best_states")
     energies = alias("best_energies")
@@ -133,7 +141,16 @@ def solution_of(
         compile_seconds=seconds_compiling(),
         top_states=jax.tree.map(lambda leaf: leaf[None][: int(search.feasible)], state),
         top_energies=np.full(int(search.feasible), float(energy)),
+        penalties=search.penalties,
+        bound=_bound(search, whole, energy),
+        sample=whole.sample(state),
     )
+
+
+def _bound(search: Search, whole: Task, energy: float) -> float | None:
+    if search.best.is_optimal:
+        return whole.sign * energy + 0
+    return None if search.best.bound == -math.inf else whole.sign * search.best.bound + 0.0
 
 
 def with_answers(solution: Solution, answers: Top, began: float) -> Solution:
@@ -152,6 +169,7 @@ def with_answers(solution: Solution, answers: Top, began: float) -> Solution:
         precision=float(task.precision(state, energy)),
         feasible=True,
         violated=(),
+        sample=task.sample(state),
         top_states=answers.states,
         top_energies=answers.energies,
         **times,

@@ -5,6 +5,7 @@ import math
 import os
 import time
 from collections.abc import Callable
+from typing import cast
 
 import jax
 import numpy as np
@@ -29,10 +30,14 @@ from jaxanneal.core.finite import check_finite_model
 from jaxanneal.drivers.replicas import prepare_alike
 from jaxanneal.exact.narrow import eliminated_optima
 from jaxanneal.exact.on_host import small_optima
+from jaxanneal.families.spins.ising import Ising
 from jaxanneal.solving.budget import spend
 from jaxanneal.solving.incumbent import Incumbent
 from jaxanneal.solving.methods import METHODS
+from jaxanneal.solving.penalties.searching import SharedSearch, rows_in
+from jaxanneal.solving.placement import on_suitable_devices
 from jaxanneal.solving.presolve import Presolved, presolve
+from jaxanneal.solving.rows.relaxation import relaxation_bound
 from jaxanneal.solving.search import Request, RunLog, Search, time_bar
 from jaxanneal.solving.solution import CompilationWarning, Solution, solution_of, with_answers
 from jaxanneal.solving.stopping import Clock, ProcessGroup, Stopping
@@ -73,14 +78,14 @@ def solve(
 
     Args:
         key: a PRNG key or a seed.
-        problem: a model, a kernel, an `io.Problem`, or the path of a file. Also named `model`.
+        problem: a model, a kernel, an `io.Problem`, the path of a file, or any of dimod's models. Also named `model`.
         time_limit: keep improving the answer for this many seconds, which include reading and compiling.
         target: stop once the objective is this or better.
         method: "anneal", "population", "tempering", "mean-field" for spins and labels, or "bifurcate" for spins.
             "auto" anneals, but begins with bifurcation on a large, dense glass.
         sweeps: in a run. By default 1,000, more for tours and tempering, or fitted to `time_limit`.
         replicas: in a run. By default 256, and fewer for tours, huge problems and under a `time_limit`.
-        start: a state, several, or an earlier result. The answer is never worse.
+        start: a state, several, an earlier result, or a dictionary of labelled values. The answer is never worse.
         clamp: `(mask, values)`, [n]. Sites where the mask is True are held at those values.
         progress: show a progress bar.
         cache: where to keep compiled programs for later processes: as `configure_cache`, for this call. It is on
@@ -88,7 +93,8 @@ def solve(
         strategy: how to spend the runs, such as `solving.Reheating(patience=2)`. By default the model's type decides.
         callback: called with a `Solution` each time the best state improves. That happens before the first run, and
             after each run or recombination.
-        devices: those to search on, all local ones by default. With `jax.devices()`, each process of a job searches
+        devices: those to search on, all local ones by default, or the CPU's if the moves suit no accelerator.
+            With `jax.devices()`, each process of a job searches
             with its own noise, and all return the best answer. The fields about runs are each process's own.
         top: how many distinct feasible answers to return, as `top_states` and `top_energies`, up to 10,000. They are
             the very best if the problem is enumerated or eliminated, and otherwise the best that were found. A fifth of
@@ -119,14 +125,16 @@ def solve(
     key = as_key(key) if group is None or not jax.process_index() else fold_in(as_key(key), 2**31 + jax.process_index())
     whole = as_task(problem, clamp)
     request = Request(method, sweeps, replicas)
-    start = getattr(start, "best_state", start)
+    start = whole.as_start(start)
     with caching(cache), timing_compilation():
         optima, proof, presolved, interrupted = None, None, Presolved(whole), False
+        bound = -math.inf
         try:
             if strategy is None:
                 optima, proof = _exact_answers(whole, request, start, top, time_limit)
             if optima is None:
                 presolved = presolve(whole, method)
+                bound = relaxation_bound(whole.model, clamp, time_limit)
         except KeyboardInterrupt:  # the search then gives its first answer, and ends
             interrupted = True
         task = presolved.task
@@ -139,7 +147,7 @@ def solve(
             if callback is not None:
                 callback(solution_of(search, whole, presolved, began, "running"))
 
-        best = Incumbent(task, on_improvement=report, proof=None if optima is None else proof)
+        best = Incumbent(task, on_improvement=report, proof=None if optima is None else proof, bound=bound)
         clock = Clock(None if searching is None else began + searching, searching)
         target = None if target is None else whole.sign * target
         log = RunLog(None if top == 1 else lambda run: answers.offer(presolved.expand(run.states), run.energies))
@@ -147,7 +155,7 @@ def solve(
             request, key, Stopping(best, clock, target, group=group, interrupted=interrupted), log, progress
         )
         if optima is None:
-            _search(search, strategy, start, whole.sign)
+            _search(search, strategy, start, whole, presolved)
         else:
             search.offer(optima[0])
         if search.feasible and search.reason() not in ("optimum", "target") and strategy is None:
@@ -161,7 +169,7 @@ def solve(
             else:
                 answers.offer(optima)
             solution = with_answers(solution, answers, began)
-    _warn_of_compilation(solution, time_limit)
+    _warn_of_short_limit(solution, time_limit)
     return solution
 
 
@@ -202,25 +210,31 @@ def _with_runners_up(answers: Top, solution: Solution, search: Search, deadline:
     return shared
 
 
-def _search(search: Search, strategy: Strategy | None, start: PyTree, sign: int) -> None:
+def _search(search: Search, strategy: Strategy | None, start: PyTree, whole: Task, presolved: Presolved) -> None:
     task = search.task
-    with search.stopping.on_ctrl_c(search.can_answer), contextlib.ExitStack() as stack:
+    with search.stopping.on_ctrl_c(search.can_answer), on_suitable_devices(task), contextlib.ExitStack() as stack:
         if search.progress and search.deadline is not None:
-            search.progress = stack.enter_context(time_bar(search.clock, sign))
+            search.progress = stack.enter_context(time_bar(search.clock, whole.sign))
         if task.clamp is not None:
             prepare_alike(task.kernel, None, task.clamp, "comparing")
         if strategy is None:
             search.offer_first_answers(start)
-        if search.state is None or not search.reason():
+        if strategy is None and (form := rows_in(whole, search)) is not None:
+            SharedSearch(search, cast(Ising, whole.model), presolved, start).run(form)
+        elif search.state is None or not search.reason():
             spend(search, strategy, start)
 
 
-def _warn_of_compilation(solution: Solution, time_limit: float | None) -> None:
+def _warn_of_short_limit(solution: Solution, time_limit: float | None) -> None:
     if time_limit is not None and solution.stopped == "time-limit" and solution.compile_seconds > time_limit / 2:
         warn(
             f"compilation took {solution.compile_seconds:.1f} s of a time limit of {time_limit:.3g} s, which left time "
             f"for only {solution.sweeps} sweeps; run it again, when it will be compiled, or allow more time",
             CompilationWarning,
+        )
+    elif solution.stopped == "time-limit" and not solution.sweeps:
+        warn(
+            "the time limit left no time for a sweep, so the answer is only the start or a first guess; allow more time"
         )
 
 

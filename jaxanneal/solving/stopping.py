@@ -18,6 +18,7 @@ import numpy as np
 
 from jaxanneal._runtime import unstable
 from jaxanneal._runtime.arrays import PyTree
+from jaxanneal._runtime.compiling import seconds_compiling
 from jaxanneal.solving.incumbent import FLOAT32, Incumbent
 
 _CALLS = itertools.count()  # every process makes the same calls, so this names a call in all of them
@@ -81,6 +82,13 @@ class Clock:
     def has_run_out(self) -> bool:
         return self.seconds_left <= self._margin
 
+    def part(self, share: float) -> "Clock":
+        """A clock for this share of the time limit, from now on. It stands still during compilation."""
+        if self.time_limit is None:
+            return Clock()
+        seconds = min(share * self.time_limit, self.seconds_left)
+        return _Part(time.perf_counter() + seconds, seconds, whole=self)
+
     def begin_run(self) -> None:
         """The first chunk of a run is not timed, since it may include compilation."""
         self._last_chunk = math.inf
@@ -90,6 +98,16 @@ class Clock:
         seconds = now - self._last_chunk
         self._last_chunk = now
         self._margin = seconds / 2 if seconds > _SLOW_CHUNK else 0.0
+
+
+@dataclasses.dataclass(kw_only=True)
+class _Part(Clock):
+    whole: Clock
+    compiled_before: float = dataclasses.field(default_factory=seconds_compiling)
+
+    @property
+    def seconds_left(self) -> float:
+        return min(super().seconds_left + seconds_compiling() - self.compiled_before, self.whole.seconds_left)
 
 
 @dataclasses.dataclass
@@ -118,7 +136,7 @@ class Stopping:
 
     def seems_to_arrive(self, energy: float) -> bool:
         """Whether a driver's energy in float32 may have reached the target or the model's floor."""
-        arrives = self._reaches_target(energy, FLOAT32) or energy <= self.best.task.floor
+        arrives = self._reaches_target(energy, FLOAT32) or energy <= self.best.floor
         return arrives and energy < self._false_arrival - FLOAT32 * abs(energy)
 
     def note_false_arrival(self, energy: float) -> None:

@@ -3,16 +3,19 @@
 import dataclasses
 import functools
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Mapping
 
 import jax
 import numpy as np
 
+import jaxanneal as ja  # its names load when used, so only dimod's users import dimod
 from jaxanneal._runtime.arrays import Clamp, PyTree
 from jaxanneal.core.model import Model, as_model, in_float64, is_ready_made
 from jaxanneal.drivers.replicas import prepare_alike
+from jaxanneal.families.spins.ising import Ising
 from jaxanneal.families.spins.kernel import is_default_metropolis
 from jaxanneal.io import Problem, read_problem
+from jaxanneal.io.base import LabelledProblem
 from jaxanneal.kernels import Kernel, as_kernel, metropolis
 from jaxanneal.kernels.binding import model_of, unbound
 from jaxanneal.kernels.choice import as_search_kernel
@@ -134,6 +137,24 @@ class Task:
     def violated(self, state: PyTree) -> tuple[int, ...]:
         return () if self.model is None else tuple(self.model.violated(state).tolist())
 
+    def sample(self, state: np.ndarray) -> dict[Hashable, int] | None:
+        """The value of each of the user's labels, if there are any."""
+        if self.problem is None or self.problem.labels is None:
+            return None
+        return dict(zip(self.problem.labels, self.problem.describe(state)["solution"], strict=True))
+
+    def as_start(self, start: PyTree) -> PyTree:
+        """The user's start as states. It may be an earlier result or, if there are labels, a sample."""
+        start = getattr(start, "best_state", start)
+        if self.problem is None or self.problem.labels is None:
+            return start
+        start = start.first.sample if hasattr(start, "first") else start  # the best of dimod's SampleSet
+        if not isinstance(start, Mapping):
+            return start
+        if missing := [label for label in self.problem.labels if label not in start]:
+            raise ValueError(f"start has no value for {missing[0]!r}; give one for each variable")
+        return self.problem.state_of([start[label] for label in self.problem.labels])
+
     def place(self, start: PyTree) -> tuple[PyTree, np.ndarray]:
         """The user's starts with the clamp put in, [rows, n], and their energies."""
         start, clamp, rows = prepare_alike(self.kernel, start, self.clamp, "comparing")
@@ -143,6 +164,10 @@ class Task:
 def as_task(problem: Solvable, clamp: Clamp | None) -> Task:
     if isinstance(problem, str | os.PathLike):
         problem = read_problem(problem)
+    elif any(kind.__module__.startswith("dimod.") for kind in type(problem).__mro__):
+        problem = ja.interop.dimod.as_problem(problem)
+    elif isinstance(problem, Ising) and problem.labels is not None:
+        problem = LabelledProblem(dataclasses.replace(problem, labels=None), "min", "dictionary", problem.labels)
     if isinstance(problem, Problem):
         return Task(problem.model, problem.model, problem, clamp)
     if isinstance(problem, Kernel) or (callable(problem) and not isinstance(problem, Model)):

@@ -5,6 +5,7 @@ On an accelerator every chunk has the same stages, and masks the sweeps that are
 
 import dataclasses
 import functools
+from collections.abc import Callable
 from typing import Any, NamedTuple, cast
 
 import jax
@@ -90,11 +91,11 @@ def _run_chunk(
 def _on_one_device(shape: ChunkShape, joins: bool, collective: Collective, common: PyTree, own: PyTree) -> PyTree:
     """A chunk, in the form that lets `vmap` join its runs. What a run has once gets a last axis of runs."""
     driver, *settings, whole = common
-    stages = functools.partial(_make_stages, shape, collective)
+    stages: Callable[..., Carry] = functools.partial(_make_stages, shape, collective)
     chunk = joining(stages, devices=driver.spread.spare) if joins else lambda *args: stages(*args, Runs())
-    carry = Carry(*own[0], *_with_runs(whole))
+    carry = _with_runs(Carry(*own[0], *whole))
     carry = chunk(driver.kernel, (dataclasses.replace(driver, kernel=None), *settings), (carry, own[1]))
-    return (carry[:_DIVIDED], own[1]), _without_runs(carry[_DIVIDED:])
+    return (carry[:_DIVIDED], own[1]), _without_runs(carry)[_DIVIDED:]
 
 
 def _make_stages(
@@ -120,10 +121,10 @@ def _make_stages(
 
         def meet(common: PyTree, carry: Carry) -> Carry:
             driver, chunk = unpacked(*common)
-            met = driver.meet(chunk, first, last, Carry(*carry[:_DIVIDED], *_without_runs(carry[_DIVIDED:])))
-            return Carry(*met[:_DIVIDED], *_with_runs(met[_DIVIDED:]))
+            met = driver.meet(chunk, first, last, _without_runs(carry))
+            return _with_runs(met)
 
-        swept = Carry(*repeat(first, last, stride, sweep, carry[:_SWEPT]), None, *carry[_DIVIDED:])
+        swept = Carry._make([*repeat(first, last, stride, sweep, carry[:_SWEPT]), None, *carry[_DIVIDED:]])
         met = runs.each(meet, (kernel, settings), swept) if driver.replicas_meet else swept
         met = select(first < end, met, swept) if stride else met
         return met._replace(samples=driver.record(first, swept._replace(samples=carry.samples)))
@@ -141,12 +142,14 @@ def _make_stages(
     return lax.while_loop(lambda loop: loop[0] < end, next_stage, (begin, carry))[1]
 
 
-def _with_runs(tree: PyTree) -> PyTree:
-    return jax.tree.map(lambda leaf: leaf[..., None], tree)
+def _with_runs(carry: Carry) -> Carry:
+    shared, trace = jax.tree.map(lambda leaf: leaf[..., None], (carry.shared, carry.trace))
+    return carry._replace(shared=shared, trace=trace)
 
 
-def _without_runs(tree: PyTree) -> PyTree:
-    return jax.tree.map(lambda leaf: leaf[..., 0], tree)
+def _without_runs(carry: Carry) -> Carry:
+    shared, trace = jax.tree.map(lambda leaf: leaf[..., 0], (carry.shared, carry.trace))
+    return carry._replace(shared=shared, trace=trace)
 
 
 def _with_fresh_energies(kernel: Kernel, carry: Carry, is_due: jax.Array, is_new: jax.Array) -> Carry:

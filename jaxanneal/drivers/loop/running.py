@@ -6,6 +6,7 @@ what is compiled. Under a trace, `lax.scan` calls the same chunks.
 
 import contextlib
 import dataclasses
+import math
 import time
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
@@ -16,7 +17,7 @@ import numpy as np
 from jax import lax
 
 from jaxanneal._runtime.arrays import Array, PyTree, as_count, is_inside_a_trace, is_traced, namespace
-from jaxanneal._runtime.compiling import bounded_jit
+from jaxanneal._runtime.compiling import bounded_jit, seconds_compiling
 from jaxanneal._runtime.control import select
 from jaxanneal._runtime.devices import stopping_together
 from jaxanneal._runtime.gradients import detached, without_gradient
@@ -31,24 +32,33 @@ from jaxanneal.kernels.binding import unbound, with_padding
 Stop = Callable[[float], bool]
 _Result = TypeVar("_Result")
 _FIRST_PACED_WORK = 2**24  # spin updates in the first chunk of a paced run, whose time sizes the next
+_COOLED_BY = 0.9  # the share of the time left in which a paced run must finish its schedule
 _FIRST_DESCENT = 2  # sweeps; the best states of a cold run are seldom further than one from a local minimum
 _PADDED_SAMPLES_FROM = 128  # sites; below this, recording the idle ones would slow a run by more than a quarter
 
 
 @dataclasses.dataclass(frozen=True)
 class Paced:
-    """A `Stop` that wants to be called every so many `seconds`. The loop then sizes its chunks by the clock."""
+    """A `Stop` that wants to be called every so many `seconds`. The loop then sizes its chunks by the clock.
+
+    If the rest of a schedule would take longer than `seconds_left()`, the loop skips evenly through it. So the run ends
+    cold, and in time.
+    """
 
     stop: Stop
     seconds: float
+    seconds_left: Callable[[], float]
 
     def __call__(self, energy: float) -> bool:
         return self.stop(energy)
 
 
-def paced_like(stop: Stop, other: Stop) -> Stop:
-    """`other`, to be called as often as `stop` wants to be."""
-    return Paced(other, stop.seconds) if isinstance(stop, Paced) else other
+def paced_like(stop: Stop, other: Stop, share: float = 1) -> Stop:
+    """`other`, to be called as often as `stop` wants to be, for a run that may take this share of the time left."""
+    if not isinstance(stop, Paced):
+        return other
+    reserved = (1 - share) * stop.seconds_left()
+    return Paced(other, stop.seconds, lambda: stop.seconds_left() - reserved)
 
 
 class _Plan(NamedTuple):
@@ -221,14 +231,22 @@ def _in_python(key: jax.Array, inputs: PyTree, plan: _Plan, progress: Any, stop:
         if progress and bar is None:
             bar = stack.enter_context(open_bar(plan.end - plan.first))
         agree = stack.enter_context(stopping_together()) if spread.spans_processes else bool
-        while done < plan.end:
+        place, stride = 0.0, 1.0  # in the schedule
+        while place < plan.end - plan.first:
             if done == plan.checkpoint:
                 kept = _kept_on_host(chunks.driver, carry, size if driver.kernel.size > size else None)
-            count = int(min(max(paced, 1), plan.chunk_end(done, chunks.length) - done))
-            began = time.perf_counter()
-            carry, report = chunks.run(carry, plan.span(done, done + count), temperatures[done - plan.first :])
-            if pace is not None:
-                paced = count * pace / (time.perf_counter() - began)
+            left = plan.end - plan.first - place
+            count = int(min(max(paced, 1), plan.chunk_end(done, chunks.length) - done, math.ceil(left / stride)))
+            places = np.minimum(np.ceil(place + stride * np.arange(1, count + 1)), plan.end - plan.first).astype(int)
+            began, compiled = time.perf_counter(), seconds_compiling()
+            chosen = temperatures[places - 1] if len(temperatures) else temperatures
+            carry, report = chunks.run(carry, plan.span(done, done + count), chosen)
+            place += stride * count
+            if isinstance(stop, Paced) and not spread.spans_processes:
+                each = max(time.perf_counter() - began - (seconds_compiling() - compiled), 1e-9) / count
+                paced = paced if pace is None else pace / each
+                if not plan.keeps_carry:
+                    stride = max((left - stride * count) / max(_COOLED_BY * stop.seconds_left() / each, 1), 1)
             reports.append(report)
             done += count
             if bar is not None:

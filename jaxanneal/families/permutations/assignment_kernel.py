@@ -28,6 +28,7 @@ from jaxanneal.kernels.temperatures import not_compiled
 
 _PASSES = 4  # over all pairs in one sweep of a search; they share one table of fields
 _DESCENT_SWEEPS = 100  # only rounding can keep a descent going so long
+_PROBED_ITEMS = 320  # among which the swaps are priced for the automatic temperatures
 _PROBING_WORK = 2**31  # multiplications in the descent that finds the automatic temperatures
 # docs/methods.md explains how these ratios were chosen.
 _HOT = 0.15  # the hot temperature over the mean cost of a swap at a local minimum
@@ -179,7 +180,7 @@ def _range_of(tables: Tables) -> tuple[Any, Any]:
         places = lax.fori_loop(0, swaps, lambda _, places: _steepest_swap(tables, places), places)
     else:
         places = functools.reduce(lambda places, _: _steepest_swap(tables, places), range(swaps), places)
-    return _range_from(tables.swap_costs(places))
+    return _range_from(tables.swap_costs(places, _PROBED_ITEMS))
 
 
 _range_in_numpy = remembered_on_host(_range_of)

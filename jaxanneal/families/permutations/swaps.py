@@ -23,6 +23,9 @@ from jaxanneal.core.padding import round_up
 from jaxanneal.core.site_loop import apart, rows
 from jaxanneal.families.permutations.assignment import QuadraticAssignment
 
+_MOST_UPDATES = 2**28  # of a table's entries in one sweep of a search, which would otherwise take many seconds
+_MANY_ITEMS = 320  # from which that limit applies
+
 Limits = Callable[[jax.Array], jax.Array]
 
 
@@ -59,11 +62,16 @@ class Tables(NamedTuple):
         terms = zip(self.flows, self.distances, strict=True)
         return self.costs + sum(xp.matmul(flows, distances.T[places], **exactly) for flows, distances in terms)
 
-    def swap_costs(self, places: Any) -> Any:
-        """What each swap of two items would add to the energy of one state, [n, n]."""
-        at = self.fields(places)[:, places]
+    def swap_costs(self, places: Any, count: int | None = None) -> Any:
+        """What each swap among the first `count` items, or all, would add to the energy of one state."""
+        own = places[:count]
+        part = self._replace(
+            flows=self.flows[:, :count], distances=self.distances[:, own], costs=self.costs[:count, own]
+        )
+        at = part.fields(places)
         moved = at - at.diagonal()[:, None]
-        return moved + moved.T + self.mutual()[0] * self.mutual()[1][places][:, places]
+        flows, distances = part.mutual()
+        return moved + moved.T + flows[:, :count] * distances[:, own]
 
     def mutual(self) -> tuple[Array, Array]:
         """The two matrices whose entries' product corrects the fields for the swapped pair's own term."""
@@ -82,7 +90,7 @@ def lay_out_assignment(model: QuadraticAssignment) -> Tables:
     size = model.size
     apart = 1 - np.eye(size)
     # A constant in all flows, or all distances, only adds a constant. Taking it out spares float32 its digits.
-    typical_flow, typical_distance = (xp.sort(each.ravel())[size**2 // 2] for each in (model.flows, model.distances))
+    typical_flow, typical_distance = (_typical(each) for each in (model.flows, model.distances))
     flows = (model.flows - typical_flow) * apart
     distances = (model.distances - typical_distance) * apart
     costs = model.costs + xp.outer(model.flows.diagonal(), model.distances.diagonal())
@@ -93,6 +101,12 @@ def lay_out_assignment(model: QuadraticAssignment) -> Tables:
     else:
         pairs = xp.stack([flows, flows.T]), xp.stack([distances, distances.T])
     return Tables(*pairs, costs - least, xp.asarray(offset), np.array(size, np.uint32))
+
+
+def _typical(matrix: Array) -> Any:
+    """The median of the entries or, in a large matrix, of some of them."""
+    entries = namespace(matrix).sort(matrix[:: -(-len(matrix) // _MANY_ITEMS)].ravel())
+    return entries[len(entries) // 2]
 
 
 class Walk(NamedTuple):
@@ -130,7 +144,11 @@ def sweep(
     stream: jax.Array,
     held: jax.Array | None,
 ) -> Walk:
-    """Some `passes` over all pairs, for replicas [n, R]. The `Walk` has the replica axis first."""
+    """Some `passes` over all pairs, for replicas [n, R]. The `Walk` has the replica axis first.
+
+    On a CPU, a search of many items starts at a random pair, and ends after a limited number of swaps.
+    """
+    is_limited = law is noise.exponential and len(places) > _MANY_ITEMS
 
     def all_replicas(tables: Tables, passes: Any, key: jax.Array, replicas: PyTree) -> Walk:
         pairs = lax.optimization_barrier(_pairs(len(tables.costs)))
@@ -145,7 +163,10 @@ def sweep(
                 allowed = (draws > -jnp.inf) & (True if held is None else ~held[pairs].any(0))
                 return jnp.where(allowed, temperature * draws, -jnp.inf)
 
-            return (_with_fields if hardware().cpu else _afresh)(tables, pairs, passes, limits, places)
+            if not hardware().cpu:
+                return _afresh(tables, pairs, passes, limits, places)
+            first = noise.independent(noise.raw, key, ~stream[None])(jnp.uint32(0))[0] if is_limited else None
+            return _with_fields(tables, pairs, passes, limits, places, first)
 
         return lax.map(one, replicas) if hardware().cpu else jax.vmap(one)(replicas)
 
@@ -164,7 +185,11 @@ def _entry(matrix: Array, row: jax.Array, column: jax.Array) -> jax.Array:
     return lax.dynamic_slice(matrix, (row, column), (1, 1))[0, 0]
 
 
-def _with_fields(tables: Tables, pairs: jax.Array, passes: Any, limits_of: Limits, places: jax.Array) -> Walk:
+def _with_fields(
+    tables: Tables, pairs: jax.Array, passes: Any, limits_of: Limits, places: jax.Array, start: jax.Array | None
+) -> Walk:
+    """If the swaps are limited, `start` is a random number that chooses the first pair."""
+    most = np.inf if start is None else _MOST_UPDATES // tables.flows.size
     mutual_flows, mutual_distances = tables.mutual()
     flows_to, distances_to = ([matrix.T for matrix in each] for each in tables[:2])
     firsts, seconds = pairs
@@ -184,8 +209,8 @@ def _with_fields(tables: Tables, pairs: jax.Array, passes: Any, limits_of: Limit
             cost += _entry(mutual_flows, first, second) * _entry(mutual_distances, here, there)
             return pair + 1, cost, cost < rows(limits, pair)
 
-        start = pair, jnp.zeros(()), jnp.array(False)
-        return lax.while_loop(lambda carry: (carry[0] < count) & ~carry[2], price, start)
+        none = pair, jnp.zeros(()), jnp.array(False)
+        return lax.while_loop(lambda carry: (carry[0] < count) & ~carry[2], price, none)
 
     def one_pass(turn: jax.Array, carry: PyTree) -> PyTree:
         limits = limits_of(turn)
@@ -205,8 +230,9 @@ def _with_fields(tables: Tables, pairs: jax.Array, passes: Any, limits_of: Limit
             return fields, walk, next_swap(fields, walk.places, limits, pair)
 
         def loop(fields: jax.Array, walk: Walk) -> PyTree:
-            found = next_swap(fields, walk.places, limits, jnp.uint32(0))
-            return lax.while_loop(lambda carry: carry[2][2], swap, (fields, walk, found))[:2]
+            first = jnp.uint32(0) if start is None else jnp.where(turn == 0, start % count, 0)
+            found = next_swap(fields, walk.places, limits, first)
+            return lax.while_loop(lambda carry: carry[2][2] & (carry[1].moves < most), swap, (fields, walk, found))[:2]
 
         return as_one_step(loop)(*carry)
 

@@ -3,6 +3,8 @@
 Concrete values stay on the host in float64, so building a model starts no backend and loses no digits.
 """
 
+import itertools
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, TypeVar
 
 import jax
@@ -18,6 +20,7 @@ from jaxanneal.families.spins.ising import Ising
 _ALWAYS_DENSE = 128
 _SPARSE_SHARE = 0.2
 _Model = TypeVar("_Model", bound=SiteModel)
+_MOST_NUMBERED = 10**7  # sites that the keys of a dictionary may name
 _SMALLEST = 1e-32  # a model whose terms are all smaller would underflow in float32
 _ASYMMETRY = 1e-5  # what rounding can leave in a computed matrix, relative to its largest entry
 
@@ -57,12 +60,37 @@ def qubo(Q: Matrix, *, offset: ArrayLike = 0.0, graph: Graph | ArrayLike | None 
 
     With `graph`, Q has one value per edge (i, j), the coefficient of x_i x_j; a loop is a linear term.
 
+    Q may also be a dictionary {(u, v): coefficient}. If all its labels are whole numbers from 0, they are the sites.
+    Otherwise the sites are numbered in the order in which the labels first appear. The model keeps them as `labels`.
+
     >>> import jaxanneal as ja
     >>> ja.energy(ja.qubo([[-1, 3], [0, -2]]), [[0, 1], [1, 1]]).tolist()
     [-2.0, 0.0]
+    >>> ja.solve(0, ja.qubo({("a", "a"): -1, ("a", "b"): 3, ("b", "b"): -2})).sample
+    {'a': 0, 'b': 1}
     """
+    labels = None
+    if isinstance(Q, Mapping) and not hasattr(Q, "tocoo"):
+        if graph is not None:
+            raise ValueError("the keys of a dictionary are its edges; leave graph out")
+        graph, labels = _graph_of_keys(list(Q))
+        Q = list(Q.values())
     pairs, linear, simple = _split("Q", Q, graph, symmetric=False)
-    return check_scale(Ising(-pairs, -linear, as_offset(offset), simple, binary=True))
+    return check_scale(Ising(-pairs, -linear, as_offset(offset), simple, binary=True, labels=labels))
+
+
+def _graph_of_keys(keys: list[Any]) -> tuple[Graph, tuple[Hashable, ...]]:
+    for key in keys:
+        if not isinstance(key, tuple) or len(key) != 2:
+            raise ValueError(f"each key of Q must be a pair of labels, not {key!r}; write a linear term as (u, u)")
+    ends = [*itertools.chain(*keys)]
+    labels: Sequence[Hashable] = list(dict.fromkeys(ends))
+    if all(isinstance(label, int | np.integer) and label >= 0 for label in labels):
+        if (size := max(ends, default=-1) + 1) > _MOST_NUMBERED:
+            raise ValueError(f"Q names site {size - 1}, over the limit of {_MOST_NUMBERED:,}; give such labels as text")
+        labels = range(size)
+    site = {label: place for place, label in enumerate(labels)}
+    return Graph(np.array([site[end] for end in ends], int).reshape(-1, 2), len(labels)), tuple(labels)
 
 
 @with_default_promotion

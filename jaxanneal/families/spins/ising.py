@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from collections.abc import Hashable
 
 import jax
 import jax.numpy as jnp
@@ -26,6 +27,7 @@ class Ising(SiteModel):
         offset: a scalar.
         graph: a graph with no loops or repeated edges, or None for a dense model.
         binary: whether states are 0/1 and not -1/+1. The formula is the same for both.
+        labels: the label of each site, if the model was built from a dictionary.
 
     >>> import jaxanneal as ja
     >>> model = ja.ising([1.0, -2.0], graph=[(0, 1), (1, 2)])
@@ -38,6 +40,7 @@ class Ising(SiteModel):
     offset: Array
     graph: Graph | None = static()
     binary: bool = static(default=False)
+    labels: tuple[Hashable, ...] | None = static(default=None, kw_only=True)
 
     @property
     def num_sites(self) -> int:

@@ -109,7 +109,9 @@ class SpinKernel(SiteKernel):
         if self.acceptance is None:
             limit_of, applies = lambda draws: in_units(temperature * draws, loop.unit), None
         else:
-            limit_of, applies = limits_of_rule(lambda changes: self.acceptance.chances(changes, temperature), loop.unit)
+            limit_of, applies = limits_of_rule(
+                functools.partial(self.acceptance.chances, temperatures=temperature), loop.unit
+            )
         limits = self._draw(lambda bits: limit_of(self._law(bits)), key, state.stream)[0]
         otherwise = functools.partial(loop.visit, update, layout.biases, lambda site: site)
         spins, (change, distance) = layout.narrow.run(loop, limits, state.held, state.position, otherwise, applies)

@@ -67,7 +67,7 @@ class SiteKernel(BoundKernel):
 
     @property
     def imbalance(self) -> str | None:
-        return self.acceptance and self.acceptance.imbalance()
+        return None if self.acceptance is None else self.acceptance.imbalance()
 
     def for_annealing(self) -> Self:
         return dataclasses.replace(self, annealing=True) if self.takes_shortcuts else self

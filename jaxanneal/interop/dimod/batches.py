@@ -8,6 +8,7 @@ import functools
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 import jax
 import numpy as np
@@ -103,18 +104,22 @@ def anneal_in_batches(
     return np.concatenate(reads)
 
 
-def anneal_labels(seed: int, kernel: SiteKernel, betas: np.ndarray, count: int, search: bool) -> np.ndarray:
+def anneal_labels(
+    seed: int, kernel: SiteKernel, betas: np.ndarray, count: int, search: bool, starts: np.ndarray | None
+) -> np.ndarray:
     """`count` reads of a model of labels or products: each replica's best state, or its last."""
     with np.errstate(divide="ignore"):
         temperatures = 1 / betas if betas.size else np.array([np.inf])  # which leaves the states random
     if not search and isinstance(kernel, LabelKernel):
         kernel = dataclasses.replace(kernel, takes_shortcuts=False)  # so that the last states are independent samples
-    result = anneal(seed, kernel, temperatures, replicas=whole_vectors(count), descend=search and betas.size > 0)
+    result = anneal(seed, kernel, temperatures, descend=search and betas.size > 0, **replicas_from(starts, count))
     return np.asarray(result.states if search else result.final_states)[:count]
 
 
-def whole_vectors(count: int) -> int:
-    return count + -count % _FEWEST
+def replicas_from(starts: np.ndarray | None, count: int) -> dict[str, Any]:
+    """The options of `anneal` for so many reads, in whole vectors of replicas that take any `starts` in turn."""
+    replicas = count + -count % _FEWEST
+    return {"replicas": replicas, "start": None if starts is None else starts[np.arange(replicas) % len(starts)]}
 
 
 def _says_stop(interrupt: Callable[[], bool]) -> bool:

@@ -2,8 +2,8 @@
 
 import functools
 import time
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, cast
 
 import dimod
 import numpy as np
@@ -15,10 +15,12 @@ from jaxanneal._runtime.messages import warn
 from jaxanneal.core.model import Model
 from jaxanneal.families.spins.kernel import in_common_shape
 from jaxanneal.interop.dimod import small_models
-from jaxanneal.interop.dimod.batches import anneal_in_batches, anneal_labels, whole_vectors
+from jaxanneal.interop.dimod.batches import anneal_in_batches, anneal_labels, replicas_from
 from jaxanneal.interop.dimod.betas import SHAPES, plan_betas
-from jaxanneal.interop.dimod.constraints import from_poly, programme_of
+from jaxanneal.interop.dimod.constraints import from_poly
 from jaxanneal.interop.dimod.models import from_bqm, from_dqm
+from jaxanneal.interop.dimod.problems import as_problem
+from jaxanneal.io.formats.programmes.draft import Programme
 from jaxanneal.kernels import Kernel
 from jaxanneal.kernels.temperatures import range_of
 from jaxanneal.solving.rows.shortcuts import with_long_terms_tried
@@ -34,7 +36,7 @@ class AnnealingSampler(dimod.Sampler, dimod.PolySampler, dimod.Initialized):
 
     def __init__(self) -> None:
         plain = ["beta_range", "num_reads", "num_sweeps", "num_sweeps_per_beta", "beta_schedule", "seed"]
-        plain += ["interrupt_function", "initial_states", "initial_states_generator", "randomize_order"]
+        plain += ["interrupt_function", "initial_states", "initial_states_generator", "randomize_order", "time_limit"]
         self._parameters: dict[str, list[str]] = {name: [] for name in [*plain, "proposal_acceptance_criteria"]}
         self._parameters["beta_schedule_type"] = ["beta_schedule_options"]
         self._properties = {"beta_schedule_options": SHAPES}
@@ -63,6 +65,7 @@ class AnnealingSampler(dimod.Sampler, dimod.PolySampler, dimod.Initialized):
         initial_states_generator: Any = "random",
         randomize_order: bool = False,
         proposal_acceptance_criteria: str = "Metropolis",
+        time_limit: float | None = None,
         **unknown: Any,
     ) -> dimod.SampleSet:
         """Anneal `num_reads` times. An unknown option is named in a warning, as is usual in dimod.
@@ -81,6 +84,8 @@ class AnnealingSampler(dimod.Sampler, dimod.PolySampler, dimod.Initialized):
                 random ones, "tile" to repeat them, or "none" to refuse.
             randomize_order: visit sites at random, and not in turn.
             proposal_acceptance_criteria: "Metropolis" or "Gibbs".
+            time_limit: seconds in which `solve` finds one read, with the moves that keep any penalties. It replaces
+                all the other options but `seed` and `initial_states`, from the best of which it starts.
 
         >>> import dimod
         >>> from jaxanneal.interop.dimod import AnnealingSampler
@@ -96,6 +101,11 @@ class AnnealingSampler(dimod.Sampler, dimod.PolySampler, dimod.Initialized):
             raise TypeError("interrupt_function must be a function of no arguments")
         seed = _as_seed(seed)
         model, labels = from_bqm(bqm)
+        if time_limit is not None:
+            _refuse_beside_a_time_limit(beta_range, num_reads, num_sweeps, beta_schedule, interrupt_function)
+            found = ja.solve(seed, model, time_limit=time_limit, start=_as_rows(initial_states, labels))
+            info: dict[str, Any] = {"penalties": found.penalties}
+            return dimod.SampleSet.from_samples((found.best_state[None], labels), bqm.vartype, found.best_energy, info)
         if (
             initial_states is None
             and initial_states_generator == "random"
@@ -147,12 +157,15 @@ class AnnealingSampler(dimod.Sampler, dimod.PolySampler, dimod.Initialized):
         seed: int | None = None,
         beta_schedule: Any = None,
         time_limit: float | None = None,
+        initial_states: Any = None,
         **unknown: Any,
     ) -> dimod.SampleSet:
         """Anneal a discrete model by the heat bath. A variable may have up to 256 cases.
 
         Args:
-            time_limit: seconds in which `solve` finds one read. It replaces all the other options but `seed`.
+            time_limit: seconds in which `solve` finds one read. It replaces all the other options but `seed`
+                and `initial_states`.
+            initial_states: dimod samples. By default each gives one read; more reads take them in turn.
             beta_range, num_reads, num_sweeps, seed: as for `sample`, like the other options.
 
         >>> import dimod
@@ -165,7 +178,7 @@ class AnnealingSampler(dimod.Sampler, dimod.PolySampler, dimod.Initialized):
         _warn_of_ignored("sample_dqm", unknown)
         model, labels = from_dqm(dqm)
         plan = (beta_schedule_type, beta_range, beta_schedule, num_sweeps, num_sweeps_per_beta)
-        reads, info = _read(model, seed, time_limit, num_reads, plan)
+        reads, info = _read(model, seed, time_limit, num_reads, plan, _as_rows(initial_states, labels))
         reads = reads.astype(np.int32)
         energies = dqm.energies((reads, labels)) if labels else np.full(len(reads), dqm.offset)
         return dimod.SampleSet.from_samples((reads, labels), "DISCRETE", energies, info=info)
@@ -182,6 +195,7 @@ class AnnealingSampler(dimod.Sampler, dimod.PolySampler, dimod.Initialized):
         seed: int | None = None,
         beta_schedule: Any = None,
         time_limit: float | None = None,
+        initial_states: Any = None,
         **unknown: Any,
     ) -> dimod.SampleSet:
         """Anneal a polynomial of any degree, with no auxiliary variables. The options are those of `sample_dqm`.
@@ -195,7 +209,7 @@ class AnnealingSampler(dimod.Sampler, dimod.PolySampler, dimod.Initialized):
         _warn_of_ignored("sample_poly", unknown)
         model, labels = from_poly(polynomial)
         plan = (beta_schedule_type, beta_range, beta_schedule, num_sweeps, num_sweeps_per_beta)
-        reads, info = _read(model, seed, time_limit, num_reads, plan)
+        reads, info = _read(model, seed, time_limit, num_reads, plan, _as_rows(initial_states, labels))
         if beta_range is None and beta_schedule is None:
             reads = np.array([with_long_terms_tried(model, read) for read in reads])
         energies = [*map(model.host_energy, reads)]
@@ -209,6 +223,7 @@ class AnnealingSampler(dimod.Sampler, dimod.PolySampler, dimod.Initialized):
         seed: int | None = None,
         num_reads: int | None = None,
         num_sweeps: int | None = None,
+        initial_states: Any = None,
         **unknown: Any,
     ) -> dimod.SampleSet:
         """Solve a model with linear constraints. Its reads have `is_feasible` and `is_satisfied`.
@@ -217,6 +232,7 @@ class AnnealingSampler(dimod.Sampler, dimod.PolySampler, dimod.Initialized):
             time_limit: seconds in which `solve` finds one read. Without it, `solve` takes what the model needs.
             num_reads, num_sweeps: make that many independent runs of `anneal` instead, each of that length.
             seed: as for `sample`.
+            initial_states: dimod samples to start from.
 
         >>> import dimod
         >>> from jaxanneal.interop.dimod import AnnealingSampler
@@ -229,13 +245,15 @@ class AnnealingSampler(dimod.Sampler, dimod.PolySampler, dimod.Initialized):
         """
         _warn_of_ignored("sample_cqm", unknown)
         seed = _as_seed(seed)
-        programme = programme_of(cqm)
-        model = programme.model()
+        problem = cast(Programme, as_problem(cqm))
+        programme, model = problem.minimised, problem.model
+        starts = _as_rows(initial_states, programme.names)
+        starts = None if starts is None else np.array([*map(problem.state_of, starts)])
         if num_reads is None:
-            reads = ja.solve(seed, model, time_limit=time_limit, sweeps=num_sweeps).best_state[None]
+            reads = ja.solve(seed, model, time_limit=time_limit, sweeps=num_sweeps, start=starts).best_state[None]
         elif time_limit is None:
             count = as_count("num_reads", num_reads)
-            reads = ja.anneal(seed, model, sweeps=num_sweeps, replicas=whole_vectors(count)).states[:count]
+            reads = ja.anneal(seed, model, sweeps=num_sweeps, **replicas_from(starts, count)).states[:count]
         else:
             raise ValueError("time_limit chooses the reads itself; give it or num_reads")
         values = programme.encoding.decode(reads)
@@ -252,21 +270,41 @@ def _warn_of_ignored(method: str, options: dict[str, Any]) -> None:
 
 
 def _read(
-    model: Model, seed: int | None, time_limit: float | None, num_reads: int | None, plan: tuple
+    model: Model,
+    seed: int | None,
+    time_limit: float | None,
+    num_reads: int | None,
+    plan: tuple,
+    starts: np.ndarray | None,
 ) -> tuple[np.ndarray, dict[str, Any]]:
     """The reads and the info of a heat bath along `plan`, the options of `plan_betas`, or of `solve`."""
     seed = _as_seed(seed)
     shape, beta_range, beta_schedule, num_sweeps, _ = plan
     if time_limit is not None:
-        if any(option is not None for option in (beta_range, num_reads, num_sweeps, beta_schedule)):
-            raise ValueError("time_limit chooses the reads, sweeps and betas itself; give it or them")
-        return ja.solve(seed, model, time_limit=time_limit).best_state[None], {}
+        _refuse_beside_a_time_limit(beta_range, num_reads, num_sweeps, beta_schedule)
+        return ja.solve(seed, model, time_limit=time_limit, start=starts).best_state[None], {}
     kernel = ja.gibbs(model)
-    count = as_count("num_reads", 1 if num_reads is None else num_reads)
+    count = (1 if starts is None else len(starts)) if num_reads is None else as_count("num_reads", num_reads)
     automatic = functools.partial(_beta_range, kernel)
     betas, ends = plan_betas(*plan, automatic)  # type: ignore[call-arg]
     search = beta_schedule is None and (beta_range is None or _is_automatic(automatic, ends))
-    return anneal_labels(seed, kernel, betas, count, search), {"beta_range": ends, "beta_schedule_type": shape}
+    return anneal_labels(seed, kernel, betas, count, search, starts), {"beta_range": ends, "beta_schedule_type": shape}
+
+
+def _refuse_beside_a_time_limit(*options: Any) -> None:
+    if any(option is not None for option in options):
+        raise ValueError("time_limit chooses the reads, sweeps and betas itself; give it or them")
+
+
+def _as_rows(samples: Any, labels: Sequence[Hashable]) -> np.ndarray | None:
+    """dimod samples as an array whose columns are in the order of `labels`."""
+    if samples is None:
+        return None
+    values, given = dimod.as_samples(samples)
+    column = {label: place for place, label in enumerate(given)}
+    if not len(values) or column.keys() != set(labels):
+        raise ValueError("initial_states must have a value for each of the model's variables, and for no other")
+    return values[:, [column[label] for label in labels]]
 
 
 def _as_seed(seed: int | None) -> int:

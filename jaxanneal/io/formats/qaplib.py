@@ -27,6 +27,9 @@ class AssignmentProblem(Problem):
     def describe(self, state: ArrayLike) -> dict[str, Any]:
         return {"solution": (np.asarray(state) + 1).tolist()}
 
+    def _state_of(self, solution: np.ndarray) -> np.ndarray:
+        return solution.astype(int) - 1
+
 
 def is_qaplib(meant: list[str], suffix: str) -> bool:
     """Whether a file starts with a lone n, and has either two matrices' worth of numbers or QAPLIB's suffix."""

@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxanneal._runtime.control import when
+from jaxanneal._runtime.control import seldom
 from jaxanneal.core import noise
 from jaxanneal.learning.conditionals.base import Conditional
 from jaxanneal.learning.equilibrium.annealing import anneal, by_chain
@@ -59,7 +59,7 @@ def renew(
     """Offer the jumps, which are rarely offered while none is accepted. The caller then sweeps the chains."""
     is_due = (chains.idle < _EAGER) | (chains.idle % _WHILE_IDLE == 0)
     chains = chains._replace(idle=chains.idle + 1)
-    return when(is_due, lambda chains: (_offer_jumps(key, statistics, conditional, chains, anchors),), chains)[0]
+    return seldom(is_due, lambda chains: (_offer_jumps(key, statistics, conditional, chains, anchors),), chains)[0]
 
 
 def _offer_jumps(

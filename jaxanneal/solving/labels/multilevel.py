@@ -110,6 +110,7 @@ class _Cycles(Method):
         kinds = np.zeros(size, int) if plan.start is None else np.unique(plan.start, return_inverse=True, axis=1)[1]
         levels = coarsen(self.finest, self.fewest, max(3 * size // self.fewest, 2), kinds.ravel(), random)
         states = None if plan.start is None else plan.start[:1]  # on the finest graph
+        works = np.sqrt([len(level.sizes) for level in reversed(levels)])
         for number, level in enumerate(reversed(levels)):
             is_last = level is self.finest
             if not is_last and stop(np.inf):
@@ -118,7 +119,8 @@ class _Cycles(Method):
             sweeps = int(plan.sweeps * np.sqrt(size / len(level.sizes)) * (1 if number else 2))
             heat = plan.heat if number or states is not None else max(plan.heat, 1.1)
             start = None if states is None else _spread(states[:, level.members], self.replicas)
-            watch = stop if is_last else _without_energy(stop)
+            # The cuts of a coarse graph may be below any feasible cut of the finest.
+            watch = paced_like(stop, stop if is_last else lambda _: stop(np.inf), works[number] / works[number:].sum())
             schedule = _schedule(kernel, heat, sweeps)
             found = anneal(fold_in(key, number), kernel, schedule, replicas=self.replicas, start=start, stop=watch)
             labels, energies, final = jax.device_get((found.states, found.energies, found.final_states))
@@ -146,11 +148,6 @@ class _Cycles(Method):
 def _spread(states: np.ndarray, replicas: int) -> np.ndarray:
     """Some states as the start of all the replicas. Each goes to several neighbouring replicas."""
     return states[np.arange(replicas) * len(states) // replicas]
-
-
-def _without_energy(stop: Stop) -> Stop:
-    """`stop` for a coarse graph, whose cuts may be below any feasible cut of the finest."""
-    return paced_like(stop, lambda _: stop(np.inf))
 
 
 def _schedule(kernel: PartitionSearch, heat: float, sweeps: int) -> np.ndarray:

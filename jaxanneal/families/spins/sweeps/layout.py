@@ -52,7 +52,7 @@ class Layout(Numbering):
     sites: Array
     ranks: Array
     binary: bool = static()
-    narrow: NarrowSites | None = dispensable()
+    narrow: NarrowSites | None = dispensable(default=None)
 
     def coupled(self, spins: jax.Array) -> jax.Array:
         """Ws, [n, R]."""

@@ -51,10 +51,10 @@ class SiteLoop(Sweep):
     starts: Array
     neighbours: Array
     weights: PyTree = per_replica(couplings=True)
-    unit: Any = dispensable()
+    unit: Any = dispensable(default=None)
     multiples: tuple[Array, ...] = dispensable(default=())
     ends: tuple[Array, ...] = dispensable(default=())
-    totals: Any = dispensable()
+    totals: Any = dispensable(default=None)
     used: Array | None = None
 
     @property

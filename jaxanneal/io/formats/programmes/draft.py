@@ -2,6 +2,7 @@
 
 import dataclasses
 from array import array
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
@@ -24,8 +25,8 @@ class Programme(Problem):
     """The model's states are bits, which `encoding` turns into the variables that `names` lists."""
 
     encoding: Encoding = dataclasses.field(repr=False)
-    names: tuple[str, ...] = dataclasses.field(repr=False)
-    row_names: tuple[str, ...] = dataclasses.field(repr=False)
+    names: tuple[Hashable, ...] = dataclasses.field(repr=False)
+    row_names: tuple[Hashable, ...] = dataclasses.field(repr=False)
     minimised: IntegerProgramme = dataclasses.field(repr=False)
     kind: str = dataclasses.field(default="programme", kw_only=True)
 
@@ -44,6 +45,11 @@ class Programme(Problem):
         violated = [self.row_names[row] for row in self.model.violated(state)]
         found = {"solution": self._decode(state).tolist(), "names": list(self.names)}
         return found | ({"violated": violated} if violated else {})
+
+    def _state_of(self, solution: Any) -> np.ndarray:
+        if solution.shape != (len(self.names),):
+            raise ValueError(f"the solution has {solution.size} values, but there are {len(self.names)} variables")
+        return self.encoding.bits(solution)
 
     def _decode(self, state: ArrayLike) -> np.ndarray:
         return self.encoding.decode(as_states("state", state, self.model.size, binary=True))

@@ -31,6 +31,7 @@ class PseudoBoolean(Problem):
     variables: int
     rows: int
     terms: ExactTerms = dataclasses.field(repr=False)
+    products: tuple[tuple[int, ...], ...] = dataclasses.field(repr=False)
     kind: str = dataclasses.field(default="programme", kw_only=True)
 
     def objective(self, state: ArrayLike) -> float:
@@ -42,9 +43,17 @@ class PseudoBoolean(Problem):
     def describe(self, state: ArrayLike) -> dict[str, Any]:
         """Rows that are `violated` are given by their place in the file, from 1."""
         violated = [row + 1 if row < self.rows else "a product" for row in self.model.violated(state).tolist()]
-        names = [f"x{number + 1}" for number in range(self.variables)]
-        found = {"solution": np.asarray(state)[: self.variables].tolist(), "names": names}
+        found = {"solution": np.asarray(state)[: self.variables].tolist(), "names": self.labels}
         return found | ({"violated": violated} if violated else {})
+
+    @property
+    def labels(self) -> list[str]:
+        return [f"x{number + 1}" for number in range(self.variables)]
+
+    def _state_of(self, solution: Any) -> np.ndarray:
+        own = np.asarray(as_states("the solution", solution, self.variables, binary=True), int)
+        products = [all((literal > 0) == own[abs(literal) - 1] for literal in each) for each in self.products]
+        return np.r_[own, np.array(products, int)]
 
 
 def read_opb(lines: Lines, maximize: bool) -> PseudoBoolean:
@@ -72,7 +81,7 @@ def read_opb(lines: Lines, maximize: bool) -> PseudoBoolean:
     every_term = [*objective, *(term for terms, *_ in rows for term in terms)]
     size = max([size, *(abs(literal) for _, literals in every_term for literal in literals)])
     check_size(lines, size, len(every_term), "the file has")
-    A, lower, upper = _linear_rows(rows, size)
+    A, lower, upper, products = _linear_rows(rows, size)
     owners = np.repeat(np.arange(len(objective)), [len(literals) for _, literals in objective])
     literals = np.array([literal for _, literals in objective for literal in literals], np.int64)
     weights = np.array([weight for weight, _ in objective], object)
@@ -82,7 +91,7 @@ def read_opb(lines: Lines, maximize: bool) -> PseudoBoolean:
     model = constrained(polynomial, A, lower, upper) if rows else polynomial
     summary = f"{counted(size, 'variable')}, {counted(len(objective), 'term')} and {counted(len(rows), 'row')}"
     terms = ExactTerms(owners, literals, weights)
-    return PseudoBoolean(model, "max" if maximize else "min", "opb", size, len(rows), terms, summary=summary)
+    return PseudoBoolean(model, "max" if maximize else "min", "opb", size, len(rows), terms, products, summary=summary)
 
 
 def _statements(lines: Lines) -> Iterator[list[str]]:
@@ -120,8 +129,8 @@ def _terms(lines: Lines, words: list[str]) -> Terms:
     return terms
 
 
-def _linear_rows(rows: list[tuple[Terms, float, float]], size: int) -> tuple[Any, np.ndarray, np.ndarray]:
-    """The file's rows, and after them those that tie a new variable to each product in them."""
+def _linear_rows(rows: list[tuple[Terms, float, float]], size: int) -> tuple[Any, np.ndarray, np.ndarray, tuple]:
+    """The file's rows, and after them those that tie a new variable to each product in them; and those products."""
     from scipy.sparse import csr_array  # slow to import
 
     products: dict[tuple[int, ...], int] = {}
@@ -142,4 +151,4 @@ def _linear_rows(rows: list[tuple[Terms, float, float]], size: int) -> tuple[Any
             entries += [(row, abs(literal) - 1, weight if literal > 0 else -weight) for literal in literals]
     *places, values = np.array(entries, float).reshape(-1, 3).T
     lower, upper = np.reshape([bounds for _, *bounds in rows], (-1, 2)).T - constants
-    return csr_array((values, np.array(places, int)), (len(rows), size + len(products))), lower, upper
+    return csr_array((values, np.array(places, int)), (len(rows), size + len(products))), lower, upper, tuple(products)
