@@ -93,6 +93,13 @@ def as_temperature(name: str, value: ArrayLike, *, positive: bool = False) -> Ar
     return array
 
 
+def as_label(label: Any) -> Any:
+    """An equal label that holds Python's numbers and strings in place of NumPy's, so that it can be saved."""
+    if type(label) is tuple:
+        return tuple(map(as_label, label))
+    return label.item() if isinstance(label, np.generic) else label
+
+
 def as_count(name: str, value: Any, least: int = 1) -> int:
     """`value` as a Python integer that can size an array or a loop."""
     if is_traced(value):

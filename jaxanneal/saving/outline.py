@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxanneal._runtime.arrays import Array, PyTree, is_traced
+from jaxanneal._runtime.arrays import Array, PyTree, as_label, is_traced
 from jaxanneal.families.functions.energy_model import EnergyModel
 from jaxanneal.io.lines import quote
 from jaxanneal.learning.training.optimizers import Stored
@@ -33,7 +33,7 @@ def take_apart(thing: Any) -> dict[str, np.ndarray]:
         if type(node) in (tuple, list):
             return {type(node).__name__: [outline(item, f"{place}.{k}") for k, item in enumerate(node)]}
         if isinstance(node, dict):
-            return {"dict": [[outline(name, place), outline(item, place)] for name, item in node.items()]}
+            return {"dict": [[outline(as_label(name), place), outline(item, place)] for name, item in node.items()]}
         if isinstance(node, TrainState):
             objective: Any = node.phases if type(node.phases) in STORED_NAMES else None  # a user's own is given again
             node = dataclasses.replace(node, optimizer_state=Stored.of(node.optimizer_state), phases=objective)
@@ -65,20 +65,20 @@ def take_apart(thing: Any) -> dict[str, np.ndarray]:
 def put_together(tensors: dict[str, np.ndarray], like: EnergyModel | None = None) -> Any:
     """The object that `take_apart` was given."""
 
-    def build(node: Any) -> Any:
+    def build(node: Any, on_host: bool = False) -> Any:
         if not isinstance(node, dict):
             return node
         ((kind, content),) = node.items()
         if kind in ("tensor", "bfloat16"):
-            return on_device(tensors[content] if kind == "tensor" else tensors[content].view(jnp.bfloat16))
+            tensor = tensors[content] if kind == "tensor" else tensors[content].view(jnp.bfloat16)
+            return tensor if on_host else on_device(tensor)
         if kind in ("tuple", "list"):
-            return (tuple if kind == "tuple" else list)(map(build, content))
+            return (tuple if kind == "tuple" else list)(build(item, on_host) for item in content)
         if kind == "dict":
-            return {build(name): build(item) for name, item in content}
+            return {build(name): build(item, on_host) for name, item in content}
         if (make := STORED.get(kind) or READ_ONLY.get(kind)) is None:
             raise ValueError(f"it holds a {quote(kind)}, which this release does not know; upgrade jaxanneal")
-        fields = {name: build(item) for name, item in content.items()}
-        made = make(**(jax.device_get(fields) if make in ON_HOST else fields))
+        made = make(**{name: build(item, on_host or make in ON_HOST) for name, item in content.items()})
         return with_code(made, like) if isinstance(made, EnergyModel) else made
 
     try:

@@ -211,3 +211,25 @@ def test_a_few_reads_of_small_models_share_one_program_and_keep_the_law(compilat
     assert not compilations
     large = truth.glass(128, density=0.1)
     truth.assert_local_minima(large, sampler.sample(to_bqm(large), num_reads=5, num_sweeps=3).record.sample)
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:the time limit left no time")
+def test_every_sampler_starts_from_initial_states_and_sample_takes_a_time_limit():
+    sampler, bqm = AnnealingSampler(), dimod.generators.ran_r(1, 40, seed=0)
+    best = sampler.sample(bqm, num_reads=50, seed=0).first
+    assert sampler.sample(bqm, time_limit=1e-9, initial_states=best.sample).first.energy == best.energy
+    assert sampler.sample(dimod.generators.combinations(30, 4), time_limit=1).first.energy == 0
+    with pytest.raises(ValueError, match="give it or them"):
+        sampler.sample(bqm, time_limit=1, num_reads=2)
+
+    poly = dimod.BinaryPolynomial({"abc": -2, "a": 1, "b": 1.5, "c": 1}, "BINARY")
+    starts = [[0, 0, 0], [1, 1, 1]], "cab"
+    frozen = {"beta_schedule_type": "custom", "beta_schedule": [1e9]}
+    assert sampler.sample_poly(poly, initial_states=starts, **frozen).record.energy.tolist() == [0, 1.5]
+    with pytest.raises(ValueError, match="each of the model's variables"):
+        sampler.sample_poly(poly, initial_states={"a": 1})
+    cqm, count = dimod.CQM(), dimod.Integers("xyz")
+    cqm.set_objective(0 * (total := sum(k * each for k, each in zip((1009, 2003, 3001), count, strict=True))))
+    cqm.add_constraint(total == 1009 * 71 + 2003 * 50 + 3001 * 33)
+    assert sampler.sample_cqm(cqm, time_limit=1e-9, initial_states={"x": 71, "y": 50, "z": 33}).first.is_feasible

@@ -231,22 +231,22 @@ def _in_python(key: jax.Array, inputs: PyTree, plan: _Plan, progress: Any, stop:
         if progress and bar is None:
             bar = stack.enter_context(open_bar(plan.end - plan.first))
         agree = stack.enter_context(stopping_together()) if spread.spans_processes else bool
-        place, stride = 0.0, 1.0  # in the schedule
-        while place < plan.end - plan.first:
+        sweeps, place, stride = plan.end - plan.first, 0, 1.0  # in the schedule
+        while place < sweeps:
             if done == plan.checkpoint:
                 kept = _kept_on_host(chunks.driver, carry, size if driver.kernel.size > size else None)
-            left = plan.end - plan.first - place
-            count = int(min(max(paced, 1), plan.chunk_end(done, chunks.length) - done, math.ceil(left / stride)))
-            places = np.minimum(np.ceil(place + stride * np.arange(1, count + 1)), plan.end - plan.first).astype(int)
+            fitting = min(max(paced, 1), plan.chunk_end(done, chunks.length) - done)
+            count = int(min(fitting, math.ceil((sweeps - place) / stride)))
+            places = np.minimum(place + stride * np.arange(1, count + 1), sweeps).astype(int)
             began, compiled = time.perf_counter(), seconds_compiling()
             chosen = temperatures[places - 1] if len(temperatures) else temperatures
             carry, report = chunks.run(carry, plan.span(done, done + count), chosen)
-            place += stride * count
+            place = int(places[-1])
             if isinstance(stop, Paced) and not spread.spans_processes:
                 each = max(time.perf_counter() - began - (seconds_compiling() - compiled), 1e-9) / count
                 paced = paced if pace is None else pace / each
                 if not plan.keeps_carry:
-                    stride = max((left - stride * count) / max(_COOLED_BY * stop.seconds_left() / each, 1), 1)
+                    stride = max((sweeps - place) / max(_COOLED_BY * stop.seconds_left() / each, 1), 1)
             reports.append(report)
             done += count
             if bar is not None:

@@ -23,7 +23,7 @@ from jaxanneal.core.padding import round_up
 from jaxanneal.core.site_loop import apart, rows
 from jaxanneal.families.permutations.assignment import QuadraticAssignment
 
-_MOST_UPDATES = 2**28  # of a table's entries in one sweep of a search, which would otherwise take many seconds
+_MOST_UPDATES = 2**27  # of a table's entries in one sweep of a search, which would otherwise take many seconds
 _MANY_ITEMS = 320  # from which that limit applies
 
 Limits = Callable[[jax.Array], jax.Array]

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import jax
 import numpy as np
 
-from jaxanneal._runtime.arrays import Array, ArrayLike, Matrix, as_finite, is_traced, namespace
+from jaxanneal._runtime.arrays import Array, ArrayLike, Matrix, as_finite, as_label, is_traced, namespace
 from jaxanneal._runtime.promotion import with_default_promotion
 from jaxanneal.core.finite import SiteModel, sum_into
 from jaxanneal.core.graphs import Graph, is_network, simplify, unpack_network
@@ -84,8 +84,8 @@ def _graph_of_keys(keys: list[Any]) -> tuple[Graph, tuple[Hashable, ...]]:
         if not isinstance(key, tuple) or len(key) != 2:
             raise ValueError(f"each key of Q must be a pair of labels, not {key!r}; write a linear term as (u, u)")
     ends = [*itertools.chain(*keys)]
-    labels: Sequence[Hashable] = list(dict.fromkeys(ends))
-    if all(isinstance(label, int | np.integer) and label >= 0 for label in labels):
+    labels: Sequence[Hashable] = [*map(as_label, dict.fromkeys(ends))]
+    if all(isinstance(label, int) and label >= 0 for label in labels):
         if (size := max(ends, default=-1) + 1) > _MOST_NUMBERED:
             raise ValueError(f"Q names site {size - 1}, over the limit of {_MOST_NUMBERED:,}; give such labels as text")
         labels = range(size)

@@ -5,7 +5,7 @@ from jaxanneal._runtime.messages import needs
 with needs("dimod"):
     from jaxanneal.interop.dimod.constraints import from_cqm, from_poly
     from jaxanneal.interop.dimod.models import from_bqm, from_dqm, to_bqm
-    from jaxanneal.interop.dimod.problems import as_problem
+    from jaxanneal.interop.dimod.problems import as_problem  # noqa: F401
     from jaxanneal.interop.dimod.sampler import AnnealingSampler
 
 Neal = SimulatedAnnealingSampler = AnnealingSampler
@@ -13,7 +13,6 @@ __all__ = [
     "AnnealingSampler",
     "Neal",
     "SimulatedAnnealingSampler",
-    "as_problem",
     "from_bqm",
     "from_cqm",
     "from_dqm",

@@ -9,7 +9,7 @@ import numpy as np
 from jaxanneal._runtime.arrays import PyTree
 from jaxanneal._runtime.devices import hardware, local_devices
 from jaxanneal.core.ordering import ordering
-from jaxanneal.drivers.loop import Stop
+from jaxanneal.drivers.loop import Stop, paced_like
 from jaxanneal.families.labels.colouring import FewestColours, colouring
 from jaxanneal.families.labels.potts import MOST_LABELS, as_labels
 from jaxanneal.solving.methods import METHODS, Method, Plan, Run
@@ -93,7 +93,7 @@ class _WithFixedColours(Method):
     def run(self, key: jax.Array, plan: Plan, stop: Stop, progress: bool) -> Run:
         method = self.method_for(plan.problem)
         plan = dataclasses.replace(plan, start=plan.start[np.arange(method.replicas) % self.replicas], problem=None)
-        run = method.run(key, plan, lambda conflicts: stop(np.inf) or conflicts <= 0, progress)
+        run = method.run(key, plan, paced_like(stop, lambda conflicts: stop(np.inf) or conflicts <= 0), progress)
         fewest_conflicts = run.energies == run.energies.min()
         states = _renumbered(run.states[fewest_conflicts])
         return Run(states, np.asarray(self.model.energy(states)), run.sweeps, run.final_states[fewest_conflicts])

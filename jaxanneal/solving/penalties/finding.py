@@ -202,10 +202,11 @@ def _row_of_twins(couplings: _Couplings, first: int, second: int, has_a_twin: np
         return None
     row = Row(sites, coefficients, between / (2 * coefficients[0] * coefficients[sites == second][0]))
 
-    # A variable with little cost of its own has the linear term P (a^2 - 2 a b).
-    targets = (coefficients / 2 - couplings.linear[sites] / (2 * row.weight * coefficients))[has_a_twin[sites]]
-    is_whole = abs(targets - np.rint(targets)) < _NEARLY_WHOLE
-    whole, counts = np.unique(np.rint(targets[is_whole]), return_counts=True)
+    # A slack bit has little cost of its own, so its linear term is P (a^2 - 2 a b). Bits of two sizes must agree on b.
+    targets = coefficients / 2 - couplings.linear[sites] / (2 * row.weight * coefficients)
+    is_slack = has_a_twin[sites] & (abs(targets - np.rint(targets)) < _NEARLY_WHOLE)
+    claims = np.unique(np.c_[np.rint(targets), abs(coefficients)][is_slack], axis=0)
+    whole, counts = np.unique(claims[:, 0], return_counts=True)
     if counts.max(initial=0) > 1:
         return row._replace(target=whole[counts.argmax()])
     jury = _jury(np.arange(len(sites)))
