@@ -71,7 +71,7 @@ def _fill(empty: LabelLayout, weights: Any, heads: Any) -> LabelLayout:
             return dataclasses.replace(part, weights=Links(weights[edges]))
         first = (xp.maximum(edges, 1) - 1) * (levels**2 if table.ndim == 3 else 0)
         stride = xp.where(heads[edges] == part.neighbours, 1, levels).astype(np.uint32)
-        has_sides = empty.shares_table and not empty.symmetric
+        has_sides = table.size == levels**2 and not empty.symmetric
         sides = tuple(weights[edges] * side for side in (stride > 1, stride == 1)) if has_sides else ()
         return dataclasses.replace(part, weights=Links(weights[edges], first, stride, sides))
 

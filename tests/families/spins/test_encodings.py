@@ -95,7 +95,7 @@ def test_energy_of_many_states_on_a_large_graph():
         (lambda: ja.qubo([[np.nan]]), "NaN"),
         (lambda: ja.qubo(scipy.sparse.csr_array([[np.inf]])), "inf"),
         (lambda: ja.qubo([[1e39]]), "scale the problem"),
-        (lambda: ja.qubo({(0, 1): 1}), "real numbers"),
+        (lambda: ja.ising({(0, 1): 1}), "real numbers"),
         (lambda: ja.qubo([[1j]]), "real numbers"),
         (lambda: ja.ising(W, [1, 2]), "each of the 5 sites"),
         (lambda: ja.ising(W, offset=[1, 2]), "scalar"),
