@@ -46,7 +46,7 @@ def test_a_start_that_does_not_fit_its_type_is_refused():
         ja.hastings(lambda x: x["a"] ** 2, ja.random_walk(), {"a": 0.0, "on": True})
 
 
-@pytest.mark.parametrize("option", [{"interrupt_function": bool}, {"interrupt_function": bool}])
+@pytest.mark.parametrize("option", [{"randomize_order": True}, {"interrupt_function": bool}])
 def test_an_option_that_only_sample_has_is_named_in_a_warning(option):
     dqm, cqm = dimod.DQM(), dimod.CQM()
     dqm.add_variable(2)
