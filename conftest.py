@@ -7,7 +7,6 @@ from pathlib import Path
 
 import jax
 import pytest
-from jax._src import compiler
 from jax.experimental.compilation_cache import compilation_cache
 
 import jaxanneal as ja
@@ -20,7 +19,6 @@ collect_ignore = ["tests/accelerators/test_launches.py"]  # it needs an environm
 def pytest_addoption(parser):
     parser.addoption("--as-accelerator", action="store_true", help="take the paths for an accelerator on a CPU")
     parser.addoption("--keep-compiled", metavar="FOLDER", help="share compiled programs between files and workers")
-    parser.addoption("--unoptimised", action="store_true", help="compile sooner, but for tests marked `optimised`")
     parser.addoption("--no-skips", action="store_true", help="count a skipped test as a failure")
     parser.addoption("--strict-jax", action="store_true", help="forbid JAX's implicit promotion of ranks and types")
 
@@ -52,19 +50,6 @@ def chosen_hardware(request, monkeypatch):
     on_cpu = request.node.get_closest_marker("cpu") and jax.default_backend() != "cpu"
     with jax.default_device("cpu") if on_cpu else contextlib.nullcontext():
         yield
-
-
-@pytest.fixture(autouse=True)
-def optimisation(request, monkeypatch):
-    """Most tests spend far longer in LLVM's optimiser than it saves them."""
-    if request.config.getoption("--unoptimised") and not request.node.get_closest_marker("optimised"):
-        usual = compiler.get_compile_options
-
-        def unoptimised(*args, env_options_overrides=None, **options):
-            overrides = {**(env_options_overrides or {}), "xla_backend_optimization_level": 0}
-            return usual(*args, env_options_overrides=overrides, **options)
-
-        monkeypatch.setattr(compiler, "get_compile_options", unoptimised)
 
 
 @pytest.fixture(autouse=True)

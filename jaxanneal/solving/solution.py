@@ -22,7 +22,7 @@ from jaxanneal.solving.top import Top
 
 
 class CompilationWarning(UserWarning):
-    """Compilation took most of a time limit, so the answer is worse than a second call's would be.
+    """Compilation or other set-up took most of a time limit, and left little or none of it for the search.
 
     >>> import warnings, jaxanneal as ja
     >>> with warnings.catch_warnings(action="ignore", category=ja.solving.CompilationWarning):

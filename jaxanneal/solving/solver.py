@@ -234,7 +234,8 @@ def _warn_of_short_limit(solution: Solution, time_limit: float | None) -> None:
         )
     elif solution.stopped == "time-limit" and not solution.sweeps:
         warn(
-            "the time limit left no time for a sweep, so the answer is only the start or a first guess; allow more time"
+            "the time limit left no time for a sweep, so the answer is the start or a first guess; allow more time",
+            CompilationWarning,
         )
 
 

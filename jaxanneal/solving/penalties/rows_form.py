@@ -122,8 +122,10 @@ class RowsForm:
         """
         entries = self._lone_entries(self._objective).tocoo()
         is_slack = self._objective.linear[entries.col] == 0
-        has_others = np.bincount(entries.row[is_slack], minlength=len(self.targets)) < np.diff(self.A.indptr)
-        is_slack &= has_others[entries.row]  # or nothing would be left to search
+        lengths = np.diff(self.A.indptr)
+        has_others = np.bincount(entries.row[is_slack], minlength=len(lengths)) < lengths  # or none is left to search
+        is_long_count = (abs(self.A).sum(1) == lengths) & (lengths > 3)  # which has moves of its own
+        is_slack &= (has_others & ~is_long_count)[entries.row]
         bits = zip(entries.row[is_slack].tolist(), entries.col[is_slack].tolist(), entries.data[is_slack], strict=True)
         reach: dict[int, float] = collections.defaultdict(float)
         found = []
