@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 import jaxanneal as ja
 from jaxanneal.solving.penalties.finding import Quadratic, Row, find_rows
 from jaxanneal.solving.penalties.rows_form import RowsForm
+from jaxanneal.solving.penalties.tabu import TabuSearch
 from tests import truth
 
 RANDOM = np.random.default_rng(0)
@@ -86,6 +87,15 @@ def lowest(model):
     half = truth.all_states(11, (0, 1))
     first, second = (truth.energies(model, np.pad(half, ((0, 0), pads))) for pads in ((0, 11), (11, 0)))
     return np.min(first[:, None] + second - half @ model.matrix()[:11, 11:] @ half.T) - model.offset
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_tabu_search_reaches_the_optimum_where_descent_stops_short(seed):
+    model = penalised(RISK[:22, :22], np.ones((1, 22)), 5, 1)
+    search = TabuSearch(Quadratic.of(model), 1e-9, np.random.default_rng(seed))
+    start = np.arange(22) < 5
+    descended, walked = (search.walk(start, patience, bool).astype(int) for patience in (1, 5000))
+    assert model.host_energy(descended) > model.host_energy(walked) == pytest.approx(lowest(model))
 
 
 @pytest.mark.slow

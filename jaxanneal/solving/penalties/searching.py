@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
+import itertools
 import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+import jax
 import numpy as np
 
 from jaxanneal._runtime.arrays import PyTree
@@ -16,8 +19,8 @@ from jaxanneal.families.spins.ising import Ising
 from jaxanneal.solving.budget import spend
 from jaxanneal.solving.incumbent import Incumbent
 from jaxanneal.solving.methods import Run
-from jaxanneal.solving.neighbours import changes_of
 from jaxanneal.solving.penalties.finding import Quadratic, find_rows
+from jaxanneal.solving.penalties.tabu import TabuSearch
 from jaxanneal.solving.placement import on_suitable_devices
 from jaxanneal.solving.presolve import Presolved, presolve
 from jaxanneal.solving.search import RunLog, Search
@@ -29,7 +32,8 @@ if TYPE_CHECKING:
 
 _TRIAL = 0.07  # the share of a time limit for each guess of the rows, and for the first plain search
 _GUESSES = 3
-_DESCENT_WORK = 2**24  # couplings that the steps of a descent on the host may read in all
+_SHORT_WALK = 100  # steps of tabu search without a gain
+_WALKS = (_SHORT_WALK,) * 20 + (1000,) * 3
 
 
 def rows_in(whole: Task, search: Search) -> RowsForm | None:
@@ -59,7 +63,7 @@ class SharedSearch:
     start: PyTree
 
     def run(self, form: RowsForm) -> None:
-        """Try the rows, and then the plain search. The better of the two gets any time that is left."""
+        """Try the rows, the plain search and tabu search. The better of the first two gets any time that is left."""
         search = self.search
         if self.start is not None:
             search.best.offer_best_of(*search.task.place(self.start), search.reason)
@@ -72,15 +76,19 @@ class SharedSearch:
                 break
             form = better_guess
         plain = self._search_plainly(_TRIAL)
+        before = math.inf
+        while search.energy < before and not search.reason():
+            before = search.energy
+            self._search_by_tabu(2 * _TRIAL)
         if search.deadline is not None:
             if with_rows <= plain + search.task.model.host_rounding:
                 self._search_rows(form, 1)
             self._search_plainly(1)
 
     def _search_rows(self, form: RowsForm, share: float) -> tuple[float, RowsForm | None]:
-        """Returns the energy of its best state after a descent on the QUBO, and the rows there if they are others.
+        """Returns the energy of its best state after a short tabu search, and the rows there if they are others.
 
-        A descent leaves the rows if a target was guessed wrongly, or if a penalty is too weak.
+        Tabu search leaves the rows if a target was guessed wrongly, or if a penalty is too weak.
         """
         inner = presolve(as_task(form.model, None), "auto")
 
@@ -93,10 +101,33 @@ class SharedSearch:
         part = self._search_part(inner.task, share, start, lambda states: self.presolved.restrict(as_users(states)))
         if part.state is None:
             return math.inf, None
-        state = _descended(self.model, as_users(part.state))
+        state = self._walked(as_users(part.state), _SHORT_WALK, self.search.reason)
         found = form.through(state > 0)
         has_left = part.feasible and (found.targets != form.targets).any()
         return self.search.offer(self.presolved.restrict(state)), found if has_left else None
+
+    def _search_by_tabu(self, share: float) -> None:
+        """Walk from the best state again and again, for a share of the time limit."""
+        search = self.search
+        clock = search.clock.part(share)
+
+        def stop() -> object:
+            return clock.has_run_out or search.reason()
+
+        state = self.presolved.expand(search.state)
+        for patience in _WALKS if search.deadline is None else itertools.cycle(_WALKS):
+            if stop():
+                break
+            state = self._walked(state, patience, stop)
+            search.offer(self.presolved.restrict(state))
+
+    def _walked(self, state: np.ndarray, patience: int, stop: Callable[[], object]) -> np.ndarray:
+        return self.model.alphabet[self._tabu.walk(state > 0, patience, stop).astype(int)]
+
+    @functools.cached_property
+    def _tabu(self) -> TabuSearch:
+        random = np.random.default_rng(jax.random.key_data(self.search.key).tolist())
+        return TabuSearch(Quadratic.of(self.model), self.model.host_rounding, random)
 
     def _search_plainly(self, share: float) -> float:
         return self._search_part(self.search.task, share, self.start, lambda states: states).energy
@@ -125,15 +156,3 @@ class SharedSearch:
             with on_suitable_devices(task):
                 spend(part, None, start)
         return part
-
-
-def _descended(model: Ising, state: np.ndarray) -> np.ndarray:
-    """`state` after the best single flips, for as long as they gain."""
-    state = state.copy()
-    for _ in range(_DESCENT_WORK // model.couplings.size + 2):
-        changes = np.asarray(changes_of(model, state))
-        site, value = np.unravel_index(changes.argmin(), changes.shape)
-        if changes[site, value] >= -model.host_rounding:
-            break
-        state[site] = model.alphabet[value]
-    return state
