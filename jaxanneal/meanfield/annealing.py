@@ -116,9 +116,9 @@ def mean_field_anneal(
     run = anneal(key, kernel, schedule, start=start, clamp=clamp, descend=True, stop=stop, **options)
     result = _finish(kernel, dataclasses.replace(run, checkpoint=None))
     if is_traced(result.means) and scan == "systematic":
-        prepared = kernel.prepare(getattr(start, "final_states", start), clamp)[:2]
+        first_states, held = kernel.prepare(getattr(start, "final_states", start), clamp)[:2]
         build = functools.partial(mean_field_kernel, scan=scan, sweep="coloured", tap=tap)
-        course = Course(model, settings, schedule, *prepared, run_key, first)
+        course = Course(model, settings, schedule, first_states, held, run_key, first)
         result = dataclasses.replace(result, means=with_derivatives(result.means, build, course))
     return rescored(model, dataclasses.replace(result, checkpoint=run.checkpoint))
 
