@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,8 @@ from jaxanneal.io import Problem, read_tour
 from jaxanneal.io.base import TourProblem
 from jaxanneal.io.lines import open_lines
 
+_HEADER = re.compile(r"(.*[,;\t])?\W*(variable|stop)\W*?([,;\t]|$)", re.IGNORECASE | re.MULTILINE)
+
 
 def read_start(path: Path, problem: Problem) -> np.ndarray:
     """The state in a JSON report, a table of answers or a `.tour` file."""
@@ -19,10 +22,10 @@ def read_start(path: Path, problem: Problem) -> np.ndarray:
     try:
         if text.startswith("{"):
             return _state_in(json.loads(text), problem)
-        if text.lstrip('"').startswith(("variable", "stop")):
+        if _HEADER.match(text):
             return _state_in(_as_report(text.splitlines()), problem)
         if not isinstance(problem, TourProblem):
-            raise ValueError("it is not a report or a table from --output, and this problem is no tour")
+            raise ValueError("it does not begin as a report or a table from --output does, and this problem is no tour")
     except (TypeError, ValueError, RecursionError, csv.Error) as error:
         raise ValueError(f"--start {path}: {error}") from None
     tour = read_tour(path)
@@ -32,13 +35,18 @@ def read_start(path: Path, problem: Problem) -> np.ndarray:
 
 
 def _as_report(lines: list[str]) -> dict[str, Any]:
-    """A spreadsheet may have changed the separator, and the order of the rows."""
-    rows = [row for row in csv.reader(lines, delimiter=max(",;\t", key=lines[0].count)) if any(map(str.strip, row))]
-    if min(map(len, rows)) < 2:
+    """A spreadsheet may have changed the separator, and the order of the rows and of the columns."""
+    reader = csv.reader(lines, delimiter=max(",;\t", key=lines[0].count))
+    header, *rows = ([cell.strip().lower() for cell in row] for row in reader if any(map(str.strip, row)))
+    wanted = ("stop", "city") if "stop" in header else ("variable", "value")
+    if not set(wanted) <= set(header):
+        raise ValueError(f"the table needs the columns {' and '.join(wanted)}")
+    columns = [*map(header.index, wanted)]
+    if any(len(row) <= max(columns) for row in rows):
         raise ValueError("a row of the table has no value; it may be truncated")
-    numbers, values = np.array([row[:2] for row in rows[1:]], float).reshape(-1, 2).T
+    numbers, values = np.array([[row[column] for row in rows] for column in columns], float)
     if (np.sort(numbers) != np.arange(1, len(numbers) + 1)).any():
-        raise ValueError("the first column must number the rows from 1")
+        raise ValueError(f"the column {wanted[0]} must number the rows from 1")
     return {"solution": values[np.argsort(numbers)]}
 
 

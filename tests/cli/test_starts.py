@@ -35,7 +35,7 @@ def test_an_answer_reads_back_as_a_state_with_its_objective(name, output, tmp_pa
 def test_a_table_that_a_spreadsheet_has_sorted_and_saved_is_the_same_answer(tmp_path):
     problem, path = solved(tmp_path, "wide.lp", "answer.csv")
     state = read_start(path, problem)
-    header, *rows = path.read_text().replace('"', "").replace(",", ";").splitlines()
+    header, *rows = (";".join(line.split(",")[::-1]) for line in path.read_text().replace('"', "").title().splitlines())
     path.write_text("\r\n".join([header, *rows[::-1], ";;", ""]), "utf-8-sig")
     np.testing.assert_array_equal(read_start(path, problem), state)
 
@@ -59,6 +59,7 @@ def test_the_command_goes_on_from_its_own_output_in_place(tmp_path):
         ('{"solution": [1, 1], "names": ["y", "x"]}', "another problem"),
         ("variable,value\n1,2\n2", "truncated"),
         ("variable,value\n1,2\n3,2", "number the rows"),
+        ("variable,name\n1,x", "needs the columns"),
         ("1 2 3", "no tour"),
     ],
 )
