@@ -70,7 +70,8 @@ def test_a_target_ends_the_search(solve):
 @pytest.mark.slow
 def test_a_time_limit_is_used_and_ends_the_search(solve, sweeps):
     report = solve(EXAMPLE, "--time-limit", 1, *sweeps)
-    assert report["stopped"] == "time-limit" and report["seconds"] >= 1 and report["sweeps"] < 10**7
+    assert report["stopped"] == "time-limit" and report["sweeps"] < 10**7
+    assert report["seconds"] >= (0.5 if sweeps else 1)  # a run that cools by the clock aims to end before the limit
     assert report["objective"] == cut(report["solution"])
 
 
@@ -154,7 +155,7 @@ def test_a_tour_is_solved_saved_and_resumed(solve, tmp_path, capsys):
     for arguments, cause in [
         ([cities, "--maximize"], "always minimised"),
         ([cities, "--method", "mean-field"], "for cuts"),
-        ([EXAMPLE, "--output", tour], "are for tours"),
+        ([EXAMPLE, "--output", tour], "is for tours"),
         ([tour], "no distances"),
     ]:
         assert main(["solve", *map(str, arguments)]) == 1 and cause in capsys.readouterr().err

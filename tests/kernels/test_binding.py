@@ -30,7 +30,8 @@ def test_flattening_a_kernel_loses_nothing(name):
 def test_a_kernel_that_passed_through_jit_still_has_its_model():
     kernel = jax.jit(ja.metropolis)(ja.constrained([-3.0, -2.0, -2.0], [[2, 1, 1]], upper=2))
     found = ja.solve(0, kernel)
-    assert found.runs == 2 and found.best_state.tolist() == [0, 1, 1]  # a scout and a focused run
+    assert found.best_state.tolist() == [0, 1, 1]
+    assert found.bound == -4  # the relaxation needs the rows
 
 
 @pytest.mark.slow
