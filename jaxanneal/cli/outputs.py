@@ -137,14 +137,20 @@ def _describe(report: Report) -> str:
         f"{_runners_up(report.get('top', []))}"
         f"{_violations(report.get('violated', []))}"
         f"read: {report['read']}"
-    ) + f"\npenalties: {report.get('penalties')}" * ("penalties" in report)
+        f"{_penalties(report)}"
+    )
+
+
+def _penalties(report: Report) -> str:
+    return f"\npenalties: {report['penalties']}" if "penalties" in report else ""
 
 
 def _gap(report: Report) -> str:
     """Nothing is said of a proved optimum, whose bound is its objective."""
     if "bound" not in report or report["stopped"] == "optimum":
         return ""
-    return f"bound: {report['bound']:.10g}" + f", a gap of {report.get('gap', 0):.2%}" * ("gap" in report) + "\n"
+    gap = f", a gap of {report['gap']:.2%}" if "gap" in report else ""
+    return f"bound: {report['bound']:.10g}{gap}\n"
 
 
 def _runners_up(answers: list[Report]) -> str:

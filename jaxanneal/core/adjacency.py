@@ -22,6 +22,11 @@ class Adjacency(NamedTuple):
     def degrees(self) -> np.ndarray:
         return np.diff(self.starts)
 
+    @property
+    def owners(self) -> np.ndarray:
+        """The site whose row holds each entry."""
+        return np.arange(len(self.starts) - 1).repeat(self.degrees)
+
     def padded(self, first: int, widths: np.ndarray, size: int) -> np.ndarray:
         """Neighbours and edges, [2, size], of the rows from `first` on, each padded to its width with edge 0."""
         starts = self.starts[first : first + len(widths) + 1]

@@ -214,7 +214,6 @@ def test_a_few_reads_of_small_models_share_one_program_and_keep_the_law(compilat
 
 
 @pytest.mark.slow
-@pytest.mark.filterwarnings("ignore:the time limit left no time")
 def test_every_sampler_starts_from_initial_states_and_sample_takes_a_time_limit():
     sampler, bqm = AnnealingSampler(), dimod.generators.ran_r(1, 40, seed=0)
     best = sampler.sample(bqm, num_reads=50, seed=0).first

@@ -9,7 +9,6 @@ from jaxanneal.solving.replica_counts import replicas_within
 from jaxanneal.solving.task import as_task
 from tests import truth
 
-pytestmark = pytest.mark.filterwarnings("ignore:the time limit left no time")
 RANDOM = np.random.default_rng(0)
 GRID = ja.graphs.lattice((12, 12))
 MODELS = {

@@ -85,10 +85,11 @@ def _count_of_all(qubo: Quadratic) -> list[Row]:
     """A count of all the variables, if its penalty is so light that it shows only in the mean coupling."""
     size = len(qubo.linear)
     mean = qubo.pairs.sum() / (size * (size - 1) / 2)
-    stands_out = mean * np.sqrt(size) > 2 * _STANDS_OUT * qubo.pairs.std() and len(qubo.pairs) > 0.45 * size * (
-        size - 1
-    )
-    return [Row(np.arange(size), np.ones(size), mean / 2)] if stands_out and -qubo.linear.mean() > 2 * mean else []
+    stands_out = mean * np.sqrt(size) > 2 * _STANDS_OUT * qubo.pairs.std()
+    is_dense = len(qubo.pairs) > 0.45 * size * (size - 1)
+    if stands_out and is_dense and -qubo.linear.mean() > 2 * mean:
+        return [Row(np.arange(size), np.ones(size), mean / 2)]
+    return []
 
 
 class _Couplings:
@@ -97,8 +98,9 @@ class _Couplings:
     def __init__(self, qubo: Quadratic) -> None:
         self.linear = qubo.linear.copy()  # NaN at the sites of a row whose target is unknown
         self.size = len(qubo.linear)
-        self.starts, self.others, edges = adjacency_of(qubo.edges, self.size)
-        self.owners = np.arange(self.size).repeat(np.diff(self.starts))
+        adjacency = adjacency_of(qubo.edges, self.size)
+        self.starts, self.others, edges = adjacency
+        self.owners = adjacency.owners
         self.values = qubo.pairs[edges - 1]
         self.random = np.random.default_rng(0)
         self._places = np.full(self.size, -1)

@@ -19,10 +19,10 @@ class TabuSearch:
 
     def __init__(self, qubo: Quadratic, rounding: float, random: np.random.Generator) -> None:
         self.qubo, self.rounding, self.random = qubo, rounding, random
-        self.starts, self.others, edges = adjacency_of(qubo.edges, len(qubo.linear))
-        self.others = self.others.astype(np.intp)
-        self.owners = np.arange(len(qubo.linear)).repeat(np.diff(self.starts))
-        self.pairs = qubo.pairs[edges - 1]
+        adjacency = adjacency_of(qubo.edges, len(qubo.linear))
+        self.starts, self.owners = adjacency.starts, adjacency.owners
+        self.others = adjacency.neighbours.astype(np.intp)
+        self.pairs = qubo.pairs[adjacency.edges - 1]
 
     def walk(self, bits: np.ndarray, patience: int, stop: Callable[[], object]) -> np.ndarray:
         """The best state of a walk from `bits`, which ends after `patience` steps without a new best, or at `stop()`.
